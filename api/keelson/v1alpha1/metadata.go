@@ -1,0 +1,25 @@
+package v1alpha1
+
+const (
+	// AnnotationDependsOn lists what must be ready before an object, as "Kind/namespace/name, ...".
+	// Kind and namespace may be left out where the rest is unambiguous.
+	AnnotationDependsOn = "keelson.dev/depends-on"
+	// AnnotationAllowDataLoss set to "true" lets an add-on delete CRDs that have objects,
+	// PersistentVolumeClaims, and Namespaces that are not empty.
+	AnnotationAllowDataLoss = "keelson.dev/allow-data-loss"
+	// AnnotationSuspend set to "true" stops Keelson from changing an add-on.
+	AnnotationSuspend = "keelson.dev/suspend"
+	// AnnotationRetry asks for another attempt each time its value changes.
+	AnnotationRetry = "keelson.dev/retry-requested-at"
+	// AnnotationNetwork set to "true" or "false" says whether an add-on provides the pod network.
+	AnnotationNetwork = "keelson.dev/network"
+	// AnnotationContent is set by `keelson apply` on an add-on whose chart came from a local path.
+	// It names the stored copy.
+	AnnotationContent = "keelson.dev/content"
+
+	// Finalizer keeps an object until what it installed is removed.
+	Finalizer = "keelson.dev/finalizer"
+
+	// SystemNamespace holds Keelson's lease and the stored content of AddonSets.
+	SystemNamespace = "keelson-system"
+)
