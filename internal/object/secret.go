@@ -1,0 +1,73 @@
+package object
+
+import (
+	"encoding/base64"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+// Masked stands in for a secret value in anything that is shown.
+const Masked = "***"
+
+// FoldStringData moves a Secret's stringData into its data, as the API server does. Only then do
+// a manifest and the live object compare, and only then does dropping a key remove it.
+func FoldStringData(u *unstructured.Unstructured) {
+	plain, _ := u.Object["stringData"].(map[string]any)
+	if u.GroupVersionKind().GroupKind() != Secret || len(plain) == 0 {
+		return
+	}
+	data, _ := u.Object["data"].(map[string]any)
+	if data == nil {
+		data = map[string]any{}
+		u.Object["data"] = data
+	}
+	for key, value := range plain {
+		if text, ok := value.(string); ok {
+			data[key] = base64.StdEncoding.EncodeToString([]byte(text))
+			delete(plain, key)
+		}
+	}
+	if len(plain) == 0 {
+		delete(u.Object, "stringData")
+	}
+}
+
+// MaskSecret replaces the values of a Secret, and the annotation in which kubectl copies them.
+func MaskSecret(u *unstructured.Unstructured) {
+	if u.GroupVersionKind().GroupKind() != Secret {
+		return
+	}
+	for _, field := range []string{"data", "stringData"} {
+		values, isMap := u.Object[field].(map[string]any)
+		for key := range values {
+			values[key] = Masked
+		}
+		if !isMap && u.Object[field] != nil {
+			u.Object[field] = Masked
+		}
+	}
+	unstructured.RemoveNestedField(u.Object, "metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration")
+}
+
+// SecretValues returns the plain values of the Secrets among the objects.
+func SecretValues(objects ...*Object) []string {
+	var values []string
+	for _, o := range objects {
+		if o.Ref().GroupKind() != Secret {
+			continue
+		}
+		content := o.Thaw().Object
+		for _, field := range []string{"data", "stringData"} {
+			entries, _ := content[field].(map[string]any)
+			for _, entry := range entries {
+				text := fmt.Sprint(entry)
+				if plain, err := base64.StdEncoding.DecodeString(text); field == "data" && err == nil {
+					text = string(plain)
+				}
+				values = append(values, text)
+			}
+		}
+	}
+	return values
+}

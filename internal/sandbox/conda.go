@@ -1,0 +1,46 @@
+package sandbox
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+)
+
+const condaKubernetesVersion = "1.34"
+
+// condaForge supplies prebuilt programs in seconds. They need nothing else from their conda environment.
+type condaForge struct{}
+
+func (condaForge) folder() string  { return "conda-forge-" + condaKubernetesVersion }
+func (condaForge) command() string { return "micromamba" }
+
+func (c condaForge) supply(ctx context.Context, scratch string, names []string, progress io.Writer) error {
+	fmt.Fprintf(progress, "Installing %s from conda-forge, once.\n", strings.Join(names, ", "))
+	prefix := filepath.Join(scratch, "env")
+	args := []string{"create", "--yes", "--quiet", "--prefix", prefix, "--override-channels", "--channel", "conda-forge"}
+	for _, name := range names {
+		args = append(args, condaPackage(name))
+	}
+	var output strings.Builder
+	cmd := exec.Command(c.command(), args...)
+	cmd.Stdout, cmd.Stderr = &output, &output
+	if err := runProcess(ctx, cmd); err != nil {
+		return fmt.Errorf("micromamba: %w%s", err, lastLines(output.String()))
+	}
+	return os.Rename(filepath.Join(prefix, "bin"), filepath.Join(scratch, "bin"))
+}
+
+func condaPackage(program string) string {
+	switch program {
+	case etcd:
+		return "etcd"
+	case kubectl:
+		return "kubernetes-client=" + condaKubernetesVersion
+	default:
+		return "kubernetes-server=" + condaKubernetesVersion
+	}
+}

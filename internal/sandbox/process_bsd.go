@@ -1,0 +1,9 @@
+//go:build unix && !linux
+
+package sandbox
+
+import "syscall"
+
+func childAttributes(grouped bool) *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Setpgid: grouped}
+}

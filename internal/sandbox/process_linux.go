@@ -1,0 +1,7 @@
+package sandbox
+
+import "syscall"
+
+func childAttributes(grouped bool) *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Setpgid: grouped, Pdeathsig: syscall.SIGKILL}
+}
