@@ -1,0 +1,199 @@
+// Package content keeps what `keelson apply` read from disk in the cluster, so that an operator can
+// go on from it. Each piece is named by its set and its digest, and is split over immutable Secrets.
+package content
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
+	"github.com/keelson-dev/keelson/internal/cluster"
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/object"
+)
+
+const (
+	// MaxSize bounds one piece of content before compression.
+	MaxSize = 256 << 20
+
+	// secretType ends in the format's version: gzip, split in order.
+	secretType corev1.SecretType = "keelson.dev/content.v1"
+	chunkSize                    = 768 << 10
+
+	labelSet        = "keelson.dev/content-of"
+	labelName       = "keelson.dev/content"
+	annotationCount = "keelson.dev/chunks"
+	dataKey         = "chunk"
+
+	setDigits, digestDigits = 12, 40
+)
+
+// Digest returns "sha256:" and the hash of data.
+func Digest(data []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(data)) }
+
+// Name returns the name of a set's content with the given digest.
+func Name(set, digest string) string {
+	return setKey(set) + "-" + fmt.Sprintf("%.*s", digestDigits, digest[min(len(digest), len("sha256:")):])
+}
+
+// Key is what stands for the set in Name, for content whose owner may be of another kind.
+func Key(kind, name string) string {
+	if kind == keelsonv1.AddonSetKind {
+		return name
+	}
+	return kind + "/" + name
+}
+
+func setKey(set string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(set)))[:setDigits] }
+
+func chunkRef(name string, index int) object.Ref {
+	return object.NewRef(object.Secret, keelsonv1.SystemNamespace, fmt.Sprintf("keelson-%s-%d", name, index))
+}
+
+type missingError struct{ chunk object.Ref }
+
+func (e missingError) Error() string { return e.chunk.String() + " does not exist" }
+
+// Missing returns the Secret whose absence made Read fail.
+func Missing(err error) (object.Ref, bool) {
+	missing, ok := errors.AsType[missingError](err)
+	return missing.chunk, ok
+}
+
+// Read returns a piece of content, checked against the digest in its name.
+func Read(ctx context.Context, c *cluster.Cluster, name string) ([]byte, error) {
+	var packed bytes.Buffer
+	for index, count := 0, 1; index < count; index++ {
+		ref := chunkRef(name, index)
+		chunk, err := c.Typed.CoreV1().Secrets(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			return nil, missingError{ref}
+		} else if err != nil {
+			return nil, err
+		}
+		if chunk.Type != secretType {
+			return nil, fault.Stallf("%s has type %s, which this version of Keelson cannot read", ref, chunk.Type)
+		}
+		count, _ = strconv.Atoi(chunk.Annotations[annotationCount]) // The digest catches a wrong count.
+		packed.Write(chunk.Data[dataKey])
+	}
+	var data []byte
+	reader, err := gzip.NewReader(&packed)
+	if err == nil {
+		data, err = io.ReadAll(io.LimitReader(reader, MaxSize))
+	}
+	if err != nil || len(name) <= setDigits || Name("", Digest(data))[setDigits:] != name[setDigits:] {
+		return nil, fault.Stallf("%s is damaged; delete the Secrets labelled %s=%s and run keelson apply again", chunkRef(name, 0), labelName, name)
+	}
+	return data, nil
+}
+
+// Store is the content of one set.
+type Store struct {
+	cluster *cluster.Cluster
+	set     *object.Object
+	key     string
+	// chunks maps each Secret that exists to the content that it is part of.
+	chunks map[string]string
+}
+
+// Open lists what is stored for a set. The set owns it, so it goes when the set does.
+func Open(ctx context.Context, c *cluster.Cluster, set *object.Object) (*Store, error) {
+	key := Key(set.Kind, set.Name)
+	list, err := c.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("secrets")).Namespace(keelsonv1.SystemNamespace).
+		List(ctx, metav1.ListOptions{LabelSelector: labelSet + "=" + setKey(key)})
+	if err != nil {
+		return nil, fmt.Errorf("list the stored content: %w", err)
+	}
+	store := &Store{cluster: c, set: set, key: key, chunks: map[string]string{}}
+	for _, chunk := range list.Items {
+		if slices.ContainsFunc(chunk.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == set.UID }) {
+			store.chunks[chunk.Name] = chunk.Labels[labelName]
+		} else if err := store.delete(ctx, chunk.Name); err != nil {
+			// It belongs to an earlier set of this name, and the garbage collector is about to take it.
+			return nil, err
+		}
+	}
+	return store, nil
+}
+
+// Put stores data unless it is there. The first chunk is written last, and so vouches for the rest.
+func (s *Store) Put(ctx context.Context, data []byte) error {
+	name := Name(s.key, Digest(data))
+	if _, stored := s.chunks[chunkRef(name, 0).Name]; stored {
+		return nil
+	}
+	chunks, err := Chunks(s.key, data, chunkSize)
+	if err != nil {
+		return err
+	}
+	secrets := s.cluster.Typed.CoreV1().Secrets(keelsonv1.SystemNamespace)
+	for _, chunk := range slices.Backward(chunks) {
+		chunk.OwnerReferences = []metav1.OwnerReference{{APIVersion: s.set.APIVersion, Kind: s.set.Kind, Name: s.set.Name, UID: s.set.UID}}
+		if _, err := secrets.Create(ctx, chunk, metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
+			return fmt.Errorf("store the content: %w", err)
+		}
+		s.chunks[chunk.Name] = name
+	}
+	return nil
+}
+
+// Chunks returns the Secrets that hold a piece of a set's content, with up to size bytes in each.
+func Chunks(set string, data []byte, size int) (chunks []*corev1.Secret, err error) {
+	var packed bytes.Buffer
+	writer := gzip.NewWriter(&packed)
+	_, err = writer.Write(data)
+	if err := errors.Join(err, writer.Close()); err != nil {
+		return nil, err
+	}
+	name, parts := Name(set, Digest(data)), slices.Collect(slices.Chunk(packed.Bytes(), size))
+	for index, part := range parts {
+		chunks = append(chunks, &corev1.Secret{
+			TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: object.Secret.Kind},
+			ObjectMeta: metav1.ObjectMeta{
+				Namespace: keelsonv1.SystemNamespace, Name: chunkRef(name, index).Name,
+				Labels:      map[string]string{labelSet: setKey(set), labelName: name},
+				Annotations: map[string]string{annotationCount: strconv.Itoa(len(parts))},
+			},
+			Type: secretType, Immutable: ptr.To(true), Data: map[string][]byte{dataKey: part},
+		})
+	}
+	return chunks, nil
+}
+
+// Sweep deletes the content that was there at Open or was Put since, and is not in use.
+func (s *Store) Sweep(ctx context.Context, inUse map[string]bool) error {
+	var unused []string
+	for chunk, name := range s.chunks {
+		if !inUse[name] {
+			unused = append(unused, chunk)
+		}
+	}
+	slices.Sort(unused) // First chunks first.
+	for _, chunk := range unused {
+		if err := s.delete(ctx, chunk); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Store) delete(ctx context.Context, chunk string) error {
+	err := s.cluster.Typed.CoreV1().Secrets(keelsonv1.SystemNamespace).Delete(ctx, chunk, metav1.DeleteOptions{})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("delete unused content: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,97 @@
+package manifest
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// Severity says whether a Problem stops the work.
+type Severity int
+
+const (
+	// Error means that nothing may be applied.
+	Error Severity = iota
+	// Warning means that the work goes on, but perhaps not as the author meant.
+	Warning
+	// Note tells of something harmless, such as a skipped file.
+	Note
+)
+
+// String returns "error", "warning" or "note".
+func (s Severity) String() string {
+	switch s {
+	case Warning:
+		return "warning"
+	case Note:
+		return "note"
+	default:
+		return "error"
+	}
+}
+
+// Problem is one finding about the input.
+type Problem struct {
+	Position Position
+	Severity Severity
+	Message  string
+}
+
+// String returns "file:line: cause", with "warning: " or "note: " before the cause unless it is an error.
+func (p Problem) String() string {
+	text := p.Message
+	if p.Severity != Error {
+		text = p.Severity.String() + ": " + text
+	}
+	if p.Position.File == "" {
+		return text
+	}
+	return p.Position.String() + ": " + text
+}
+
+// Problems collects findings so that all can be reported at once.
+type Problems []Problem
+
+// Errorf adds an Error.
+func (ps *Problems) Errorf(at Position, format string, args ...any) {
+	*ps = append(*ps, Problem{at, Error, fmt.Sprintf(format, args...)})
+}
+
+// Warnf adds a Warning.
+func (ps *Problems) Warnf(at Position, format string, args ...any) {
+	*ps = append(*ps, Problem{at, Warning, fmt.Sprintf(format, args...)})
+}
+
+// Notef adds a Note.
+func (ps *Problems) Notef(at Position, format string, args ...any) {
+	*ps = append(*ps, Problem{at, Note, fmt.Sprintf(format, args...)})
+}
+
+// HasErrors reports whether any problem is an Error.
+func (ps Problems) HasErrors() bool {
+	return slices.ContainsFunc(ps, func(p Problem) bool { return p.Severity == Error })
+}
+
+// Err joins the Errors, one to a line. It is nil if there are none.
+func (ps Problems) Err() error {
+	var errs []error
+	for _, p := range ps {
+		if p.Severity == Error {
+			errs = append(errs, errors.New(p.String()))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// Sort orders the problems by file, line, severity and message.
+func (ps Problems) Sort() {
+	slices.SortFunc(ps, func(a, b Problem) int {
+		return cmp.Or(
+			cmp.Compare(a.Position.File, b.Position.File),
+			cmp.Compare(a.Position.Line, b.Position.Line),
+			cmp.Compare(a.Severity, b.Severity),
+			cmp.Compare(a.Message, b.Message),
+		)
+	})
+}

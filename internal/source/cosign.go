@@ -1,0 +1,208 @@
+package source
+
+import (
+	"context"
+	"crypto"
+	"crypto/ecdsa"
+	"crypto/ed25519"
+	"crypto/rsa"
+	"crypto/sha256"
+	"crypto/sha512"
+	"crypto/x509"
+	"encoding/base64"
+	"encoding/json"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	"oras.land/oras-go/v2/errdef"
+	"oras.land/oras-go/v2/registry/remote"
+)
+
+// Cosign requires an OCI artifact to be signed with one of the given keys.
+// No transparency log is consulted.
+type Cosign struct {
+	// Provider is "cosign" or empty. Any other is refused as not checkable.
+	Provider string
+	// PublicKeys are PEM. None at all would mean keyless signing, which is refused too.
+	PublicKeys [][]byte
+}
+
+const (
+	signatureAnnotation = "dev.cosignproject.cosign/signature"
+	bundleMediaType     = "application/vnd.dev.sigstore.bundle" // followed by a version
+	signingPredicate    = "https://sigstore.dev/cosign/sign/v1"
+
+	maxSignatures    = 100
+	maxSignatureSize = 1 << 20
+)
+
+type publicKeys []crypto.PublicKey
+
+func (c *Cosign) keys() (publicKeys, error) {
+	if c == nil {
+		return nil, nil
+	}
+	if c.Provider != "" && c.Provider != "cosign" {
+		return nil, fail(permanent|unverified, "%s signatures cannot be checked; sign with a cosign key", c.Provider)
+	}
+	if len(c.PublicKeys) == 0 {
+		return nil, fail(permanent|unverified, "keyless signatures cannot be checked; sign with a cosign key and supply its public half")
+	}
+	var keys publicKeys
+	for i, text := range c.PublicKeys {
+		block, rest := pem.Decode(withoutBOM(text))
+		if block == nil {
+			return nil, fail(permanent|unverified, "public key %d is not PEM", i+1)
+		}
+		for ; block != nil; block, rest = pem.Decode(rest) {
+			key, err := x509.ParsePKIXPublicKey(block.Bytes)
+			if err != nil {
+				return nil, fail(permanent|unverified, "public key %d is not a public key; supply cosign.pub", i+1)
+			}
+			keys = append(keys, key)
+		}
+	}
+	return keys, nil
+}
+
+// signed reports whether one of the keys made the signature. Cosign hashes with
+// SHA-256, or with the hash that matches a larger curve.
+func (keys publicKeys) signed(message, signature []byte) bool {
+	sum256, sum384, sum512 := sha256.Sum256(message), sha512.Sum384(message), sha512.Sum512(message)
+	return slices.ContainsFunc(keys, func(key crypto.PublicKey) bool {
+		switch key := key.(type) {
+		case *ecdsa.PublicKey:
+			return slices.ContainsFunc([][]byte{sum256[:], sum384[:], sum512[:]}, func(sum []byte) bool {
+				return ecdsa.VerifyASN1(key, sum, signature)
+			})
+		case *rsa.PublicKey:
+			return rsa.VerifyPKCS1v15(key, crypto.SHA256, sum256[:], signature) == nil
+		case ed25519.PublicKey:
+			return ed25519.Verify(key, message, signature)
+		}
+		return false
+	})
+}
+
+// verifyCosign accepts a signature in either of cosign's formats. A nil policy asks for none.
+func (f *Fetcher) verifyCosign(ctx context.Context, r registryRepo, subject ocispec.Descriptor, policy *Cosign) error {
+	keys, err := policy.keys()
+	if policy == nil || err != nil {
+		return err
+	}
+	ok, err := askRegistry(ctx, f, r, func(ctx context.Context, client *remote.Repository) (bool, error) {
+		if ok, err := keys.signedByTag(ctx, client, subject); ok || err != nil {
+			return ok, err
+		}
+		return keys.signedByBundle(ctx, client, subject)
+	})
+	if err != nil {
+		return fmt.Errorf("signatures of %s: %w", subject.Digest, err)
+	}
+	if !ok {
+		return fail(refused|unverified, "%s has no signature by any of the given keys; check the keys, and that it was signed after it was pushed", subject.Digest)
+	}
+	return nil
+}
+
+// signedByTag reads the tag sha256-<digest>.sig, whose layers are signed claims about a digest.
+func (keys publicKeys) signedByTag(ctx context.Context, client *remote.Repository, subject ocispec.Descriptor) (bool, error) {
+	at, err := client.Resolve(ctx, strings.Replace(subject.Digest.String(), ":", "-", 1)+".sig")
+	if errors.Is(err, errdef.ErrNotFound) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	return anyLayer(ctx, client, at, func(l ocispec.Descriptor) bool { return l.Annotations[signatureAnnotation] != "" },
+		func(l ocispec.Descriptor, payload []byte) bool {
+			var claim struct {
+				Critical struct {
+					Image struct {
+						Digest string `json:"docker-manifest-digest"`
+					} `json:"image"`
+				} `json:"critical"`
+			}
+			signature, err := base64.StdEncoding.DecodeString(l.Annotations[signatureAnnotation])
+			return err == nil && keys.signed(payload, signature) &&
+				json.Unmarshal(payload, &claim) == nil && claim.Critical.Image.Digest == subject.Digest.String()
+		})
+}
+
+// signedByBundle reads the Sigstore bundles that refer to the subject.
+func (keys publicKeys) signedByBundle(ctx context.Context, client *remote.Repository, subject ocispec.Descriptor) (bool, error) {
+	// Registries disagree on a referrer's artifact type, so the layers decide.
+	var referrers []ocispec.Descriptor
+	err := client.Referrers(ctx, subject, "", func(page []ocispec.Descriptor) error {
+		referrers = append(referrers, page[:min(len(page), maxSignatures-len(referrers))]...)
+		return nil
+	})
+	if err != nil {
+		return false, err
+	}
+	for _, at := range referrers {
+		ok, err := anyLayer(ctx, client, at, func(l ocispec.Descriptor) bool { return strings.HasPrefix(l.MediaType, bundleMediaType) },
+			func(_ ocispec.Descriptor, bundle []byte) bool {
+				return keys.bundleSigns(bundle, subject.Digest.String())
+			})
+		if ok || err != nil {
+			return ok, err
+		}
+	}
+	return false, nil
+}
+
+// bundleSigns checks a DSSE envelope around an in-toto statement. An attestation is not a signature.
+func (keys publicKeys) bundleSigns(data []byte, digest string) bool {
+	type signature struct {
+		Sig []byte `json:"sig"`
+	}
+	var bundle struct {
+		Envelope struct {
+			Payload     []byte      `json:"payload"`
+			PayloadType string      `json:"payloadType"`
+			Signatures  []signature `json:"signatures"`
+		} `json:"dsseEnvelope"`
+	}
+	type subject struct {
+		Digest map[string]string `json:"digest"`
+	}
+	var statement struct {
+		Subjects      []subject `json:"subject"`
+		PredicateType string    `json:"predicateType"`
+	}
+	envelope := &bundle.Envelope
+	if json.Unmarshal(data, &bundle) != nil || json.Unmarshal(envelope.Payload, &statement) != nil || len(envelope.Signatures) != 1 {
+		return false
+	}
+	message := fmt.Appendf(nil, "DSSEv1 %d %s %d %s", len(envelope.PayloadType), envelope.PayloadType, len(envelope.Payload), envelope.Payload)
+	return keys.signed(message, envelope.Signatures[0].Sig) &&
+		envelope.PayloadType == "application/vnd.in-toto+json" && statement.PredicateType == signingPredicate &&
+		slices.ContainsFunc(statement.Subjects, func(s subject) bool { return s.Digest["sha256"] == hexOf(digest) })
+}
+
+// anyLayer downloads a manifest's wanted layers until one is accepted.
+func anyLayer(ctx context.Context, client *remote.Repository, at ocispec.Descriptor,
+	wanted func(ocispec.Descriptor) bool, accept func(ocispec.Descriptor, []byte) bool,
+) (bool, error) {
+	manifest, err := pullManifest(ctx, client, at)
+	if err != nil {
+		return false, err
+	}
+	for _, l := range manifest.Layers[:min(len(manifest.Layers), maxSignatures)] {
+		if !wanted(l) || l.Size > maxSignatureSize {
+			continue
+		}
+		data, err := pullBlob(ctx, client, l, maxSignatureSize, "the signature")
+		if err != nil {
+			return false, err
+		}
+		if accept(l, data) {
+			return true, nil
+		}
+	}
+	return false, nil
+}
