@@ -1,0 +1,155 @@
+package apply
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/util/csaupgrade"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/keelson-dev/keelson/internal/cluster"
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/object"
+)
+
+// Applier writes objects for one owner.
+type Applier struct {
+	Cluster *cluster.Cluster
+	Owner   Owner
+}
+
+// Options change how Apply writes.
+type Options struct {
+	// Force takes fields from other managers.
+	Force  bool
+	DryRun bool
+}
+
+// Apply sends the object as it is, and returns the server's answer.
+func (a Applier) Apply(ctx context.Context, u *unstructured.Unstructured, options Options) (*unstructured.Unstructured, error) {
+	ref := object.RefOf(u)
+	client, err := a.Cluster.Client(ref, u.GroupVersionKind().Version)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", ref, err)
+	}
+	request := metav1.ApplyOptions{FieldManager: a.Owner.Manager, Force: options.Force}
+	if options.DryRun {
+		request.DryRun = []string{metav1.DryRunAll}
+	}
+	// Admission updates a namespace's quota optimistically, so parallel writes can collide there.
+	collided := func(err error) bool { return apierrors.IsConflict(err) && !fault.IsFieldConflict(err) }
+	var result *unstructured.Unstructured
+	if err := retry.OnError(retry.DefaultBackoff, collided, func() (err error) {
+		result, err = client.Apply(ctx, ref.Name, u, request)
+		return err
+	}); err != nil {
+		return nil, fmt.Errorf("%s: %w", ref, err)
+	}
+	if !options.DryRun {
+		a.Cluster.Remember(result)
+	}
+	return result, nil
+}
+
+// Sync applies a changed manifest. It takes fields from people's tools, and leaves those that another
+// controller has changed; it returns the names of such controllers.
+func (a Applier) Sync(ctx context.Context, u *unstructured.Unstructured) (yielded []string, err error) {
+	if err := a.CheckStoredVersions(ctx, u); err != nil {
+		return nil, err
+	}
+	if _, err = a.Apply(ctx, u, Options{}); !fault.IsFieldConflict(err) {
+		return nil, err
+	}
+	live, err := a.Cluster.Fetch(ctx, object.RefOf(u), u.GroupVersionKind().Version)
+	if err != nil {
+		return nil, err
+	}
+	if live != nil {
+		yielded = yield(u, live, a.Owner)
+	}
+	_, err = a.Apply(ctx, u, Options{Force: true})
+	return yielded, err
+}
+
+// Preview returns what Sync would make of a live object, and the controllers that would keep their fields.
+func (a Applier) Preview(ctx context.Context, u, live *unstructured.Unstructured) (after *unstructured.Unstructured, yielded []string, err error) {
+	u = u.DeepCopy()
+	yielded = yield(u, live, a.Owner)
+	after, err = a.Apply(ctx, u, Options{Force: true, DryRun: true})
+	return after, yielded, err
+}
+
+// Drifted reads the object afresh and has the server say whether applying u would change it. It
+// first removes from u the fields that other controllers have changed. Call it only when Differs.
+func (a Applier) Drifted(ctx context.Context, u *unstructured.Unstructured) (bool, error) {
+	live, err := a.Cluster.Fetch(ctx, object.RefOf(u), u.GroupVersionKind().Version)
+	if live == nil || live.GetDeletionTimestamp() != nil {
+		return live == nil && err == nil, err
+	}
+	if yield(u, live, a.Owner); !Differs(u, object.Freeze(live)) {
+		return false, nil
+	}
+	return a.WouldChange(ctx, u, live)
+}
+
+// WouldChange has the server say whether applying u would change live, which it leaves unfit for use.
+func (a Applier) WouldChange(ctx context.Context, u, live *unstructured.Unstructured) (bool, error) {
+	applied, err := a.Apply(ctx, u, Options{Force: true, DryRun: true})
+	if err != nil {
+		return false, err
+	}
+	for _, side := range []*unstructured.Unstructured{live, applied} {
+		side.SetManagedFields(nil)
+		side.SetResourceVersion("")
+		side.SetGeneration(0)
+		delete(side.Object, "status")
+	}
+	return !reflect.DeepEqual(live.Object, applied.Object), nil
+}
+
+// TakeClientSideFields lets server-side apply remove fields that the owner set by patching.
+func (a Applier) TakeClientSideFields(ctx context.Context, ref object.Ref, version string) error {
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		live, err := a.Cluster.Fetch(ctx, ref, version)
+		if live == nil {
+			return err
+		}
+		patch, err := csaupgrade.UpgradeManagedFieldsPatch(live, sets.New(a.Owner.Manager), a.Owner.Manager)
+		if patch == nil {
+			return err
+		}
+		client, err := a.Cluster.Client(ref, version)
+		if err == nil {
+			_, err = client.Patch(ctx, ref.Name, types.JSONPatchType, patch, metav1.PatchOptions{FieldManager: a.Owner.Manager})
+		}
+		return err
+	})
+}
+
+// CheckStoredVersions refuses a CRD that drops a version in which objects may still be stored.
+func (a Applier) CheckStoredVersions(ctx context.Context, u *unstructured.Unstructured) error {
+	ref := object.RefOf(u)
+	if ref.GroupKind() != object.CRD {
+		return nil
+	}
+	live, err := a.Cluster.Fetch(ctx, ref, "")
+	if live == nil {
+		return err
+	}
+	current, _ := object.Freeze(live).Definition()
+	next, _ := object.Freeze(u).Definition()
+	dropped := slices.DeleteFunc(current.Stored, func(version string) bool { return slices.Contains(next.Listed, version) })
+	if len(dropped) == 0 {
+		return nil
+	}
+	return fault.Stallf("%s would drop version %s, in which objects may still be stored; "+
+		"rewrite them in a kept version, then remove it from the CRD's status.storedVersions", ref, strings.Join(dropped, ", "))
+}

@@ -1,0 +1,64 @@
+package apply
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
+
+	"github.com/keelson-dev/keelson/internal/object"
+)
+
+func parse(t *testing.T, kind, fields string) *unstructured.Unstructured {
+	t.Helper()
+	var o unstructured.Unstructured
+	if err := yaml.Unmarshal([]byte("{apiVersion: v1, kind: "+kind+", "+fields+"}"), &o); err != nil {
+		t.Fatal(err)
+	}
+	return &o
+}
+
+func TestDiffers(t *testing.T) {
+	for name, c := range map[string]struct {
+		kind, desired, live, manager string
+		want                         bool
+	}{
+		"defaults":                 {"X", "spec: {a: 1}", "spec: {a: 1, b: 2}", "", false},
+		"changed":                  {"X", "spec: {a: 1}", "spec: {a: 2}", "", true},
+		"removed":                  {"X", "spec: {a: 1}", "spec: {}", "", true},
+		"dropped empties":          {"X", `spec: {a: "", b: 0, c: false, d: {}, e: [], f: null}`, "status: {}", "", false},
+		"scaled from zero":         {"X", "spec: {a: 0}", "spec: {a: 2}", "", true},
+		"filled in":                {"X", `spec: {a: ""}`, "spec: {a: x}", "", false},
+		"filled in by hand":        {"X", `spec: {a: ""}`, "spec: {a: x}", "kubectl-edit", true},
+		"quantities":               {"X", "spec: {a: 0.5, b: 1024Mi, c: 1}", `spec: {a: 500m, b: 1Gi, c: "1"}`, "", false},
+		"versions are no quantity": {"X", `spec: {a: "1.10"}`, `spec: {a: "1.1"}`, "", true},
+		"injected item":            {"X", "spec: [{n: a}, {n: b}]", "spec: [{n: z}, {n: a, x: 1}, {n: b}]", "injector", false},
+		"item added by hand":       {"X", "spec: [a]", "spec: [a, b]", "kubectl-patch", true},
+		"reordered":                {"X", "spec: [a, b]", "spec: [b, a]", "", true},
+		"status":                   {"X", "status: {a: 1}", "status: {a: 2}", "", false},
+		"stringData":               {"Secret", "stringData: {a: x}", "data: {a: eA==}", "", false},
+		"other stringData":         {"Secret", "stringData: {a: y1}", "data: {a: eA==}", "", true},
+	} {
+		live := object.Freeze(parse(t, c.kind, c.live))
+		live.Managers = []string{c.manager}
+		if got := Differs(parse(t, c.kind, c.desired), live); got != c.want {
+			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}
+
+func TestYieldLeavesOnlyAControllersChanges(t *testing.T) {
+	desired := parse(t, "X", "spec: {replicas: 1, same: a, edited: a, ports: [{port: 80, name: web}, {port: 81, name: other}]}")
+	live := parse(t, "X", "spec: {replicas: 5, same: a, edited: b, ports: [{port: 80, protocol: TCP, name: mesh}, {port: 81, name: other}]}")
+	live.Object["metadata"] = parse(t, "X", `metadata: {managedFields: [
+		{manager: mesh, fieldsV1: {"f:spec": {"f:replicas": {}, "f:same": {}, "f:ports": {'k:{"port":80,"protocol":"TCP"}': {"f:name": {}}}}}},
+		{manager: kubectl-edit, fieldsV1: {"f:spec": {"f:edited": {}}}}]}`).Object["metadata"]
+	if got := yield(desired, live, Owner{Manager: Manager}); !slices.Equal(got, []string{"mesh"}) {
+		t.Errorf("yielded to %v", got)
+	}
+	if diff := cmp.Diff(parse(t, "X", "spec: {same: a, edited: a, ports: [{port: 80}, {port: 81, name: other}]}"), desired); diff != "" {
+		t.Error(diff)
+	}
+}

@@ -1,0 +1,240 @@
+// Package apply writes objects by server-side apply on behalf of an owner, notices when they
+// drift, and deletes them behind the one guard against losing anything.
+package apply
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/keelson-dev/keelson/internal/cluster"
+	"github.com/keelson-dev/keelson/internal/object"
+)
+
+const (
+	// Manager is the field manager of plain objects.
+	Manager = "keelson"
+
+	// AnnotationOwner names the add-on that applies a plain object.
+	AnnotationOwner = "keelson.dev/owner"
+	// AnnotationDigest identifies the manifest that a plain object was last applied from.
+	AnnotationDigest = "keelson.dev/applied-digest"
+	labelManaged     = "keelson.dev/managed"
+
+	labelManagedBy             = "app.kubernetes.io/managed-by"
+	annotationRelease          = "meta.helm.sh/release-name"
+	annotationReleaseNamespace = "meta.helm.sh/release-namespace"
+)
+
+// Owner is how an add-on marks its objects.
+type Owner struct {
+	Manager string
+	// Annotations and Labels identify the owner. Labels count only on an object that Keelson has not
+	// annotated yet, which is how one is taken over from an API's original controller.
+	Annotations, Labels map[string]string
+	// Controller, if set, becomes the objects' controlling owner reference.
+	Controller *metav1.OwnerReference
+	// Standalone, if set, picks the objects that get no such reference, and so are safe from the garbage collector.
+	Standalone func(metav1.Object) bool
+	// Recognizes, if set, decides what the owner owns, in place of its annotations and labels.
+	Recognizes func(live metav1.Object) bool
+	// Exclusive owners take back the fields that another controller has changed, and take over all
+	// those of an object that they adopt.
+	Exclusive bool
+	// Spares, if set, picks further live objects that are never deleted.
+	Spares func(live metav1.Object) bool
+	// The watch label is common to many owners, so that one watch per kind serves them all.
+	watchLabel, watchValue string
+}
+
+// ReleaseOwner marks objects as Helm does.
+func ReleaseOwner(namespace, name, manager string) Owner {
+	return Owner{
+		Manager:     manager,
+		Annotations: map[string]string{annotationRelease: name, annotationReleaseNamespace: namespace},
+		watchLabel:  labelManagedBy, watchValue: "Helm",
+	}
+}
+
+// SetOwner marks the plain objects of an add-on.
+func SetOwner(addon object.Ref) Owner {
+	return Owner{
+		Manager:     Manager,
+		Annotations: map[string]string{AnnotationOwner: addon.ID()},
+		watchLabel:  labelManaged, watchValue: "true",
+	}
+}
+
+// Stamp returns a plain object in its namespace, with the digest by which a later pass knows its manifest.
+func Stamp(o *object.Object, namespace string) *object.Object {
+	u := o.Thaw()
+	u.SetNamespace(namespace)
+	object.FoldStringData(u)
+	annotations := map[string]string{}
+	maps.Copy(annotations, u.GetAnnotations())
+	delete(annotations, AnnotationDigest)
+	u.SetAnnotations(annotations)
+	annotations[AnnotationDigest] = object.Digest(u.Object)
+	u.SetAnnotations(annotations)
+	return object.Freeze(u)
+}
+
+// Unmark removes what any owner adds to an object, and what the server keeps of its own.
+func Unmark(u *unstructured.Unstructured) {
+	for _, key := range []string{AnnotationOwner, AnnotationDigest, AnnotationSealed, annotationRelease, annotationReleaseNamespace} {
+		unstructured.RemoveNestedField(u.Object, "metadata", "annotations", key)
+	}
+	for _, key := range []string{labelManaged, labelManagedBy} {
+		unstructured.RemoveNestedField(u.Object, "metadata", "labels", key)
+	}
+	for _, field := range []string{"managedFields", "resourceVersion", "generation", "uid", "creationTimestamp"} {
+		unstructured.RemoveNestedField(u.Object, "metadata", field)
+	}
+	delete(u.Object, "status")
+}
+
+// OwnerOf describes who an object's marks say owns it, or returns "".
+func OwnerOf(live metav1.Object) string {
+	annotations := live.GetAnnotations()
+	if name := annotations[annotationRelease]; name != "" {
+		return "Helm release " + annotations[annotationReleaseNamespace] + "/" + name
+	}
+	return annotations[AnnotationOwner]
+}
+
+// Owns reports whether an object carries the owner's marks.
+func (o Owner) Owns(live metav1.Object) bool {
+	if o.Recognizes != nil {
+		return o.Recognizes(live)
+	}
+	has := func(have, want map[string]string) bool {
+		for key, value := range want {
+			if have[key] != value {
+				return false
+			}
+		}
+		return len(want) > 0
+	}
+	return has(live.GetAnnotations(), o.Annotations) || (OwnerOf(live) == "" && has(live.GetLabels(), o.Labels))
+}
+
+// Marked returns the object as the owner applies it.
+func (o Owner) Marked(desired *object.Object) *unstructured.Unstructured {
+	u := desired.Thaw()
+	o.mark(u)
+	return u
+}
+
+func (o Owner) mark(target metav1.Object) {
+	with := func(have map[string]string, more ...map[string]string) map[string]string {
+		all := map[string]string{}
+		for _, m := range append([]map[string]string{have}, more...) {
+			maps.Copy(all, m)
+		}
+		return all
+	}
+	target.SetLabels(with(target.GetLabels(), map[string]string{o.watchLabel: o.watchValue}, o.Labels))
+	target.SetAnnotations(with(target.GetAnnotations(), o.Annotations))
+	if o.Controller != nil && (o.Standalone == nil || !o.Standalone(target)) {
+		target.SetOwnerReferences(append(target.GetOwnerReferences(), *o.Controller))
+	}
+}
+
+// Watches reports whether an object carries the label under which Look finds it.
+func (o Owner) Watches(live metav1.Object) bool {
+	value, has := live.GetLabels()[o.watchLabel]
+	return has && (value == o.watchValue || o.watchValue == "")
+}
+
+// Look reads the live state of an object from the shared watches; an empty version means the
+// preferred one. An object that is expected and is not under the watch label gets a watch of its
+// own, since only the label may be gone.
+func (o Owner) Look(ctx context.Context, view *cluster.View, ref object.Ref, version string, expected bool) (*object.Object, error) {
+	live, err := view.Find(ctx, cluster.Query{Kind: ref.GroupKind(), Version: version, Labels: o.watchSelector()}, ref)
+	if live != nil || !expected {
+		return live, err
+	}
+	return view.Find(ctx, cluster.Query{Kind: ref.GroupKind(), Version: version, Namespace: ref.Namespace, Name: ref.Name}, ref)
+}
+
+// HandOver moves an object from one owner to another by its metadata alone, so that nothing restarts.
+// The new owner inherits the old one's fields. An object that from does not own is left alone.
+func HandOver(ctx context.Context, c *cluster.Cluster, ref object.Ref, from, to Owner) error {
+	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		live, err := c.Fetch(ctx, ref, "")
+		if live == nil || !from.Owns(live) || to.Owns(live) {
+			return err
+		}
+		patch, err := json.Marshal(handOverPatch(live, from, to))
+		if err != nil {
+			return err
+		}
+		client, err := c.Client(ref, "")
+		if err != nil {
+			return err
+		}
+		if live, err = client.Patch(ctx, ref.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: to.Manager}); err == nil {
+			c.Remember(live)
+		}
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("hand over %s: %w", ref, err)
+	}
+	return nil
+}
+
+// metadataPatch is a merge patch of metadata; a nil value removes its key.
+type metadataPatch struct {
+	Metadata struct {
+		ResourceVersion string                      `json:"resourceVersion"`
+		Labels          map[string]*string          `json:"labels"`
+		Annotations     map[string]*string          `json:"annotations"`
+		OwnerReferences []metav1.OwnerReference     `json:"ownerReferences"`
+		ManagedFields   []metav1.ManagedFieldsEntry `json:"managedFields,omitempty"`
+	} `json:"metadata"`
+}
+
+func handOverPatch(live *unstructured.Unstructured, from, to Owner) metadataPatch {
+	var old, next metav1.ObjectMeta
+	from.mark(&old)
+	to.mark(&next)
+	old.Annotations[AnnotationDigest] = ""
+	if to.Standalone != nil && to.Standalone(live) {
+		next.OwnerReferences = nil
+	}
+	replace := func(remove, add map[string]string) map[string]*string {
+		changes := map[string]*string{}
+		for key := range remove {
+			changes[key] = nil
+		}
+		for key, value := range add {
+			changes[key] = &value
+		}
+		return changes
+	}
+	var patch metadataPatch
+	patch.Metadata.ResourceVersion = live.GetResourceVersion()
+	patch.Metadata.Labels = replace(old.Labels, next.Labels)
+	patch.Metadata.Annotations = replace(old.Annotations, next.Annotations)
+	patch.Metadata.OwnerReferences = append(slices.DeleteFunc(live.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {
+		return from.Controller != nil && owner.UID == from.Controller.UID
+	}), next.OwnerReferences...)
+	if from.Manager != to.Manager {
+		entries := slices.DeleteFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == to.Manager })
+		for i := range entries {
+			if entries[i].Manager == from.Manager {
+				entries[i].Manager = to.Manager
+			}
+		}
+		patch.Metadata.ManagedFields = entries
+	}
+	return patch
+}

@@ -1,0 +1,159 @@
+// Package health says whether a live object is ready and, if it is not, why.
+package health
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/fluxcd/cli-utils/pkg/kstatus/status"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/keelson-dev/keelson/internal/object"
+)
+
+// Verdict is the health of one object.
+type Verdict struct {
+	Ready bool
+	// Failed is set when waiting longer will not help, as for a Job that ran out of attempts.
+	Failed bool
+	// PodFailure is set by Explain for a pod that has a node, and cannot start or keeps failing.
+	PodFailure bool
+	// Message names the object and the cause; it is empty when the object is ready.
+	Message string
+	// Log holds the last lines of the failing container, if there are any.
+	Log string
+}
+
+var ready = Verdict{Ready: true}
+
+func unready(ref object.Ref, format string, args ...any) Verdict {
+	return Verdict{Message: ref.String() + " " + fmt.Sprintf(format, args...)}
+}
+
+// Missing is the verdict on an object that should exist and does not.
+func Missing(ref object.Ref) Verdict { return unready(ref, "does not exist") }
+
+// Judge reads readiness from the object alone. It follows the conventions of kstatus, as Helm and
+// Flux do, except that a Job must complete and an APIService must be available.
+func Judge(o *object.Object) Verdict {
+	ref, u := o.Ref(), o.Thaw()
+	switch {
+	case o.Deleting():
+		return unready(ref, "is being deleted%s", heldBy(o))
+	case ref.GroupKind() == object.Job:
+		return judgeJob(ref, u)
+	case ref.GroupKind() == object.Pod && text(u, "status", "phase") == "Failed":
+		return failed(unready(ref, "failed"))
+	case ref.GroupKind() == object.APIService:
+		if available := condition(u, "Available"); available.Status != "True" {
+			return unready(ref, "is not available%s", after(available.Message))
+		}
+		return ready
+	}
+	result, err := status.Compute(u)
+	switch {
+	case err != nil:
+		return unready(ref, "has a status that cannot be read: %v", err)
+	case result.Status == status.CurrentStatus:
+		return ready
+	case ref.Group == "apps":
+		return unready(ref, "%s", replicas(u))
+	default:
+		return unready(ref, "is not ready%s", after(result.Message))
+	}
+}
+
+// JudgeHook says whether a Helm hook has run: a Job or a pod must succeed, and anything else
+// only has to exist.
+func JudgeHook(o *object.Object) Verdict {
+	switch o.Ref().GroupKind() {
+	case object.Job:
+		return Judge(o)
+	case object.Pod:
+		switch text(o.Thaw(), "status", "phase") {
+		case "Succeeded":
+			return ready
+		case "Failed":
+			return Judge(o)
+		}
+		return unready(o.Ref(), "has not finished")
+	}
+	return ready
+}
+
+func judgeJob(ref object.Ref, u *unstructured.Unstructured) Verdict {
+	if failure := condition(u, "Failed"); failure.Status == "True" {
+		return failed(unready(ref, "failed%s", after(cmp.Or(failure.Message, failure.Reason))))
+	}
+	if condition(u, "Complete").Status == "True" || condition(u, "Suspended").Status == "True" {
+		return ready
+	}
+	return unready(ref, "has not finished")
+}
+
+// replicas describes a workload that is not ready.
+func replicas(u *unstructured.Unstructured) string {
+	count := func(path ...string) int64 {
+		n, _, _ := unstructured.NestedInt64(u.Object, path...)
+		return n
+	}
+	wanted, have, updated := count("spec", "replicas"), count("status", "readyReplicas"), count("status", "updatedReplicas")
+	if u.GetKind() == object.DaemonSet.Kind {
+		wanted, have, updated = count("status", "desiredNumberScheduled"), count("status", "numberReady"), count("status", "updatedNumberScheduled")
+	}
+	switch {
+	case count("status", "observedGeneration") < u.GetGeneration():
+		return "waits for its controller"
+	case have < wanted:
+		return fmt.Sprintf("has %d of %d ready", have, wanted)
+	case updated < wanted:
+		return fmt.Sprintf("is rolling out, with %d of %d updated", updated, wanted)
+	default:
+		return "is finishing its rollout"
+	}
+}
+
+func heldBy(o *object.Object) string {
+	if o.Ref().GroupKind() == object.Namespace {
+		u := o.Thaw()
+		for _, kind := range []string{"NamespaceDeletionDiscoveryFailure", "NamespaceFinalizersRemaining", "NamespaceContentRemaining"} {
+			if held := condition(u, kind); held.Status == "True" {
+				return after(held.Message)
+			}
+		}
+	}
+	if len(o.Finalizers) == 0 {
+		return ""
+	}
+	return ", held by finalizer " + strings.Join(o.Finalizers, ", ")
+}
+
+func failed(v Verdict) Verdict {
+	v.Failed = true
+	return v
+}
+
+func condition(u *unstructured.Unstructured, kind string) status.BasicCondition {
+	if parsed, err := status.GetObjectWithConditions(u.Object); err == nil {
+		for _, c := range parsed.Status.Conditions {
+			if c.Type == kind {
+				return c
+			}
+		}
+	}
+	return status.BasicCondition{}
+}
+
+func text(u *unstructured.Unstructured, path ...string) string {
+	value, _, _ := unstructured.NestedString(u.Object, path...)
+	return value
+}
+
+// after appends a detail to a message, if there is one.
+func after(detail string) string {
+	if detail = strings.TrimSpace(detail); detail == "" {
+		return ""
+	}
+	return ": " + detail
+}

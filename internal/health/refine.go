@@ -1,0 +1,117 @@
+package health
+
+import (
+	"context"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
+
+	"github.com/keelson-dev/keelson/internal/cluster"
+	"github.com/keelson-dev/keelson/internal/object"
+)
+
+var (
+	endpointSlice = schema.GroupKind{Group: discoveryv1.GroupName, Kind: "EndpointSlice"}
+	storageClass  = schema.GroupKind{Group: storagev1.GroupName, Kind: "StorageClass"}
+)
+
+// Refine corrects the verdict of Judge where the object alone misleads: a load balancer without an
+// address, a DaemonSet in a cluster without nodes, a webhook without endpoints, and a claim
+// that only waits for its first pod.
+func Refine(ctx context.Context, view *cluster.View, o *object.Object, judged Verdict) (Verdict, error) {
+	kind := o.Ref().GroupKind()
+	switch {
+	case kind == object.Claim && !judged.Ready && !o.Deleting():
+		return refineClaim(ctx, view, o, judged)
+	case !judged.Ready:
+		return judged, nil
+	case kind == object.Service:
+		return refineService(o)
+	case kind == object.DaemonSet:
+		return refineDaemonSet(ctx, view, o)
+	case object.IsWebhookConfiguration(kind):
+		return refineWebhooks(ctx, view, o)
+	}
+	return judged, nil
+}
+
+func refineService(o *object.Object) (Verdict, error) {
+	var service corev1.Service
+	if err := o.Decode(&service); err != nil {
+		return Verdict{}, err
+	}
+	if service.Spec.Type == corev1.ServiceTypeLoadBalancer && len(service.Status.LoadBalancer.Ingress)+len(service.Spec.ExternalIPs) == 0 {
+		return unready(o.Ref(), "has no load balancer address; the cluster may have no controller that assigns one"), nil
+	}
+	return ready, nil
+}
+
+func refineDaemonSet(ctx context.Context, view *cluster.View, o *object.Object) (Verdict, error) {
+	var daemonSet appsv1.DaemonSet
+	if err := o.Decode(&daemonSet); err != nil || daemonSet.Status.DesiredNumberScheduled > 0 {
+		return ready, err
+	}
+	// With nodes that it does not select, such as a driver for absent hardware, it has nothing to do.
+	nodes, err := view.List(ctx, cluster.Query{Kind: object.Node, MetadataOnly: true})
+	if err != nil || len(nodes) > 0 {
+		return ready, err
+	}
+	return unready(o.Ref(), "runs nowhere: the cluster has no nodes"), nil
+}
+
+func refineWebhooks(ctx context.Context, view *cluster.View, o *object.Object) (Verdict, error) {
+	for _, webhook := range o.ClosedWebhooks() {
+		service := webhook.ClientConfig.Service
+		if service == nil {
+			continue
+		}
+		serving, err := hasEndpoints(ctx, view, service.Namespace, service.Name)
+		if err != nil {
+			return Verdict{}, err
+		}
+		if !serving {
+			return Verdict{Message: "webhook " + webhook.Name + " has no ready endpoints behind Service " + service.Namespace + "/" + service.Name}, nil
+		}
+	}
+	return ready, nil
+}
+
+func hasEndpoints(ctx context.Context, view *cluster.View, namespace, service string) (bool, error) {
+	found, err := view.List(ctx, cluster.Query{Kind: endpointSlice, Namespace: namespace, Labels: discoveryv1.LabelServiceName + "=" + service})
+	for _, o := range found {
+		var slice discoveryv1.EndpointSlice
+		if err := o.Decode(&slice); err != nil {
+			return false, err
+		}
+		for _, endpoint := range slice.Endpoints {
+			if ptr.Deref(endpoint.Conditions.Ready, true) {
+				return true, nil
+			}
+		}
+	}
+	return false, err
+}
+
+func refineClaim(ctx context.Context, view *cluster.View, o *object.Object, judged Verdict) (Verdict, error) {
+	var claim corev1.PersistentVolumeClaim
+	if err := o.Decode(&claim); err != nil {
+		return Verdict{}, err
+	}
+	className := ptr.Deref(claim.Spec.StorageClassName, "")
+	if className == "" || o.Annotations["volume.kubernetes.io/selected-node"] != "" {
+		return judged, nil
+	}
+	found, err := view.Get(ctx, object.NewRef(storageClass, "", className))
+	if found == nil {
+		return judged, err
+	}
+	var class storagev1.StorageClass
+	if err := found.Decode(&class); err != nil || ptr.Deref(class.VolumeBindingMode, "") != storagev1.VolumeBindingWaitForFirstConsumer {
+		return judged, err
+	}
+	return ready, nil
+}

@@ -1,0 +1,136 @@
+package release
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/keelson-dev/keelson/internal/apply"
+	"github.com/keelson-dev/keelson/internal/cluster"
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/object"
+)
+
+// activeActions bounds the actions that are not parked in a wait, and with them memory.
+const activeActions = 16
+
+// Helm renders and runs releases for a whole process.
+type Helm struct {
+	// RenderTimeout starts as the constant of that name.
+	RenderTimeout time.Duration
+
+	holder      string
+	renderSlots chan struct{}
+	actionSlots chan struct{}
+	kept        sync.Map // render key to *Rendering
+}
+
+// New returns a Helm that names holder on the revisions that it has pending.
+func New(holder string) *Helm {
+	return &Helm{
+		RenderTimeout: RenderTimeout, holder: holder,
+		renderSlots: make(chan struct{}, 2*runtime.GOMAXPROCS(0)), actionSlots: make(chan struct{}, activeActions),
+	}
+}
+
+// Action is one step, with all that it needs.
+type Action struct {
+	Step    Step
+	Addon   object.Ref
+	Cluster *cluster.Cluster
+	Spec    *Spec
+	// Record is nil if there is no release yet.
+	Record *Record
+	// Rendering is needed to adopt, install and upgrade.
+	Rendering *Rendering
+	Tally     Tally
+	Pruner    apply.Pruner
+	// Secrets are kept out of the action's error and the revision's description, as is the data of
+	// the Secrets that the chart renders.
+	Secrets []string
+	// CreateNamespace is set when the spec asks for it and it is missing.
+	CreateNamespace bool
+	// Progress is told what a parked action waits for.
+	Progress func(wait error)
+}
+
+// Result is how an action ended.
+type Result struct {
+	Err   error
+	Tally Tally
+	// Reader holds the revision that was written, to save reading it back.
+	Reader Reader
+}
+
+// Run takes a step. Cancelling ctx ends it at the next request or wait, and leaves a revision that
+// is marked as interrupted.
+func (h *Helm) Run(ctx context.Context, a Action) Result {
+	select {
+	case h.actionSlots <- struct{}{}:
+		defer func() { <-h.actionSlots }()
+	case <-ctx.Done():
+		return Result{Err: context.Cause(ctx), Tally: a.Tally}
+	}
+	s := newSession(ctx, h, a)
+	err := fault.Survive(s.run)
+	if err != nil && s.failure != nil {
+		err = fault.WithLog(err, fault.Log(s.failure))
+	}
+	if err != nil && !s.stored && ctx.Err() == nil && !passing(err) && !fault.IsWait(err) {
+		err = fault.Stall(err)
+	}
+	if err = advise(err); err != nil {
+		err = redactedError{err, s.redact(err.Error())}
+	}
+	return Result{Err: err, Tally: s.Tally, Reader: s.reader}
+}
+
+// redactedError keeps the marks of an error, but not its text.
+type redactedError struct {
+	cause error
+	text  string
+}
+
+func (e redactedError) Error() string { return e.text }
+func (e redactedError) Unwrap() error { return e.cause }
+
+func (s *session) redact(text string) string {
+	return fault.Redact(text, slices.Concat(s.Secrets, object.SecretValues(slices.Concat(s.contents.Objects, s.contents.Hooks)...)))
+}
+
+// passing reports whether err is the cluster's trouble, which says nothing about the release.
+func passing(err error) bool {
+	_, fromServer := errors.AsType[*apierrors.StatusError](err)
+	_, fromNetwork := errors.AsType[net.Error](err)
+	return (fromServer && !fault.IsStall(err)) || fromNetwork || cluster.IsNotServed(err) || errors.Is(err, io.ErrUnexpectedEOF)
+}
+
+// Reasons for errors that an API's own settings can mend.
+const (
+	ReasonConflict = "FieldConflict"
+	ReasonNotOwned = "NotOwned"
+	// ReasonImmutable marks a change that only deleting the object could make.
+	ReasonImmutable = "ImmutableField"
+)
+
+func advise(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case fault.IsFieldConflict(err):
+		return fault.WithReason(ReasonConflict, err)
+	case strings.Contains(err.Error(), "exists and cannot be imported"):
+		return fault.WithReason(ReasonNotOwned, err)
+	case apierrors.IsInvalid(err) && apply.SaysImmutable(err.Error()):
+		return fault.WithReason(ReasonImmutable, err)
+	}
+	return err
+}

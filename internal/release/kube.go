@@ -1,0 +1,294 @@
+package release
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net/http"
+	"slices"
+	"sync"
+
+	"helm.sh/helm/v4/pkg/kube"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/cli-runtime/pkg/resource"
+	"k8s.io/client-go/rest"
+
+	"github.com/keelson-dev/keelson/internal/apply"
+	"github.com/keelson-dev/keelson/internal/cluster"
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/object"
+)
+
+// kubeClient is how Helm reaches the cluster: through the shared connection, the shared watches and
+// the prune guard. Helm's own client is left with what only it can do, which is client-side apply.
+type kubeClient struct {
+	kube.Interface
+	s       *session
+	clients map[schema.GroupVersion]resource.RESTClient
+	// absent holds the paths that lookAhead has just found nothing at. Each answer is given once.
+	absent sync.Map
+}
+
+func newKubeClient(s *session) *kubeClient {
+	own := &kube.Client{}
+	own.SetLogger(slog.DiscardHandler)
+	return &kubeClient{Interface: own, s: s, clients: map[schema.GroupVersion]resource.RESTClient{}}
+}
+
+func (k *kubeClient) IsReachable() error { return context.Cause(k.s.ctx) }
+
+func (k *kubeClient) GetWaiter(strategy kube.WaitStrategy) (kube.Waiter, error) {
+	return waiter{s: k.s, forReadiness: strategy != kube.HookOnlyStrategy}, nil
+}
+
+// GetPodList lists nothing, so that Helm copies no hook's log: the waiter reads that of a failed one.
+func (k *kubeClient) GetPodList(string, metav1.ListOptions) (*corev1.PodList, error) {
+	return &corev1.PodList{}, nil
+}
+
+func (k *kubeClient) OutputContainerLogsForPodList(*corev1.PodList, string, func(_, _, _ string) io.Writer) error {
+	return nil
+}
+
+// Build leaves validation to the server. Helm builds stored manifests without validation; there it
+// skips kinds and versions that are gone, which would otherwise block every upgrade and uninstall.
+func (k *kubeClient) Build(reader io.Reader, validate bool) (kube.ResourceList, error) {
+	manifest, err := io.ReadAll(reader)
+	if err != nil {
+		return nil, err
+	}
+	objects, err := k.s.parse(string(manifest))
+	if err != nil {
+		return nil, err
+	}
+	var list kube.ResourceList
+	for _, o := range objects {
+		info, err := k.info(o, validate)
+		if cluster.IsNotServed(err) && !validate {
+			continue
+		} else if err != nil {
+			return nil, k.s.fail(err)
+		}
+		list = append(list, info)
+	}
+	if validate && !k.s.stored {
+		k.lookAhead(list)
+	}
+	return list, nil
+}
+
+// lookAhead finds out at once which of a revision's new objects do not exist. Helm is about to ask
+// that of each in turn, and gets these answers.
+func (k *kubeClient) lookAhead(list kube.ResourceList) {
+	held := k.s.Record.Holds()
+	_ = inParallel(list, func(info *resource.Info) error { // Helm meets any error itself.
+		if _, known := slices.BinarySearchFunc(held, refOf(info), object.Compare); known || info.Name == "" {
+			return nil
+		}
+		request := info.Client.Get().NamespaceIfScoped(info.Namespace, info.Namespaced()).Resource(info.Mapping.Resource.Resource).Name(info.Name)
+		if apierrors.IsNotFound(request.Do(k.s.ctx).Error()) {
+			k.absent.Store(request.URL().Path, true)
+		}
+		return nil
+	})
+}
+
+func (k *kubeClient) info(o *object.Object, exactVersion bool) (*resource.Info, error) {
+	apis, kind := k.s.Cluster.APIs(), o.GroupVersionKind()
+	served, err := apis.Resource(kind)
+	if err != nil && !exactVersion {
+		served, err = apis.Resource(kind.GroupKind().WithVersion(""))
+	}
+	if err != nil {
+		return nil, err
+	}
+	client, err := k.client(served.GroupVersion())
+	if err != nil {
+		return nil, err
+	}
+	mapping := &meta.RESTMapping{Resource: served.GroupVersionResource, GroupVersionKind: served.GroupVersion().WithKind(o.Kind), Scope: meta.RESTScopeRoot}
+	if served.Namespaced {
+		mapping.Scope = meta.RESTScopeNamespace
+	}
+	u := o.Thaw()
+	u.SetGroupVersionKind(mapping.GroupVersionKind)
+	return &resource.Info{Client: client, Mapping: mapping, Namespace: o.Namespace, Name: o.Name, Object: u}, nil
+}
+
+func (k *kubeClient) client(version schema.GroupVersion) (resource.RESTClient, error) {
+	if client, ok := k.clients[version]; ok {
+		return client, nil
+	}
+	config := rest.CopyConfig(k.s.Cluster.Config)
+	config.ContentConfig = resource.UnstructuredPlusDefaultContentConfig()
+	config.GroupVersion, config.APIPath = &version, "/apis"
+	if version.Group == "" {
+		config.APIPath = "/api"
+	}
+	client, err := rest.RESTClientForConfigAndClient(config, &http.Client{Transport: k})
+	if err == nil {
+		k.clients[version] = client
+	}
+	return client, err
+}
+
+// RoundTrip gives Helm's own requests the session's context and field manager, for which Helm has
+// only a setting for the whole process.
+func (k *kubeClient) RoundTrip(request *http.Request) (*http.Response, error) {
+	if _, absent := k.absent.LoadAndDelete(request.URL.Path); absent && request.Method == http.MethodGet && !k.s.stored {
+		return &http.Response{StatusCode: http.StatusNotFound, Body: http.NoBody, Request: request}, nil
+	}
+	request = request.Clone(k.s.ctx)
+	if query := request.URL.Query(); query.Has("fieldManager") {
+		query.Set("fieldManager", k.s.applier.Owner.Manager)
+		request.URL.RawQuery = query.Encode()
+	}
+	return k.s.Cluster.HTTP.Transport.RoundTrip(request)
+}
+
+func (k *kubeClient) Create(resources kube.ResourceList, options ...kube.ClientCreateOption) (*kube.Result, error) {
+	if k.s.serverSide {
+		return &kube.Result{Created: resources}, k.s.fail(byKind(resources, k.apply))
+	}
+	result, err := k.Interface.Create(resources, options...)
+	return result, k.remember(resources, err)
+}
+
+// Update deletes nothing. What a revision drops is noted on its record, and is pruned last.
+func (k *kubeClient) Update(originals, targets kube.ResourceList, options ...kube.ClientUpdateOption) (*kube.Result, error) {
+	if !k.s.serverSide {
+		// An object that an earlier revision dropped may still be there. Without an original, Helm would
+		// take away every field that it did not set itself.
+		held := k.s.Record.Holds()
+		kept := targets.Difference(originals).Filter(func(info *resource.Info) bool { return slices.Contains(held, refOf(info)) })
+		result, err := k.Interface.Update(append(originals.Intersect(targets), kept...), targets, options...)
+		return result, k.remember(targets, err)
+	}
+	result := &kube.Result{Created: targets.Difference(originals), Updated: targets.Intersect(originals)}
+	return result, k.s.fail(byKind(targets, func(info *resource.Info) error {
+		if k.s.Record == nil || !k.s.Record.ServerSide {
+			if err := k.s.applier.TakeClientSideFields(k.s.ctx, refOf(info), info.Mapping.GroupVersionKind.Version); err != nil {
+				return err
+			}
+		}
+		return k.apply(info)
+	}))
+}
+
+func (k *kubeClient) apply(info *resource.Info) error {
+	if info.Name == "" { // Server-side apply cannot generate a name.
+		created, err := resource.NewHelper(info.Client, info.Mapping).WithFieldManager(k.s.applier.Owner.Manager).Create(info.Namespace, true, info.Object)
+		if err != nil {
+			return err
+		}
+		return info.Refresh(created, true)
+	}
+	applied, err := k.s.applier.Apply(k.s.ctx, info.Object.(*unstructured.Unstructured), apply.Options{Force: k.s.options.ForceConflicts})
+	if err == nil {
+		info.Object = applied
+	}
+	return err
+}
+
+func (k *kubeClient) remember(resources kube.ResourceList, err error) error {
+	for _, info := range resources {
+		if written, ok := info.Object.(*unstructured.Unstructured); ok && written.GetResourceVersion() != "" {
+			k.s.Cluster.Remember(written)
+		}
+	}
+	return k.s.fail(err)
+}
+
+func (k *kubeClient) Delete(resources kube.ResourceList, propagation metav1.DeletionPropagation) (*kube.Result, []error) {
+	if err := k.s.delete(objectsOf(resources), propagation); err != nil {
+		return nil, []error{err}
+	}
+	return &kube.Result{Deleted: resources}, nil
+}
+
+// delete passes objects through the guard. A hook object that the guard protects stays, and is
+// applied over.
+func (s *session) delete(objects []*object.Object, propagation metav1.DeletionPropagation) error {
+	pruner := s.Pruner
+	pruner.Propagation = propagation
+	err := byKind(objects, func(o *object.Object) error {
+		if o.Name == "" {
+			return nil
+		}
+		deleted, err := pruner.Delete(s.ctx, o.Ref())
+		if errors.Is(err, apply.ErrDataLoss) && o.Annotations["helm.sh/hook"] != "" {
+			return nil
+		}
+		if deleted != nil {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.deleted[o.Ref()] = deleted.GetUID()
+		}
+		return err
+	})
+	s.undeleted = s.undeleted || err != nil
+	return s.fail(err)
+}
+
+func refOf(info *resource.Info) object.Ref {
+	return object.NewRef(info.Mapping.GroupVersionKind.GroupKind(), info.Namespace, info.Name)
+}
+
+func objectsOf(resources kube.ResourceList) []*object.Object {
+	objects := make([]*object.Object, len(resources))
+	for i, info := range resources {
+		objects[i] = object.Freeze(info.Object.(*unstructured.Unstructured))
+	}
+	return objects
+}
+
+// byKind keeps Helm's order of kinds, works on the objects of one kind at once, and stops at the
+// first kind that fails.
+func byKind[T *resource.Info | *object.Object](items []T, work func(T) error) error {
+	kindOf := func(item T) schema.GroupVersionKind {
+		if info, ok := any(item).(*resource.Info); ok {
+			return info.Object.(runtime.Unstructured).GetObjectKind().GroupVersionKind()
+		}
+		return any(item).(*object.Object).GroupVersionKind()
+	}
+	for len(items) > 0 {
+		end := slices.IndexFunc(items, func(item T) bool { return kindOf(item) != kindOf(items[0]) })
+		if end < 0 {
+			end = len(items)
+		}
+		if err := inParallel(items[:end], work); err != nil {
+			return err
+		}
+		items = items[end:]
+	}
+	return nil
+}
+
+// parallelRequests bounds the requests of one action.
+const parallelRequests = 8
+
+// inParallel returns the error of the first item that failed, so that messages do not vary.
+func inParallel[T any](items []T, work func(T) error) error {
+	errs := make([]error, len(items))
+	slots := make(chan struct{}, parallelRequests)
+	var group sync.WaitGroup
+	for i, item := range items {
+		slots <- struct{}{}
+		group.Go(func() {
+			defer func() { <-slots }()
+			errs[i] = fault.Survive(func() error { return work(item) })
+		})
+	}
+	group.Wait()
+	if at := slices.IndexFunc(errs, func(err error) bool { return err != nil }); at >= 0 {
+		return errs[at]
+	}
+	return nil
+}

@@ -1,0 +1,214 @@
+package release
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	helmrelease "helm.sh/helm/v4/pkg/release"
+	"helm.sh/helm/v4/pkg/release/common"
+	releasev1 "helm.sh/helm/v4/pkg/release/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/keelson-dev/keelson/internal/apply"
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/object"
+)
+
+// session is one action under way. Helm calls back into it through sessionDriver and kubeClient.
+type session struct {
+	Action
+	ctx     context.Context // Helm's interfaces pass none.
+	helm    *Helm
+	store   *store
+	applier apply.Applier
+
+	options    Options
+	serverSide bool
+	parsed     map[string][]*object.Object
+
+	// key and note belong to the revision that the action has stored, if stored is set.
+	stored   bool
+	key      string
+	note     Note
+	contents Contents
+	reader   Reader
+
+	mu sync.Mutex
+	// failure is the first error that Helm was given, which decides the verdict.
+	failure error
+	// undeleted is set once a deletion has failed or was not seen through.
+	undeleted bool
+	deleted   map[object.Ref]types.UID
+}
+
+func newSession(ctx context.Context, h *Helm, a Action) *session {
+	return &session{
+		Action: a, ctx: ctx, helm: h,
+		// The record of a cancelled action is still written, so that it does not stay pending.
+		store:   newStore(context.WithoutCancel(ctx), a.Cluster, a.Spec.Identity),
+		applier: apply.Applier{Cluster: a.Cluster, Owner: a.Spec.Owner()},
+		parsed:  map[string][]*object.Object{}, deleted: map[object.Ref]types.UID{},
+	}
+}
+
+func (s *session) use(options Options, serverSide bool) {
+	options.ForceConflicts = options.ForceConflicts && serverSide
+	options.ForceReplace = options.ForceReplace && !serverSide
+	s.options, s.serverSide = options, serverSide
+}
+
+func (s *session) useKeepingMethod(options Options) {
+	s.use(options, options.Method == ServerSide || (options.Method == Auto && s.Record.ServerSide))
+}
+
+// fail notes an error on its way to Helm.
+func (s *session) fail(err error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.failure = cmp.Or(s.failure, err)
+	return err
+}
+
+func (s *session) parse(manifest string) ([]*object.Object, error) {
+	if objects, ok := s.parsed[manifest]; ok {
+		return objects, nil
+	}
+	objects, err := parseObjects(manifest, s.Spec.Namespace, s.Cluster.APIs())
+	if err == nil {
+		s.parsed[manifest] = objects
+	}
+	return objects, err
+}
+
+func (s *session) newNote() Note {
+	note := Note{
+		Format: noteFormat, Addon: s.Addon.ID(), Holder: s.helm.holder, Tally: s.Tally,
+		Retry: s.Spec.Retry, Force: s.Spec.Force, Inherited: s.Record != nil && s.Record.Inherited,
+	}
+	if s.Step == Rollback {
+		// The revision answers no request, so the next attempt is an upgrade again.
+		note.Request, note.RolledBack, note.Defines = "rolled back", true, s.Record.Note.Defines
+		return note
+	}
+	note.Request, note.Inputs, note.Chart = s.Spec.Request(), s.Spec.inputs(), s.Rendering.Chart.ContentDigest
+	note.Asked, note.Defines = s.Rendering.Asked, s.Rendering.folder
+	note.Adjust, note.Adjusted = s.Spec.Adjust.digest(), s.Rendering.adjusted
+	return note
+}
+
+// begin runs when Helm has rendered a revision and has written nothing of it yet.
+func (s *session) begin(key string, revision *releasev1.Release) error {
+	if err := context.Cause(s.ctx); err != nil {
+		return err
+	}
+	objects, err := s.parse(revision.Manifest)
+	if err != nil {
+		return err
+	}
+	if s.contents, err = newContents(objects, revision.Hooks, s.Spec.Namespace, s.Cluster.APIs()); err != nil {
+		return err
+	}
+	if s.Step == Upgrade || s.options.TakeOwnership {
+		if err := s.dryRun(s.contents.Objects); err != nil {
+			return err
+		}
+	}
+	if s.Step != Rollback {
+		s.Tally.Upgrading = s.Step == Upgrade
+	}
+	s.key, s.note = key, s.newNote()
+	s.note.Leftovers = object.Without(s.Record.Holds(), object.Refs(objects))
+	s.store.notes[key] = s.note.annotations()
+	return nil
+}
+
+// dryRun has the server judge every object, so that a refusal leaves nothing half applied.
+func (s *session) dryRun(objects []*object.Object) error {
+	if s.options.ForceReplace {
+		return nil
+	}
+	var ownWebhooks []string
+	for _, o := range objects {
+		for _, webhook := range o.ClosedWebhooks() {
+			ownWebhooks = append(ownWebhooks, webhook.Name)
+		}
+	}
+	// Client-side apply knows no conflicts, and its own fields are taken over first.
+	force := s.options.ForceConflicts || !s.serverSide || (s.Record != nil && !s.Record.ServerSide)
+	return inParallel(objects, func(o *object.Object) error {
+		_, err := s.applier.Apply(s.ctx, s.applier.Owner.Marked(o), apply.Options{DryRun: true, Force: force})
+		// The revision itself may bring the missing namespace, or mend its own webhook.
+		webhook, _ := fault.UnreachableWebhook(err)
+		if err == nil || apierrors.IsNotFound(err) || slices.Contains(ownWebhooks, webhook) {
+			return nil
+		}
+		// Patching tolerates fields that server-side apply does not know.
+		if !s.serverSide && !apierrors.IsInvalid(err) && !apierrors.IsForbidden(err) && fault.IsStall(err) {
+			return nil
+		}
+		return fmt.Errorf("nothing was changed, because the server would refuse %w", err)
+	})
+}
+
+// conclude updates the note when Helm ends the session's revision.
+func (s *session) conclude(revision *releasev1.Release) {
+	if revision.Info.Status.IsPending() || s.note.Holder == "" {
+		return
+	}
+	if s.note.Holder = ""; revision.Info.Status != common.StatusDeployed {
+		revision.Info.Description = s.redact(revision.Info.Description)
+	}
+	switch {
+	case revision.Info.Status == common.StatusDeployed:
+		s.note.Inherited = false
+	case s.ctx.Err() != nil || passing(s.failure) || fault.IsFieldConflict(s.failure):
+		s.note.Verdict = verdictInterrupted
+	default:
+		s.Tally.Failures++
+		s.note.Verdict, s.note.Tally = verdictFailed, s.Tally
+	}
+	s.store.notes[s.key] = s.note.annotations()
+}
+
+// sessionDriver lets the session see the revisions that Helm stores.
+type sessionDriver struct {
+	*store
+	session *session
+}
+
+func (d sessionDriver) Create(key string, stored helmrelease.Releaser) error {
+	if err := d.session.begin(key, stored.(*releasev1.Release)); err != nil {
+		return err
+	}
+	err := d.store.Create(key, stored)
+	d.session.stored = err == nil
+	return err
+}
+
+func (d sessionDriver) Update(key string, stored helmrelease.Releaser) error {
+	s, revision := d.session, stored.(*releasev1.Release)
+	if key == s.key {
+		s.conclude(revision)
+	}
+	if err := d.store.Update(key, stored); err != nil {
+		return err
+	}
+	if key == s.key {
+		s.reader = Reader{s.Spec.Storage() + "/" + key, d.written.GetResourceVersion(), summarize(revision, s.contents)}
+	}
+	return nil
+}
+
+// Delete keeps the record of a release whose objects may remain, although Helm would purge it.
+func (d sessionDriver) Delete(key string) (helmrelease.Releaser, error) {
+	if d.session.undeleted || d.session.ctx.Err() != nil {
+		return nil, errors.New("the release is kept until its objects are gone")
+	}
+	d.listed = false
+	return d.store.Delete(key)
+}

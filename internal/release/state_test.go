@@ -1,0 +1,145 @@
+package release
+
+import (
+	"encoding/json"
+	"testing"
+	"time"
+
+	"helm.sh/helm/v4/pkg/release/common"
+
+	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/source"
+)
+
+func TestClassify(t *testing.T) {
+	now := time.Now()
+	request := func() *Spec { return &Spec{Chart: Chart{Source: "demo"}, Values: map[string]any{"a": int64(1)}} }
+	status := func(status common.Status) func(*Record, *Spec) { return func(r *Record, _ *Spec) { r.Status = status } }
+	inherit := func(r *Record) { r.Note, r.Inherited = Note{}, true }
+	anyVersion := func(string) bool { return true }
+	for name, c := range map[string]struct {
+		change   func(*Record, *Spec)
+		rendered bool
+		want     State
+	}{
+		"as asked":                 {func(*Record, *Spec) {}, false, Current},
+		"only history":             {status(common.StatusUninstalled), true, Absent},
+		"failed":                   {status(common.StatusFailed), true, Failed},
+		"unknown":                  {status(common.StatusUnknown), true, Failed},
+		"another's install":        {status(common.StatusPendingInstall), true, Locked},
+		"another's uninstall":      {status(common.StatusUninstalling), true, Locked},
+		"another's, expired":       {func(r *Record, _ *Spec) { r.Status, r.Modified = common.StatusPendingUpgrade, now.Add(-DefaultTimeout) }, true, Abandoned},
+		"a dead Keelson's":         {func(r *Record, _ *Spec) { r.Status, r.Note.Holder = common.StatusPendingRollback, "dead" }, true, Abandoned},
+		"interrupted":              {func(r *Record, _ *Spec) { r.Status, r.Note.Verdict = common.StatusFailed, verdictInterrupted }, true, Interrupted},
+		"left superseded":          {status(common.StatusSuperseded), true, Interrupted},
+		"same chart, other source": {func(_ *Record, s *Spec) { s.Chart.Source = "mirror" }, true, Equivalent},
+		"other content":            {func(r *Record, _ *Spec) { r.Note.Chart = "older" }, true, Outdated},
+		"other values":             {func(_ *Record, s *Spec) { s.Values["a"] = "1" }, true, Outdated},
+		"other unwatched values":   {func(_ *Record, s *Spec) { s.Watched, s.Values = s.Values, map[string]any{"b": 2} }, true, Equivalent},
+		"forced":                   {func(_ *Record, s *Spec) { s.Force = "now" }, true, Outdated},
+		"inherited":                {func(r *Record, s *Spec) { inherit(r); s.Values["a"] = 1.0 }, true, Equivalent},
+		"inherited, other chart":   {func(r *Record, _ *Spec) { inherit(r); r.ChartName = "other" }, true, Outdated},
+		"inherited, other version": {func(r *Record, _ *Spec) { inherit(r); r.ChartVersion = "0.9.0" }, true, Outdated},
+		"inherited, in range":      {func(r *Record, s *Spec) { inherit(r); r.ChartVersion, s.Chart.Accepts = "0.9.0", anyVersion }, true, Equivalent},
+		"inherited, other values":  {func(r *Record, s *Spec) { inherit(r); s.Values["a"] = 2 }, true, Outdated},
+		"inherited, carried over":  {func(r *Record, s *Spec) { inherit(r); s.Values, s.CarriedValues = nil, true }, true, Equivalent},
+		"inherited, values reset":  {func(r *Record, s *Spec) { inherit(r); s.Values = nil }, true, Outdated},
+		"by hand, the same":        {func(r *Record, _ *Spec) { r.Note = Note{} }, true, Equivalent},
+		"by hand, other objects":   {func(r *Record, _ *Spec) { r.Note, r.Objects = Note{}, []*object.Object{configMap(t)} }, true, Outdated},
+		"untested":                 {func(_ *Record, s *Spec) { s.Test = &Test{} }, false, Untested},
+		"tests failed":             {func(r *Record, s *Spec) { s.Test, r.Note.Tests = &Test{}, TestsFailed }, false, Failed},
+		"tests failed, ignored": {func(r *Record, s *Spec) {
+			s.Test, r.Note.Tests, s.Install.OnFailure.IgnoreTestFailures = &Test{}, TestsFailed, true
+		}, false, Current},
+	} {
+		spec := request()
+		record := &Record{
+			Revision: Revision{Status: common.StatusDeployed, ChartName: "demo", ChartVersion: "1.0.0", values: digestValues(spec.Values)},
+			Note:     Note{Format: noteFormat, Request: spec.Request(), Inputs: spec.inputs(), Chart: "content"}, Modified: now,
+		}
+		var rendering *Rendering
+		if c.change(record, spec); c.rendered {
+			rendering = &Rendering{Chart: &source.Chart{Name: "demo", Version: "1.0.0", ContentDigest: "content"}}
+		}
+		if got := Classify(record, spec, rendering, now); got != c.want {
+			t.Errorf("%s: state %d, want %d", name, got, c.want)
+		}
+	}
+	if got := Classify(nil, request(), nil, now); got != Absent {
+		t.Errorf("no record: state %d", got)
+	}
+}
+
+func configMap(t *testing.T) *object.Object {
+	var o object.Object
+	if err := json.Unmarshal([]byte(`{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}}`), &o); err != nil {
+		t.Fatal(err)
+	}
+	return &o
+}
+
+func TestNext(t *testing.T) {
+	worked, never := &Record{EverDeployed: true, RollbackTarget: 1}, &Record{}
+	rolledBack := func(verdict string) *Record {
+		return &Record{EverDeployed: true, RollbackTarget: 1, Note: Note{RolledBack: true, Verdict: verdict}}
+	}
+	lastly := func(remedy Remedy) Policy { return Policy{Remedy: remedy, RemedyLast: true} }
+	endless := func(remedy Remedy) Policy { return Policy{Remedy: remedy, Retries: -1} }
+	for name, c := range map[string]struct {
+		state  State
+		record *Record
+		policy Policy
+		tally  Tally
+		want   Step
+	}{
+		"absent":                         {Absent, nil, Policy{}, Tally{}, Install},
+		"absent, with history":           {Absent, worked, Policy{}, Tally{}, Install},
+		"absent, out of attempts":        {Absent, nil, Policy{}, Tally{Failures: 1}, GiveUp},
+		"locked":                         {Locked, worked, Policy{}, Tally{}, Await},
+		"abandoned":                      {Abandoned, worked, endless(Abort), Tally{}, Unlock},
+		"equivalent":                     {Equivalent, worked, Policy{}, Tally{}, Adopt},
+		"outdated":                       {Outdated, worked, Policy{}, Tally{}, Upgrade},
+		"untested":                       {Untested, worked, Policy{}, Tally{}, RunTests},
+		"current":                        {Current, worked, Policy{}, Tally{Failures: 9}, Rest},
+		"interrupted install":            {Interrupted, never, endless(Abort), Tally{}, Install},
+		"interrupted after failures":     {Interrupted, worked, endless(TryReinstall), Tally{Failures: 2}, Upgrade},
+		"retry":                          {Failed, worked, endless(TryAgain), Tally{Failures: 99}, Upgrade},
+		"retry, last attempt":            {Failed, worked, Policy{Retries: 2}, Tally{Failures: 2}, Upgrade},
+		"retry, out of attempts":         {Failed, worked, Policy{Retries: 2}, Tally{Failures: 3}, GiveUp},
+		"abort":                          {Failed, worked, endless(Abort), Tally{Failures: 1}, GiveUp},
+		"abort, new spec":                {Failed, worked, endless(Abort), Tally{}, GiveUp},
+		"abort, retry asked":             {Failed, &Record{EverDeployed: true, Note: Note{Retry: "earlier"}}, endless(Abort), Tally{}, Upgrade},
+		"reinstall, new spec":            {Failed, worked, endless(TryReinstall), Tally{}, Upgrade},
+		"reinstall, in place first":      {Failed, worked, endless(TryReinstall), Tally{Failures: 1}, Upgrade},
+		"reinstall":                      {Failed, worked, endless(TryReinstall), Tally{Failures: 2}, Reinstall},
+		"reinstall, only once":           {Failed, never, endless(TryReinstall), Tally{Failures: 3, Reinstalled: true}, Install},
+		"reinstall, inherited":           {Failed, &Record{EverDeployed: true, Inherited: true}, endless(TryReinstall), Tally{Failures: 5}, Upgrade},
+		"reinstall, out of attempts":     {Failed, worked, Policy{Remedy: TryReinstall, Retries: 1}, Tally{Failures: 2}, GiveUp},
+		"roll back":                      {Failed, worked, endless(RollBackFirst), Tally{Failures: 1}, Rollback},
+		"roll back, nothing to":          {Failed, never, endless(RollBackFirst), Tally{Failures: 1}, GiveUp},
+		"roll back after the last":       {Failed, worked, Policy{Remedy: RollBackFirst, RemedyLast: true}, Tally{Failures: 1}, Rollback},
+		"last rollback interrupted":      {Interrupted, rolledBack(verdictInterrupted), lastly(RollBackFirst), Tally{Failures: 1}, Rollback},
+		"last rollback failed":           {Failed, rolledBack(verdictFailed), lastly(RollBackFirst), Tally{Failures: 2}, GiveUp},
+		"last uninstall interrupted":     {Interrupted, never, lastly(UninstallFirst), Tally{Failures: 1}, Uninstall},
+		"last attempt interrupted":       {Interrupted, worked, Policy{Remedy: RollBackFirst, RemedyLast: true, Retries: 1}, Tally{Failures: 1}, Upgrade},
+		"rolled back, out of attempts":   {Outdated, worked, Policy{Remedy: RollBackFirst}, Tally{Failures: 1}, GiveUp},
+		"uninstall":                      {Failed, never, endless(UninstallFirst), Tally{Failures: 1}, Uninstall},
+		"uninstall, another's failure":   {Failed, never, endless(UninstallFirst), Tally{}, Install},
+		"uninstall, kept after the last": {Failed, never, Policy{Remedy: UninstallFirst}, Tally{Failures: 1}, GiveUp},
+	} {
+		if got := Next(c.state, c.record, &Spec{Install: Options{OnFailure: c.policy}}, c.tally); got != c.want {
+			t.Errorf("%s: %s, want %s", name, got, c.want)
+		}
+	}
+}
+
+func TestATallyCountsOnlyItsOwnRequest(t *testing.T) {
+	spec := &Spec{Chart: Chart{Source: "demo"}}
+	key := spec.Tally().Key
+	if got := spec.Tally(Tally{Key: key, Failures: 2, Reinstalled: true}, Tally{Key: key, Failures: 3}, Tally{Key: "other", Failures: 9}); got != (Tally{Key: key, Failures: 3, Reinstalled: true}) {
+		t.Errorf("the tally is %+v", got)
+	}
+	if spec.Retry = "now"; spec.Tally(Tally{Key: key, Failures: 2}).Failures != 0 {
+		t.Error("a retry did not reset the count")
+	}
+}

@@ -1,0 +1,177 @@
+package release
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+
+	helmrelease "helm.sh/helm/v4/pkg/release"
+	releasev1 "helm.sh/helm/v4/pkg/release/v1"
+	"helm.sh/helm/v4/pkg/storage/driver"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/keelson-dev/keelson/internal/cluster"
+)
+
+// store is Helm's own storage driver on the shared client. It keeps each record's note, gives
+// the watches what it writes, and lists the history once between writes.
+type store struct {
+	driver.Driver
+	ctx     context.Context // Helm's driver interface passes none.
+	cluster *cluster.Cluster
+	kind    schema.GroupVersionKind
+
+	// notes holds the annotations to write, by record name.
+	notes map[string]map[string]string
+	// history is valid while listed is set.
+	history []helmrelease.Releaser
+	listed  bool
+	// written is the metadata that the server returned for the last write.
+	written metav1.Object
+}
+
+func newStore(ctx context.Context, c *cluster.Cluster, id Identity) *store {
+	s := &store{ctx: ctx, cluster: c, kind: id.records().Kind.WithVersion("v1"), notes: map[string]map[string]string{}}
+	if id.InConfigMaps {
+		configMaps := driver.NewConfigMaps(configMapClient{c.Typed.CoreV1().ConfigMaps(id.Storage()), s})
+		configMaps.SetLogger(slog.DiscardHandler)
+		s.Driver = configMaps
+	} else {
+		secrets := driver.NewSecrets(secretClient{c.Typed.CoreV1().Secrets(id.Storage()), s})
+		secrets.SetLogger(slog.DiscardHandler)
+		s.Driver = secrets
+	}
+	return s
+}
+
+func (s *store) load(key string) (*releasev1.Release, error) {
+	stored, err := s.Get(key)
+	if err != nil {
+		return nil, err
+	}
+	release, _ := stored.(*releasev1.Release)
+	if release == nil || release.Info == nil {
+		return nil, errors.New("it is not a Helm release")
+	}
+	return release, nil
+}
+
+// Query serves Helm's requests for the history, and for the deployed revisions in it.
+func (s *store) Query(labels map[string]string) ([]helmrelease.Releaser, error) {
+	if !s.listed {
+		all := maps.Clone(labels)
+		delete(all, "status")
+		history, err := s.Driver.Query(all)
+		if err != nil && !errors.Is(err, driver.ErrReleaseNotFound) {
+			return nil, err
+		}
+		s.history, s.listed = history, true
+	}
+	found := slices.DeleteFunc(slices.Clone(s.history), func(stored helmrelease.Releaser) bool {
+		return labels["status"] != "" && labels["status"] != stored.(*releasev1.Release).Info.Status.String()
+	})
+	if len(found) == 0 {
+		return nil, driver.ErrReleaseNotFound
+	}
+	return found, nil
+}
+
+// write sends a record with its note.
+func write[T metav1.Object, O any](s *store, record T, options O, send func(context.Context, T, O) (T, error)) (T, error) {
+	s.listed = false
+	record.SetAnnotations(s.notes[record.GetName()])
+	written, err := send(s.ctx, record, options)
+	if err == nil {
+		s.written = written
+		s.cluster.RememberMetadata(s.kind, written)
+	}
+	return written, err
+}
+
+func (s *store) seen(record metav1.Object) {
+	if _, known := s.notes[record.GetName()]; !known {
+		s.notes[record.GetName()] = record.GetAnnotations()
+	}
+}
+
+type secretClient struct {
+	corev1client.SecretInterface
+	store *store
+}
+
+func (c secretClient) Create(_ context.Context, record *corev1.Secret, options metav1.CreateOptions) (*corev1.Secret, error) {
+	return write(c.store, record, options, c.SecretInterface.Create)
+}
+
+func (c secretClient) Update(_ context.Context, record *corev1.Secret, options metav1.UpdateOptions) (*corev1.Secret, error) {
+	return write(c.store, record, options, c.SecretInterface.Update)
+}
+
+func (c secretClient) List(_ context.Context, options metav1.ListOptions) (*corev1.SecretList, error) {
+	list, err := c.SecretInterface.List(c.store.ctx, options)
+	for i := 0; err == nil && i < len(list.Items); i++ {
+		c.store.seen(&list.Items[i])
+	}
+	return list, err
+}
+
+type configMapClient struct {
+	corev1client.ConfigMapInterface
+	store *store
+}
+
+func (c configMapClient) Create(_ context.Context, record *corev1.ConfigMap, options metav1.CreateOptions) (*corev1.ConfigMap, error) {
+	return write(c.store, record, options, c.ConfigMapInterface.Create)
+}
+
+func (c configMapClient) Update(_ context.Context, record *corev1.ConfigMap, options metav1.UpdateOptions) (*corev1.ConfigMap, error) {
+	return write(c.store, record, options, c.ConfigMapInterface.Update)
+}
+
+func (c configMapClient) List(_ context.Context, options metav1.ListOptions) (*corev1.ConfigMapList, error) {
+	list, err := c.ConfigMapInterface.List(c.store.ctx, options)
+	for i := 0; err == nil && i < len(list.Items); i++ {
+		c.store.seen(&list.Items[i])
+	}
+	return list, err
+}
+
+// Annotate changes the note on the newest record without a new revision.
+func (r *Record) Annotate(ctx context.Context, c *cluster.Cluster, id Identity, note Note) error {
+	note.Format = noteFormat
+	_, err := c.PatchMetadata(ctx, r.ref(id), metav1.ObjectMeta{ResourceVersion: r.resourceVersion, Annotations: note.annotations()})
+	return err
+}
+
+// checkSize refuses a release whose record would not fit in a Secret or a ConfigMap.
+func checkSize(release *releasev1.Release, archiveSize int) error {
+	// Compressing costs more than rendering, so it is skipped where even a generous estimate fits.
+	values, _ := json.Marshal(release.Config)
+	estimate := 4*archiveSize + len(release.Manifest) + len(values)
+	for _, hook := range release.Hooks {
+		estimate += len(hook.Manifest)
+	}
+	if base64.StdEncoding.EncodedLen(estimate) < corev1.MaxSecretSize {
+		return nil
+	}
+	var packed bytes.Buffer
+	writer, _ := gzip.NewWriterLevel(&packed, gzip.BestCompression) // The level is valid.
+	if err := errors.Join(json.NewEncoder(writer).Encode(release), writer.Close()); err != nil {
+		return err
+	}
+	if size := base64.StdEncoding.EncodedLen(packed.Len()); size > corev1.MaxSecretSize {
+		return fmt.Errorf("the release record would take %d KiB, over the limit of %d KiB; "+
+			"split the chart, or apply its largest objects as plain manifests", size>>10, corev1.MaxSecretSize>>10)
+	}
+	return nil
+}

@@ -1,0 +1,163 @@
+package release
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"helm.sh/helm/v4/pkg/kube"
+
+	"github.com/keelson-dev/keelson/internal/cluster"
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/health"
+	"github.com/keelson-dev/keelson/internal/object"
+)
+
+// waiter parks a Helm action on the shared watches.
+type waiter struct {
+	s            *session
+	forReadiness bool
+}
+
+func (w waiter) Wait(resources kube.ResourceList, timeout time.Duration) error {
+	return w.awaitReady(resources, timeout, false)
+}
+
+func (w waiter) WaitWithJobs(resources kube.ResourceList, timeout time.Duration) error {
+	return w.awaitReady(resources, timeout, true)
+}
+
+func (w waiter) awaitReady(resources kube.ResourceList, timeout time.Duration, jobs bool) error {
+	if !w.forReadiness {
+		return nil
+	}
+	return w.s.await(objectsOf(resources), timeout, "", func(view *cluster.View, o *object.Object) (*object.Object, health.Verdict, error) {
+		live, err := w.s.applier.Owner.Look(w.s.ctx, view, o.Ref(), o.Version(), true)
+		switch {
+		case o.Ref().GroupKind() == object.Job && (!jobs || (live == nil && o.Expires())):
+			return live, health.Verdict{Ready: true}, err
+		case live == nil:
+			return nil, health.Missing(o.Ref()), err
+		}
+		return live, health.Judge(live), err
+	})
+}
+
+// WatchUntilReady waits for hooks. One that is gone has finished and was cleaned up, as for Helm.
+func (w waiter) WatchUntilReady(resources kube.ResourceList, timeout time.Duration) error {
+	return w.s.await(objectsOf(resources), timeout, "hook ", func(view *cluster.View, o *object.Object) (*object.Object, health.Verdict, error) {
+		if verdict := health.JudgeHook(o); verdict.Ready {
+			return o, verdict, nil
+		}
+		live, err := view.Get(w.s.ctx, o.Ref())
+		if live == nil && !o.Expires() {
+			return nil, health.Verdict{Failed: true, Message: o.Ref().String() + " was deleted before it finished"}, err
+		} else if live == nil {
+			return nil, health.Verdict{Ready: true}, err
+		}
+		return live, health.JudgeHook(live), err
+	})
+}
+
+func (w waiter) WaitForDelete(resources kube.ResourceList, timeout time.Duration) error {
+	objects := objectsOf(resources)
+	if w.s.options.SkipDeletionWait {
+		objects = slices.DeleteFunc(objects, func(o *object.Object) bool { return o.Annotations["helm.sh/hook"] == "" })
+	}
+	return w.s.awaitDeletion(objects, timeout)
+}
+
+func (s *session) awaitDeletion(objects []*object.Object, timeout time.Duration) error {
+	err := s.await(objects, timeout, "", func(view *cluster.View, o *object.Object) (*object.Object, health.Verdict, error) {
+		gone := health.Verdict{Ready: true}
+		uid, deleted := s.deleted[o.Ref()]
+		if !deleted {
+			return nil, gone, nil
+		}
+		live, err := s.applier.Owner.Look(s.ctx, view, o.Ref(), o.Version(), o.Annotations["helm.sh/hook"] != "")
+		if live == nil || live.UID != uid {
+			return nil, gone, err
+		}
+		if !live.Deleting() {
+			return nil, health.Verdict{Message: o.Ref().String() + " is being deleted"}, err
+		}
+		return live, health.Judge(live), err
+	})
+	s.undeleted = s.undeleted || err != nil
+	return err
+}
+
+// awaitKinds waits until the kinds can be used.
+func (s *session) awaitKinds(definitions []object.Definition) error {
+	if len(definitions) == 0 {
+		return nil
+	}
+	return s.park(time.Minute, func(view *cluster.View, _ bool) (health.Verdict, error) {
+		apis := view.APIs()
+		for _, definition := range definitions {
+			for _, version := range definition.Served {
+				if !apis.Serves(definition.Kind.WithVersion(version)) {
+					return health.Verdict{Message: fmt.Sprintf("the CRD of %s is not established", definition.Kind)}, nil
+				}
+			}
+		}
+		return health.Verdict{Ready: true}, nil
+	})
+}
+
+type judge func(view *cluster.View, o *object.Object) (live *object.Object, verdict health.Verdict, err error)
+
+// await waits until every object is judged ready, or one has failed.
+func (s *session) await(objects []*object.Object, timeout time.Duration, label string, judge judge) error {
+	return s.park(timeout, func(view *cluster.View, explain bool) (health.Verdict, error) {
+		worst, culprit := health.Verdict{Ready: true}, (*object.Object)(nil)
+		for _, o := range objects {
+			live, verdict, err := judge(view, o)
+			if err != nil {
+				return verdict, err
+			}
+			if !verdict.Ready && (worst.Ready || (verdict.Failed && !worst.Failed)) {
+				worst, culprit = verdict, live
+			}
+		}
+		if culprit != nil && (explain || worst.Failed) {
+			worst = health.Explain(s.ctx, view, culprit, worst)
+		}
+		worst.Message = label + worst.Message
+		return worst, nil
+	})
+}
+
+// park gives up the action's slot until check is ready, fails or runs out of time.
+func (s *session) park(timeout time.Duration, check func(view *cluster.View, explain bool) (health.Verdict, error)) error {
+	ctx, cancel := context.WithTimeout(s.ctx, timeout)
+	defer cancel()
+	var last health.Verdict
+	var patience *time.Timer
+	began := time.Now()
+	err := s.Cluster.Until(ctx, func(view *cluster.View, wake func()) (done bool, err error) {
+		if last, err = check(view, time.Since(began) >= health.Patience); err != nil || last.Ready {
+			return true, err
+		}
+		if last.Failed {
+			return true, fault.WithLog(errors.New(last.Message), last.Log)
+		}
+		if patience == nil {
+			patience = time.AfterFunc(health.Patience, wake)
+			<-s.helm.actionSlots
+		}
+		s.Progress(fault.WithLog(errors.New(last.Message), last.Log))
+		return false, nil
+	})
+	if patience != nil {
+		patience.Stop()
+		s.Progress(nil)
+		s.helm.actionSlots <- struct{}{}
+	}
+	if errors.Is(err, context.DeadlineExceeded) && s.ctx.Err() == nil {
+		err = fault.WithLog(fmt.Errorf("timed out after %s: %s", timeout, last.Message), last.Log)
+	}
+	return s.fail(err)
+}
