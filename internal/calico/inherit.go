@@ -1,0 +1,65 @@
+package calico
+
+import (
+	"encoding/json"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+const (
+	// InheritedAnnotation on the calico-node DaemonSet holds the settings kept from tigera-operator.
+	InheritedAnnotation = "keelson.dev/inherited"
+	inheritedVersion    = 1
+)
+
+// inherited is what tigera-operator put in calico-node's pods that no Installation states: it came from
+// that operator's own pod, or from its other controllers. Dropping it would restart every node.
+type inherited struct {
+	Version     int                  `json:"version"`
+	Endpoint    endpoint             `json:"endpoint,omitzero"`
+	DNSPolicy   corev1.DNSPolicy     `json:"dnsPolicy,omitempty"`
+	DNSConfig   *corev1.PodDNSConfig `json:"dnsConfig,omitempty"`
+	Goldmane    string               `json:"goldmane,omitempty"`
+	HostAliases []corev1.HostAlias   `json:"hostAliases,omitempty"`
+}
+
+// inherit reads the live pod template once, at adoption. From then on the record is read instead,
+// so that a later edit of the template is drift and not a setting.
+func (c *computation) inherit() {
+	c.inherited.Version = inheritedVersion
+	live := c.facts.DaemonSets.Get(Namespace, NodeName)
+	if live == nil {
+		return
+	}
+	if record, ok := live.Annotations[InheritedAnnotation]; ok {
+		if json.Unmarshal([]byte(record), &c.inherited) != nil || c.inherited.Version != inheritedVersion {
+			c.refuse(field.Invalid(objectPath("DaemonSet", Namespace+"/"+NodeName).Child("metadata", "annotations").Key(InheritedAnnotation), record,
+				"is damaged or from a newer Keelson; remove it to have it rebuilt from the pod template"))
+		}
+		return
+	}
+	pod := live.Spec.Template.Spec.DeepCopy()
+	if c.facts.ConfigMaps.Get(c.facts.home(), endpointConfigName) == nil {
+		c.inherited.Endpoint = endpoint{nodeVariable(pod, hostVariable), nodeVariable(pod, portVariable)}
+	}
+	if overrideOf(c.Spec.CalicoNodeDaemonSet).Spec.Template.Spec.DNSPolicy == "" {
+		c.inherited.DNSPolicy = pod.DNSPolicy
+	}
+	if overrideOf(c.Spec.CalicoNodeDaemonSet).Spec.Template.Spec.DNSConfig == nil {
+		c.inherited.DNSConfig = pod.DNSConfig
+	}
+	c.inherited.Goldmane = nodeVariable(pod, goldmaneVariable)
+	c.inherited.HostAliases = pod.HostAliases
+}
+
+// nodeVariable returns the value of a variable of the calico-node container, or "".
+func nodeVariable(pod *corev1.PodSpec, name string) string {
+	if node := findContainer(pod.Containers, NodeName); node != nil {
+		if i := slices.IndexFunc(node.Env, func(v corev1.EnvVar) bool { return v.Name == name }); i >= 0 {
+			return node.Env[i].Value
+		}
+	}
+	return ""
+}

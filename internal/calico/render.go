@@ -1,0 +1,168 @@
+package calico
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes/scheme"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	operatorv1 "github.com/keelson-dev/keelson/api/operator/v1"
+	"github.com/keelson-dev/keelson/internal/pki"
+)
+
+const (
+	appLabel       = "k8s-app"
+	managedByLabel = "app.kubernetes.io/managed-by"
+	// managedBy keeps tigera-operator's name: it is in every pod template, and marks a pool as the Installation's.
+	managedBy = "tigera-operator"
+
+	activeOperatorName = "active-operator"
+)
+
+// Marks returns the label that the Installation's objects have, whether Keelson or tigera-operator made them.
+func Marks() map[string]string { return map[string]string{managedByLabel: managedBy} }
+
+// An Object is something to apply, with how to treat it.
+type Object struct {
+	client.Object
+	Treatment
+}
+
+// Render returns every object of the installation, in order of Stage. The caller may change them.
+func Render(computed *Computed, facts *Facts, certificates *Certificates) []Object {
+	r := renderer{computed, facts, certificates}
+	parts := slices.Concat(CRDs(), r.home(), r.pools())
+	if !r.WaitingForPool {
+		parts = slices.Concat(parts, r.namespace(), r.keys(), r.pullSecrets(), r.rbac(), r.dataplane(),
+			r.openShiftNetwork(), r.typha(), r.node(), r.kubeControllers(), r.csi(), r.policies())
+	}
+	objects := transform(parts, func(part client.Object) Object {
+		kind := part.GetObjectKind().GroupVersionKind().GroupKind()
+		o := Object{part.DeepCopyObject().(client.Object), TreatmentOf(kind, part.GetNamespace(), part.GetName())}
+		if o.Protected {
+			o.SetFinalizers([]string{CNIProtector})
+		}
+		return o
+	})
+	slices.SortStableFunc(objects, func(a, b Object) int { return cmp.Compare(a.Stage, b.Stage) })
+	return objects
+}
+
+// Unfinished says what is left to do once the objects of Render are applied and healthy, or returns "".
+func Unfinished(computed *Computed, facts *Facts, certificates *Certificates) string {
+	switch {
+	case computed.WaitingForPool:
+		return "waits for an enabled IPPool; create one, or list one in spec.calicoNetwork.ipPools"
+	case certificates.Stage != pki.Settled:
+		return "is rotating its CA, at stage " + string(certificates.Stage)
+	case computed.bpf() != facts.runsBPF():
+		return "is switching to the dataplane " + string(computed.Spec.CalicoNetwork.LinuxDataplane)
+	}
+	return ""
+}
+
+type renderer struct {
+	*Computed
+	facts        *Facts
+	certificates *Certificates
+}
+
+// own gives objects their kind, the common labels and the Installation as their owner.
+func (r renderer) own(objects ...client.Object) []client.Object {
+	return transform(objects, func(object client.Object) client.Object {
+		object.SetLabels(withCommonLabels(object.GetName(), object.GetLabels()))
+		if r.uid != "" {
+			owner := &metav1.ObjectMeta{Name: operatorv1.DefaultName, UID: r.uid}
+			object.SetOwnerReferences([]metav1.OwnerReference{
+				*metav1.NewControllerRef(owner, operatorv1.SchemeGroupVersion.WithKind(operatorv1.InstallationKind)),
+			})
+		}
+		return withKind(object)
+	})
+}
+
+func withKind(object client.Object) client.Object {
+	kinds, _, err := scheme.Scheme.ObjectKinds(object)
+	must(err)
+	object.GetObjectKind().SetGroupVersionKind(kinds[0])
+	return object
+}
+
+func withCommonLabels(name string, labels map[string]string) map[string]string {
+	app := cmp.Or(labels[appLabel], labelValue(name))
+	return union(map[string]string{
+		appLabel:                      app,
+		"app.kubernetes.io/name":      app,
+		"app.kubernetes.io/instance":  operatorv1.DefaultName,
+		"app.kubernetes.io/component": operatorv1.InstallationKind + "." + operatorv1.GroupName,
+		"app.kubernetes.io/part-of":   "Calico",
+		managedByLabel:                managedBy,
+	}, labels)
+}
+
+var notInLabel = regexp.MustCompile(`[^\w.-]`)
+
+// labelValue makes a name that the user chose fit a label.
+func labelValue(name string) string {
+	value := strings.TrimLeft(notInLabel.ReplaceAllString(name, "-"), "-_.")
+	return strings.TrimRight(value[:min(len(value), 63)], "-_.")
+}
+
+// named returns the metadata of an object in Calico's namespace.
+func named(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Namespace: Namespace, Name: name} }
+
+// home returns the namespace of the master copies and of the user's inputs.
+func (r renderer) home() []client.Object {
+	return []client.Object{withKind(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: r.facts.home()}})}
+}
+
+func (r renderer) namespace() []client.Object {
+	system := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: Namespace, Labels: map[string]string{
+		"name":                               Namespace,
+		"pod-security.kubernetes.io/enforce": "privileged",
+		"pod-security.kubernetes.io/enforce-version": "latest",
+	}}}
+	switch {
+	case r.on(operatorv1.ProviderAKS) && r.Spec.Azure.PolicyMode != operatorv1.PolicyModeManual:
+		system.Labels["control-plane"] = "true"
+	case r.on(operatorv1.ProviderOpenShift):
+		system.Labels["openshift.io/run-level"] = "0"
+		system.Annotations = map[string]string{"openshift.io/node-selector": "", "security.openshift.io/scc.podSecurityLabelSync": "false"}
+	}
+	objects := append(r.own(system), r.activeOperator())
+	if r.on(operatorv1.ProviderGKE) {
+		// GKE admits pods of critical priority only where a quota mentions them.
+		objects = append(objects, r.own(&corev1.ResourceQuota{
+			ObjectMeta: named("calico-critical-pods"),
+			Spec: corev1.ResourceQuotaSpec{ScopeSelector: &corev1.ScopeSelector{MatchExpressions: []corev1.ScopedResourceSelectorRequirement{{
+				ScopeName: corev1.ResourceQuotaScopePriorityClass, Operator: corev1.ScopeSelectorOpIn, Values: []string{nodeCritical, clusterCritical},
+			}}}},
+		})...)
+	}
+	return objects
+}
+
+// activeOperator leaves existing data alone: tigera-operator stands aside while that names a
+// namespace other than its own, so a user's edit must stay.
+func (r renderer) activeOperator() client.Object {
+	record := &corev1.ConfigMap{ObjectMeta: named(activeOperatorName)}
+	if r.facts.ConfigMaps.Get(Namespace, activeOperatorName) == nil {
+		record.Data = map[string]string{"active-namespace": r.facts.home()}
+	}
+	return untyped(configMapKind, r.own(record)[0])
+}
+
+func (r renderer) pullSecrets() []client.Object {
+	var objects []client.Object
+	for _, ref := range distinct(r.Spec.ImagePullSecrets) {
+		if source := r.facts.Secrets.Get(r.facts.home(), ref.Name); source != nil {
+			objects = append(objects, r.own(&corev1.Secret{ObjectMeta: named(ref.Name), Type: source.Type, Data: source.Data})...)
+		}
+	}
+	return objects
+}

@@ -1,0 +1,88 @@
+package calico
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// Treatment says how an object is applied and removed.
+type Treatment struct {
+	Stage     Stage
+	Ownership Ownership
+	// Protected objects carry the finalizer CNIProtector.
+	Protected bool
+}
+
+// A Stage orders objects: each is applied after those of earlier stages, and removed before them.
+type Stage int
+
+// The stages.
+const (
+	// StageFoundation has the CRDs and namespaces.
+	StageFoundation Stage = iota
+	// StageAuthority has the CA, which must be stored before anything that it signed.
+	StageAuthority
+	// StageConfiguration has accounts, rights, keys, settings and pools.
+	StageConfiguration
+	// StageNetwork has calico-node and Typha. Neither may wait for the other to be ready.
+	StageNetwork
+	// StagePods has what runs on the pod network, and cannot stop without it.
+	StagePods
+)
+
+// Ownership says what may be done to an object.
+type Ownership int
+
+// The kinds of ownership.
+const (
+	// Owned objects are deleted when no longer rendered, and with the Installation.
+	Owned Ownership = iota
+	// Outlives marks an object that is deleted when no longer rendered, but not with the Installation.
+	Outlives
+	// Shared objects have other writers too. They are rendered as merge patches, and never deleted.
+	Shared
+	// CreateOnly objects are left as they are once they exist.
+	CreateOnly
+)
+
+// TreatmentOf needs only a name, so it also answers for objects that are no longer rendered.
+func TreatmentOf(kind schema.GroupKind, namespace, name string) Treatment {
+	switch kind.Kind {
+	case "CustomResourceDefinition":
+		return Treatment{Stage: StageFoundation, Ownership: CreateOnly}
+	case "Namespace":
+		if name != Namespace {
+			return Treatment{Stage: StageFoundation, Ownership: CreateOnly}
+		}
+		return Treatment{Stage: StageFoundation}
+	case secretKind.Kind:
+		// A master copy is never pruned, since the user may put their own pair in its place.
+		if namespace != Namespace && name == caName {
+			return Treatment{Stage: StageAuthority, Ownership: Shared}
+		} else if namespace != Namespace {
+			return Treatment{Stage: StageConfiguration, Ownership: Shared}
+		}
+	case configMapKind.Kind:
+		if name == activeOperatorName {
+			return Treatment{Stage: StageConfiguration, Ownership: Shared}
+		}
+	case "ServiceAccount", "ClusterRole", "ClusterRoleBinding":
+		return Treatment{Stage: StageConfiguration, Protected: name == NodeName || name == cniPluginName}
+	case felixKind.Kind, bgpKind.Kind, networkKind.Kind:
+		return Treatment{Stage: StageConfiguration, Ownership: Shared}
+	case poolKind.Kind:
+		return Treatment{Stage: StageConfiguration, Ownership: Outlives}
+	case policyKind.Kind:
+		// Calico's API server stores these, and it needs the pod network.
+		return Treatment{Stage: StagePods}
+	case daemonSetKind.Kind, deploymentKind.Kind:
+		if namespace != Namespace {
+			return Treatment{Stage: StageNetwork, Ownership: Shared}
+		} else if slices.Contains([]string{NodeName, TyphaName}, name) {
+			return Treatment{Stage: StageNetwork}
+		}
+		return Treatment{Stage: StagePods}
+	}
+	return Treatment{Stage: StageConfiguration}
+}
