@@ -1,0 +1,300 @@
+package engine
+
+import (
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/keelson-dev/keelson/internal/apply"
+	"github.com/keelson-dev/keelson/internal/graph"
+	"github.com/keelson-dev/keelson/internal/object"
+)
+
+// board is what add-ons know of each other. Engine.mu guards it.
+type board struct {
+	graph   *graph.Graph
+	entries map[object.Ref]*entry
+	sorted  []object.Ref // the graph's order, or nil
+	// claimants lists the add-ons that want an object, and holders those that may have applied it.
+	claimants, holders map[object.Ref][]object.Ref
+
+	// undeclared holds the add-ons whose inputs have changed since they last said what they want.
+	undeclared   map[object.Ref]bool
+	lastProgress time.Time
+	// round counts the moments at which none was left.
+	round int
+	// Watchers are woken once; a pass that still waits adds itself again.
+	settleWatchers, graphWatchers watchers
+}
+
+// entry is an add-on, a member of a set, or just something that a runner waits for.
+type entry struct {
+	runner *runner
+	// watchers wait on the standing, and declarers on the next declaration. readers are built from
+	// the object or the product.
+	watchers, declarers, readers watchers
+	standing                     Standing
+	// stale is set while the standing may describe an earlier request.
+	stale   bool
+	product any
+
+	// The set that applies the object decides these.
+	parent   object.Ref
+	planned  *object.Object // what the set is about to write
+	retiring bool           // the set is about to delete it
+	refused  bool           // the set cannot delete it without help
+
+	declaration
+}
+
+// declaration is what an add-on says of itself before it acts.
+type declaration struct {
+	settings
+	owner         apply.Owner
+	claims, holds []object.Ref
+	// known is false when the add-on could not be built, so that it may want anything.
+	known bool
+	// abandons is set when deleting the add-on would leave what it holds in place.
+	abandons bool
+}
+
+// settings apply to an add-on and to the members below it.
+type settings struct {
+	suspended, deleting, allowDataLoss, skipReadiness bool
+	// lingers says that what the set drops may yet be claimed, and is looked after until it is deleted.
+	lingers bool
+	cohort  string
+	// resume tells a person how to end the suspension.
+	resume string
+	// retry changes when the members should try again at once.
+	retry string
+}
+
+type watchers map[*runner]bool
+
+func (w *watchers) add(r *runner) {
+	if *w == nil {
+		*w = watchers{}
+	}
+	(*w)[r] = true
+}
+
+func (w *watchers) wake() {
+	for r := range *w {
+		r.schedule()
+	}
+	*w = nil
+}
+
+func (w *watchers) invalidate() {
+	for r := range *w {
+		r.invalidate()
+	}
+	*w = nil
+}
+
+func newBoard() *board {
+	return &board{
+		graph: graph.New(), entries: map[object.Ref]*entry{}, undeclared: map[object.Ref]bool{},
+		claimants: map[object.Ref][]object.Ref{}, holders: map[object.Ref][]object.Ref{},
+	}
+}
+
+func (b *board) entry(ref object.Ref) *entry {
+	if b.entries[ref] == nil {
+		b.entries[ref] = &entry{standing: Standing{State: Checking}}
+	}
+	return b.entries[ref]
+}
+
+func (b *board) order() []object.Ref {
+	if b.sorted == nil {
+		b.sorted = b.graph.Order()
+	}
+	return b.sorted
+}
+
+func (b *board) join(r *runner) {
+	b.entry(r.ref).runner = r
+	b.putNode(graph.Node{Ref: r.ref, Addon: true, Stored: true})
+}
+
+func (b *board) putNode(node graph.Node) {
+	node.Parent = b.entry(node.Ref).parent
+	if old, ok := b.graph.Node(node.Ref); !ok || !reflect.DeepEqual(old, node) {
+		b.graph.Put(node)
+		b.sorted = nil
+		b.graphWatchers.wake()
+	}
+}
+
+// leave forgets an add-on or a member that no longer exists.
+func (b *board) leave(ref object.Ref) {
+	e := b.entry(ref)
+	b.record(ref, declaration{})
+	b.declared(ref)
+	b.graph.Remove(ref)
+	b.sorted = nil
+	delete(b.entries, ref)
+	e.readers.invalidate()
+	e.watchers.wake()
+	e.declarers.wake()
+	b.graphWatchers.wake()
+}
+
+func (b *board) doubt(ref object.Ref) {
+	b.entry(ref).stale = true
+	b.undeclared[ref], b.lastProgress = true, time.Now()
+}
+
+func (b *board) declared(ref object.Ref) {
+	if !b.undeclared[ref] {
+		return
+	}
+	delete(b.undeclared, ref)
+	if b.lastProgress = time.Now(); len(b.undeclared) == 0 {
+		b.round++
+		b.settleWatchers.wake()
+	}
+}
+
+// record replaces an add-on's declaration.
+func (b *board) record(ref object.Ref, next declaration) {
+	e := b.entry(ref)
+	old := e.declaration
+	e.declaration = next
+	changed := reindex(b.claimants, ref, old.claims, next.claims)
+	if reindex(b.holders, ref, old.holds, next.holds) || changed || old.known != next.known || old.settings != next.settings {
+		b.graphWatchers.wake()
+	}
+	if old.settings != next.settings {
+		b.wakeBelow(ref, old.retry != "" && old.retry != next.retry)
+	}
+}
+
+func reindex(index map[object.Ref][]object.Ref, addon object.Ref, old, next []object.Ref) (changed bool) {
+	if slices.Equal(old, next) {
+		return false
+	}
+	for _, ref := range old {
+		if index[ref] = slices.DeleteFunc(index[ref], func(other object.Ref) bool { return other == addon }); len(index[ref]) == 0 {
+			delete(index, ref)
+		}
+	}
+	for _, ref := range next {
+		index[ref] = append(index[ref], addon)
+	}
+	return true
+}
+
+// wakeBelow has the add-ons under a set look again at what they inherit from it.
+func (b *board) wakeBelow(set object.Ref, afresh bool) {
+	for _, ref := range b.graph.Descendants(set) {
+		if r := b.entry(ref).runner; r != nil && afresh {
+			r.invalidate()
+		} else if r != nil {
+			r.schedule()
+		}
+	}
+}
+
+// inherited combines the settings of a node with those of the sets above it. A node that its set
+// is about to delete counts as deleting.
+func (b *board) inherited(ref object.Ref) settings {
+	var all settings
+	for _, above := range b.graph.Lineage(ref) {
+		e := b.entry(above)
+		if e.suspended {
+			all.suspended, all.resume = true, e.resume
+		}
+		all.deleting = all.deleting || e.deleting || e.retiring
+		all.allowDataLoss = all.allowDataLoss || e.allowDataLoss
+		all.lingers = all.lingers || e.lingers
+		all.skipReadiness = all.skipReadiness || e.skipReadiness
+	}
+	return all
+}
+
+// claimant returns another add-on that wants an object and is here to stay.
+func (b *board) claimant(ref, self object.Ref) (object.Ref, bool) {
+	for _, addon := range slices.SortedFunc(slices.Values(b.claimants[ref]), object.Compare) {
+		if addon != self && !b.inherited(addon).deleting {
+			return addon, true
+		}
+	}
+	return object.Ref{}, false
+}
+
+// cohorts lists the groups within which an add-on's objects may be moving.
+func (b *board) cohorts(ref object.Ref) []string {
+	var cohorts []string
+	for _, above := range b.graph.Lineage(ref) {
+		if cohorts = append(cohorts, above.ID()); b.entry(above).cohort != "" {
+			cohorts = append(cohorts, b.entry(above).cohort)
+		}
+	}
+	return cohorts
+}
+
+// undecided returns an add-on of ref's cohorts that has yet to say what it wants.
+func (b *board) undecided(ref object.Ref) (object.Ref, bool) {
+	own := b.cohorts(ref)
+	var suspects []object.Ref
+	for other, e := range b.entries {
+		if e.runner != nil && other != ref && (!e.known || b.undeclared[other]) {
+			suspects = append(suspects, other)
+		}
+	}
+	slices.SortFunc(suspects, object.Compare)
+	for _, other := range suspects {
+		if !b.inherited(other).deleting && slices.ContainsFunc(b.cohorts(other), func(cohort string) bool { return slices.Contains(own, cohort) }) {
+			return other, true
+		}
+	}
+	return object.Ref{}, false
+}
+
+// watch returns a node's standing as its dependants may rely on it, and wakes r when it changes.
+func (b *board) watch(ref object.Ref, r *runner) Standing {
+	e := b.entry(ref)
+	if e.runner != r && (e.runner != nil || e.parent != r.ref) {
+		e.watchers.add(r)
+	}
+	switch {
+	case e.stale:
+		return Standing{State: Checking}
+	case e.planned != nil && e.standing.Applied:
+		return Standing{State: Waiting, Message: "has not been applied yet"}
+	}
+	return e.standing
+}
+
+func (b *board) setStanding(ref object.Ref, standing Standing, stale bool) {
+	e := b.entry(ref)
+	if e.standing != standing || e.stale != stale {
+		e.standing, e.stale = standing, stale
+		e.watchers.wake()
+	}
+}
+
+// setMember records what a set has in mind for an object, and tells whoever builds on it.
+func (b *board) setMember(ref, parent object.Ref, planned *object.Object, retiring bool) {
+	e := b.entry(ref)
+	if e.parent == parent && e.planned == planned && e.retiring == retiring {
+		return
+	}
+	content, place := e.planned != planned || e.retiring != retiring, e.parent != parent || e.retiring != retiring
+	e.parent, e.planned, e.retiring = parent, planned, retiring
+	if node, ok := b.graph.Node(ref); ok && place {
+		b.putNode(node)
+		b.graphWatchers.wake()
+		b.wakeBelow(ref, false)
+	}
+	if e.runner != nil {
+		e.runner.invalidate()
+	}
+	if content {
+		e.readers.invalidate()
+		e.watchers.wake()
+	}
+}

@@ -1,0 +1,30 @@
+package engine
+
+import (
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// shownWarnings bounds the message of the Warning condition.
+const shownWarnings = 10
+
+// SetConditions tells an outcome in Keelson's own words, for an API that has none of its own: Ready
+// always, and Stalled and Warning while they hold.
+func (o Outcome) SetConditions(conditions *[]metav1.Condition, generation int64) {
+	set := func(kind string, value bool, message string) {
+		c := metav1.Condition{Type: kind, Status: metav1.ConditionFalse, Reason: string(o.State), Message: message, ObservedGeneration: generation}
+		if value {
+			c.Status = metav1.ConditionTrue
+		}
+		if value || kind == "Ready" {
+			meta.SetStatusCondition(conditions, c)
+		} else {
+			meta.RemoveStatusCondition(conditions, kind)
+		}
+	}
+	set("Ready", o.Ready, o.Message)
+	set("Stalled", o.Stalled, o.Message)
+	set("Warning", len(o.Warnings) > 0, strings.Join(o.Warnings[:min(len(o.Warnings), shownWarnings)], "; "))
+}

@@ -1,0 +1,38 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/keelson-dev/keelson/internal/object"
+)
+
+// sendEvents does its best: an event that is lost costs nothing but itself.
+func (p *pass) sendEvents(ctx context.Context, o *object.Object, events []Event) {
+	namespace := cmp.Or(o.Namespace, metav1.NamespaceDefault)
+	source := cmp.Or(p.frontend.API().EventSource, "keelson")
+	for _, event := range events {
+		now, kind := metav1.Now(), corev1.EventTypeNormal
+		if event.Warning {
+			kind = corev1.EventTypeWarning
+		}
+		if event.Reason == "DriftCorrected" {
+			p.engine.options.Log.Info(event.Reason, "addon", p.ref.ID(), "message", event.Message)
+		}
+		_, _ = p.engine.options.Cluster.Typed.CoreV1().Events(namespace).Create(ctx, &corev1.Event{
+			ObjectMeta:     metav1.ObjectMeta{Name: fmt.Sprintf("%.200s.%x", o.Name, now.UnixNano())},
+			InvolvedObject: corev1.ObjectReference{APIVersion: o.APIVersion, Kind: o.Kind, Namespace: o.Namespace, Name: o.Name, UID: o.UID},
+			Type:           kind, Reason: event.Reason, Message: event.Message,
+			Source: corev1.EventSource{Component: source}, ReportingController: source,
+			FirstTimestamp: now, LastTimestamp: now, Count: 1,
+		}, metav1.CreateOptions{})
+	}
+}
+
+func (p *pass) notify(warning bool, reason, message string) {
+	p.events = append(p.events, Event{Warning: warning, Reason: reason, Message: p.oneLine(message)})
+}

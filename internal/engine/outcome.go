@@ -1,0 +1,119 @@
+package engine
+
+import (
+	"github.com/keelson-dev/keelson/internal/cluster"
+	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/release"
+)
+
+// State is the one word for where an add-on stands.
+type State string
+
+// The states.
+const (
+	// Checking means that nothing is known yet. It is never written to the cluster.
+	Checking State = "Checking"
+	// Waiting is for something outside the add-on.
+	Waiting State = "Waiting"
+	// Applying is an action under way, hooks included.
+	Applying State = "Applying"
+	// Progressing means applied, and not healthy.
+	Progressing State = "Progressing"
+	Ready       State = "Ready"
+	Failed      State = "Failed"
+	Suspended   State = "Suspended"
+	Removing    State = "Removing"
+	Ignored     State = "Ignored"
+)
+
+// passing reports whether the state is expected to end by itself.
+func (s State) passing() bool {
+	return s == Waiting || s == Applying || s == Progressing || s == Removing
+}
+
+// Standing is what other add-ons need to know of an add-on or a plain object.
+type Standing struct {
+	State State
+	// Message completes a sentence that begins with the name.
+	Message string
+	// Applied: the cluster holds what is asked for now. Serving: its webhooks answer as well.
+	// Released: its own API calls it ready. Ready: every live object is healthy.
+	Applied, Serving, Released, Ready bool
+	// Stalled says that it will not get ready without a person's help.
+	Stalled bool
+}
+
+var allReady = Standing{State: Ready, Applied: true, Serving: true, Released: true, Ready: true}
+
+// Outcome is what one pass over an add-on found.
+type Outcome struct {
+	Standing
+	// Reason is the word that the error carried, if any.
+	Reason string
+	// WaitsFor is the add-on or object that holds this one back, if any.
+	WaitsFor object.Ref
+	// Log holds the last lines of a failing container. It is not for the cluster.
+	Log      string
+	Warnings []string
+	// Drifted lists the objects that differ from their manifests and were not repaired.
+	Drifted []object.Ref
+
+	// Release and Set are set for add-ons of that sort, once the pass got far enough.
+	Release *ReleaseOutcome
+	Set     *SetOutcome
+}
+
+// ReleaseOutcome is the state of an add-on's Helm release.
+type ReleaseOutcome struct {
+	Identity release.Identity
+	// Cluster holds the release, and has the rights of its add-on.
+	Cluster *cluster.Cluster
+	// Record is nil if there is no release, and is the one from before an action under way.
+	Record *release.Record
+	Tally  release.Tally
+	// Step is the action under way, or else the next step.
+	Step release.Step
+	// Finished is the last action that this process took, and Failure the text of its error.
+	Finished release.Step
+	Failure  string
+	// Job is the one that runs Helm for a delegated release, once it exists.
+	Job *object.Object
+}
+
+// SetOutcome is the state of an add-on's objects.
+type SetOutcome struct {
+	// Inventory and Applied must be stored, and given back in ObjectSet. Applied is the last revision
+	// that was applied in full.
+	Inventory []object.Ref
+	Applied   string
+	Members   []Member
+	// Pruning is set while objects are being deleted, and Held while the set may not write.
+	Pruning, Held bool
+}
+
+// Member is one object of a set.
+type Member struct {
+	Ref object.Ref
+	Standing
+	// Live is nil if the object does not exist.
+	Live *object.Object
+	// Addon is set for a member that has a row of its own, and Dropped for one that has left the set.
+	Addon, Dropped bool
+	Log            string
+	// Written is set once the set has nothing more to write to the object, and Checked for one of its Checks.
+	Written, Checked bool
+	// PodFailure is set for a workload with a pod that cannot start or keeps failing.
+	PodFailure bool
+	// Finalizer is that of the member's Rule, which only the set removes.
+	Finalizer string
+	// Foreign is set if whatever serves the object is not this engine.
+	Foreign bool
+	// Blocked says that the standing tells why the set cannot write or delete the object, and Reason
+	// is the word for that, if any.
+	Blocked bool
+	Reason  string
+	// Rival is the add-on that also wants the object, if that is what blocks it.
+	Rival object.Ref
+	// Deferred is set for a dropped object that stays until another add-on is mended, and holds nothing up.
+	Deferred bool
+}

@@ -1,0 +1,43 @@
+package engine
+
+import (
+	"github.com/keelson-dev/keelson/internal/manifest"
+	"github.com/keelson-dev/keelson/internal/object"
+)
+
+// Desk is the Env of the checks before an apply. Nothing that is built there is written, so a front
+// end may go on past what cannot be known, and say so in its Preview.
+type Desk interface {
+	Env
+	// Recall is as the function of that name.
+	Recall() any
+	// Locate names a file of a source for a person, and gives its path if it is on this machine.
+	Locate(source object.Ref, file string) (shown, local string)
+}
+
+// Previewer is a Frontend that can tell the checks before an apply where its set's objects come from.
+type Previewer interface {
+	// Preview is called for a Unit that was built at a Desk, even with an error.
+	Preview(unit *Unit) Preview
+}
+
+// Preview takes the place of an ObjectSet's Load. If it has errors, they stand for that of Build.
+type Preview struct {
+	Members  []Previewed
+	Problems manifest.Problems
+	// Files holds the paths of the local files that were read.
+	Files []string
+}
+
+// Previewed is one object of a Preview.
+type Previewed struct {
+	manifest.Object
+	// Tentative is set while it holds a placeholder or ciphertext, and Confidential if it holds a secret.
+	Tentative, Confidential bool
+}
+
+// Displacer is a Frontend that recognises the parts of its API's original controller, which nothing
+// that Keelson applies may bring back.
+type Displacer interface {
+	Displaces(o *object.Object) bool
+}

@@ -1,0 +1,79 @@
+package engine
+
+import (
+	"cmp"
+
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/graph"
+	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/release"
+	"github.com/keelson-dev/keelson/internal/source"
+)
+
+// render fetches and previews the chart, unless the last preview still holds.
+func (p *pass) render(record *release.Record) (*release.Rendering, error) {
+	spec, memory := p.unit.Release, &p.release
+	known := memory.rendering
+	if known != nil && memory.renderedFrom == spec.Request() && known.Valid(spec, p.apis) && (known.Err == nil || p.heldBack(&memory.backoff) != nil) {
+		return known, nil //nolint:nilerr // A rendering carries its own error.
+	}
+	if known != nil && known.Err != nil && !known.Valid(spec, p.apis) {
+		memory.backoff = backoff{}
+	}
+	if err := p.heldBack(&memory.backoff); known == nil && err != nil {
+		return nil, err
+	}
+	memory.rendering = nil
+	chart, err := record.Fetch(p.ctx, spec)
+	if err != nil {
+		err = fault.WithReason(cmp.Or(fault.Reason(err), ReasonChart), SourceError(err))
+		if !fault.IsWait(err) && p.ctx.Err() == nil {
+			memory.backoff.fail(err)
+			p.wakeAt(memory.backoff.until)
+		}
+		return nil, err
+	}
+	rendering, err := p.engine.options.Helm.Render(p.ctx, spec, chart, release.Target{APIs: p.apis, Cluster: p.target})
+	if err != nil {
+		return nil, err
+	}
+	if rendering.Err != nil {
+		memory.backoff.fail(rendering.Err)
+		p.wakeAt(memory.backoff.until)
+	}
+	memory.rendering, memory.renderedFrom = rendering, spec.Request()
+	return rendering, nil
+}
+
+// SourceError marks the errors of package source that retrying will not mend.
+func SourceError(err error) error {
+	if source.IsPermanent(err) || source.IsRefused(err) {
+		return fault.Stall(err)
+	}
+	return err
+}
+
+// Describe returns what a release needs and provides besides what its objects say.
+func Describe(spec *release.Spec) graph.Facts {
+	facts := graph.Facts{Needs: []graph.Fact{graph.NamespaceFact(spec.Namespace), graph.NamespaceFact(spec.Storage())}}
+	if spec.CreateNamespace {
+		facts.Provides = []graph.Fact{graph.NamespaceFact(spec.Namespace)}
+	}
+	return facts
+}
+
+// declareRelease claims the rendered objects. While those are unknown it claims the deployed ones.
+func (p *pass) declareRelease(record *release.Record, rendering *release.Rendering, answered bool) {
+	spec := p.unit.Release
+	facts, d := Describe(spec), declaration{owner: spec.Owner(), holds: record.Holds(), known: answered || p.unit.ServedBy != ""}
+	if rendering != nil {
+		facts = facts.And(rendering.Describe())
+	}
+	if rendering != nil && rendering.Err == nil {
+		d.claims, d.known = object.Refs(rendering.Objects), true
+	} else if !record.Uninstalled() {
+		d.claims, facts = object.Refs(record.Objects), facts.And(record.Describe())
+	}
+	d.claims = append(d.claims, spec.Ref())
+	p.declare(facts, d)
+}

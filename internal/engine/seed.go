@@ -1,0 +1,101 @@
+package engine
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/keelson-dev/keelson/internal/apply"
+	"github.com/keelson-dev/keelson/internal/cluster"
+	"github.com/keelson-dev/keelson/internal/object"
+)
+
+// Seeder is a Frontend whose API creates add-ons for objects of another kind. Only an operator
+// does so. It never changes an add-on that exists, and creates a deleted one again.
+type Seeder interface {
+	// Seeds selects the objects that may call for an add-on.
+	Seeds() cluster.Query
+	// Seed returns the add-on that one of them calls for, or nil.
+	Seed(source *object.Object) *object.Object
+}
+
+// startSeeders runs each until ctx ends.
+func (e *Engine) startSeeders(ctx context.Context) {
+	options := e.options
+	for _, frontend := range options.Frontends {
+		if seeder, ok := frontend.(Seeder); ok && !options.ReadOnly && options.Scope == nil && options.Rivals[frontend.API().Name] == "" {
+			e.work.Go(func() { e.seed(ctx, seeder) })
+		}
+	}
+}
+
+func (e *Engine) seed(ctx context.Context, seeder Seeder) {
+	var failures map[object.Ref]backoff
+	timer := time.AfterFunc(slowestRetry, func() {})
+	defer func() { timer.Stop() }()
+	_ = e.options.Cluster.Until(ctx, func(view *cluster.View, wake func()) (bool, error) { // It fails only when ctx ends.
+		sources, _ := view.List(ctx, seeder.Seeds()) // A watch that fails tries again, and then wakes the view.
+		failures = e.create(ctx, e.missingSeeds(ctx, view, seeder, sources), failures)
+		if timer.Stop(); len(failures) > 0 {
+			timer = time.AfterFunc(firstStallRetry, wake)
+		}
+		// A look costs in proportion to the sources, and the change of each asks for one.
+		select {
+		case <-time.After(time.Duration(len(sources)) * 200 * time.Microsecond):
+		case <-ctx.Done():
+		}
+		return false, nil
+	})
+}
+
+// missingSeeds returns the add-ons that are called for, can be created, and that no set is about to write.
+func (e *Engine) missingSeeds(ctx context.Context, view *cluster.View, seeder Seeder, sources []*object.Object) (missing []*object.Object) {
+	for _, source := range sources {
+		wanted := seeder.Seed(source)
+		if wanted == nil {
+			continue
+		}
+		ref := wanted.Ref()
+		if stored, err := view.Find(ctx, cluster.Query{Kind: ref.GroupKind(), Version: wanted.Version()}, ref); stored != nil || err != nil {
+			continue
+		}
+		home, _ := view.Find(ctx, cluster.Query{Kind: object.Namespace, MetadataOnly: true}, object.NewRef(object.Namespace, "", ref.Namespace))
+		e.locked(func(b *board) {
+			if home != nil && !home.Deleting() && len(b.claimants[ref]) == 0 {
+				missing = append(missing, wanted)
+			}
+		})
+	}
+	return missing
+}
+
+// create stores the objects whose last failure is not too recent, and returns the failures that remain.
+func (e *Engine) create(ctx context.Context, objects []*object.Object, earlier map[object.Ref]backoff) map[object.Ref]backoff {
+	var mu sync.Mutex
+	failures := map[object.Ref]backoff{}
+	var group errgroup.Group
+	group.SetLimit(parallelWrites)
+	for _, o := range objects {
+		group.Go(func() error {
+			ref := o.Ref()
+			last := earlier[ref]
+			if !time.Now().Before(last.until) {
+				_, err := apply.Applier{Cluster: e.options.Cluster, Owner: apply.Owner{Manager: apply.Manager}}.Create(ctx, o)
+				if err == nil || apierrors.IsAlreadyExists(err) || ctx.Err() != nil {
+					return nil
+				}
+				last.fail(err)
+				e.options.Log.Warn("cannot create", "addon", ref.ID(), "error", err)
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			failures[ref] = last
+			return nil
+		})
+	}
+	_ = group.Wait() // Each failure is kept with its object.
+	return failures
+}

@@ -1,0 +1,89 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/keelson-dev/keelson/internal/graph"
+	"github.com/keelson-dev/keelson/internal/object"
+)
+
+// declareSet puts the members on the board. In one step, it marks every one that is about to be
+// written, so that no add-on acts on part of a revision.
+func (p *pass) declareSet() {
+	set, memory, e := p.unit.Objects, &p.set, p.engine
+	d := declaration{owner: set.Owner, claims: memory.claims, holds: memory.inventory, known: p.unbuilt == nil, abandons: p.unit.Abandon != ""}
+	if memory.revision == "" && !p.deleting() {
+		d.claims = memory.inventory
+	} else if p.unit.Suspended && !p.deleting() {
+		d.claims = object.Union(memory.claims, memory.inventory) // Nothing moves out either.
+	}
+	refs := slices.Clone(memory.inventory)
+	for _, m := range memory.members {
+		refs = append(refs, m.Ref)
+	}
+	refs = object.Without(refs, memory.untouched)
+	e.locked(func(b *board) {
+		claimed := func(ref object.Ref) bool {
+			parent := b.entry(ref).parent
+			rival, _ := b.claimant(ref, p.ref)
+			return ref == p.ref || p.unit.Kubeconfig != nil || (parent != p.ref && parent != (object.Ref{}) && parent == rival)
+		}
+		for _, m := range memory.members {
+			if m.kept() {
+				p.dismiss(b, m.Ref)
+			}
+			// Of two sets that want an object, it stays with the one that has it.
+			ours := m.Live != nil && set.Owner.Owns(m.Live) && m.Ref != p.ref && p.unit.Kubeconfig == nil
+			if (claimed(m.Ref) && !ours) || m.rule.Shared || m.kept() {
+				continue
+			}
+			// What is only created if missing stays another set's member, also while that one removes it.
+			if parent := b.entry(m.Ref).parent; p.createOnly(m.Ref) && parent != p.ref && parent != (object.Ref{}) {
+				continue
+			}
+			var planned *object.Object
+			if m.due && !set.Paused && !m.sealed() && p.unit.ServedBy == "" {
+				planned = m.desired
+			}
+			if m.Addon {
+				e.runnerFor(m.Ref)
+			}
+			if b.setMember(m.Ref, p.ref, planned, false); !m.Addon {
+				b.putNode(m.node)
+			}
+		}
+		for ref, m := range memory.dropped {
+			_, wanted := b.claimant(ref, p.ref)
+			if parent := b.entry(ref).parent; claimed(ref) || (wanted && parent != p.ref) {
+				continue
+			}
+			if b.setMember(ref, p.ref, nil, p.prunes(ref) && !wanted && !set.Paused); !m.Addon {
+				b.putNode(m.node)
+			}
+		}
+		for _, m := range memory.unlisted {
+			if m.Addon && b.entry(m.Ref).parent == (object.Ref{}) {
+				b.setMember(m.Ref, p.ref, nil, false)
+			}
+		}
+		for _, ref := range object.Without(b.graph.Members(p.ref), refs) {
+			p.dismiss(b, ref)
+		}
+	})
+	p.declare(graph.Facts{}, d)
+}
+
+// dismiss takes an object out of the set on the board.
+func (p *pass) dismiss(b *board, ref object.Ref) {
+	if e := b.entry(ref); e.parent != p.ref {
+		return
+	} else if b.setMember(ref, object.Ref{}, nil, false); e.runner == nil {
+		b.leave(ref)
+	}
+}
+
+func (p *pass) disband(b *board) {
+	for _, ref := range b.graph.Members(p.ref) {
+		p.dismiss(b, ref)
+	}
+}
