@@ -1,0 +1,138 @@
+// Package addonset serves AddonSet, the record of a folder that `keelson apply` stored.
+package addonset
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
+	"github.com/keelson-dev/keelson/internal/apply"
+	"github.com/keelson-dev/keelson/internal/content"
+	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/object"
+)
+
+const (
+	// APIName selects this API, which every command that writes needs.
+	APIName = "addonset"
+
+	// annotationConsent stands for --allow-data-loss while the command runs. It holds the time at which
+	// that ends in any case, since a command that is killed cannot take it back.
+	annotationConsent = "keelson.dev/command-allows-data-loss"
+	consentLasts      = time.Hour
+	bundleFormat      = 1
+)
+
+// Kind is AddonSet's.
+var Kind = keelsonv1.SchemeGroupVersion.WithKind(keelsonv1.AddonSetKind)
+
+// Ref names a set.
+func Ref(name string) object.Ref { return object.NewRef(Kind.GroupKind(), "", name) }
+
+// bundle is the stored content of a revision.
+type bundle struct {
+	Format  int              `json:"format"`
+	Objects []*object.Object `json:"objects"`
+}
+
+// encode gives the same bytes for the same objects, however the files spell and order them.
+func encode(objects []*object.Object) ([]byte, error) {
+	sorted := slices.SortedFunc(slices.Values(objects), func(a, b *object.Object) int { return object.Compare(a.Ref(), b.Ref()) })
+	data, err := json.Marshal(bundle{Format: bundleFormat, Objects: sorted})
+	if len(data) > content.MaxSize {
+		return nil, fmt.Errorf("the manifests take %d MiB, over the limit of %d MiB; split them into several sets", len(data)>>20, content.MaxSize>>20)
+	}
+	return data, err
+}
+
+func decode(data []byte) ([]*object.Object, error) {
+	var stored bundle
+	if err := json.Unmarshal(data, &stored); err != nil {
+		return nil, fault.Stallf("the stored content cannot be read: %w", err)
+	}
+	if stored.Format != bundleFormat {
+		return nil, fault.Stallf("the stored content has format %d, which this version of Keelson cannot read", stored.Format)
+	}
+	return stored.Objects, nil
+}
+
+// Frontend translates AddonSets.
+type Frontend struct{}
+
+// API implements engine.Frontend.
+func (Frontend) API() engine.API {
+	return engine.API{Name: APIName, Kind: Kind, Finalizer: keelsonv1.Finalizer}
+}
+
+// Build implements engine.Frontend.
+func (Frontend) Build(_ context.Context, o *object.Object, env engine.Env) (*engine.Unit, error) {
+	var set keelsonv1.AddonSet
+	if err := o.Decode(&set); err != nil {
+		return nil, fault.Stall(err)
+	}
+	until, _ := time.Parse(time.RFC3339, set.Annotations[annotationConsent]) // Anything else is long past.
+	consent := max(time.Until(until), 0)
+	return &engine.Unit{
+		AllowDataLoss: consent > 0, Recheck: consent,
+		Objects: &engine.ObjectSet{
+			Revision: set.Spec.Revision,
+			Load: func(ctx context.Context) ([]*object.Object, error) {
+				data, err := env.Content(ctx, content.Name(set.Name, set.Spec.Revision))
+				if err != nil {
+					return nil, err
+				}
+				objects, err := decode(data)
+				if err != nil {
+					return nil, err
+				}
+				return objects, decrypt(ctx, env, objects)
+			},
+			// The stored objects have their namespaces, so one without is of a cluster-scoped kind.
+			Owner:     apply.SetOwner(o.Ref()),
+			Inventory: refsOf(set.Status.Inventory), Applied: set.Status.Revision,
+			Prune: set.Spec.Prune, Delete: refsOf(set.Spec.Delete), SkipReadiness: set.Spec.SkipReadiness,
+		},
+	}, requireRevision(&set)
+}
+
+func requireRevision(set *keelsonv1.AddonSet) error {
+	if set.Spec.Revision == "" {
+		return fault.Stallf("it has no revision; an AddonSet is made by keelson apply")
+	}
+	return nil
+}
+
+// Report implements engine.Frontend.
+func (Frontend) Report(o *object.Object, _ *engine.Unit, outcome engine.Outcome) (engine.Report, error) {
+	var set keelsonv1.AddonSet
+	if err := o.Decode(&set); err != nil {
+		return engine.Report{}, err
+	}
+	status := set.Status
+	status.ObservedGeneration = set.Generation
+	if outcome.Set != nil {
+		status.Inventory, status.Revision = entriesOf(outcome.Set.Inventory), outcome.Set.Applied
+	}
+	outcome.SetConditions(&status.Conditions, set.Generation)
+	return engine.Report{Status: status}, nil
+}
+
+func refsOf(entries []keelsonv1.InventoryEntry) []object.Ref {
+	var refs []object.Ref
+	for _, entry := range entries {
+		refs = append(refs, object.Ref(entry))
+	}
+	return refs
+}
+
+func entriesOf(refs []object.Ref) []keelsonv1.InventoryEntry {
+	var entries []keelsonv1.InventoryEntry
+	for _, ref := range refs {
+		entries = append(entries, keelsonv1.InventoryEntry(ref))
+	}
+	return entries
+}

@@ -1,0 +1,331 @@
+package addonset
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/util/retry"
+
+	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
+	"github.com/keelson-dev/keelson/internal/cluster"
+	"github.com/keelson-dev/keelson/internal/content"
+	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/object"
+)
+
+// Request is a folder to store as a set.
+type Request struct {
+	Name string
+	// Named says that a person chose the name. Only then is a set from another origin pruned.
+	Named  bool
+	Origin string
+
+	Objects []*object.Object
+	// Content holds the local charts and folders that the objects name.
+	Content [][]byte
+
+	Prune, SkipReadiness, AllowDataLoss bool
+}
+
+// Store is the AddonSets of a cluster, as the commands that change them see them.
+type Store struct {
+	cluster *cluster.Cluster
+	sets    map[string]*keelsonv1.AddonSet
+	// stores holds the content of the sets that were written.
+	stores map[string]*content.Store
+}
+
+// Open reads the sets. It writes nothing, and works before their CRD is installed.
+func Open(ctx context.Context, c *cluster.Cluster) (*Store, error) {
+	s := &Store{cluster: c, stores: map[string]*content.Store{}}
+	return s, s.reload(ctx)
+}
+
+func (s *Store) reload(ctx context.Context) error {
+	s.sets = map[string]*keelsonv1.AddonSet{}
+	client, err := s.cluster.Client(Ref(""), Kind.Version)
+	if cluster.IsNotServed(err) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	list, err := client.List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return fmt.Errorf("list AddonSets: %w", err)
+	}
+	for i := range list.Items {
+		if err := s.keep(&list.Items[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Store) keep(u *unstructured.Unstructured) error {
+	set := &keelsonv1.AddonSet{}
+	s.sets[u.GetName()] = set
+	return runtime.DefaultUnstructuredConverter.FromUnstructured(u.Object, set)
+}
+
+// Has reports whether a set exists.
+func (s *Store) Has(name string) bool { return s.sets[name] != nil }
+
+// Check refuses a request that could prune what was applied from somewhere else.
+func (s *Store) Check(request Request) error {
+	existing := s.sets[request.Name]
+	switch {
+	case existing == nil:
+		return nil
+	case existing.DeletionTimestamp != nil:
+		return fmt.Errorf("AddonSet %s is being deleted; finish that with: keelson delete AddonSet/%[1]s", request.Name)
+	case request.Prune && s.mixesOrigins(request):
+		return fmt.Errorf("AddonSet %s holds objects applied from %s, which --prune would delete; "+
+			"to do that pass --name %[1]s, or to keep them choose another --name", request.Name, existing.Spec.Origin)
+	}
+	return nil
+}
+
+// mixesOrigins reports whether the set would be left with objects that came from another place.
+func (s *Store) mixesOrigins(request Request) bool {
+	existing := s.sets[request.Name]
+	return existing != nil && !request.Named && (existing.Spec.Origin != request.Origin || request.Origin == "-") &&
+		len(object.Without(refsOf(existing.Status.Inventory), object.Refs(request.Objects))) > 0
+}
+
+// Apply stores a request, writing nothing if it is stored already. An object is in one set at a
+// time, so others give up those that this one now has; it returns the names of those sets.
+func (s *Store) Apply(ctx context.Context, request Request) (generation int64, yielded []string, err error) {
+	origin := request.Origin
+	if s.mixesOrigins(request) {
+		origin = "several places" // Which matches none of them.
+	}
+	set, err := s.write(ctx, request.Name, request.Objects, request.Content, func(set *keelsonv1.AddonSet) {
+		set.Spec.Origin, set.Spec.Prune, set.Spec.SkipReadiness, set.Spec.Delete = origin, request.Prune, request.SkipReadiness, nil
+		prepare(set, request.AllowDataLoss)
+	})
+	if err != nil {
+		return 0, nil, err
+	}
+	for _, name := range s.holding(object.Refs(request.Objects)) {
+		if name == request.Name {
+			continue
+		}
+		before := s.sets[name].Generation
+		// The other set must not prune them, should this one be slow to claim them.
+		other, err := s.withdraw(ctx, name, object.Refs(request.Objects), func(set *keelsonv1.AddonSet) { set.Spec.Prune = false })
+		if err != nil {
+			return 0, nil, err
+		}
+		if other.Generation != before {
+			yielded = append(yielded, name)
+		}
+	}
+	return set.Generation, yielded, nil
+}
+
+// prepare records a command's consent, and has a set that is stalled try again.
+func prepare(set *keelsonv1.AddonSet, allowDataLoss bool) {
+	if delete(set.Annotations, annotationConsent); allowDataLoss {
+		metav1.SetMetaDataAnnotation(&set.ObjectMeta, annotationConsent, time.Now().Add(consentLasts).UTC().Format(time.RFC3339))
+	}
+	if meta.IsStatusConditionTrue(set.Status.Conditions, "Stalled") {
+		set.Spec.Attempt++
+	}
+}
+
+func (s *Store) holding(refs []object.Ref) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.sets)), func(name string) bool {
+		inventory := refsOf(s.sets[name].Status.Inventory)
+		return s.sets[name].DeletionTimestamp != nil || len(object.Without(inventory, refs)) == len(inventory)
+	})
+}
+
+// Remove has the sets delete the objects among refs that they hold, and returns the names of those
+// sets, with the existing ones of also. Until the objects are gone, applying them again undoes it.
+func (s *Store) Remove(ctx context.Context, refs []object.Ref, also []string, allowDataLoss bool) ([]string, error) {
+	names := slices.DeleteFunc(slices.Concat(s.holding(refs), also), func(name string) bool { return s.sets[name] == nil })
+	slices.Sort(names)
+	names = slices.Compact(names)
+	for _, name := range names {
+		if _, err := s.withdraw(ctx, name, refs, func(set *keelsonv1.AddonSet) {
+			inventory := refsOf(set.Status.Inventory)
+			set.Spec.Delete = entriesOf(object.Without(inventory, object.Without(inventory, refs)))
+			prepare(set, allowDataLoss)
+		}); err != nil {
+			return nil, err
+		}
+	}
+	return names, nil
+}
+
+// objects returns the stored manifests of a set.
+func (s *Store) objects(ctx context.Context, name string) ([]*object.Object, error) {
+	data, err := content.Read(ctx, s.cluster, content.Name(name, s.sets[name].Spec.Revision))
+	if _, missing := content.Missing(err); missing {
+		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("AddonSet %s: %w", name, err)
+	}
+	return decode(data)
+}
+
+// withdraw makes a revision of a set without the given objects.
+func (s *Store) withdraw(ctx context.Context, name string, refs []object.Ref, change func(*keelsonv1.AddonSet)) (*keelsonv1.AddonSet, error) {
+	objects, err := s.objects(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	lost := objects == nil
+	staying := map[object.Ref]bool{}
+	for _, ref := range object.Without(object.Refs(objects), refs) {
+		staying[ref] = true
+	}
+	objects = slices.DeleteFunc(objects, func(o *object.Object) bool { return !staying[o.Ref()] })
+	return s.write(ctx, name, objects, nil, func(set *keelsonv1.AddonSet) {
+		// Content that is missing must not be read as a wish to prune everything.
+		set.Spec.Prune = set.Spec.Prune && !lost
+		change(set)
+	})
+}
+
+// write stores the content before the set names it, except for a new set, which must exist to own it.
+func (s *Store) write(ctx context.Context, name string, objects []*object.Object, files [][]byte, change func(*keelsonv1.AddonSet)) (*keelsonv1.AddonSet, error) {
+	data, err := encode(objects)
+	if err != nil {
+		return nil, err
+	}
+	update := func(set *keelsonv1.AddonSet) {
+		set.Spec.Revision = content.Digest(data)
+		change(set)
+	}
+	isNew := s.sets[name] == nil
+	if isNew {
+		if err := s.change(ctx, name, update); err != nil {
+			return nil, err
+		}
+	}
+	owner := s.sets[name]
+	store, err := content.Open(ctx, s.cluster, &object.Object{TypeMeta: owner.TypeMeta, ObjectMeta: owner.ObjectMeta})
+	if err != nil {
+		return nil, err
+	}
+	s.stores[name] = store
+	for _, piece := range append(slices.Clone(files), data) {
+		if err := store.Put(ctx, piece); err != nil {
+			return nil, err
+		}
+	}
+	if !isNew {
+		err = s.change(ctx, name, update)
+	}
+	return s.sets[name], err
+}
+
+// change creates or updates a set, unless nothing would change.
+func (s *Store) change(ctx context.Context, name string, change func(*keelsonv1.AddonSet)) error {
+	client, err := s.cluster.Client(Ref(name), Kind.Version)
+	if err != nil {
+		return err
+	}
+	err = retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		old := s.sets[name]
+		set := old.DeepCopy()
+		if old == nil {
+			set = &keelsonv1.AddonSet{ObjectMeta: metav1.ObjectMeta{Name: name, Finalizers: []string{keelsonv1.Finalizer}}}
+			set.SetGroupVersionKind(Kind)
+		}
+		if change(set); reflect.DeepEqual(old, set) {
+			return nil
+		}
+		fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(set)
+		if err != nil {
+			return err
+		}
+		u := &unstructured.Unstructured{Object: fields}
+		if old == nil {
+			// The API server delays a create by two seconds while the kind's CRD is new, but not an apply.
+			delete(u.Object, "status")
+			u, err = client.Apply(ctx, name, u, metav1.ApplyOptions{FieldManager: "keelson", Force: true})
+		} else {
+			u, err = client.Update(ctx, u, metav1.UpdateOptions{})
+		}
+		if err != nil {
+			return errors.Join(err, s.reload(ctx))
+		}
+		s.cluster.Remember(u)
+		return s.keep(u)
+	})
+	if err != nil {
+		return fmt.Errorf("store AddonSet %s: %w", name, err)
+	}
+	return nil
+}
+
+// Close ends a command: it takes back the consent to lose data, and deletes content that nothing
+// names any more. rows are all add-ons of the cluster, and count only if the command has succeeded:
+// after a failure they may not name all that is needed.
+func (s *Store) Close(ctx context.Context, rows []engine.Row, succeeded bool) error {
+	if len(s.stores) == 0 {
+		return nil
+	}
+	written := s.sets
+	if err := s.reload(ctx); err != nil {
+		return err
+	}
+	inUse := map[string]bool{}
+	for _, row := range rows {
+		if row.Object != nil {
+			inUse[row.Object.Annotations[keelsonv1.AnnotationContent]] = true
+		}
+	}
+	var errs []error
+	for name, store := range s.stores {
+		set := s.sets[name]
+		if set == nil || set.Generation != written[name].Generation {
+			continue // Another command has taken it from here.
+		}
+		errs = append(errs, s.change(ctx, name, func(set *keelsonv1.AddonSet) { delete(set.Annotations, annotationConsent) }))
+		if succeeded {
+			inUse[content.Name(name, set.Spec.Revision)] = true
+			errs = append(errs, store.Sweep(ctx, inUse))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// DeleteIfEmpty deletes a set that has no objects left, stored or live.
+func (s *Store) DeleteIfEmpty(ctx context.Context, name string) error {
+	if err := s.reload(ctx); err != nil {
+		return err
+	}
+	set := s.sets[name]
+	if set == nil {
+		return nil
+	}
+	if objects, err := s.objects(ctx, name); err != nil || len(objects)+len(set.Status.Inventory) > 0 {
+		return err
+	}
+	client, err := s.cluster.Client(Ref(name), Kind.Version)
+	if err != nil {
+		return err
+	}
+	// Deleted first, or an operator would put the finalizer back.
+	if err = client.Delete(ctx, name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &set.ResourceVersion}}); err == nil {
+		others := slices.DeleteFunc(append([]string{}, set.Finalizers...), func(finalizer string) bool { return finalizer == keelsonv1.Finalizer })
+		_, err = s.cluster.PatchMetadata(ctx, Ref(name), metav1.ObjectMeta{UID: set.UID, Finalizers: others})
+	}
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("delete AddonSet %s: %w", name, err)
+	}
+	return nil
+}

@@ -1,0 +1,31 @@
+package addonslayer
+
+import (
+	"path/filepath"
+
+	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/manifest"
+)
+
+// Preview implements engine.Previewer.
+func (f *Frontend) Preview(unit *engine.Unit) engine.Preview {
+	if m, built := unit.Memo.(*memo); built && m.content != nil {
+		return m.content.preview
+	}
+	return engine.Preview{}
+}
+
+// notePreview tells the checks before an apply where an object of the folder is written.
+func (b *build) notePreview(c *content, o manifest.Object, admitted bool) {
+	desk, atDesk := b.env.(engine.Desk)
+	if !atDesk {
+		return
+	}
+	source := b.sourceOf(b.layer)
+	if _, local := desk.Locate(source, filepath.ToSlash(o.Root)); local != "" {
+		c.preview.Files = append(c.preview.Files, local)
+	}
+	if o.Position.File, _ = desk.Locate(source, filepath.ToSlash(o.Position.File)); admitted {
+		c.preview.Members = append(c.preview.Members, engine.Previewed{Object: o})
+	}
+}

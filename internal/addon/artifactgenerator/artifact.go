@@ -1,0 +1,162 @@
+package artifactgenerator
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	fluxmeta "github.com/fluxcd/pkg/apis/meta"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+	watcherv1 "github.com/fluxcd/source-watcher/api/v2/v1beta1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	fluxapi "github.com/keelson-dev/keelson/api/flux"
+	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/flux"
+	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/source"
+)
+
+// artifacts translates ExternalArtifacts.
+type artifacts struct {
+	fetcher  *source.Fetcher
+	lockdown flux.Lockdown
+}
+
+// API implements engine.Frontend.
+func (artifacts) API() engine.API {
+	return engine.API{Name: flux.GeneratorAPI, Kind: fluxapi.ExternalArtifact, Original: original}
+}
+
+// made is the last product, and the digest of what it was made from.
+type made struct {
+	inputs  string
+	product any
+	err     error
+}
+
+// Build implements engine.Frontend. With an error it offers no files: the last ones are of another
+// revision, at which an object may have been elsewhere.
+func (a artifacts) Build(ctx context.Context, o *object.Object, env engine.Env) (*engine.Unit, error) {
+	last, known := flux.Recall(env).(*made)
+	if !known {
+		last = &made{}
+	}
+	unit := &engine.Unit{Memo: last}
+	text := o.Annotations[annotationRecipe]
+	if text == "" {
+		return unit, a.offerPublished(o, unit, last)
+	}
+	var r recipe
+	if err := json.Unmarshal([]byte(text), &r); err != nil || r.Format != recipeFormat {
+		return unit, fault.Stallf("its annotation %s is not one that this version of Keelson can read", annotationRecipe)
+	}
+	sources, inputs := map[string]*flux.Files{}, []any{text}
+	for _, from := range r.Sources {
+		ref, err := a.lockdown.Source(o.Ref(), from.Kind, from.Namespace, from.Name)
+		if err == nil && ref == o.Ref() {
+			err = fault.Stallf("is its own source")
+		}
+		if err == nil {
+			sources[from.Alias], err = flux.FilesOf(ctx, env, ref)
+		}
+		if err != nil {
+			return unit, err
+		}
+		inputs = append(inputs, sources[from.Alias].ContentDigest, sources[from.Alias].Revision)
+	}
+	if digest := object.Digest(inputs...); digest != last.inputs {
+		*last = made{inputs: digest}
+		if files, err := generate(o.Ref(), r.Artifact, sources); err != nil {
+			last.err = fault.WithReason(fluxmeta.BuildFailedReason, fault.Stall(err))
+		} else {
+			last.product = files
+		}
+	}
+	unit.Product = last.product
+	return unit, last.err
+}
+
+func generate(ref object.Ref, wanted watcherv1.OutputArtifact, sources map[string]*flux.Files) (*flux.Files, error) {
+	for _, alias := range aliasesOf(wanted) {
+		if sources[alias] == nil {
+			return nil, fmt.Errorf("@%s is not among the sources", alias)
+		}
+	}
+	out := &tree{content: map[string][]byte{}, copied: map[string]flux.Location{}}
+	for _, operation := range wanted.Copy {
+		if err := out.copy(operation, sources); err != nil {
+			return nil, fmt.Errorf("copy from %s: %w", operation.From, err)
+		}
+	}
+	artifact, err := source.ArtifactFromFiles(out.content)
+	if err != nil {
+		return nil, err
+	}
+	if from := sources[strings.TrimPrefix(wanted.Revision, "@")]; from != nil {
+		artifact.Revision = from.Revision
+	}
+	if from := sources[strings.TrimPrefix(wanted.OriginRevision, "@")]; from != nil {
+		const key = watcherv1.ArtifactOriginRevisionAnnotation
+		artifact.Metadata = map[string]string{key: cmp.Or(from.Metadata[key], from.Revision)}
+	}
+	return &flux.Files{Artifact: artifact, Source: ref, Copied: out.copied}, nil
+}
+
+// offerPublished offers what another controller has put in the status.
+func (a artifacts) offerPublished(o *object.Object, unit *engine.Unit, last *made) error {
+	unit.ServedBy = "the controller that made it"
+	var stored sourcev1.ExternalArtifact
+	if err := o.Decode(&stored); err != nil {
+		return fault.Stall(err)
+	}
+	if published := stored.Status.Artifact; published != nil {
+		if digest := object.Digest(published.URL, published.Digest, published.Revision); digest != last.inputs {
+			*last = made{inputs: digest, product: flux.PublishedTree(a.fetcher, *published)}
+		}
+		unit.Product = last.product
+		return nil
+	}
+	if ready := meta.FindStatusCondition(stored.Status.Conditions, fluxmeta.ReadyCondition); ready != nil && ready.Message != "" {
+		return fault.Waitf("%s", ready.Message)
+	}
+	return fault.Waitf("waits for %s", unit.ServedBy)
+}
+
+// Report implements engine.Frontend.
+func (artifacts) Report(o *object.Object, unit *engine.Unit, outcome engine.Outcome) (engine.Report, error) {
+	var stored sourcev1.ExternalArtifact
+	if err := o.Decode(&stored); err != nil || o.Deleting() {
+		return engine.Report{}, err
+	}
+	status, message := stored.Status, ""
+	if files, generated := unit.Product.(*flux.Files); generated {
+		next := &fluxmeta.Artifact{Revision: files.Revision, Digest: files.Digest, Size: &files.Size, Metadata: files.Metadata, LastUpdateTime: metav1.Now()}
+		if old := status.Artifact; old != nil && old.Digest == next.Digest && old.Revision == next.Revision {
+			next.LastUpdateTime = old.LastUpdateTime
+		}
+		status.Artifact, message = next, fmt.Sprintf("stored artifact for revision '%s'", files.Revision)
+	}
+	conditions := summarize(status.Conditions, o, outcome, message)
+	status.Conditions = conditions.List
+	return engine.Report{Status: status, Events: conditions.Events}, nil
+}
+
+func summarize(stored []metav1.Condition, o *object.Object, outcome engine.Outcome, success string) *flux.Conditions {
+	conditions, reason := flux.NewConditions(stored, o.Generation), cmp.Or(outcome.Reason, fluxmeta.ReconciliationFailedReason)
+	switch {
+	case outcome.Ready:
+		conditions.Set(fluxmeta.ReadyCondition, metav1.ConditionTrue, fluxmeta.SucceededReason, success)
+	case outcome.State == engine.Failed:
+		conditions.Set(fluxmeta.ReadyCondition, metav1.ConditionFalse, reason, outcome.Message)
+		conditions.Announce(fluxmeta.ReadyCondition, metav1.ConditionFalse)
+	default:
+		conditions.Set(fluxmeta.ReadyCondition, metav1.ConditionUnknown, fluxmeta.ProgressingReason, outcome.Message)
+	}
+	conditions.Summarize(outcome, reason)
+	return conditions
+}

@@ -1,0 +1,172 @@
+// Package fluxsource serves Flux's sources: GitRepository, OCIRepository, HelmRepository and HelmChart.
+// They install nothing, and offer what they fetch to other add-ons.
+package fluxsource
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	fluxmeta "github.com/fluxcd/pkg/apis/meta"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	fluxapi "github.com/keelson-dev/keelson/api/flux"
+	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
+	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/flux"
+	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/source"
+)
+
+// Flux's defaults.
+const (
+	defaultInterval = time.Minute
+	defaultTimeout  = time.Minute
+)
+
+// Frontend translates one kind of source.
+type Frontend struct {
+	kind    schema.GroupVersionKind
+	fetcher *source.Fetcher
+	build   func(*build, context.Context) error
+	// failure is the kind's reason for a fetch that failed.
+	failure string
+}
+
+// New returns a front end for each kind.
+func New(fetcher *source.Fetcher) []engine.Frontend {
+	return []engine.Frontend{
+		&Frontend{fluxapi.GitRepository, fetcher, offerTree((*build).git), sourcev1.GitOperationFailedReason},
+		&Frontend{fluxapi.OCIRepository, fetcher, offerTree((*build).oci), sourcev1.OCIPullFailedReason},
+		&Frontend{fluxapi.HelmChart, fetcher, offerTree((*build).chart), "ChartPullError"},
+		&Frontend{fluxapi.HelmRepository, fetcher, (*build).offerRepository, sourcev1.IndexationFailedReason},
+	}
+}
+
+// API implements engine.Frontend. The finalizer is only ever removed, from objects that Flux had.
+func (f *Frontend) API() engine.API {
+	return engine.API{
+		Name: flux.SourceAPI, Kind: f.kind, Finalizer: sourcev1.SourceFinalizer,
+		Original: engine.Original{Leases: []string{"source-controller-leader-election"}, Images: []string{"fluxcd/source-controller"}},
+	}
+}
+
+// Convert implements engine.Converter.
+func (f *Frontend) Convert(manifest *unstructured.Unstructured) ([]string, error) {
+	if manifest.GroupVersionKind().GroupKind() != f.kind.GroupKind() {
+		return nil, nil
+	}
+	return flux.Convert(manifest)
+}
+
+// common holds the fields that the kinds share.
+type common struct {
+	Spec struct {
+		Interval metav1.Duration `json:"interval"`
+		Timeout  metav1.Duration `json:"timeout"`
+		Suspend  bool            `json:"suspend"`
+		Type     string          `json:"type"`
+		Verify   *struct{}       `json:"verify"`
+	} `json:"spec"`
+	Status status `json:"status"`
+}
+
+// memory is what is kept of a source from one pass to the next.
+type memory struct {
+	poll   flux.Poll
+	finder flux.ChartFinder
+	// product is the last good one, origin the digest of what it was asked for by, and artifact
+	// how the status describes it.
+	product  any
+	origin   string
+	artifact *fluxmeta.Artifact
+}
+
+// build is one look at one source.
+type build struct {
+	common
+	flux.Inputs
+	*memory
+	fetcher *source.Fetcher
+	object  *object.Object
+}
+
+// Build implements engine.Frontend.
+func (f *Frontend) Build(ctx context.Context, o *object.Object, env engine.Env) (*engine.Unit, error) {
+	remembered, known := engine.Recall(env).(*memory)
+	if !known {
+		remembered = &memory{finder: flux.ChartFinder{Fetcher: f.fetcher}}
+	}
+	unit := &engine.Unit{Memo: remembered}
+	b := &build{Inputs: flux.Inputs{Env: env, Namespace: o.Namespace, Unit: unit}, memory: remembered, fetcher: f.fetcher, object: o}
+	if err := o.Decode(&b.common); err != nil || o.Deleting() {
+		return unit, fault.Stall(err)
+	}
+	unit.Suspended = b.Spec.Suspend || o.Annotations[keelsonv1.AnnotationSuspend] == "true"
+	err := f.build(b, ctx)
+	unit.Product = remembered.product
+	switch {
+	case source.IsUnverified(err):
+		err = fault.WithReason(sourcev1.VerificationError, err)
+	case source.IsDenied(err):
+		err = fault.WithReason(sourcev1.AuthenticationFailedReason, err)
+	}
+	return unit, engine.SourceError(err)
+}
+
+// ask goes to the server when the interval has passed, or the request is a new one.
+func (b *build) ask(ctx context.Context, request string, fetch func(context.Context) error) error {
+	interval := cmp.Or(b.Spec.Interval.Duration, defaultInterval)
+	err := b.poll.Do(ctx, object.Digest(request, flux.Requested(b.object), b.object.UID, b.object.Generation, interval), interval, func() error {
+		ctx, cancel := context.WithTimeout(ctx, cmp.Or(b.Spec.Timeout.Duration, defaultTimeout))
+		defer cancel()
+		return fetch(ctx)
+	})
+	b.Unit.Recheck = min(cmp.Or(b.poll.Recheck(), interval), cmp.Or(b.Unit.Recheck, interval))
+	return err
+}
+
+// observed reports whether somebody else fetches the source, so that only its status is read.
+func (b *build) observed() bool { return b.Env.Observing() && b.object.UID != "" }
+
+// published returns the artifact that the status gives for the present spec, or nil.
+func (b *build) published() *fluxmeta.Artifact {
+	if b.Status.ObservedGeneration != b.object.Generation {
+		return nil
+	}
+	return b.Status.Artifact
+}
+
+// recordedTrouble returns what the status says is wrong, or a wait if it has yet to say.
+func (b *build) recordedTrouble() error {
+	ready := meta.FindStatusCondition(b.Status.Conditions, fluxmeta.ReadyCondition)
+	switch {
+	case ready == nil || ready.Status == metav1.ConditionUnknown || cmp.Or(ready.ObservedGeneration, b.Status.ObservedGeneration) != b.object.Generation:
+		if b.Unit.Suspended {
+			return errSuspended
+		}
+		return errNotFetched
+	case ready.Status == metav1.ConditionTrue:
+		return nil
+	case meta.IsStatusConditionTrue(b.Status.Conditions, fluxmeta.StalledCondition):
+		return fault.Stallf("%s", ready.Message)
+	}
+	return fault.Waitf("%s", ready.Message)
+}
+
+var (
+	errSuspended  = fault.Stall(fault.Waitf("is suspended, and has fetched nothing; to go on, set suspend: false"))
+	errNotFetched = fault.Waitf("waits, because %w", engine.ErrNotFetched)
+)
+
+// warnOfProvider covers the providers that take their credentials from a cloud.
+func (b *build) warnOfProvider(provider string) {
+	if provider != "" && provider != sourcev1.GenericOCIProvider {
+		b.Warn("is not supported, so no cloud identity is used; give the credentials in secretRef", "provider")
+	}
+}

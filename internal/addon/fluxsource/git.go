@@ -1,0 +1,79 @@
+package fluxsource
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/source"
+)
+
+func (b *build) git(ctx context.Context) (treeRequest, error) {
+	var repository sourcev1.GitRepository
+	if err := b.object.Decode(&repository); err != nil {
+		return treeRequest{}, fault.Stall(err)
+	}
+	spec, at := repository.Spec, ptr.Deref(repository.Spec.Reference, sourcev1.GitRepositoryRef{})
+	ref := source.GitRef{
+		URL: spec.URL, Commit: at.Commit, Name: at.Name, SemVer: at.SemVer, Tag: at.Tag, Branch: at.Branch,
+		RecurseSubmodules: spec.RecurseSubmodules, SparseCheckout: spec.SparseCheckout, Ignore: ptr.Deref(spec.Ignore, ""),
+	}
+	var keysErr, accessErr error
+	if verify := spec.Verification; verify != nil {
+		ref.Verify = &source.PGP{Mode: string(verify.GetMode())}
+		ref.Verify.KeyRings, keysErr = b.Keys(ctx, &verify.SecretRef, "")
+	}
+	request := treeRequest{origin: object.Digest(ref, len(spec.Include))}
+	if len(spec.Include) > 0 {
+		// Without the included files, whatever they define would be pruned.
+		return request, fault.AtField(fault.Stallf("include is not supported; use a submodule, or refer to the other repository directly"), "spec", "include")
+	}
+	if spec.ServiceAccountName != "" {
+		b.Warn("has no effect, because no cloud identity is used", "serviceAccountName")
+	}
+	ref.Access, accessErr = b.Access(ctx, spec.SecretRef, nil, spec.ProxySecretRef)
+	app, appErr := b.gitHubApp(ctx, spec)
+	if err := cmp.Or(fault.AtField(keysErr, "spec", "verify"), fault.AtField(cmp.Or(accessErr, appErr), "spec", "secretRef")); err != nil {
+		return request, err
+	}
+	request.means = object.Digest(ref.Access, app)
+	request.fetch = func(ctx context.Context, revision string) (_ *source.Artifact, err error) {
+		ref := ref
+		if revision != "" {
+			ref.Commit, ref.Branch = revision[strings.LastIndexAny(revision, ":/")+1:], ""
+		}
+		if app != nil {
+			if ref.Access, err = b.fetcher.AsGitHubApp(ctx, *app, ref.Access); err != nil {
+				return nil, err
+			}
+		}
+		return b.fetcher.Git(ctx, ref)
+	}
+	return request, invalid(ref.Validate())
+}
+
+// invalid marks what is wrong with a reference itself.
+func invalid(err error) error {
+	return fault.AtField(fault.WithReason(sourcev1.URLInvalidReason, fault.Stall(err)), "spec")
+}
+
+func (b *build) gitHubApp(ctx context.Context, spec sourcev1.GitRepositorySpec) (*source.GitHubApp, error) {
+	if spec.Provider != sourcev1.GitProviderGitHub {
+		b.warnOfProvider(spec.Provider)
+		return nil, nil
+	}
+	if spec.SecretRef == nil {
+		return nil, fault.WithReason(sourcev1.InvalidProviderConfigurationReason, fault.Stallf("provider github needs a secretRef with the app's keys"))
+	}
+	data, err := b.Secret(ctx, spec.SecretRef)
+	text := func(key string) string { return strings.TrimSpace(string(data[key])) }
+	return &source.GitHubApp{
+		ID: text("githubAppID"), InstallationID: text("githubAppInstallationID"), Owner: text("githubAppInstallationOwner"),
+		PrivateKey: data["githubAppPrivateKey"], BaseURL: text("githubAppBaseURL"),
+	}, err
+}

@@ -1,0 +1,93 @@
+package fluxsource
+
+import (
+	"context"
+	"reflect"
+	"strings"
+
+	fluxmeta "github.com/fluxcd/pkg/apis/meta"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/flux"
+	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/source"
+)
+
+// offerRepository offers the address and the credentials even without an index, so that releases
+// of an exact version do not depend on the server.
+func (b *build) offerRepository(ctx context.Context) error {
+	var stored sourcev1.HelmRepository
+	err := fault.Stall(b.object.Decode(&stored))
+	spec, isOCI := stored.Spec, stored.Spec.Type == sourcev1.HelmRepositoryTypeOCI
+	repository := &flux.Repository{URL: spec.URL, Suspended: b.Unit.Suspended}
+	if err == nil && isOCI != strings.HasPrefix(spec.URL, sourcev1.OCIRepositoryPrefix) {
+		err = invalid(fault.Stallf("type: oci and a URL that begins with oci:// go together; correct one of them"))
+	}
+	if err == nil {
+		repository.Access, err = b.RepositoryAccess(ctx, spec)
+		err = fault.AtField(err, "spec", "secretRef")
+	}
+	if err != nil {
+		b.product = nil
+		return err
+	}
+	b.warnOfProvider(spec.Provider)
+	if spec.AccessFrom != nil {
+		b.Warn("has no effect, as in Flux", "accessFrom")
+	}
+	if origin := object.Digest(spec.URL); b.origin != origin || b.observed() {
+		b.origin, b.artifact = origin, b.published()
+	}
+	switch {
+	case isOCI || b.Unit.Suspended:
+	case b.observed():
+		err = b.recordedTrouble()
+	case !b.Env.Observing():
+		err = b.ask(ctx, object.Digest(spec.URL, repository.Access), func(ctx context.Context) error {
+			digest, err := b.fetcher.Index(ctx, spec.URL, repository.Access)
+			if err == nil {
+				b.artifact = &fluxmeta.Artifact{Revision: digest, Digest: digest}
+			}
+			return err
+		})
+	}
+	if b.artifact != nil {
+		repository.Index = b.artifact.Revision
+	}
+	if !reflect.DeepEqual(b.product, repository) {
+		b.product = repository
+	}
+	return err
+}
+
+// chart describes a HelmChart, whose files are the packed chart and whose revision is its version.
+func (b *build) chart(ctx context.Context) (treeRequest, error) {
+	var stored sourcev1.HelmChart
+	if err := b.object.Decode(&stored); err != nil {
+		return treeRequest{}, fault.Stall(err)
+	}
+	spec := stored.Spec
+	request := treeRequest{origin: object.Digest(spec.SourceRef.Kind, spec.SourceRef.Name, spec.Chart, spec.Version, spec.ValuesFiles, spec.Verify)}
+	wanted := flux.ChartRequest{HelmChartSpec: spec, Generation: stored.Generation, Requested: flux.Requested(b.object)}
+	if recorded := stored.Status.Artifact; recorded != nil {
+		wanted.Known = recorded.Revision
+	}
+	if b.Unit.Suspended && wanted.Known != "" {
+		wanted.Version, _, _ = strings.Cut(wanted.Known, "+")
+	}
+	chart, err := b.finder.Find(ctx, b.Inputs, wanted)
+	b.Unit.Recheck, request.means = chart.Recheck, chart.Identity
+	request.fetch = func(ctx context.Context, _ string) (*source.Artifact, error) {
+		packed, err := chart.Fetch(ctx)
+		if err != nil {
+			return nil, err
+		}
+		artifact, err := source.ArtifactFromArchive(packed.Archive, packed.Version)
+		if err == nil {
+			b.fetcher.Keep(artifact)
+		}
+		return artifact, err
+	}
+	return request, err
+}

@@ -1,0 +1,84 @@
+package fluxsource
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	fluxmeta "github.com/fluxcd/pkg/apis/meta"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/source"
+)
+
+func (b *build) oci(ctx context.Context) (treeRequest, error) {
+	var repository sourcev1.OCIRepository
+	if err := b.object.Decode(&repository); err != nil {
+		return treeRequest{}, fault.Stall(err)
+	}
+	spec, at := repository.Spec, ptr.Deref(repository.Spec.Reference, sourcev1.OCIRepositoryRef{})
+	ref := source.OCIRef{
+		URL: spec.URL, Digest: at.Digest, SemVer: at.SemVer, SemVerFilter: at.SemverFilter, Tag: at.Tag, Ignore: ptr.Deref(spec.Ignore, ""),
+		LayerSelector: source.LayerSelector{MediaType: repository.GetLayerMediaType(), Operation: repository.GetLayerOperation()},
+	}
+	var keysErr, accessErr error
+	if verify := spec.Verify; verify != nil {
+		if ref.Verify, keysErr = b.Cosign(ctx, cmp.Or(verify.Provider, "cosign"), verify.SecretRef); verify.TrustedRootSecretRef != nil {
+			ref.Verify, keysErr = &source.Cosign{}, fault.WithReason(sourcev1.VerificationError,
+				fault.Stallf("trustedRootSecretRef cannot be checked, since no transparency log is consulted; verify with a public key alone"))
+		}
+	}
+	request := treeRequest{origin: object.Digest(ref)}
+	b.warnOfProvider(spec.Provider)
+	if ref.Access, accessErr = b.Access(ctx, spec.SecretRef, spec.CertSecretRef, spec.ProxySecretRef); accessErr == nil && spec.ServiceAccountName != "" {
+		ref.Access.DockerConfig, accessErr = b.withPullSecrets(ctx, spec.ServiceAccountName, ref.Access.DockerConfig)
+	}
+	if err := cmp.Or(fault.AtField(keysErr, "spec", "verify"), fault.AtField(accessErr, "spec", "secretRef")); err != nil {
+		return request, err
+	}
+	ref.Access.PlainHTTP = spec.Insecure
+	request.means = object.Digest(ref.Access)
+	request.fetch = func(ctx context.Context, revision string) (*source.Artifact, error) {
+		ref := ref
+		if revision != "" {
+			ref.Digest = revision[strings.LastIndexByte(revision, '@')+1:]
+		}
+		return b.fetcher.OCI(ctx, ref)
+	}
+	return request, invalid(ref.Validate())
+}
+
+// withPullSecrets adds the logins of a service account's image pull secrets. Earlier ones win.
+func (b *build) withPullSecrets(ctx context.Context, name string, own []byte) ([]byte, error) {
+	var account corev1.ServiceAccount
+	if err := b.Require(ctx, "ServiceAccount", name, &account); err != nil {
+		return nil, fault.WithReason(sourcev1.AuthenticationFailedReason, err)
+	}
+	configs := [][]byte{own}
+	for _, secret := range account.ImagePullSecrets {
+		data, err := b.Secret(ctx, &fluxmeta.LocalObjectReference{Name: secret.Name})
+		if err != nil {
+			return nil, fault.WithReason(sourcev1.AuthenticationFailedReason, err)
+		}
+		configs = append(configs, data[corev1.DockerConfigJsonKey])
+	}
+	type config struct {
+		Auths map[string]json.RawMessage `json:"auths"`
+	}
+	merged := config{Auths: map[string]json.RawMessage{}}
+	for _, data := range slices.Backward(configs) {
+		var each config
+		if len(data) > 0 && json.Unmarshal(data, &each) != nil {
+			return nil, fault.WithReason(sourcev1.AuthenticationFailedReason, fault.Stallf("a pull secret of ServiceAccount %s is not a Docker config", name))
+		}
+		maps.Copy(merged.Auths, each.Auths)
+	}
+	return json.Marshal(merged)
+}

@@ -1,0 +1,63 @@
+package fluxsource
+
+import (
+	"cmp"
+	"fmt"
+
+	fluxmeta "github.com/fluxcd/pkg/apis/meta"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/flux"
+	"github.com/keelson-dev/keelson/internal/object"
+)
+
+// status holds the fields that the kinds share.
+type status struct {
+	ObservedGeneration     int64              `json:"observedGeneration,omitempty"`
+	Conditions             []metav1.Condition `json:"conditions,omitempty"`
+	Artifact               *fluxmeta.Artifact `json:"artifact,omitempty"`
+	LastHandledReconcileAt string             `json:"lastHandledReconcileAt,omitempty"`
+}
+
+// Report implements engine.Frontend.
+func (f *Frontend) Report(o *object.Object, unit *engine.Unit, outcome engine.Outcome) (engine.Report, error) {
+	var stored common
+	remembered, built := unit.Memo.(*memory)
+	switch err := o.Decode(&stored); {
+	case err != nil || !built || unit.Suspended || o.Deleting():
+		return engine.Report{}, err
+	case stored.Spec.Type == sourcev1.HelmRepositoryTypeOCI && outcome.Ready && len(outcome.Warnings) == 0:
+		return engine.Report{Status: status{}}, nil // To Flux it is plain data.
+	}
+	next := status{ObservedGeneration: o.Generation, LastHandledReconcileAt: o.Annotations[fluxmeta.ReconcileRequestAnnotation]}
+	conditions, message := flux.NewConditions(stored.Status.Conditions, o.Generation), ""
+	if remembered.artifact != nil {
+		next.Artifact, message = remembered.artifact.DeepCopy(), fmt.Sprintf("stored artifact for revision '%s'", remembered.artifact.Revision)
+		if next.Artifact.LastUpdateTime = metav1.Now(); sameArtifact(stored.Status.Artifact, next.Artifact) {
+			next.Artifact.LastUpdateTime = stored.Status.Artifact.LastUpdateTime
+		} else {
+			conditions.Events = append(conditions.Events, engine.Event{Reason: "NewArtifact", Message: message})
+		}
+	}
+	reason := cmp.Or(outcome.Reason, f.failure)
+	if outcome.Ready {
+		conditions.Set(fluxmeta.ReadyCondition, metav1.ConditionTrue, fluxmeta.SucceededReason, message)
+	} else {
+		conditions.Set(fluxmeta.ReadyCondition, metav1.ConditionFalse, reason, outcome.Message)
+		conditions.Announce(fluxmeta.ReadyCondition, metav1.ConditionFalse)
+	}
+	unverified := reason == sourcev1.VerificationError
+	conditions.Raise(sourcev1.ArtifactInStorageCondition, next.Artifact != nil, fluxmeta.SucceededReason, message)
+	conditions.Raise(sourcev1.FetchFailedCondition, !outcome.Ready && !unverified, reason, outcome.Message)
+	conditions.Remove(sourcev1.ArtifactOutdatedCondition, sourcev1.BuildFailedCondition, sourcev1.StorageOperationFailedCondition, sourcev1.IncludeUnavailableCondition)
+	if unverified {
+		conditions.Set(sourcev1.SourceVerifiedCondition, metav1.ConditionFalse, reason, outcome.Message)
+	} else {
+		conditions.Raise(sourcev1.SourceVerifiedCondition, stored.Spec.Verify != nil && next.Artifact != nil, fluxmeta.SucceededReason, "verified the signature of the "+message)
+	}
+	conditions.Summarize(outcome, reason)
+	next.Conditions = conditions.List
+	return engine.Report{Status: next, Events: conditions.Events}, nil
+}

@@ -1,0 +1,129 @@
+package fluxsource
+
+import (
+	"context"
+	"fmt"
+	"maps"
+
+	fluxmeta "github.com/fluxcd/pkg/apis/meta"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+
+	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/flux"
+	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/source"
+)
+
+// metadataOrigin, in an artifact's metadata, lets a later process tell whether the cached files
+// are still those of the spec.
+const metadataOrigin = "keelson.dev/origin"
+
+// treeRequest is what a source of files asks for.
+type treeRequest struct {
+	// origin covers what decides the files and their trust. They outlast a failure only while it stays the same.
+	origin string
+	// means covers the rest, such as credentials. A change in it is a reason to ask again.
+	means string
+	// fetch gets the newest revision, or the given one.
+	fetch func(ctx context.Context, revision string) (*source.Artifact, error)
+}
+
+// offerTree builds a source of files. Even with an error, describe returns the origin.
+func offerTree(describe func(*build, context.Context) (treeRequest, error)) func(*build, context.Context) error {
+	return func(b *build, ctx context.Context) error {
+		if name := b.object.Annotations[keelsonv1.AnnotationContent]; name != "" {
+			return b.offerLocal(ctx, name)
+		}
+		if b.observed() {
+			b.offerPublished()
+			return b.recordedTrouble()
+		}
+		request, err := describe(b, ctx)
+		b.keepLastGood(request.origin)
+		revision := ""
+		switch {
+		case err != nil:
+			return err
+		case b.Env.Observing():
+			return errNotFetched
+		case b.Unit.Suspended && b.product != nil:
+			return nil
+		case b.Unit.Suspended && b.Status.Artifact == nil:
+			return errSuspended
+		case b.Unit.Suspended:
+			revision = b.Status.Artifact.Revision
+		}
+		return b.ask(ctx, object.Digest(request.origin, request.means, revision), func(ctx context.Context) error {
+			artifact, err := request.fetch(ctx, revision)
+			if err != nil {
+				return err
+			}
+			if revision != "" {
+				artifact.Revision = revision
+			}
+			b.offer(artifact)
+			return nil
+		})
+	}
+}
+
+// keepLastGood drops files of another origin, and brings back those that an earlier process cached.
+func (b *build) keepLastGood(origin string) {
+	if b.origin == origin {
+		return
+	}
+	b.origin, b.product, b.artifact, b.poll = origin, nil, nil, flux.Poll{}
+	if recorded := b.Status.Artifact; recorded != nil && recorded.Metadata[metadataOrigin] == origin {
+		if artifact, cached := b.fetcher.CachedArtifact(recorded.Digest); cached {
+			artifact.Revision, artifact.Metadata = recorded.Revision, recorded.Metadata
+			b.offer(artifact)
+		}
+	}
+}
+
+// offer makes a new product only of a new revision, since each one has its users built again.
+func (b *build) offer(artifact *source.Artifact) {
+	described := &fluxmeta.Artifact{Revision: artifact.Revision, Digest: artifact.Digest, Size: &artifact.Size, Metadata: map[string]string{}}
+	maps.Copy(described.Metadata, artifact.Metadata)
+	described.Metadata[metadataOrigin] = b.origin
+	if !sameArtifact(b.artifact, described) {
+		b.product, b.artifact = flux.FetchedTree(artifact), described
+	}
+}
+
+func sameArtifact(a, b *fluxmeta.Artifact) bool {
+	return a != nil && b != nil && a.Revision == b.Revision && a.Digest == b.Digest
+}
+
+func (b *build) offerPublished() {
+	b.origin = ""
+	if published := b.published(); published == nil {
+		b.product, b.artifact = nil, nil
+	} else if !sameArtifact(b.artifact, published) || b.artifact.URL != published.URL {
+		b.product, b.artifact = flux.PublishedTree(b.fetcher, *published), published
+	}
+}
+
+// offerLocal offers the folder that `keelson apply --source` stored.
+func (b *build) offerLocal(ctx context.Context, name string) error {
+	if b.Spec.Verify != nil {
+		b.keepLastGood("")
+		err := fault.Stallf("asks for a signature, which a local folder does not have; leave out --source, or remove verify")
+		return fault.AtField(fault.WithReason(sourcev1.VerificationError, err), "spec", "verify")
+	}
+	if b.keepLastGood(object.Digest(name)); b.product != nil {
+		return nil
+	}
+	data, err := b.Env.Content(ctx, name)
+	if err != nil {
+		return err
+	}
+	artifact, err := source.ArtifactFromArchive(data, "")
+	if err != nil {
+		return fmt.Errorf("the stored folder: %w", err)
+	}
+	artifact.Revision = flux.LocalRevision + artifact.ContentDigest
+	b.offer(artifact)
+	return nil
+}

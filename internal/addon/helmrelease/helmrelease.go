@@ -1,0 +1,197 @@
+// Package helmrelease serves HelmRelease, the API of Flux's helm-controller.
+package helmrelease
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	fluxmeta "github.com/fluxcd/pkg/apis/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	fluxapi "github.com/keelson-dev/keelson/api/flux"
+	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
+	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/flux"
+	"github.com/keelson-dev/keelson/internal/graph"
+	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/release"
+	"github.com/keelson-dev/keelson/internal/source"
+)
+
+// Flux's reasons for what goes wrong before an action.
+const (
+	reasonValues = "ValuesError"
+	reasonClient = "RESTClientError"
+)
+
+// Options are the settings of the front end.
+type Options struct {
+	flux.Lockdown
+	// Helm3Defaults applies client-side and keeps hooks from post-renderers, as Flux did before
+	// helm-controller 1.5, unless a HelmRelease says otherwise.
+	Helm3Defaults bool
+}
+
+// Frontend translates HelmReleases.
+type Frontend struct {
+	options Options
+	fetcher *source.Fetcher
+}
+
+// New returns the front end.
+func New(fetcher *source.Fetcher, options Options) *Frontend {
+	return &Frontend{options: options, fetcher: fetcher}
+}
+
+// API implements engine.Frontend.
+func (f *Frontend) API() engine.API {
+	return engine.API{
+		Name: flux.HelmReleaseAPI, Kind: fluxapi.HelmRelease, Uses: []string{flux.SourceAPI}, Finalizer: helmv2.HelmReleaseFinalizer,
+		Original: engine.Original{Leases: []string{"helm-controller-leader-election"}, Images: []string{"fluxcd/helm-controller"}},
+	}
+}
+
+// Convert implements engine.Converter.
+func (f *Frontend) Convert(manifest *unstructured.Unstructured) ([]string, error) {
+	if manifest.GroupVersionKind().GroupKind() != fluxapi.HelmRelease.GroupKind() {
+		return nil, nil
+	}
+	return flux.Convert(manifest)
+}
+
+// memo is what Report, and the next Build, need of a Build.
+type memo struct {
+	finder *flux.ChartFinder
+	// complete says that the unit holds all that is asked for, and that the rest is set.
+	complete                         bool
+	version, ociDigest, configDigest string
+}
+
+// build is one look at one HelmRelease.
+type build struct {
+	flux.Inputs
+	*memo
+	options Options
+	object  *object.Object
+	hr      helmv2.HelmRelease
+}
+
+// Build implements engine.Frontend.
+func (f *Frontend) Build(ctx context.Context, o *object.Object, env engine.Env) (*engine.Unit, error) {
+	b := &build{memo: &memo{finder: &flux.ChartFinder{Fetcher: f.fetcher}}, options: f.options, object: o}
+	if previous, known := engine.Recall(env).(*memo); known {
+		b.finder = previous.finder
+	}
+	if err := o.Decode(&b.hr); err != nil {
+		return nil, fault.Stall(err)
+	}
+	b.Inputs = flux.Inputs{Env: env, Namespace: o.Namespace, Unit: b.newUnit()}
+	b.warnOfUnsupported()
+	if err := b.ChooseAccess(ctx, b.hr.Spec.KubeConfig, b.Unit.Release.Namespace, b.Unit.Release.Storage()); err != nil {
+		return b.Unit, fault.WithReason(reasonClient, err)
+	}
+	// Every input is read, so that all are watched whichever is at fault.
+	errs := []error{fault.WithReason(reasonValues, b.mergeValues(ctx)), b.findChart(ctx), b.configureDrift()}
+	for _, err := range errs {
+		if fault.IsStall(err) {
+			return b.Unit, err
+		}
+	}
+	if err := cmp.Or(errs...); err != nil {
+		return b.Unit, err
+	}
+	b.complete, b.Unit.Tally = true, b.recordedTally()
+	return b.Unit, nil
+}
+
+// newUnit fills in what the object's own fields say.
+func (b *build) newUnit() *engine.Unit {
+	hr := &b.hr
+	spec := &release.Spec{
+		Identity: identity(releaseName(hr), hr.GetReleaseNamespace(), hr.GetStorageNamespace()), MaxHistory: hr.GetMaxHistory(),
+		CreateNamespace: hr.GetInstall().CreateNamespace && hr.Spec.TargetNamespace != "", PostRender: b.postRender(),
+		Retry: object.Digest(hr.Generation, b.resetToken(), b.forceToken(), hr.Annotations[keelsonv1.AnnotationRetry]),
+	}
+	spec.OwnOnly = !everReleased(hr)
+	if token := b.forceToken(); token != hr.Status.LastHandledForceAt {
+		spec.Force = token
+	}
+	b.configureActions(spec)
+	unit := &engine.Unit{
+		Release: spec, Memo: b.memo, OwnEvents: true, ReportsReady: true, Suspended: hr.Spec.Suspend,
+		ServiceAccount:   b.options.ServiceAccount(b.object.Ref(), hr.Spec.ServiceAccountName),
+		ReleasedOnDeploy: !spec.Install.Wait || !spec.Install.WaitForJobs, Drift: engine.Drift{Mode: engine.IgnoreDrift},
+		Advice: map[string]string{
+			release.ReasonNotOwned: "to adopt it, remove disableTakeOwnership",
+			engine.ReasonDenied:    "bind the service account to a role that can manage the release's objects and Secrets",
+			engine.ReasonNamespace: "create it, or set targetNamespace and install.createNamespace: true",
+		},
+	}
+	if hr.Status.LastAttemptedReleaseAction == helmv2.ReleaseActionUpgrade {
+		unit.ReleasedOnDeploy = !spec.Upgrade.Wait || !spec.Upgrade.WaitForJobs
+	}
+	if hr.Spec.Suspend {
+		unit.Abandon = "it is suspended"
+	}
+	if last := recordedIdentity(hr); last != nil && *last != spec.Identity {
+		if unit.Replaces = last; b.object.Deleting() {
+			spec.Identity, unit.Replaces = *last, nil
+		}
+	}
+	for _, dependency := range hr.Spec.DependsOn {
+		on := object.NewRef(fluxapi.HelmRelease.GroupKind(), cmp.Or(dependency.Namespace, hr.Namespace), dependency.Name)
+		unit.DependsOn = append(unit.DependsOn, graph.Dependency{On: object.PatternOf(on), Released: true})
+	}
+	return unit
+}
+
+func identity(name, namespace, storage string) release.Identity {
+	return release.Identity{Name: name, Namespace: namespace, StorageNamespace: storage, Manager: "helm-controller"}
+}
+
+// everReleased reports whether the status tells of a release, also in the words of a Flux without history.
+func everReleased(hr *helmv2.HelmRelease) bool {
+	return len(hr.Status.History) > 0 || hr.Status.LastReleaseRevision > 0 //nolint:staticcheck // Old controllers wrote it.
+}
+
+// recordedIdentity returns the release that the status says is installed, or nil.
+func recordedIdentity(hr *helmv2.HelmRelease) *release.Identity {
+	last := hr.Status.History.Latest()
+	if last == nil {
+		return nil
+	}
+	return new(identity(last.Name, last.Namespace, cmp.Or(hr.Status.StorageNamespace, hr.GetStorageNamespace())))
+}
+
+// token returns the last request of a kind. An annotation counts only while requestedAt equals it.
+func token(hr *helmv2.HelmRelease, annotation, handled string) string {
+	if value := hr.Annotations[annotation]; value != "" && value == hr.Annotations[fluxmeta.ReconcileRequestAnnotation] {
+		return value
+	}
+	return handled
+}
+
+func (b *build) resetToken() string {
+	return token(&b.hr, helmv2.ResetRequestAnnotation, b.hr.Status.LastHandledResetAt)
+}
+
+func (b *build) forceToken() string {
+	return token(&b.hr, helmv2.ForceRequestAnnotation, b.hr.Status.LastHandledForceAt)
+}
+
+// recordedTally returns the failures that the status counts, if they are of this very request. They
+// outlive a release that was uninstalled as a remedy, and they come with a release of Flux's.
+func (b *build) recordedTally() release.Tally {
+	status, tally := b.hr.Status, b.Unit.Release.Tally()
+	if status.LastAttemptedGeneration == b.hr.Generation && status.LastAttemptedConfigDigest == b.configDigest &&
+		strings.TrimPrefix(status.LastAttemptedRevision, "v") == strings.TrimPrefix(b.version, "v") &&
+		status.LastAttemptedRevisionDigest == b.ociDigest && status.LastHandledResetAt == b.resetToken() && b.Unit.Release.Force == "" &&
+		!engine.RetryPending(b.object) {
+		tally.Upgrading = status.UpgradeFailures > 0
+		tally.Failures = int(cmp.Or(status.UpgradeFailures, status.InstallFailures))
+	}
+	return tally
+}

@@ -1,0 +1,106 @@
+package klusterlet
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	agentv1 "github.com/keelson-dev/keelson/api/agent/v1"
+	"github.com/keelson-dev/keelson/internal/cluster"
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/settings"
+)
+
+const (
+	labelRelease = "ocm-release-version"
+	// unknownVersion is the version of a hub that tells none.
+	unknownVersion = "0.0.0"
+)
+
+var (
+	imageManifests = cluster.Query{Kind: object.ConfigMap, Labels: "ocm-configmap-type=image-manifest"}
+	hubs           = cluster.Query{Kind: schema.GroupKind{Group: agentv1.MCHgvr.Group, Kind: "MultiClusterHub"}}
+)
+
+// imagesOf returns every image of an add-on for a cluster that names registries, and otherwise none.
+func (b *build) imagesOf(addon string) (map[string]string, error) {
+	var overrides struct {
+		Registries settings.Mirrors `json:"registries"`
+	}
+	if present, err := b.cluster.decode(annotationRegistries, &overrides); !present || err != nil {
+		return nil, err
+	}
+	lookUp, err := b.imageTable()
+	if err != nil {
+		return nil, err
+	}
+	images := map[string]string{}
+	for _, key := range agentv1.KlusterletAddonImageNames[addon] {
+		image, err := lookUp(key)
+		if err != nil {
+			return nil, err
+		}
+		if images[key] = overrides.Registries.ByPrefix(image); !settings.ValidImage(images[key]) {
+			b.warn(fmt.Sprintf("the annotation %s of the ManagedCluster gives %s, which is not an image reference", annotationRegistries, images[key]))
+		}
+	}
+	return images, nil
+}
+
+// An imageTable finds an image by its key.
+type imageTable func(key string) (string, error)
+
+// imageTable returns the manifest of exactly the hub's version. Only where there is no manifest at
+// all do the images come from the environment.
+func (b *build) imageTable() (imageTable, error) {
+	manifests, err := b.env.List(b.ctx, imageManifests)
+	if len(manifests) == 0 {
+		return b.imageFromEnvironment, err
+	}
+	version, err := b.hubVersion()
+	if err != nil {
+		return nil, err
+	}
+	for _, o := range slices.Backward(manifests) {
+		if o.Labels[labelRelease] != version {
+			continue
+		}
+		var manifest corev1.ConfigMap
+		return func(key string) (string, error) {
+			if manifest.Data[key] == "" {
+				return "", fault.Stallf("%s has no image %s", o.Ref(), key)
+			}
+			return manifest.Data[key], nil
+		}, o.Decode(&manifest)
+	}
+	return nil, fault.Stallf("no image manifest has the label %s=%s; add one, or set HUB_VERSION to the hub's version", labelRelease, version)
+}
+
+func (b *build) imageFromEnvironment(key string) (string, error) {
+	variable := strings.Replace(strings.ToUpper(key), "MULTICLUSTER_OPERATORS_", "MULTICLUSTER_OPERATOR_", 1)
+	if image := b.Getenv(variable); image != "" {
+		return image, nil
+	}
+	return "", fault.Stallf("no ConfigMap has the label %s, and %s is not set", imageManifests.Labels, variable)
+}
+
+func (b *build) hubVersion() (string, error) {
+	if version := b.Getenv("HUB_VERSION"); version != "" {
+		return version, nil
+	}
+	found, err := b.env.List(b.ctx, hubs)
+	var hub struct {
+		Status struct {
+			CurrentVersion string `json:"currentVersion"`
+		} `json:"status"`
+	}
+	if len(found) > 0 {
+		err = found[0].Decode(&hub)
+	}
+	return cmp.Or(hub.Status.CurrentVersion, unknownVersion), err
+}

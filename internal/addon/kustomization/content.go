@@ -1,0 +1,256 @@
+package kustomization
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	fluxmeta "github.com/fluxcd/pkg/apis/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/flux"
+	"github.com/keelson-dev/keelson/internal/manifest"
+	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/schema"
+	"github.com/keelson-dev/keelson/internal/substitute"
+)
+
+// content is the objects of a Kustomization as they are to be applied. It is kept until an input changes.
+type content struct {
+	// inputs identifies what it was made from. request is the last call for a fresh look, and
+	// counts only if the content was fetched.
+	inputs, request string
+	fetched         bool
+
+	objects  []*object.Object
+	digest   string
+	heldBack map[object.Ref]bool
+	secrets  []string
+	warnings []engine.Warning
+	err      error
+	// preview is filled only at a desk.
+	preview engine.Preview
+}
+
+// checker knows the built-in kinds, and those that Keelson serves.
+var checker = schema.NewChecker()
+
+// produce brings the content up to date.
+func (b *build) produce(ctx context.Context, files *flux.Files) error {
+	r, err := b.recipeOf(ctx, files)
+	// Both are read, so that both are watched whichever is at fault.
+	holders, holdersErr := b.readHolders(ctx)
+	if err := cmp.Or(err, holdersErr); err != nil {
+		return err
+	}
+	spec, request := b.ks.Spec, flux.Requested(b.object)
+	inputs := object.Digest(r, holders, spec.PostBuild, spec.CommonMetadata)
+	if c := b.content; c == nil || c.inputs != inputs || (c.fetched && c.request != request) {
+		k := b.kustomized
+		if k == nil || k.recipe != object.Digest(r) {
+			if k, err = b.kustomize(ctx, files, r); err != nil {
+				return err
+			}
+		}
+		if b.desk != nil {
+			b.kustomized = k // Here variables turn up one by one. An operator would only hold the memory.
+		}
+		b.content, b.began = b.finish(k, holders), time.Now()
+		b.content.inputs, b.content.request = inputs, request
+		if k.lacksKeys && b.desk == nil {
+			b.content.err = fault.Waitf("%s", r.KeysMissing)
+		}
+	}
+	b.current, b.Unit.Secrets = true, append(b.Unit.Secrets, b.content.secrets...)
+	b.Unit.Warnings = append(b.Unit.Warnings, b.content.warnings...)
+	return fault.WithReason(fluxmeta.BuildFailedReason, b.content.err)
+}
+
+// finisher takes built objects the rest of the way.
+type finisher struct {
+	*build
+	*content
+	variables *substitute.Variables
+	problems  manifest.Problems
+	// left names the variables that stay as placeholders.
+	left []string
+}
+
+func (b *build) finish(k *kustomized, holders []holder) *content {
+	c := &content{fetched: k.fetched, secrets: slices.Clone(k.secrets), heldBack: map[object.Ref]bool{}}
+	f := &finisher{build: b, content: c, problems: slices.Clone(k.problems)}
+	var members []engine.Previewed
+	var wait error
+	if !f.problems.HasErrors() {
+		wait = f.chooseVariables(holders, k.objects)
+	}
+	if wait == nil && !f.problems.HasErrors() {
+		for _, member := range k.objects {
+			member.Unstructured = member.DeepCopy()
+			if f.finishObject(&member) {
+				members = append(members, member)
+			}
+		}
+	}
+	f.problems.Sort()
+	f.summarize()
+	if c.err = cmp.Or(wait, fault.Stall(f.problems.Err())); c.err == nil {
+		c.digest = object.Digest(c.objects)
+	}
+	if b.desk != nil {
+		c.preview = engine.Preview{Members: members, Problems: f.problems, Files: k.files}
+	}
+	return c
+}
+
+// finishObject reports whether the object is still one.
+func (f *finisher) finishObject(member *engine.Previewed) bool {
+	var retyped []string
+	heldBack := displaced(object.Freeze(member.Unstructured))
+	if f.variables != nil && !heldBack && !optsOut(member.Unstructured) {
+		result, err := f.variables.Apply(member.Object.Object)
+		if err != nil {
+			f.refuseVariable(member, err)
+			return false
+		}
+		member.Unstructured, retyped = &unstructured.Unstructured{Object: result.Object}, result.Retyped
+		member.Tentative, f.left = member.Tentative || len(result.Left) > 0, append(f.left, result.Left...)
+	}
+	u := member.Unstructured
+	if !f.checkTypes(member, retyped) || !f.convert(member) {
+		return false
+	}
+	object.FoldStringData(u)
+	delete(u.Object, "status")
+	unstructured.RemoveNestedField(u.Object, "metadata", "creationTimestamp")
+	labels, annotations := ownerLabels(f.object.Ref()), map[string]string{}
+	if common := f.ks.Spec.CommonMetadata; common != nil {
+		labels, annotations = merged(common.Labels, labels), common.Annotations
+	}
+	if u.SetLabels(merged(u.GetLabels(), labels)); len(annotations) > 0 {
+		u.SetAnnotations(merged(u.GetAnnotations(), annotations))
+	}
+	o := object.Freeze(u)
+	if resource, err := f.Env.APIs().Resource(o.GroupVersionKind()); err == nil && resource.Namespaced && o.Namespace == "" && f.Unit.Kubeconfig == nil {
+		f.problems.Errorf(member.Position, "%s has no namespace; give it one, or set targetNamespace on Kustomization %s", o.Ref(), f.object.Name)
+		return false
+	}
+	if f.objects = append(f.objects, o); heldBack {
+		f.heldBack[o.Ref()] = true
+	}
+	member.Confidential = member.Confidential || (f.desk != nil && fault.Mentions(o, f.secrets))
+	return true
+}
+
+func merged(base, over map[string]string) map[string]string {
+	all := map[string]string{}
+	maps.Copy(all, base)
+	maps.Copy(all, over)
+	return all
+}
+
+func optsOut(u *unstructured.Unstructured) bool {
+	const key = keyPrefix + "substitute"
+	label, _, _ := unstructured.NestedString(u.Object, "metadata", "labels", key)
+	annotation, _, _ := unstructured.NestedString(u.Object, "metadata", "annotations", key)
+	return label == "disabled" || annotation == "disabled"
+}
+
+func (f *finisher) refuseVariable(member *engine.Previewed, err error) {
+	message, ref := err.Error(), object.RefOf(member.Unstructured)
+	if expression, ok := errors.AsType[*substitute.Error](err); ok {
+		if member.Confidential || (ref.GroupKind() == object.Secret && !expression.Undefined) {
+			message = expression.Anonymous()
+		}
+		if expression.Undefined {
+			message += "; to read undefined variables as empty, pass --allow-undefined-variables"
+		}
+	}
+	f.problems.Errorf(member.Position, "%s: %s", ref, message)
+}
+
+// checkTypes explains a value that substitution has made a number, a boolean or null where text belongs.
+func (f *finisher) checkTypes(member *engine.Previewed, retyped []string) bool {
+	const why = "the quotes around a placeholder are dropped, so its value is read as YAML; put quotes in the value, as in PORT: '\"8080\"'"
+	before := len(f.problems)
+	metadata, _ := member.Object.Object["metadata"].(map[string]any)
+	// These would be dropped without a word when the object is read.
+	for _, field := range []string{"labels", "annotations"} {
+		entries, _ := metadata[field].(map[string]any)
+		for key, value := range entries {
+			if _, isText := value.(string); value == nil {
+				entries[key] = ""
+			} else if !isText {
+				f.problems.Errorf(member.At("metadata", field, key), "%s: metadata.%s.%s must be a string; %s", object.RefOf(member.Unstructured), field, key, why)
+			}
+		}
+	}
+	if member.GetAPIVersion() == "" || member.GetKind() == "" || member.GetName() == "" || slices.Contains(retyped, "metadata.namespace") {
+		f.problems.Errorf(member.Position, "the object's apiVersion, kind, name or namespace is no longer text; %s", why)
+	}
+	if len(retyped) > 0 && len(f.problems) == before && !member.Tentative {
+		for _, problem := range checker.Check(member.Object, false) {
+			if problem.Severity == manifest.Error && slices.ContainsFunc(retyped, func(path string) bool { return strings.Contains(problem.Message, lastKey(path)) }) {
+				f.problems.Errorf(problem.Position, "%s; %s", strings.TrimSuffix(problem.Message, "; quote it"), why)
+			}
+		}
+	}
+	return len(f.problems) == before
+}
+
+func lastKey(path string) string { return path[strings.LastIndexByte(path, '.')+1:] }
+
+// convert reads the beta versions of Flux's kinds, which the cluster may not serve.
+func (f *finisher) convert(member *engine.Previewed) bool {
+	for _, convert := range []func(*unstructured.Unstructured) ([]string, error){flux.Convert, flux.ConvertKustomization} {
+		warnings, err := convert(member.Unstructured)
+		if err != nil {
+			f.problems.Errorf(member.Position, "%s: %v", object.RefOf(member.Unstructured), err)
+			return false
+		}
+		for _, warning := range warnings {
+			f.problems.Warnf(member.At("apiVersion"), "%s", warning)
+		}
+		if len(warnings) == 0 {
+			continue
+		}
+		f.problems = append(f.problems, slices.DeleteFunc(checker.Check(member.Object, false), func(p manifest.Problem) bool { return p.Severity == manifest.Error })...)
+		checker.Prune(member.Object)
+	}
+	return true
+}
+
+// summarize words the warnings. At a desk those with a file of their own are in the preview.
+func (f *finisher) summarize() {
+	warn := func(field, format string, args ...any) {
+		f.warnings = append(f.warnings, engine.Warning{Field: []string{"spec", field}, Message: fmt.Sprintf(format, args...)})
+	}
+	if len(f.heldBack) > 0 {
+		var names []string
+		for _, ref := range slices.SortedFunc(maps.Keys(f.heldBack), object.Compare) {
+			if ref.GroupKind() != object.CRD {
+				names = append(names, ref.String())
+			}
+		}
+		if crds := len(f.heldBack) - len(names); crds > 0 {
+			names = append(names, fmt.Sprintf("%d of its CRDs", crds))
+		}
+		warn("path", "these would install Flux, whose work Keelson does, and are neither applied nor pruned: %s", strings.Join(names, ", "))
+	}
+	if slices.Sort(f.left); len(f.left) > 0 {
+		warn("postBuild", "these variables cannot be known here, so their placeholders stay: %s", strings.Join(slices.Compact(f.left), ", "))
+	}
+	const shown = 5
+	for _, problem := range f.problems {
+		if problem.Severity == manifest.Warning && f.desk == nil && len(f.warnings) < shown {
+			warn("path", "%s: %s", problem.Position, problem.Message)
+		}
+	}
+}

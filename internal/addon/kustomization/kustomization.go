@@ -1,0 +1,236 @@
+// Package kustomization serves Kustomization, the API of Flux's kustomize-controller.
+package kustomization
+
+import (
+	"cmp"
+	"context"
+	"strconv"
+	"time"
+
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	fluxmeta "github.com/fluxcd/pkg/apis/meta"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	fluxapi "github.com/keelson-dev/keelson/api/flux"
+	"github.com/keelson-dev/keelson/internal/apply"
+	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/flux"
+	"github.com/keelson-dev/keelson/internal/graph"
+	"github.com/keelson-dev/keelson/internal/health"
+	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/source"
+)
+
+// Flux's names for what it puts on objects, and reads from them.
+const (
+	fieldManager   = "kustomize-controller"
+	keyPrefix      = "kustomize.toolkit.fluxcd.io/"
+	labelName      = keyPrefix + "name"
+	labelNamespace = keyPrefix + "namespace"
+)
+
+// Options are the settings of the front end.
+type Options struct {
+	flux.Lockdown
+	// AllowUndefined reads an undefined variable as empty text, as Flux did before kustomize-controller 1.9.
+	AllowUndefined bool
+	// NoRemoteResources refuses a kustomization file that names a URL.
+	NoRemoteResources bool
+	// AgeSecret, as "namespace/name" or a name in Keelson's namespace, holds the keys of the
+	// Kustomizations that name no Secret.
+	AgeSecret string
+}
+
+// Frontend translates Kustomizations.
+type Frontend struct {
+	options Options
+	fetcher *source.Fetcher
+}
+
+// New returns the front end.
+func New(fetcher *source.Fetcher, options Options) *Frontend {
+	return &Frontend{options: options, fetcher: fetcher}
+}
+
+// API implements engine.Frontend.
+func (f *Frontend) API() engine.API {
+	return engine.API{
+		Name: flux.KustomizationAPI, Kind: fluxapi.Kustomization, Finalizer: kustomizev1.KustomizationFinalizer,
+		Uses: []string{flux.SourceAPI, flux.HelmReleaseAPI, flux.GeneratorAPI}, Unserved: unserved(),
+		Original: engine.Original{Leases: []string{"kustomize-controller-leader-election"}, Images: []string{"fluxcd/kustomize-controller"}},
+	}
+}
+
+// Convert implements engine.Converter.
+func (f *Frontend) Convert(manifest *unstructured.Unstructured) ([]string, error) {
+	return flux.ConvertKustomization(manifest)
+}
+
+// memo is what Report, Preview and the next Build need of a Build.
+type memo struct {
+	// revision and origin are the source's, once it has been read. current is set if content is of them.
+	revision, origin string
+	current          bool
+	kustomized       *kustomized
+	content          *content
+	// began is when this content was first asked for.
+	began time.Time
+}
+
+// build is one look at one Kustomization.
+type build struct {
+	flux.Inputs
+	*Frontend
+	*memo
+	object *object.Object
+	ks     kustomizev1.Kustomization
+	// desk is nil in the engine.
+	desk engine.Desk
+}
+
+// Build implements engine.Frontend.
+func (f *Frontend) Build(ctx context.Context, o *object.Object, env engine.Env) (*engine.Unit, error) {
+	b := &build{Frontend: f, memo: &memo{}, object: o}
+	if previous, known := flux.Recall(env).(*memo); known {
+		b.kustomized, b.content, b.began = previous.kustomized, previous.content, previous.began
+	}
+	b.desk, _ = env.(engine.Desk)
+	if err := o.Decode(&b.ks); err != nil {
+		return &engine.Unit{}, fault.Stall(err)
+	}
+	stored, storedErr := b.readStored(ctx, env)
+	b.Inputs = flux.Inputs{Env: env, Namespace: o.Namespace, Unit: b.newUnit(stored)}
+	b.warnOfUnsupported()
+	if err := cmp.Or(storedErr, b.ChooseAccess(ctx, b.ks.Spec.KubeConfig, b.ks.Spec.TargetNamespace)); err != nil || o.Deleting() {
+		return b.Unit, err
+	}
+	var err error
+	if b.Unit.Health, err = health.Compile(b.ks.Spec.HealthCheckExprs); err != nil {
+		return b.Unit, fault.AtField(fault.WithReason(fluxmeta.InvalidCELExpressionReason, fault.Stall(err)), "spec", "healthCheckExprs")
+	}
+	files, err := b.readSource(ctx)
+	if err != nil {
+		return b.Unit, err
+	}
+	set := b.Unit.Objects
+	set.Fresh = !set.Paused && (set.Fresh || stored.Status.LastAppliedRevision != b.revision)
+	if err := b.produce(ctx, files); err != nil {
+		return b.Unit, err
+	}
+	objects := b.content.objects
+	set.Revision, set.Load = b.content.digest, func(context.Context) ([]*object.Object, error) { return objects, nil }
+	set.Checks = b.healthChecks()
+	return b.Unit, nil
+}
+
+// readStored returns the object as the cluster has it, since a manifest has no status.
+func (b *build) readStored(ctx context.Context, env engine.Env) (*kustomizev1.Kustomization, error) {
+	if b.object.UID != "" {
+		return &b.ks, nil
+	}
+	var ks kustomizev1.Kustomization
+	stored, err := env.Stored(ctx)
+	if stored != nil {
+		err = stored.Decode(&ks)
+	}
+	return &ks, err
+}
+
+// newUnit fills in what the object's own fields say.
+func (b *build) newUnit(stored *kustomizev1.Kustomization) *engine.Unit {
+	ref, spec, status := b.object.Ref(), b.ks.Spec, stored.Status
+	set := &engine.ObjectSet{
+		Owner: apply.Successor(ref, fieldManager, ownerLabels(ref), labelName), Treat: treatment(spec.Force),
+		Inventory: refsOf(status.Inventory), Prune: spec.Prune, Shares: true, Forgets: true, Paused: spec.Suspend,
+		Fresh: !spec.Suspend && !b.object.Deleting() && (b.object.UID == "" || status.ObservedGeneration != b.object.Generation),
+	}
+	set.Owner.Spares = spared
+	if last := status.History.Latest(); last != nil && last.LastReconciledStatus == fluxmeta.ReconciliationSucceededReason {
+		set.Applied = last.Digest
+	}
+	unit := &engine.Unit{
+		Objects: set, Memo: b.memo, ReportsReady: true, ReleasedOnDeploy: !spec.Wait,
+		ServiceAccount: b.options.ServiceAccount(ref, spec.ServiceAccountName),
+		Advice:         map[string]string{engine.ReasonNamespace: "add it to the manifests, since targetNamespace does not create it"},
+	}
+	switch policy := b.ks.GetDeletionPolicy(); {
+	case spec.Suspend:
+		unit.Abandon = "it is suspended"
+	case policy == kustomizev1.DeletionPolicyOrphan:
+		unit.Abandon = "its deletionPolicy is Orphan"
+	case policy == kustomizev1.DeletionPolicyMirrorPrune && !spec.Prune:
+		unit.Abandon = "it has prune: false"
+	}
+	for _, dependency := range spec.DependsOn {
+		on := object.NewRef(fluxapi.Kustomization.GroupKind(), cmp.Or(dependency.Namespace, ref.Namespace), dependency.Name)
+		unit.DependsOn = append(unit.DependsOn, graph.Dependency{On: object.PatternOf(on), Released: true})
+	}
+	// No event marks the moment at which a wait for health becomes a failure.
+	if healthy := meta.FindStatusCondition(status.Conditions, fluxmeta.HealthyCondition); healthy != nil && healthy.Status == metav1.ConditionUnknown {
+		unit.Recheck = max(time.Until(healthy.LastTransitionTime.Add(b.ks.GetTimeout())), 0)
+	}
+	return unit
+}
+
+func ownerLabels(ref object.Ref) map[string]string {
+	return map[string]string{labelName: ref.Name, labelNamespace: ref.Namespace}
+}
+
+func (b *build) warnOfUnsupported() {
+	spec := b.ks.Spec
+	if len(spec.Ignore) > 0 {
+		b.Warn("is not supported; a field that another controller has changed is left to it anyway", "ignore")
+	}
+	if spec.Decryption != nil && spec.Decryption.ServiceAccountName != "" {
+		b.Warn("has no effect, because only age and PGP keys are used", "decryption", "serviceAccountName")
+	}
+	for i, dependency := range spec.DependsOn {
+		if dependency.ReadyExpr != "" {
+			b.Warn("is not supported, so the dependency must be Ready", "dependsOn", strconv.Itoa(i), "readyExpr")
+		}
+	}
+}
+
+func (b *build) readSource(ctx context.Context) (*flux.Files, error) {
+	wanted := b.ks.Spec.SourceRef
+	ref, err := b.options.Source(b.object.Ref(), wanted.Kind, wanted.Namespace, wanted.Name)
+	if err != nil {
+		return nil, fault.AtField(err, "spec", "sourceRef")
+	}
+	// The artifacts of a namespace are, as a rule, cut from one repository.
+	if b.Unit.Cohort = ref.ID(); ref.GroupKind() == fluxapi.ExternalArtifact.GroupKind() {
+		b.Unit.Cohort = ref.GroupKind().String() + "/" + ref.Namespace
+	}
+	files, err := flux.FilesOf(ctx, b.Env, ref)
+	if err != nil {
+		return nil, fault.AtField(fault.WithReason(fluxmeta.ArtifactFailedReason, err), "spec", "sourceRef")
+	}
+	b.revision, b.origin = files.Revision, files.Metadata["org.opencontainers.image.revision"]
+	return files, nil
+}
+
+// healthChecks leaves out what the build holds back, which would never come.
+func (b *build) healthChecks() (checks []object.Ref) {
+	if b.ks.Spec.Wait {
+		return nil
+	}
+	for _, check := range b.ks.Spec.HealthChecks {
+		kind := schema.FromAPIVersionAndKind(cmp.Or(check.APIVersion, "apps/v1"), check.Kind).GroupKind()
+		if ref := object.NewRef(kind, check.Namespace, check.Name); !b.content.heldBack[ref] {
+			checks = append(checks, ref)
+		}
+	}
+	return checks
+}
+
+// Preview implements engine.Previewer.
+func (f *Frontend) Preview(unit *engine.Unit) engine.Preview {
+	if m, built := unit.Memo.(*memo); built && m.current {
+		return m.content.preview
+	}
+	return engine.Preview{}
+}

@@ -1,0 +1,230 @@
+package kustomization
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"path/filepath"
+	"strings"
+
+	fluxmeta "github.com/fluxcd/pkg/apis/meta"
+	"sigs.k8s.io/kustomize/api/types"
+	"sigs.k8s.io/kustomize/kyaml/resid"
+
+	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
+	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/flux"
+	"github.com/keelson-dev/keelson/internal/manifest"
+	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/sops"
+)
+
+// recipe is all that decides what kustomize and decryption give.
+type recipe struct {
+	Files, Path string
+	Overlay     manifest.Overlay
+	// Keys is nil without spec.decryption. KeysMissing says why it holds none of its Secret's.
+	Keys        *sops.Keys
+	KeysMissing string
+}
+
+// kustomized is a folder once it is built and decrypted.
+type kustomized struct {
+	recipe   string
+	objects  []engine.Previewed
+	problems manifest.Problems
+	files    []string
+	secrets  []string
+	// lacksKeys is set if something is encrypted and the Secret with the keys does not exist.
+	lacksKeys bool
+	// fetched is set if it holds what a URL gave.
+	fetched bool
+}
+
+func (b *build) overlay() manifest.Overlay {
+	spec := b.ks.Spec
+	overlay := manifest.Overlay{
+		Namespace: spec.TargetNamespace, NamePrefix: spec.NamePrefix, NameSuffix: spec.NameSuffix,
+		Components: spec.Components, IgnoreMissingComponents: spec.IgnoreMissingComponents,
+	}
+	for _, option := range spec.BuildMetadata {
+		overlay.BuildMetadata = append(overlay.BuildMetadata, string(option))
+	}
+	for _, image := range spec.Images {
+		overlay.Images = append(overlay.Images, types.Image{Name: image.Name, NewName: image.NewName, NewTag: image.NewTag, Digest: image.Digest})
+	}
+	for _, patch := range spec.Patches {
+		converted := types.Patch{Patch: patch.Patch}
+		if t := patch.Target; t != nil {
+			id := resid.ResId{Gvk: resid.Gvk{Group: t.Group, Version: t.Version, Kind: t.Kind}, Name: t.Name, Namespace: t.Namespace}
+			converted.Target = &types.Selector{ResId: id, LabelSelector: t.LabelSelector, AnnotationSelector: t.AnnotationSelector}
+		}
+		overlay.Patches = append(overlay.Patches, converted)
+	}
+	return overlay
+}
+
+// recipeOf checks the path, and reads the keys.
+func (b *build) recipeOf(ctx context.Context, files *flux.Files) (recipe, error) {
+	r := recipe{Files: files.ContentDigest, Path: path.Clean(strings.TrimLeft(b.ks.Spec.Path, "/")), Overlay: b.overlay()}
+	var problem error
+	if !fs.ValidPath(r.Path) {
+		problem = fmt.Errorf("path %s leads outside the source", b.ks.Spec.Path)
+	} else if entries, err := fs.ReadDir(files.FS(), r.Path); err != nil {
+		problem = fmt.Errorf("%s has no folder %s; check the path, and that no ignore rule hides it", files.Source, r.Path)
+	} else if len(entries) == 0 && r.Path == "." {
+		problem = fmt.Errorf("%s has no files; check its ignore rules", files.Source)
+	}
+	if problem != nil {
+		return r, fault.AtField(fault.WithReason(fluxmeta.ArtifactFailedReason, fault.Stall(problem)), "spec", "path")
+	}
+	if b.ks.Spec.Decryption == nil {
+		return r, nil
+	}
+	in, secret := b.Inputs, b.ks.Spec.Decryption.SecretRef
+	if secret == nil && b.options.AgeSecret != "" {
+		namespace, name := path.Split(b.options.AgeSecret)
+		in.Namespace, secret = cmp.Or(strings.TrimSuffix(namespace, "/"), keelsonv1.SystemNamespace), &fluxmeta.LocalObjectReference{Name: name}
+	}
+	data, err := in.Secret(ctx, secret)
+	r.Keys = new(sops.KeysOf(data))
+	address, _ := b.Env.APIServer()
+	r.Keys.Ambient = secret == nil || address == ""
+	if err != nil && (b.desk != nil || errors.Is(err, flux.ErrMissing)) {
+		r.KeysMissing, err = err.Error(), nil // It matters only if something is encrypted.
+	}
+	return r, err
+}
+
+// kustomize builds the folder, again each time that it has fetched URLs which the files name.
+func (b *build) kustomize(ctx context.Context, files *flux.Files, r recipe) (*kustomized, error) {
+	remote := map[string][]byte{}
+	for {
+		k := &kustomized{recipe: object.Digest(r), fetched: len(remote) > 0}
+		opener := &opener{build: b, kustomized: k, recipe: r}
+		if r.Keys != nil {
+			opener.decrypter = &sops.Decrypter{Keys: *r.Keys}
+		}
+		result := manifest.BuildFS(files.FS(), filepath.FromSlash(r.Path), r.Overlay, manifest.Options{Remote: remote, Decrypt: opener.file})
+		before := len(remote)
+		for _, resource := range result.Remote {
+			if err := b.fetch(ctx, resource, remote, &k.problems); err != nil {
+				return nil, err
+			}
+		}
+		if len(remote) > before {
+			continue
+		}
+		k.problems = append(k.problems, result.Problems...)
+		for _, o := range result.Objects {
+			k.objects = append(k.objects, opener.object(o))
+		}
+		if opener.decrypter != nil {
+			k.secrets = opener.decrypter.Secrets
+		}
+		b.locate(k, files, result.Files)
+		return k, nil
+	}
+}
+
+func (b *build) fetch(ctx context.Context, resource manifest.Remote, into map[string][]byte, problems *manifest.Problems) (err error) {
+	switch _, fetched := into[resource.URL]; {
+	case fetched:
+	case b.options.NoRemoteResources:
+		problems.Errorf(resource.Position, "%s is not fetched, because remote resources are turned off; copy it into the repository", resource)
+	case b.desk != nil && b.Env.Observing():
+		problems.Warnf(resource.Position, "%s is left out, because nothing is fetched offline", resource)
+	case resource.Git:
+		problems.Errorf(resource.Position, "%s is a remote base, which is not supported; copy it into the repository, or give it a GitRepository and a Kustomization of its own", resource)
+	case b.Env.Observing():
+		return engine.ErrNotFetched
+	default:
+		ctx, cancel := context.WithTimeout(ctx, b.ks.GetTimeout())
+		defer cancel()
+		if into[resource.URL], err = b.fetcher.Resource(ctx, resource.URL); err != nil {
+			return fault.WithReason(fluxmeta.BuildFailedReason, fmt.Errorf("%s: %s: %w", resource.Position, resource, err))
+		}
+	}
+	return nil
+}
+
+// locate names each file as its author knows it.
+func (b *build) locate(k *kustomized, files *flux.Files, read []string) {
+	place := func(name string) (shown, local string) {
+		if strings.Contains(name, "://") {
+			return name, ""
+		}
+		at := files.Locate(filepath.ToSlash(name))
+		if b.desk == nil {
+			return at.Path, ""
+		}
+		return b.desk.Locate(at.Source, at.Path)
+	}
+	for i := range k.objects {
+		k.objects[i].Position.File, _ = place(k.objects[i].Position.File)
+	}
+	for i := range k.problems {
+		k.problems[i].Position.File, _ = place(k.problems[i].Position.File)
+	}
+	for _, name := range read {
+		if _, local := place(name); local != "" {
+			k.files = append(k.files, local)
+		}
+	}
+}
+
+// opener decrypts the inputs and the objects of one build.
+type opener struct {
+	build *build
+	*kustomized
+	recipe    recipe
+	decrypter *sops.Decrypter
+	// closedInput is set once an input has stayed encrypted.
+	closedInput bool
+}
+
+func (o *opener) file(at manifest.Position, formatName string, data []byte) ([]byte, error) {
+	if o.decrypter == nil {
+		return data, nil
+	}
+	plain, err := o.decrypter.File(formatName, data)
+	if err != nil {
+		o.closedInput = true
+		o.refuse(at, "the file", err)
+		return data, nil
+	}
+	return plain, nil
+}
+
+func (o *opener) object(built manifest.Object) engine.Previewed {
+	member, name := engine.Previewed{Object: built}, object.RefOf(built.Unstructured).String()
+	member.Tentative = o.closedInput && built.GroupVersionKind().GroupKind() == object.Secret
+	switch {
+	case strings.EqualFold(built.GetAnnotations()[keyPrefix+"decrypt"], "disabled"):
+	case o.decrypter == nil && sops.HasMetadata(built.Unstructured):
+		o.problems.Errorf(built.Position, "%s is encrypted with SOPS, and Kustomization %s has no spec.decryption", name, o.build.object.Name)
+		member.Tentative = true
+	case o.decrypter != nil && sops.IsEncrypted(built.Unstructured):
+		if err := o.decrypter.Object(built.Unstructured); err == nil {
+			member.Confidential = true
+		} else if member.Tentative = true; !o.closedInput {
+			o.refuse(built.Position, name, err)
+		}
+	}
+	return member
+}
+
+// refuse reports what stays encrypted. Before an apply, the key may be one that only the operator has.
+func (o *opener) refuse(at manifest.Position, what string, err error) {
+	noKey := errors.Is(err, sops.ErrNoKey)
+	o.lacksKeys = o.lacksKeys || (noKey && o.recipe.KeysMissing != "")
+	if noKey && o.build.desk != nil {
+		o.problems.Warnf(at, "%s stays encrypted: %v", what, err)
+	} else {
+		o.problems.Errorf(at, "%s cannot be decrypted: %v", what, err)
+	}
+}

@@ -1,0 +1,162 @@
+package kustomization
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	fluxmeta "github.com/fluxcd/pkg/apis/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/flux"
+	"github.com/keelson-dev/keelson/internal/object"
+)
+
+// verdict is what Ready says.
+type verdict struct {
+	status          metav1.ConditionStatus
+	reason, message string
+	// ofHealth is set if everything is applied, and only health is in question.
+	ofHealth bool
+}
+
+// Report implements engine.Frontend.
+func (f *Frontend) Report(o *object.Object, unit *engine.Unit, outcome engine.Outcome) (engine.Report, error) {
+	var ks kustomizev1.Kustomization
+	m, built := unit.Memo.(*memo)
+	if err := o.Decode(&ks); err != nil || !built || ks.Spec.Suspend {
+		return engine.Report{}, err
+	}
+	status := *ks.Status.DeepCopy()
+	status.LastHandledReconcileAt = cmp.Or(o.Annotations[fluxmeta.ReconcileRequestAnnotation], status.LastHandledReconcileAt)
+	status.LastAttemptedRevision = cmp.Or(m.revision, status.LastAttemptedRevision)
+	if set := outcome.Set; set != nil && (len(set.Inventory) > 0 || status.Inventory != nil || outcome.Released) {
+		var objects []*object.Object
+		if m.content != nil {
+			objects = m.content.objects
+		}
+		status.Inventory = inventoryOf(set.Inventory, status.Inventory, objects)
+	}
+
+	conditions, v := flux.NewConditions(status.Conditions, o.Generation), judge(m, outcome, o.Deleting())
+	v = reportHealth(conditions, &ks, v, status.LastAttemptedRevision != ks.Status.LastAttemptedRevision)
+	conditions.Set(fluxmeta.ReadyCondition, v.status, v.reason, v.message)
+	conditions.Announce(fluxmeta.ReadyCondition, metav1.ConditionFalse)
+	outcome.Message = v.message
+	if v.status == metav1.ConditionFalse && v.ofHealth {
+		outcome.State = engine.Failed
+	}
+	if settled := conditions.Summarize(outcome, v.reason); v.status == metav1.ConditionTrue {
+		status.ObservedGeneration, status.LastAppliedRevision, status.LastAppliedOriginRevision = o.Generation, m.revision, m.origin
+	} else if settled && v.reason == fluxmeta.InvalidCELExpressionReason {
+		status.ObservedGeneration = o.Generation
+	}
+	if m.current && m.content.digest != "" && v.status != metav1.ConditionUnknown && v.reason != fluxmeta.DependencyNotReadyReason {
+		record(&status.History, m, v.reason)
+	}
+	status.Conditions = conditions.List
+	return engine.Report{Status: status, Events: conditions.Events}, nil
+}
+
+// judge finds the first step of Flux's pass that is not done: build, dependencies, apply, prune, health.
+func judge(m *memo, outcome engine.Outcome, deleting bool) verdict {
+	failed := func(reason string) verdict {
+		return verdict{status: metav1.ConditionFalse, reason: reason, message: outcome.Message}
+	}
+	progressing := verdict{status: metav1.ConditionUnknown, reason: fluxmeta.ProgressingReason, message: outcome.Message}
+	switch {
+	case deleting && outcome.State == engine.Failed:
+		return failed(fluxmeta.PruneFailedReason)
+	case deleting, outcome.State == engine.Applying:
+		return progressing
+	case outcome.Released:
+		return verdict{status: metav1.ConditionTrue, reason: fluxmeta.ReconciliationSucceededReason, message: "Applied revision: " + m.revision}
+	case !m.current || m.content.err != nil || outcome.Set == nil:
+		return failed(cmp.Or(outcome.Reason, fluxmeta.ReconciliationFailedReason))
+	case outcome.Set.Held && outcome.Reason == engine.ReasonDependency:
+		return failed(fluxmeta.DependencyNotReadyReason)
+	case outcome.Set.Held:
+		return progressing
+	}
+	members := outcome.Set.Members
+	first := func(matches func(engine.Member) bool, v verdict) (verdict, bool) {
+		at := slices.IndexFunc(members, matches)
+		if at >= 0 {
+			v.message = describe(members[at])
+		}
+		return v, at >= 0
+	}
+	unwritten := func(m engine.Member) bool { return !m.Written && !m.Dropped && !m.Checked }
+	for _, step := range []struct {
+		matches func(engine.Member) bool
+		verdict verdict
+	}{
+		{func(m engine.Member) bool { return unwritten(m) && m.State == engine.Failed }, failed(fluxmeta.ReconciliationFailedReason)},
+		{unwritten, progressing},
+		{func(m engine.Member) bool { return m.Dropped && !m.Written && m.State == engine.Failed }, failed(fluxmeta.PruneFailedReason)},
+	} {
+		if v, found := first(step.matches, step.verdict); found {
+			return v
+		}
+	}
+	if len(members) == 0 {
+		return failed(fluxmeta.BuildFailedReason) // The engine has refused the objects as a whole.
+	}
+	// With healthChecks, only they count. With wait there are none, and every member counts.
+	checks := slices.ContainsFunc(members, func(m engine.Member) bool { return m.Checked })
+	unhealthy := func(m engine.Member) bool { return m.Checked == checks && !m.Dropped && !m.Released }
+	v, found := first(func(m engine.Member) bool { return unhealthy(m) && m.State == engine.Failed }, failed(fluxmeta.HealthCheckFailedReason))
+	if !found {
+		v, _ = first(unhealthy, progressing)
+	}
+	v.ofHealth = true
+	return v
+}
+
+func describe(m engine.Member) string {
+	if name := m.Ref.String(); !strings.HasPrefix(m.Message, name) {
+		return name + ": " + cmp.Or(m.Message, "is being checked")
+	}
+	return m.Message
+}
+
+// reportHealth sets Healthy, whose time is when the wait began. It makes a failure of a wait that
+// has outlasted the timeout; the watch goes on, so that can still end well.
+func reportHealth(conditions *flux.Conditions, ks *kustomizev1.Kustomization, v verdict, newRevision bool) verdict {
+	const kind, timedOut = fluxmeta.HealthyCondition, "not healthy within the timeout"
+	before := conditions.Get(kind)
+	if before != nil && before.Status != metav1.ConditionTrue && (newRevision || before.ObservedGeneration != ks.Generation || !v.ofHealth) {
+		conditions.Remove(kind)
+		before = nil
+	}
+	switch {
+	case !ks.Spec.Wait && len(ks.Spec.HealthChecks) == 0:
+		conditions.Remove(kind)
+	case v.status == metav1.ConditionTrue:
+		conditions.Set(kind, v.status, fluxmeta.SucceededReason, "Health check passed")
+	case v.ofHealth:
+		if before != nil && v.status == metav1.ConditionUnknown && (strings.HasPrefix(before.Message, timedOut) ||
+			(before.Status == metav1.ConditionUnknown && time.Since(before.LastTransitionTime.Time) >= ks.GetTimeout())) {
+			v.status, v.reason = metav1.ConditionFalse, fluxmeta.HealthCheckFailedReason
+			v.message = fmt.Sprintf("%s of %s: %s", timedOut, ks.GetTimeout(), v.message)
+		}
+		conditions.Set(kind, v.status, v.reason, v.message)
+	}
+	return v
+}
+
+// record adds to the history only what is news, since a pass that changes nothing writes nothing.
+func record(history *fluxmeta.History, m *memo, reason string) {
+	if last := history.Latest(); last != nil && last.Digest == m.content.digest && last.LastReconciledStatus == reason && last.Metadata["revision"] == m.revision {
+		return
+	}
+	metadata := map[string]string{"revision": m.revision}
+	if m.origin != "" {
+		metadata["originRevision"] = m.origin
+	}
+	history.Upsert(m.content.digest, time.Now(), time.Since(m.began).Round(time.Millisecond), reason, metadata)
+}

@@ -1,0 +1,114 @@
+package kustomization
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/sops"
+	"github.com/keelson-dev/keelson/internal/substitute"
+)
+
+// holder is one entry of substituteFrom.
+type holder struct {
+	Ref      object.Ref
+	Optional bool
+	// Values is nil if the object does not exist.
+	Values map[string]string
+}
+
+func (b *build) readHolders(ctx context.Context) (holders []holder, failure error) {
+	if b.ks.Spec.PostBuild == nil {
+		return nil, nil
+	}
+	for _, from := range b.ks.Spec.PostBuild.SubstituteFrom {
+		h := holder{Ref: object.Ref{Kind: from.Kind, Namespace: b.Namespace, Name: from.Name}, Optional: from.Optional}
+		found, err := b.Env.Get(ctx, h.Ref)
+		if found != nil {
+			h.Values = valuesOf(found.Thaw())
+		}
+		holders, failure = append(holders, h), cmp.Or(failure, err)
+	}
+	return holders, failure
+}
+
+// valuesOf also reads a manifest, which may have stringData, or be encrypted.
+func valuesOf(u *unstructured.Unstructured) map[string]string {
+	values := map[string]string{}
+	for _, field := range []string{"data", "stringData"} {
+		entries, _ := u.Object[field].(map[string]any)
+		for key, entry := range entries {
+			values[key], _ = entry.(string)
+			if plain, err := base64.StdEncoding.DecodeString(values[key]); err == nil && field == "data" && u.GetKind() == object.Secret.Kind {
+				values[key] = string(plain)
+			}
+		}
+	}
+	return values
+}
+
+// ownValues returns what the build itself is about to make of a holder. Flux reads only the cluster,
+// so there a root needs its variables made by hand, and a new one takes two commits.
+func ownValues(h holder, built []engine.Previewed) map[string]string {
+	at := slices.IndexFunc(built, func(o engine.Previewed) bool { return object.RefOf(o.Unstructured) == h.Ref })
+	if at < 0 {
+		return h.Values
+	}
+	o, values := object.Freeze(built[at].Unstructured), valuesOf(built[at].Unstructured)
+	notFinal := built[at].Tentative || treatment(false)(o, o).Untouched || marked(o, "ssa", "merge") ||
+		slices.ContainsFunc(slices.Collect(maps.Values(values)), func(value string) bool { return strings.Contains(value, "${") || strings.Contains(value, "$$") })
+	if h.Values != nil && notFinal {
+		return merged(values, h.Values)
+	}
+	return values
+}
+
+// chooseVariables leaves them nil if nothing is to be substituted, not even a default.
+func (f *finisher) chooseVariables(holders []holder, built []engine.Previewed) error {
+	postBuild := f.ks.Spec.PostBuild
+	if postBuild == nil {
+		return nil
+	}
+	variables, open := substitute.Variables{Values: map[string]string{}, Lenient: f.options.AllowUndefined}, false
+	address, _ := f.Env.APIServer()
+	for i, h := range holders {
+		values, field := ownValues(h, built), []string{"spec", "postBuild", "substituteFrom", strconv.Itoa(i)}
+		switch {
+		case values != nil:
+		case h.Optional:
+			open = open || address == ""
+		case f.desk == nil:
+			return fault.AtField(fault.Waitf("waits for %s, which does not exist", h.Ref), field...)
+		default:
+			open = true
+			f.warnings = append(f.warnings, engine.Warning{Field: field, Message: h.Ref.String() + " is not in the manifests; it must be in the cluster before this is applied"})
+		}
+		if maps.Copy(variables.Values, values); h.Ref.GroupKind() == object.Secret {
+			f.secrets = append(f.secrets, slices.DeleteFunc(slices.Collect(maps.Values(values)), sops.IsCiphertext)...)
+		}
+	}
+	maps.Copy(variables.Values, postBuild.Substitute)
+	if err := variables.Check(); err != nil {
+		return fault.AtField(fault.Stall(err), "spec", "postBuild")
+	}
+	if f.desk != nil {
+		variables.Unknown = func(name string) bool {
+			value, defined := variables.Values[name]
+			return sops.IsCiphertext(value) || (open && !defined)
+		}
+	}
+	if len(variables.Values) > 0 || open || f.ks.GetSubstituteStrategy() == kustomizev1.SubstituteStrategyAlways {
+		f.variables = &variables
+	}
+	return nil
+}

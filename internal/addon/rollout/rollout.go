@@ -1,0 +1,148 @@
+// Package rollout serves Rollout, which takes one folder to many clusters.
+package rollout
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
+	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/fleet"
+	"github.com/keelson-dev/keelson/internal/object"
+)
+
+// Options set up the front end.
+type Options struct {
+	// Context returns the configuration of a kubeconfig context. Only keelson fleet sets it, so a
+	// stored Rollout can never make an operator use its own kubeconfig.
+	Context func(name string) (*rest.Config, error)
+}
+
+// Frontend translates Rollouts.
+type Frontend struct {
+	Options
+	Apply fleet.ApplyFunc
+	Pack  fleet.PackFunc
+}
+
+// API implements engine.Frontend. There is no finalizer, since deleting a Rollout leaves its add-ons.
+func (Frontend) API() engine.API { return engine.API{Name: "rollout", Kind: fleet.Kind} }
+
+// step is one pass over a Rollout, and the Memo of its Unit.
+type step struct {
+	Frontend
+	rollout keelsonv1.Rollout
+	// status is nil unless the pass got as far as advancing.
+	status *keelsonv1.RolloutStatus
+}
+
+// memory is what lasts from pass to pass.
+type memory struct {
+	pusher  *fleet.Pusher
+	content string
+	folder  *fleet.Folder
+}
+
+// Build implements engine.Frontend.
+func (f Frontend) Build(_ context.Context, o *object.Object, env engine.Env) (*engine.Unit, error) {
+	s := &step{Frontend: f}
+	unit := &engine.Unit{Task: s.run, Memo: s}
+	if err := o.Decode(&s.rollout); err != nil {
+		return unit, fault.Stall(err)
+	}
+	if len(s.rollout.Spec.Clusters.Contexts) > 0 && f.Context == nil {
+		unit.ServedBy = "keelson fleet"
+	}
+	err := fleet.Validate(&s.rollout)
+	if address, _ := env.APIServer(); err == nil && address != "" && s.rollout.Spec.Template.Content == "" {
+		err = fault.Stallf("has no content; a Rollout is applied with its folder, by keelson fleet apply")
+	}
+	return unit, err
+}
+
+func (s *step) run(ctx context.Context, host engine.Host) (engine.Standing, error) {
+	kept, _ := (*host.Memory).(*memory)
+	if kept == nil {
+		kept = &memory{pusher: &fleet.Pusher{Hub: host.View.Cluster(), Apply: s.Apply, Context: s.Context, Go: host.Go, Wake: host.Wake}}
+		*host.Memory = kept
+	}
+	if wanted := s.rollout.Spec.Template.Content; kept.content != wanted {
+		folder, err := fleet.ReadFolder(ctx, host.View.Cluster(), &s.rollout)
+		if err != nil {
+			return engine.Standing{}, err
+		}
+		kept.content, kept.folder = wanted, folder
+	}
+	clusters, err := fleet.Discover(ctx, host.View, &s.rollout)
+	if errors.Is(err, fleet.ErrUndecided) {
+		return engine.Standing{State: engine.Progressing, Message: err.Error()}, nil
+	} else if err != nil {
+		return engine.Standing{}, err
+	}
+	plan, now := fleet.NewPlan(&s.rollout, clusters), time.Now()
+	var findings map[string]fleet.Finding
+	var again time.Time
+	if s.rollout.Spec.Clusters.Placement == nil {
+		findings, again = kept.pusher.Carry(plan, kept.folder, now)
+	} else {
+		kept.pusher.Carry(&fleet.Plan{}, nil, now) // The Rollout may have named Secrets before.
+		if findings, again, err = (fleet.Puller{Hub: host.View, Pack: s.Pack}).Carry(ctx, plan, kept.folder, now); err != nil {
+			return engine.Standing{}, err
+		}
+	}
+	if !again.IsZero() {
+		host.WakeAt(again)
+	}
+	status := plan.Advance(findings, now)
+	s.status = &status
+	standing := standingOf(s.rollout.Name, status)
+	// A process that has just started vouches for nothing that it has not seen. The status stands meanwhile.
+	if standing.State != engine.Progressing && slices.ContainsFunc(status.Clusters, func(c keelsonv1.RolloutCluster) bool {
+		return findings[c.Name].Verdict == fleet.Unknown && c.State != keelsonv1.ClusterFailed && c.State != keelsonv1.ClusterPending
+	}) {
+		standing = engine.Standing{State: engine.Progressing, Message: "is checking its clusters"}
+	}
+	return standing, nil
+}
+
+func standingOf(name string, status keelsonv1.RolloutStatus) engine.Standing {
+	standing := engine.Standing{State: engine.Waiting, Message: fleet.Describe(name, status)}
+	switch {
+	case status.Phase == keelsonv1.RolloutComplete:
+		standing.State, standing.Applied, standing.Serving, standing.Released, standing.Ready = engine.Ready, true, true, true, true
+	case status.Phase == keelsonv1.RolloutProgressing, fleet.Count(status.Clusters, keelsonv1.ClusterApplying) > 0:
+		standing.State = engine.Progressing // What has started is finished, also after a halt.
+	case status.Phase == keelsonv1.RolloutAwaitingApproval:
+		standing.Stalled = true
+	case fleet.Count(status.Clusters, keelsonv1.ClusterFailed, keelsonv1.ClusterDegraded, keelsonv1.ClusterLost) > 0:
+		standing.State, standing.Stalled = engine.Failed, true
+	}
+	return standing
+}
+
+// Report implements engine.Frontend. The status is replaced only as it was read, since turns are given from it.
+func (Frontend) Report(o *object.Object, unit *engine.Unit, outcome engine.Outcome) (engine.Report, error) {
+	var stored keelsonv1.Rollout
+	if err := o.Decode(&stored); err != nil {
+		return engine.Report{}, err
+	}
+	status, report := stored.Status, engine.Report{SharedStatus: true}
+	if s, _ := unit.Memo.(*step); s != nil && s.status != nil {
+		status = *s.status
+		status.Conditions, outcome.Standing = stored.Status.Conditions, standingOf(o.Name, status)
+	}
+	outcome.SetConditions(&status.Conditions, o.Generation)
+	if status.Phase != stored.Status.Phase || status.Wave != stored.Status.Wave || status.Revision != stored.Status.Revision {
+		report.Events = []engine.Event{{
+			Warning: status.Phase == keelsonv1.RolloutHalted, Reason: string(status.Phase), Message: fmt.Sprintf("revision %s: %s", status.Revision, outcome.Message),
+		}}
+	}
+	report.Status = status
+	return report, nil
+}

@@ -1,0 +1,130 @@
+package flux
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/fluxcd/pkg/apis/meta"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/source"
+)
+
+// Inputs reads the objects that an add-on refers to in one namespace, and notes in its Unit what
+// must stay secret and what its owner should know.
+type Inputs struct {
+	Env       engine.Env
+	Namespace string
+	Unit      *engine.Unit
+}
+
+// Warn adds a warning about a field of the spec.
+func (in Inputs) Warn(message string, field ...string) {
+	path := append([]string{"spec"}, field...)
+	in.Unit.Warnings = append(in.Unit.Warnings, engine.Warning{Field: path, Message: strings.Join(path, ".") + " " + message})
+}
+
+// ErrMissing is in the wait for an object that does not exist.
+var ErrMissing = errors.New("does not exist")
+
+// Require decodes an object, or returns a wait for it.
+func (in Inputs) Require(ctx context.Context, kind, name string, into any) error {
+	ref := object.Ref{Kind: kind, Namespace: in.Namespace, Name: name}
+	found, err := in.Env.Get(ctx, ref)
+	if found != nil {
+		return fault.Stall(found.Decode(into))
+	}
+	return cmp.Or(err, fault.Waitf("waits for %s, which %w", ref, ErrMissing))
+}
+
+// Secret returns the data of a Secret, or nothing for a nil reference.
+func (in Inputs) Secret(ctx context.Context, ref *meta.LocalObjectReference) (map[string][]byte, error) {
+	if ref == nil {
+		return nil, nil
+	}
+	var secret corev1.Secret
+	err := in.Require(ctx, object.Secret.Kind, ref.Name, &secret)
+	return secret.Data, err
+}
+
+// Access reads a source's credentials, certificates and proxy from the Secrets that it names.
+func (in Inputs) Access(ctx context.Context, login, certificates, proxy *meta.LocalObjectReference) (source.Access, error) {
+	data, loginErr := in.Secret(ctx, login)
+	tls, tlsErr := in.Secret(ctx, certificates)
+	via, proxyErr := in.Secret(ctx, proxy)
+	if certificates == nil {
+		tls = data
+	}
+	access := source.Access{
+		Username: string(data["username"]), Password: string(data["password"]), BearerToken: string(data["bearerToken"]),
+		SSHIdentity: data["identity"], KnownHosts: data["known_hosts"], DockerConfig: data[corev1.DockerConfigJsonKey],
+		CA: First(tls, "ca.crt", "caFile"), ClientCert: First(tls, "tls.crt", "certFile"), ClientKey: First(tls, "tls.key", "keyFile"),
+	}
+	in.Unit.Secrets = append(in.Unit.Secrets, access.Password, access.BearerToken, string(via["password"]))
+	err := cmp.Or(loginErr, tlsErr, proxyErr)
+	if err == nil && proxy != nil {
+		access.Proxy, err = proxyURL(proxy.Name, via)
+	}
+	return access, fault.WithReason(sourcev1.AuthenticationFailedReason, err)
+}
+
+func proxyURL(secret string, data map[string][]byte) (string, error) {
+	address, err := url.Parse(strings.TrimSpace(string(data["address"])))
+	if err != nil || address.Host == "" {
+		return "", fault.Stallf("Secret %s must hold the proxy's URL under the key address", secret)
+	}
+	if username := string(data["username"]); username != "" {
+		address.User = url.UserPassword(username, string(data["password"]))
+	}
+	return address.String(), nil
+}
+
+// First returns the value of the first of the keys that a Secret has.
+func First(data map[string][]byte, keys ...string) []byte {
+	for _, key := range keys {
+		if len(data[key]) > 0 {
+			return data[key]
+		}
+	}
+	return nil
+}
+
+// RepositoryAccess reads how to reach a HelmRepository.
+func (in Inputs) RepositoryAccess(ctx context.Context, spec sourcev1.HelmRepositorySpec) (source.Access, error) {
+	access, err := in.Access(ctx, spec.SecretRef, spec.CertSecretRef, nil)
+	access.PassCredentials, access.PlainHTTP = spec.PassCredentials, spec.Insecure
+	return access, err
+}
+
+// Keys returns the values of a Secret whose keys end in suffix, in the order of those keys.
+func (in Inputs) Keys(ctx context.Context, ref *meta.LocalObjectReference, suffix string) ([][]byte, error) {
+	data, err := in.Secret(ctx, ref)
+	var keys [][]byte
+	for _, name := range slices.Sorted(maps.Keys(data)) {
+		if strings.HasSuffix(name, suffix) {
+			keys = append(keys, data[name])
+		}
+	}
+	if err == nil && ref != nil && len(keys) == 0 {
+		err = fault.Stallf("Secret %s has no key named *%s to verify with", ref.Name, suffix)
+	}
+	return keys, fault.WithReason(sourcev1.VerificationError, err)
+}
+
+// Cosign reads the public keys that an OCI artifact must be signed with.
+func (in Inputs) Cosign(ctx context.Context, provider string, secret *meta.LocalObjectReference) (*source.Cosign, error) {
+	if provider != "" && provider != "cosign" {
+		secret = nil // It holds no such keys, and the provider is refused anyway.
+	}
+	keys, err := in.Keys(ctx, secret, ".pub")
+	return &source.Cosign{Provider: provider, PublicKeys: keys}, err
+}

@@ -1,0 +1,109 @@
+// Package flux holds what the front ends of Flux's APIs share: the products of sources, the
+// references to them, conditions, and the reading of beta versions.
+package flux
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/fluxcd/pkg/apis/meta"
+
+	fluxapi "github.com/keelson-dev/keelson/api/flux"
+	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/source"
+)
+
+// The names of the APIs, by which the command line selects them.
+const (
+	SourceAPI      = "source"
+	HelmReleaseAPI = "helmrelease"
+)
+
+// LocalRevision begins the revision of a folder that stands in for a source.
+const LocalRevision = "local@"
+
+// Tree is the product of a GitRepository, an OCIRepository or a HelmChart: its files at one revision.
+type Tree struct {
+	fetcher   *source.Fetcher
+	published meta.Artifact
+
+	mu       sync.Mutex
+	artifact *source.Artifact
+}
+
+// FetchedTree offers files that are at hand.
+func FetchedTree(artifact *source.Artifact) *Tree { return &Tree{artifact: artifact} }
+
+// PublishedTree offers the files that a source's status names. They are read when first asked for.
+func PublishedTree(fetcher *source.Fetcher, published meta.Artifact) *Tree {
+	return &Tree{fetcher: fetcher, published: published}
+}
+
+func (t *Tree) open(ctx context.Context, cachedOnly bool) (*source.Artifact, error) {
+	t.mu.Lock()
+	artifact := t.artifact
+	t.mu.Unlock()
+	if artifact != nil {
+		return artifact, nil
+	}
+	artifact, cached := t.fetcher.CachedArtifact(t.published.Digest)
+	if !cached {
+		if cachedOnly || t.published.URL == "" {
+			return nil, engine.ErrNotFetched
+		}
+		var err error
+		if artifact, err = t.fetcher.Published(ctx, t.published.URL, t.published.Digest); err != nil {
+			return nil, err
+		}
+	}
+	artifact.Revision, artifact.Metadata = t.published.Revision, t.published.Metadata
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.artifact = artifact
+	return artifact, nil
+}
+
+// Artifact returns the files of a source. It goes on giving the last good ones while the source is
+// unreachable. With none, the error is a wait that names the source and its trouble, or is
+// engine.ErrNotFetched if env is only observing and they are not in the cache.
+func Artifact(ctx context.Context, env engine.Env, from object.Ref) (*source.Artifact, error) {
+	switch from.GroupKind() {
+	case fluxapi.GitRepository.GroupKind(), fluxapi.OCIRepository.GroupKind(), fluxapi.HelmChart.GroupKind():
+	default:
+		return nil, fault.Stallf("Keelson cannot read files from %s; use a GitRepository or an OCIRepository", from)
+	}
+	tree, err := product[*Tree](ctx, env, from)
+	if err != nil {
+		return nil, err
+	}
+	artifact, err := tree.open(ctx, env.Observing())
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", from, err)
+	}
+	return artifact, nil
+}
+
+// Repository is the product of a HelmRepository: where its charts are, and how to reach them.
+type Repository struct {
+	URL    string
+	Access source.Access
+	// Index is the digest of the last index that was read, if any.
+	Index string
+	// Suspended keeps version ranges where they are.
+	Suspended bool
+}
+
+// ReasonSourceNotReady marks a wait for a source.
+const ReasonSourceNotReady = "SourceNotReady"
+
+func product[T any](ctx context.Context, env engine.Env, from object.Ref) (T, error) {
+	offered, err := env.Product(ctx, from)
+	typed, ok := offered.(T)
+	if err == nil && !ok {
+		err = fault.Waitf("waits for %s, which has nothing to offer", from)
+	}
+	return typed, fault.WithReason(ReasonSourceNotReady, err)
+}
