@@ -1,0 +1,23 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: keelson
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "keelson.selector" . | nindent 4 }}
+{{- with .Values.clusterRole }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  # The role of a binding cannot change, so another role needs another name.
+  name: {{ print "keelson:" . | toJson }}
+  labels: {{- include "keelson.selector" $ | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ toJson . }}
+subjects:
+  - kind: ServiceAccount
+    name: keelson
+    namespace: {{ $.Release.Namespace }}
+{{- end }}

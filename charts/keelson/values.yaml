@@ -1,0 +1,49 @@
+# The operator's image, with its tag or digest. Required. It is also the default image of HelmChart Jobs.
+image: ""
+imagePullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# One replica works and the others stand by. On the host network each needs a node of its own.
+replicas: 1
+
+# Flags of `keelson run`, such as --helm-executor=job.
+args: []
+# Further variables, such as HTTPS_PROXY, and volumes, such as a private CA.
+env: []
+volumes: []
+volumeMounts: []
+
+# The defaults from here to `apiServer` let the pod start before the cluster has a network.
+hostNetwork: true
+# On the host network this means the node's resolver. Use ClusterFirstWithHostNet to reach Services by name.
+dnsPolicy: ClusterFirst
+apiServer:
+  # A loopback address puts the pod on a control-plane node. "" uses the kubernetes Service, which needs kube-proxy.
+  host: 127.0.0.1
+  port: 6443
+  # The value of those nodes' label node-role.kubernetes.io/control-plane, which the Jobs of bootstrap charts
+  # select: "true" on k3s, "" with kubeadm.
+  nodeRole: "true"
+
+# Probes and metrics, without authentication. On the host network this is a port of the node.
+httpPort: 9780
+
+# The ClusterRole to bind. Keelson can install only what this allows. "" binds none.
+clusterRole: cluster-admin
+
+priorityClassName: system-cluster-critical
+nodeSelector: {}
+# Added to the tolerations for a cluster that is being bootstrapped.
+tolerations: []
+podAnnotations: {}
+resources:
+  requests:
+    cpu: 50m
+    memory: 128Mi
+
+# Both need the Prometheus Operator's CRDs.
+monitoring:
+  podMonitor: false
+  alerts: false
+  # Labels by which your Prometheus selects them.
+  labels: {}

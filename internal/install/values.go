@@ -1,0 +1,125 @@
+package install
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"strconv"
+
+	"helm.sh/helm/v4/pkg/chart/v2/loader"
+	"helm.sh/helm/v4/pkg/strvals"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/keelson-dev/keelson/internal/release"
+)
+
+const controlPlaneRole = "node-role.kubernetes.io/control-plane"
+
+// ThroughService stands for the kubernetes Service, as the API server's address.
+const ThroughService = "service"
+
+// Request says which of the chart's values to change. Later fields win over earlier ones, and what
+// is left unset stays as it was installed, so that an upgrade cannot drop a flag by accident.
+type Request struct {
+	// Reset forgets the installed values.
+	Reset bool
+	// Files and Assignments are as Helm's --values and --set.
+	Files, Assignments []string
+
+	Image    string
+	Replicas *int
+	// APIServer is "host:port", or ThroughService.
+	APIServer string
+	// Args replace the flags of `keelson run`, unless nil.
+	Args []string
+}
+
+// Values returns the chart's values for a request, given the installed release, if any.
+func (in Installer) Values(ctx context.Context, record *release.Record, request Request) (values map[string]any, err error) {
+	if record != nil && !request.Reset {
+		if values, err = record.StoredValues(ctx, in.Cluster, identity); err != nil {
+			return nil, fmt.Errorf("read the installed values: %w", err)
+		}
+	}
+	if values, err = request.over(values); err != nil {
+		return nil, err
+	}
+	if chosen, _ := values["apiServer"].(map[string]any); chosen["host"] == nil && (request.Reset || record.Uninstalled()) {
+		found, err := in.findAPIServer(ctx, values["hostNetwork"] != false)
+		return loader.MergeMaps(map[string]any{"apiServer": found}, values), err
+	}
+	return values, nil
+}
+
+func (r Request) over(installed map[string]any) (map[string]any, error) {
+	values := loader.MergeMaps(installed, nil)
+	for _, path := range r.Files {
+		text, err := os.ReadFile(path)
+		if err != nil {
+			return nil, err
+		}
+		var layer map[string]any
+		if err := yaml.UnmarshalStrict(text, &layer); err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+		values = loader.MergeMaps(values, layer)
+	}
+	for _, assignment := range r.Assignments {
+		if err := strvals.ParseInto(assignment, values); err != nil {
+			return nil, fmt.Errorf("--set: %w", err)
+		}
+	}
+	if r.Image != "" {
+		values["image"] = r.Image
+	}
+	if r.Replicas != nil {
+		values["replicas"] = *r.Replicas
+	}
+	if r.Args != nil {
+		args := []any{}
+		for _, arg := range r.Args {
+			args = append(args, arg)
+		}
+		values["args"] = args
+	}
+	if r.APIServer == ThroughService {
+		values = loader.MergeMaps(values, map[string]any{"apiServer": address("", 0)})
+	} else if r.APIServer != "" {
+		host, port, _ := net.SplitHostPort(r.APIServer) // A failure leaves no port.
+		number, err := strconv.ParseUint(port, 10, 16)
+		if err != nil || host == "" || number == 0 {
+			return nil, fmt.Errorf("--api-server is %q; give HOST:PORT, or the word %s", r.APIServer, ThroughService)
+		}
+		values = loader.MergeMaps(values, map[string]any{"apiServer": address(host, int(number))})
+	}
+	return values, nil
+}
+
+func address(host string, port int) map[string]any {
+	if host == "" {
+		return map[string]any{"host": ""}
+	}
+	return map[string]any{"host": host, "port": port}
+}
+
+// findAPIServer prefers loopback, which needs neither a pod network nor kube-proxy. Only a
+// control-plane node has the API server there, and a hosted cluster has no such node.
+func (in Installer) findAPIServer(ctx context.Context, hostNetwork bool) (map[string]any, error) {
+	nodes, err := in.Cluster.Typed.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: controlPlaneRole, Limit: 1})
+	if err != nil {
+		return nil, fmt.Errorf("look for a control-plane node: %w", err)
+	}
+	if len(nodes.Items) == 0 || !hostNetwork {
+		in.Progress("the operator will use the kubernetes Service, which needs kube-proxy or its like; without that, pass --api-server HOST:PORT")
+		return address("", 0), nil
+	}
+	service, err := in.Cluster.Typed.CoreV1().Services(metav1.NamespaceDefault).Get(ctx, "kubernetes", metav1.GetOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("find the API server's port: %w", err)
+	}
+	local := address("127.0.0.1", service.Spec.Ports[0].TargetPort.IntValue())
+	local["nodeRole"] = nodes.Items[0].Labels[controlPlaneRole]
+	return local, nil
+}

@@ -1,0 +1,92 @@
+// Package operator wires the engine to a cluster: it picks the front ends, installs their CRDs,
+// stands aside for their original controllers, and holds the lease.
+package operator
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/keelson-dev/keelson/internal/addon/addonset"
+	"github.com/keelson-dev/keelson/internal/addon/addonslayer"
+	"github.com/keelson-dev/keelson/internal/addon/artifactgenerator"
+	"github.com/keelson-dev/keelson/internal/addon/clustersettings"
+	"github.com/keelson-dev/keelson/internal/addon/controllermanager"
+	"github.com/keelson-dev/keelson/internal/addon/fluxsource"
+	"github.com/keelson-dev/keelson/internal/addon/helmchart"
+	"github.com/keelson-dev/keelson/internal/addon/helmrelease"
+	"github.com/keelson-dev/keelson/internal/addon/installation"
+	"github.com/keelson-dev/keelson/internal/addon/klusterlet"
+	"github.com/keelson-dev/keelson/internal/addon/kustomization"
+	"github.com/keelson-dev/keelson/internal/addon/rollout"
+	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/source"
+)
+
+// Settings are the options of the front ends. The zero value holds their defaults.
+type Settings struct {
+	Rollout     rollout.Options
+	HelmChart   helmchart.Options
+	HelmRelease helmrelease.Options
+	// Kustomization takes its Lockdown from HelmRelease.
+	Kustomization kustomization.Options
+}
+
+// Frontends returns one front end for each kind of add-on.
+func Frontends(settings Settings) []engine.Frontend {
+	fetcher := source.NewFetcher(source.DefaultCacheDir())
+	settings.Kustomization.Lockdown = settings.HelmRelease.Lockdown
+	return slices.Concat([]engine.Frontend{
+		addonset.Frontend{},
+		clustersettings.Frontend{},
+		helmchart.New(fetcher, settings.HelmChart),
+		helmrelease.New(fetcher, settings.HelmRelease),
+		addonslayer.New(),
+		kustomization.New(fetcher, settings.Kustomization),
+		&installation.Frontend{},
+		controllermanager.Frontend{},
+		klusterlet.Frontend{Getenv: os.Getenv},
+		rollout.Frontend{Options: settings.Rollout, Apply: settings.applyTo, Pack: settings.pack},
+	}, fluxsource.New(fetcher), artifactgenerator.New(fetcher, settings.HelmRelease.Lockdown))
+}
+
+// APINames lists the APIs of the front ends.
+func APINames(frontends []engine.Frontend) []string {
+	var names []string
+	for _, frontend := range frontends {
+		names = append(names, frontend.API().Name)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// Select returns the front ends of the named APIs, and those of AddonSet and ClusterSettings.
+func Select(frontends []engine.Frontend, names []string) ([]engine.Frontend, error) {
+	known := APINames(frontends)
+	for _, name := range names {
+		if !slices.Contains(known, name) {
+			return nil, fmt.Errorf("unknown API %q; choose from %s", name, strings.Join(known, ", "))
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(frontends), func(frontend engine.Frontend) bool {
+		name := frontend.API().Name
+		return name != addonset.APIName && name != clustersettings.APIName && !slices.Contains(names, name)
+	}), nil
+}
+
+// Needed returns the front ends that objects of the given kinds call for.
+func Needed(frontends []engine.Frontend, kinds []schema.GroupKind) []engine.Frontend {
+	var names []string
+	for _, frontend := range frontends {
+		api := frontend.API()
+		if slices.ContainsFunc(api.Kinds(), func(kind schema.GroupVersionKind) bool { return slices.Contains(kinds, kind.GroupKind()) }) {
+			names = append(append(names, api.Name), api.Uses...)
+		}
+	}
+	known := APINames(frontends)
+	needed, _ := Select(frontends, slices.DeleteFunc(names, func(name string) bool { return !slices.Contains(known, name) }))
+	return needed
+}

@@ -1,0 +1,95 @@
+package operator
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/keelson-dev/keelson/internal/cluster"
+	"github.com/keelson-dev/keelson/internal/engine"
+)
+
+const (
+	// annotationNotice on the lease holds a Notice.
+	annotationNotice = "keelson.dev/operator"
+	noticeFormat     = 1
+	// annotationNudge on the lease has the operator look for rivals whenever its value changes.
+	annotationNudge = "keelson.dev/look-for-rivals"
+)
+
+// Notice is what the leading operator says of itself.
+type Notice struct {
+	Format int    `json:"format"`
+	Holder string `json:"holder"`
+	// Flags are those of `keelson run`.
+	Flags []string `json:"flags,omitempty"`
+	// StandsAside names the APIs that it leaves to their original controllers.
+	StandsAside []string `json:"standsAside,omitempty"`
+}
+
+func (o *Operator) publish(ctx context.Context, options engine.Options) error {
+	text, err := json.Marshal(Notice{noticeFormat, o.self.Identity(), o.Flags, slices.Sorted(maps.Keys(options.Rivals))})
+	if err == nil {
+		_, err = options.Cluster.PatchMetadata(ctx, leaseRef, metav1.ObjectMeta{Annotations: map[string]string{annotationNotice: string(text)}})
+	}
+	return err
+}
+
+// CurrentNotice returns that of the operator which holds the lease, or nil if none does. It waits
+// for one that has only just won it.
+func CurrentNotice(ctx context.Context, c *cluster.Cluster) (*Notice, error) {
+	for {
+		holder, held, err := CurrentHolder(ctx, c)
+		if !held || holder.Role != RoleOperator {
+			return nil, err
+		}
+		lease, err := c.Fetch(ctx, leaseRef, "")
+		if lease == nil {
+			return nil, err
+		}
+		var notice Notice
+		if json.Unmarshal([]byte(lease.GetAnnotations()[annotationNotice]), &notice) == nil && notice.Holder == holder.Identity() {
+			return &notice, nil
+		}
+		if !pause(ctx, retryPeriod/10) {
+			return nil, context.Cause(ctx)
+		}
+	}
+}
+
+// Nudge spares the operator the wait for its next look at the original controllers, and returns
+// once it stands aside for none of the APIs, or no operator is running.
+func Nudge(ctx context.Context, c *cluster.Cluster, apis []string) error {
+	for nudged := false; ; nudged = true {
+		notice, err := CurrentNotice(ctx, c)
+		if notice == nil || !slices.ContainsFunc(notice.StandsAside, func(api string) bool { return slices.Contains(apis, api) }) {
+			return err
+		}
+		if !nudged {
+			now := time.Now().UTC().Format(time.RFC3339Nano)
+			if _, err := c.PatchMetadata(ctx, leaseRef, metav1.ObjectMeta{Annotations: map[string]string{annotationNudge: now}}); err != nil {
+				return err
+			}
+		}
+		if !pause(ctx, retryPeriod/10) {
+			return context.Cause(ctx)
+		}
+	}
+}
+
+func watchForNudges(ctx context.Context, c *cluster.Cluster, asked chan struct{}) {
+	last := ""
+	// After a failure the regular look still comes.
+	_ = c.Until(ctx, func(view *cluster.View, _ func()) (bool, error) {
+		lease, err := view.Get(ctx, leaseRef)
+		if lease != nil && lease.Annotations[annotationNudge] != last {
+			last = lease.Annotations[annotationNudge]
+			offer(asked, struct{}{})
+		}
+		return false, err
+	})
+}

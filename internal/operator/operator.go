@@ -1,0 +1,184 @@
+package operator
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/keelson-dev/keelson/internal/cluster"
+	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/metrics"
+	"github.com/keelson-dev/keelson/internal/release"
+	"github.com/keelson-dev/keelson/internal/version"
+)
+
+const (
+	// DefaultGrace leaves time to tidy up within the 30 seconds that Kubernetes gives a pod.
+	DefaultGrace = 20 * time.Second
+	// rivalInterval is how often the operator looks for original controllers that have come or gone.
+	rivalInterval = time.Minute
+)
+
+var errRivalsChanged = errors.New("the other controllers have changed")
+
+// Operator keeps the add-ons of a cluster ready. Several may run: one leads, and the others stand by.
+type Operator struct {
+	Config    *rest.Config
+	Frontends []engine.Frontend
+	Log       *slog.Logger
+	// Address, if set, is where probes and metrics are served.
+	Address string
+	// WebhookAddress, if set, is where pushes are reported.
+	WebhookAddress string
+	// Grace is how long the Helm actions under way may go on once the operator is to stop.
+	Grace time.Duration
+	// Flags are those that it was started with. It publishes them, so that takeover can plan as it will act.
+	Flags []string
+
+	self    Holder
+	probes  probes
+	metrics *metrics.Metrics
+}
+
+// Run works until ctx ends, and then for up to Grace. After losing the lease it stands by again, so
+// that an outage of the API server does not put its pod in a crash loop.
+func (o *Operator) Run(ctx context.Context) error {
+	o.self, o.metrics = NewHolder(RoleOperator), metrics.New(o.Frontends)
+	o.Log.Info("starting", "version", version.Get().Version)
+	stopServer, err := o.listen()
+	if err != nil {
+		return err
+	}
+	defer stopServer()
+	connection, disconnect := context.WithCancel(ctx)
+	defer disconnect()
+	c, err := cluster.Connect(connection, o.Config)
+	if err == nil {
+		err = errors.Join(ensureNamespace(ctx, c), o.receive(connection, c))
+	}
+	if err == nil {
+		for err = o.term(ctx, c); errors.Is(err, ErrLeaseLost) && ctx.Err() == nil; err = o.term(ctx, c) {
+			o.Log.Warn("lost the lease, and stopped working")
+		}
+	}
+	if ctx.Err() != nil {
+		o.Log.Info("stopped")
+		return nil
+	}
+	return err
+}
+
+// term waits for the lease, and serves for as long as it is held.
+func (o *Operator) term(ctx context.Context, c *cluster.Cluster) error {
+	standBy := func(other Holder) {
+		if other.Role == RoleCommand {
+			if err := requestHandover(ctx, c, other, o.self); err != nil {
+				o.Log.Warn("cannot ask for the lease", "error", err)
+			}
+		}
+		o.probes.ready.Store(true)
+		o.Log.Info("standing by", "holder", other.String())
+	}
+	// A signal ends the wait for the lease at once, but the work only when serve has drained it.
+	detached, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	unhook := context.AfterFunc(ctx, cancel)
+	defer unhook()
+	return Exclusively(detached, c, o.self, standBy, func(work context.Context) (err error) {
+		unhook()
+		for err = errRivalsChanged; errors.Is(err, errRivalsChanged); {
+			err = o.serve(work, ctx)
+		}
+		return err
+	})
+}
+
+// serve runs one engine on a connection of its own. The end of work stops it at once; the end of
+// wanted, or a change of rivals, stops it gracefully.
+func (o *Operator) serve(work, wanted context.Context) error {
+	work, stop := context.WithCancelCause(work)
+	defer stop(nil)
+	abandonStart := context.AfterFunc(wanted, func() { stop(nil) })
+	options, err := o.engineOptions(work)
+	if abandonStart(); work.Err() != nil {
+		return context.Cause(work)
+	} else if err != nil {
+		return err
+	}
+	e := engine.New(options)
+	o.probes.engine.Store(e)
+	defer o.probes.engine.Store(nil)
+	defer o.metrics.Follow(work, e, options.Cluster)()
+	go func() {
+		cause := awaitEnd(work, wanted, options)
+		o.drain(work, e)
+		stop(cause)
+	}()
+	if err := o.publish(work, options); err != nil && work.Err() == nil {
+		o.Log.Warn("cannot publish its flags on the lease", "error", err)
+	}
+	o.probes.ready.Store(true)
+	o.Log.Info("serving", "apis", APINames(o.Frontends))
+	if err := e.Run(work); work.Err() == nil {
+		return err
+	}
+	return context.Cause(work)
+}
+
+func (o *Operator) engineOptions(ctx context.Context) (options engine.Options, err error) {
+	options = engine.Options{Frontends: o.Frontends, Helm: release.New(o.self.Identity()), Log: o.Log, Meter: o.metrics}
+	if options.Cluster, err = cluster.Connect(ctx, o.Config); err != nil {
+		return options, err
+	}
+	if err := Prepare(ctx, options.Cluster, o.Frontends); err != nil {
+		return options, err
+	}
+	options.Rivals, err = Rivals(ctx, options.Cluster, o.Frontends)
+	for api, rival := range options.Rivals {
+		o.Log.Warn("standing aside for another controller", "api", api, "evidence", rival)
+	}
+	return options, err
+}
+
+// awaitEnd returns why an engine should stop.
+func awaitEnd(work, wanted context.Context, options engine.Options) error {
+	ticker := time.NewTicker(rivalInterval)
+	defer ticker.Stop()
+	asked := make(chan struct{}, 1)
+	if len(options.Rivals) > 0 {
+		go watchForNudges(work, options.Cluster, asked)
+	}
+	for {
+		select {
+		case <-work.Done():
+			return work.Err()
+		case <-wanted.Done():
+			return wanted.Err()
+		case <-ticker.C:
+		case <-asked:
+		}
+		if now, err := Rivals(work, options.Cluster, options.Frontends); err == nil && !maps.Equal(now, options.Rivals) {
+			return errRivalsChanged
+		}
+	}
+}
+
+// drain waits for the Helm actions under way, since one that is cut short runs its hooks again.
+func (o *Operator) drain(ctx context.Context, e *engine.Engine) {
+	if e.Drain(); e.DrainIfIdle() || ctx.Err() != nil {
+		return
+	}
+	o.Log.Info("waiting for Helm actions to end", "grace", o.Grace.String())
+	grace, cancel := context.WithTimeout(ctx, o.Grace)
+	defer cancel()
+	for !e.DrainIfIdle() {
+		if !pause(grace, glance) {
+			o.Log.Warn("interrupting Helm actions, which the next leader repeats")
+			return
+		}
+	}
+}

@@ -1,0 +1,13 @@
+//go:build !unix
+
+package operator
+
+import "os"
+
+func processExists(pid int) bool {
+	process, err := os.FindProcess(pid)
+	if err == nil {
+		_ = process.Release()
+	}
+	return err == nil
+}

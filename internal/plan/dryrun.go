@@ -1,0 +1,154 @@
+package plan
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/keelson-dev/keelson/internal/apply"
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/graph"
+	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/release"
+)
+
+// compareLive has the server say what the object would become.
+func (p *planner) compareLive(ctx context.Context, w *want, live *unstructured.Unstructured) error {
+	ref, manifest := w.change.Ref, w.manifest()
+	if exempt := w.by.unit().Drift.Exempt; exempt != nil && w.manner == repaired {
+		manifest = w.by.owner.Marked(exempt(w.desired, object.Freeze(live)))
+	}
+	after, err := w.dryRun(ctx, manifest, live)
+	refused := err != nil
+	if versions := w.applier().CheckStoredVersions(ctx, manifest); fault.IsStall(versions) {
+		w.shownBy.risk(DroppedVersion, ref, "%s", strings.TrimPrefix(versions.Error(), ref.String()+" "))
+	} else if err := p.judgeRefusal(w, err); err != nil {
+		return err
+	}
+	if refused {
+		after, live = manifest, &unstructured.Unstructured{Object: project(live.Object, manifest.Object).(map[string]any)}
+	} else if w.previous != nil && !w.revision.record.ServerSide {
+		// The dry run cannot know that Helm's patches had set these.
+		dropRemoved(after.Object, w.previous.Thaw().Object, manifest.Object)
+	}
+	w.change.Fields = diffObjects(live, after)
+	if w.manner == forced && w.revision.options.CRDs != release.ApplyCRDs && len(w.change.Fields) > 0 {
+		w.by.note("%s differs in %d fields, and is left as it is by its policy for CRDs", ref, len(w.change.Fields))
+		w.change.Fields = nil
+	}
+	written := refused || w.change.Action != Update || (w.manner == applied && w.restamped(live))
+	if len(w.change.Fields) == 0 && !written {
+		w.change.Action = ""
+		return nil
+	}
+	if !refused && restarts(ref, w.change.Fields) {
+		w.shownBy.risk(Restart, ref, "its pods will restart")
+	}
+	return w.setAsideVolatile()
+}
+
+// dryRun applies as the add-on would, and flags the fields that are somebody else's.
+func (w *want) dryRun(ctx context.Context, manifest, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	applier, ref := w.applier(), w.change.Ref
+	patched := w.revision != nil && w.revision.record != nil && !w.revision.record.ServerSide
+	after, err := applier.Apply(ctx, manifest, apply.Options{DryRun: true, Force: w.change.Action == Move || w.manner == forced || patched})
+	if !fault.IsFieldConflict(err) {
+		return after, err
+	}
+	conflicts := conflictsOf(err)
+	if w.manner != released {
+		after, yielded, err := applier.Preview(ctx, manifest, live)
+		if len(yielded) > 0 {
+			w.shownBy.note("%s keeps fields that %s changed", ref, strings.Join(yielded, " and "))
+		} else {
+			w.shownBy.risk(OtherOwner, ref, "takes back fields: %s", conflicts)
+		}
+		return after, err
+	}
+	if w.revision.options.ForceConflicts {
+		w.shownBy.risk(OtherOwner, ref, "takes fields by force: %s", conflicts)
+	} else {
+		w.shownBy.risk(OtherOwner, ref, "apply will fail unless the add-on forces conflicts: %s", conflicts)
+	}
+	return applier.Apply(ctx, manifest, apply.Options{DryRun: true, Force: true})
+}
+
+func conflictsOf(err error) string {
+	var conflicts []string
+	if status, ok := errors.AsType[*apierrors.StatusError](err); ok && status.ErrStatus.Details != nil {
+		for _, cause := range status.ErrStatus.Details.Causes {
+			conflicts = append(conflicts, strings.TrimPrefix(cause.Field, ".")+" is in "+cause.Message)
+		}
+	}
+	return strings.Join(conflicts, "; ")
+}
+
+// judgeRefusal sorts the error of a dry run: one that the apply itself may mend, one that will
+// stop it, and one that says nothing about the object, which is returned.
+func (p *planner) judgeRefusal(w *want, err error) error {
+	if err == nil {
+		return nil
+	}
+	ref := w.change.Ref
+	message := fault.Redact(strings.TrimPrefix(err.Error(), ref.String()+": "), object.SecretValues(w.desired))
+	_, unreachable := fault.UnreachableWebhook(err)
+	_, fromServer := errors.AsType[*apierrors.StatusError](err)
+	switch {
+	case apierrors.IsInvalid(err) && apply.SaysImmutable(message) && w.treatment(nil).Recreate:
+		w.shownBy.risk(Immutable, ref, "is deleted and made again, because %s cannot be changed", invalidFields(err))
+	case apierrors.IsInvalid(err) && apply.SaysImmutable(message):
+		w.shownBy.risk(Immutable, ref, "apply will fail, because %s cannot be changed", invalidFields(err))
+	case !p.Cluster.APIs().Serves(w.desired.GroupVersionKind()), p.revisesCRD(ref):
+		w.change.KnownAfterApply = "its CRD changes first"
+	case unreachable, apierrors.IsNotFound(err), apierrors.IsForbidden(err) && (strings.Contains(message, "not found") || w.by.target != p.Cluster):
+		w.change.KnownAfterApply = message
+	case fromServer && !apierrors.IsTooManyRequests(err) && !apierrors.IsUnauthorized(err):
+		w.shownBy.risk(Refused, ref, "the server refuses it: %s", message)
+	default:
+		return err
+	}
+	return nil
+}
+
+// revisesCRD reports whether the folder has a new revision of what defines the object's kind.
+func (p *planner) revisesCRD(ref object.Ref) bool {
+	return slices.ContainsFunc(p.Folder.Graph.Providers(graph.KindFact(ref.GroupKind())), func(provider object.Ref) bool {
+		return p.byRef[provider] == nil || p.byRef[provider].step != ""
+	})
+}
+
+func invalidFields(err error) string {
+	var fields []string
+	if status, ok := errors.AsType[*apierrors.StatusError](err); ok && status.ErrStatus.Details != nil {
+		for _, cause := range status.ErrStatus.Details.Causes {
+			if apply.SaysImmutable(cause.Message) {
+				fields = append(fields, cause.Field)
+			}
+		}
+	}
+	return strings.Join(slices.Compact(fields), " and ")
+}
+
+// setAsideVolatile moves the fields that no two renderings agree on out of the diff.
+func (w *want) setAsideVolatile() error {
+	if w.manner != released {
+		return nil
+	}
+	volatile, err := w.revision.volatile()
+	w.change.Fields = slices.DeleteFunc(w.change.Fields, func(field Field) bool {
+		isVolatile := field.Before != nil && slices.Contains(volatile[w.change.Ref], field.Path)
+		if isVolatile {
+			w.change.Regenerated = append(w.change.Regenerated, field.Path)
+		}
+		return isVolatile
+	})
+	return err
+}
+
+func restarts(ref object.Ref, fields []Field) bool {
+	return ref.Group == "apps" && ref.Kind != "ReplicaSet" && slices.ContainsFunc(fields, func(field Field) bool { return within(field.Path, "spec.template") })
+}

@@ -1,0 +1,104 @@
+// Package plan works out what applying a folder would change, as data. It writes nothing: the server
+// is asked by dry runs. Secrets are masked as a plan is made, so no printer can leak one.
+package plan
+
+import (
+	"slices"
+
+	"github.com/keelson-dev/keelson/internal/object"
+)
+
+// Action is what would be done to an add-on or an object.
+type Action string
+
+// An add-on is upgraded where an object is updated, and removed where an object is deleted.
+const (
+	Nothing Action = "nothing"
+	Create  Action = "create"
+	Upgrade Action = "upgrade"
+	Update  Action = "update"
+	Adopt   Action = "adopt"
+	Move    Action = "move"
+	Remove  Action = "remove"
+	Delete  Action = "delete"
+	// Run is for a Helm hook.
+	Run Action = "run"
+)
+
+// Plan is what applying a folder would do.
+type Plan struct {
+	// Set is the name of the folder's AddonSet.
+	Set string `json:"set"`
+	// Summary counts the add-ons by action.
+	Summary map[Action]int `json:"summary"`
+	// Addons come in the order of installation, and then those to be removed. A set lists its plain objects.
+	Addons []*Addon `json:"addons"`
+}
+
+// Addon is what would happen to one add-on.
+type Addon struct {
+	object.Ref
+	Action Action `json:"action"`
+	// Detail says in a few words what the action amounts to.
+	Detail string `json:"detail,omitempty"`
+	// NewRevision says that Helm would install or upgrade the add-on's release.
+	NewRevision bool `json:"newRevision,omitempty"`
+	// Values names the Helm values that change, and never their contents.
+	Values []string `json:"values,omitempty"`
+	// KnownAfterApply says why the objects may not be all that changes.
+	KnownAfterApply string   `json:"knownAfterApply,omitempty"`
+	Objects         []Change `json:"objects,omitempty"`
+	Notes           []string `json:"notes,omitempty"`
+	Risks           []Risk   `json:"risks,omitempty"`
+}
+
+// Change is what would happen to one object.
+type Change struct {
+	object.Ref
+	Action Action `json:"action"`
+	// From is the owner that a moved or adopted object has now, if any.
+	From   string  `json:"from,omitempty"`
+	Fields []Field `json:"fields,omitempty"`
+	// Regenerated names fields that get a new value at every upgrade, such as a random password.
+	Regenerated []string `json:"regenerated,omitempty"`
+	// KnownAfterApply says why the server could not be asked, so that Fields compares manifests only.
+	KnownAfterApply string `json:"knownAfterApply,omitempty"`
+}
+
+// Field is one difference within an object.
+type Field struct {
+	Path string `json:"path"`
+	// Before is nil for a field that is added, and After for one that is removed.
+	Before any `json:"before,omitempty"`
+	After  any `json:"after,omitempty"`
+}
+
+// Risk is a change that hurts, or that would fail.
+type Risk struct {
+	Kind    RiskKind   `json:"kind"`
+	Object  object.Ref `json:"object"`
+	Message string     `json:"message"`
+}
+
+// RiskKind is the sort of a risk.
+type RiskKind string
+
+// The sorts of risk.
+const (
+	Restart        RiskKind = "restart"
+	Immutable      RiskKind = "immutable"
+	OtherOwner     RiskKind = "otherOwner"
+	DataLoss       RiskKind = "dataLoss"
+	DroppedVersion RiskKind = "droppedVersion"
+	Refused        RiskKind = "refused"
+)
+
+// Changes reports whether applying would do anything.
+func (p *Plan) Changes() bool { return p.Summary[Nothing] < len(p.Addons) }
+
+// Deletes reports whether applying would delete anything.
+func (p *Plan) Deletes() bool {
+	return slices.ContainsFunc(p.Addons, func(addon *Addon) bool {
+		return slices.ContainsFunc(addon.Objects, func(change Change) bool { return change.Action == Delete })
+	})
+}

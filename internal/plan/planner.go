@@ -1,0 +1,282 @@
+package plan
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
+	"github.com/keelson-dev/keelson/internal/apply"
+	"github.com/keelson-dev/keelson/internal/cluster"
+	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/preflight"
+	"github.com/keelson-dev/keelson/internal/release"
+)
+
+// parallelRequests bounds the add-ons, and later the objects, that are looked at together.
+const parallelRequests = 16
+
+// Request is an apply to be planned.
+type Request struct {
+	Cluster *cluster.Cluster
+	Helm    *release.Helm
+	// Folder has been checked against the cluster, and has no errors.
+	Folder *preflight.Folder
+	// Set is the AddonSet that will hold the folder.
+	Set                  object.Ref
+	Prune, AllowDataLoss bool
+}
+
+// planner holds what the add-ons of one plan know of each other.
+type planner struct {
+	Request
+	view   *cluster.View
+	addons []*addon
+	byRef  map[object.Ref]*addon
+	// wanted and held say which add-on will have an object, and which has it now.
+	wanted, held map[object.Ref]*addon
+	secrets      []string
+	// decrypted marks the objects of which no value is shown.
+	decrypted map[object.Ref]bool
+}
+
+// addon is one add-on being planned.
+type addon struct {
+	Addon
+	// item is the add-on in the folder and stored the one in the cluster. Either may be nil.
+	item, stored *preflight.Item
+	parent       *addon
+	owner        apply.Owner
+	// target has the rights that the add-on works with.
+	target *cluster.Cluster
+	// own is the add-on's own object, which its set writes.
+	own   *want
+	wants []*want
+	holds []object.Ref
+	// prunes says whether what it holds and does not want is deleted.
+	prunes bool
+	// step is the action on its Helm release, if any.
+	step    Action
+	secrets []string
+
+	mu sync.Mutex // guards Notes and Risks while objects are looked at
+}
+
+// Make plans a request.
+func Make(ctx context.Context, request Request) (*Plan, error) {
+	return makeFrom(ctx, request, (*planner).gatherFolder)
+}
+
+func makeFrom(ctx context.Context, request Request, gather func(*planner, context.Context) error) (*Plan, error) {
+	p := &planner{
+		Request: request, view: request.Cluster.NewView(func() {}), secrets: request.Folder.Secrets(),
+		byRef: map[object.Ref]*addon{}, wanted: map[object.Ref]*addon{}, held: map[object.Ref]*addon{}, decrypted: map[object.Ref]bool{},
+	}
+	defer p.view.Close()
+	for _, phase := range []func(*planner, context.Context) error{
+		gather, (*planner).gatherReleases, (*planner).gatherDropped, (*planner).compareObjects, (*planner).planDeletions,
+	} {
+		if err := phase(p, ctx); err != nil {
+			return nil, fmt.Errorf("%s", fault.Redact(err.Error(), p.secrets))
+		}
+	}
+	plan := &Plan{Set: p.Set.Name, Summary: map[Action]int{}}
+	for _, a := range p.addons {
+		p.conclude(a)
+		plan.Summary[a.Action]++
+		plan.Addons = append(plan.Addons, &a.Addon)
+	}
+	return plan, nil
+}
+
+// join adds an add-on, with what the cluster knows of it.
+func (p *planner) join(ctx context.Context, ref object.Ref, item *preflight.Item) (a *addon, err error) {
+	a = &addon{Addon: Addon{Ref: ref}, item: item, target: p.Cluster}
+	if a.stored, err = p.Folder.Stored(ctx, ref); err != nil {
+		return nil, err
+	}
+	p.addons, p.byRef[ref] = append(p.addons, a), a
+	unit := a.unit()
+	switch {
+	case unit.Release != nil:
+		a.owner, a.prunes = unit.Release.Owner(), true
+	case unit.Objects != nil:
+		a.owner, a.prunes = unit.Objects.Owner, unit.Objects.Prune || item == nil
+	}
+	if a.stored != nil && a.stored.Unit != nil && a.stored.Unit.Objects != nil && unit.Kubeconfig == nil {
+		a.holds, a.secrets = a.stored.Unit.Objects.Inventory, a.stored.Unit.Secrets
+	}
+	if account := unit.ServiceAccount; account.Name != "" {
+		a.target, err = p.Cluster.As(account.Namespace, account.Name)
+	}
+	return a, err
+}
+
+// unit returns what the add-on will ask for, or else what it asks for now.
+func (a *addon) unit() *engine.Unit {
+	for _, item := range []*preflight.Item{a.item, a.stored} {
+		if item != nil && item.Unit != nil {
+			return item.Unit
+		}
+	}
+	return &engine.Unit{}
+}
+
+// annotated reports whether the add-on or a set above it says "true" in an annotation that commands may set too.
+func (a *addon) annotated(key string) bool {
+	for _, item := range []*preflight.Item{a.item, a.stored} {
+		if item != nil && item.Object.Annotations[key] != "" {
+			return item.Object.Annotations[key] == "true" || (a.parent != nil && a.parent.annotated(key))
+		}
+	}
+	return a.parent != nil && a.parent.annotated(key)
+}
+
+func (a *addon) suspended() bool {
+	return a.unit().Suspended || a.annotated(keelsonv1.AnnotationSuspend) || (a.parent != nil && a.parent.suspended())
+}
+
+// idle says why the add-on will change nothing of what it installs, or is "".
+func (a *addon) idle() string {
+	unit := a.unit()
+	switch {
+	case unit.Ignored != "":
+		return "it is ignored: " + unit.Ignored
+	case a.item != nil && (a.suspended() || (unit.Objects != nil && unit.Objects.Paused)):
+		return "it is suspended, so what it installs stays as it is"
+	case unit.Objects != nil && unit.Objects.Hold != nil && a.item != nil && !fault.IsWait(unit.Objects.Hold):
+		return "it is held: " + unit.Objects.Hold.Error()
+	}
+	return ""
+}
+
+func (a *addon) note(format string, args ...any) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.Notes = append(a.Notes, fmt.Sprintf(format, args...))
+}
+
+func (a *addon) risk(kind RiskKind, ref object.Ref, format string, args ...any) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.Risks = append(a.Risks, Risk{kind, ref, fmt.Sprintf(format, args...)})
+}
+
+// gatherFolder lists the folder's add-ons in order, and gives each set its members.
+func (p *planner) gatherFolder(ctx context.Context) error {
+	set, err := p.join(ctx, p.Set, nil)
+	if err != nil {
+		return err
+	}
+	set.item = &preflight.Item{Object: &object.Object{}, Unit: &engine.Unit{Objects: &engine.ObjectSet{Owner: apply.SetOwner(p.Set)}}}
+	set.owner, set.prunes = apply.SetOwner(p.Set), p.Prune
+
+	items := map[object.Ref]*preflight.Item{}
+	for _, item := range p.Folder.Items {
+		items[item.Object.Ref()] = item
+	}
+	order := slices.DeleteFunc(p.Folder.Graph.Order(), func(ref object.Ref) bool { return items[ref] == nil || items[ref].LeftOut() })
+	for _, ref := range order {
+		if item := items[ref]; item.Frontend != nil {
+			if _, err := p.join(ctx, ref, item); err != nil {
+				return err
+			}
+		}
+	}
+	for _, ref := range order {
+		item, parent := items[ref], set
+		if item.Parent != nil {
+			parent = p.byRef[item.Parent.Object.Ref()]
+		}
+		member := p.byRef[ref]
+		if member != nil && member != parent {
+			member.parent = parent
+		}
+		if parent.unit().Kubeconfig == nil {
+			p.addMember(parent, member, item)
+		}
+	}
+	for _, a := range p.addons {
+		if err := a.item.Unbuilt(); err != nil {
+			a.KnownAfterApply = err.Error()
+		} else if a.unit().Kubeconfig != nil {
+			a.KnownAfterApply = "it installs into another cluster"
+		}
+	}
+	return nil
+}
+
+// addMember has a set want an object. That of an add-on is shown with the add-on.
+func (p *planner) addMember(set, member *addon, item *preflight.Item) {
+	o := item.Object
+	ref, objects := o.Ref(), set.unit().Objects
+	w := &want{by: set, shownBy: cmp.Or(member, set), desired: apply.Stamp(o, o.Namespace), manner: applied}
+	p.decrypted[ref] = item.Confidential()
+	switch {
+	case item.Provisional():
+		w.manner = kept
+		w.shownBy.note("%s is known after apply: it holds variables or encrypted values that are not known here", ref)
+	case objects.CreateOnly != nil && objects.CreateOnly(ref):
+		w.manner = createOnly
+	case objects.Rules != nil && objects.Rules(ref).Shared:
+		w.manner, w.desired = merged, o
+	}
+	if member != nil {
+		member.own = w
+	}
+	set.wants = append(set.wants, w)
+}
+
+// each runs work on all items, a bounded number at once.
+func each[T any](items []T, work func(T) error) error {
+	var group errgroup.Group
+	group.SetLimit(parallelRequests)
+	for _, item := range items {
+		group.Go(func() error { return work(item) })
+	}
+	return group.Wait()
+}
+
+// conclude gathers an add-on's changes, and names the action that they amount to.
+func (p *planner) conclude(a *addon) {
+	var changes []Change
+	if a.own != nil && a.own.change.Action != "" {
+		changes = append(changes, a.own.change)
+	}
+	for _, w := range a.wants {
+		if w.shownBy == a && w != a.own && w.change.Action != "" {
+			changes = append(changes, w.change)
+		}
+	}
+	a.Objects = append(changes, a.Objects...)
+	onlyMoves := !slices.ContainsFunc(a.Objects, func(change Change) bool { return change.Action != Move })
+	switch {
+	case a.item == nil:
+		a.Action = Remove
+	case a.step != "":
+		a.Action, a.NewRevision = a.step, a.step != Adopt
+	case a.stored == nil && (a.own == nil || a.own.change.Action != ""):
+		a.Action = Create
+	case len(a.Objects) == 0:
+		a.Action = Nothing
+	case a.own != nil && a.own.change.Action == Adopt:
+		a.Action = Adopt
+	case onlyMoves || (a.own != nil && a.own.change.Action == Move):
+		a.Action = Move
+	default:
+		if a.Action = Upgrade; a.unit().Release != nil && a.KnownAfterApply == "" {
+			a.Detail = "no new Helm revision"
+		}
+	}
+	slices.Sort(a.Notes)
+	slices.SortFunc(a.Risks, func(x, y Risk) int {
+		return cmp.Or(object.Compare(x.Object, y.Object), cmp.Compare(x.Message, y.Message))
+	})
+	p.mask(a)
+}

@@ -1,0 +1,239 @@
+package plan
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/keelson-dev/keelson/internal/cluster"
+	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/graph"
+	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/release"
+)
+
+// gatherReleases works out what each Helm release of the folder wants and holds.
+func (p *planner) gatherReleases(ctx context.Context) error {
+	if err := each(p.addons, func(a *addon) error { return p.gatherRelease(ctx, a) }); err != nil {
+		return err
+	}
+	for _, a := range p.addons {
+		for _, w := range a.wants {
+			if w.manner != createOnly && w.manner != merged && w.manner != hook && w.manner != forced {
+				p.wanted[w.desired.Ref()] = a
+			}
+		}
+		if spec := a.unit().Release; spec != nil {
+			p.wanted[spec.Ref()] = a
+		}
+	}
+	// What one add-on has in full, or an earlier one creates, is not created a second time.
+	created := map[object.Ref]bool{}
+	for _, a := range p.addons {
+		a.wants = slices.DeleteFunc(a.wants, func(w *want) bool {
+			ref := w.desired.Ref()
+			repeated := (w.manner == createOnly || w.manner == forced) && (p.wanted[ref] != nil || created[ref])
+			created[ref] = created[ref] || w.manner == createOnly || w.manner == forced
+			return repeated
+		})
+	}
+	return nil
+}
+
+func (p *planner) readRelease(ctx context.Context, a *addon) (*release.Record, error) {
+	record, err := new(release.Reader).Read(ctx, p.view, a.unit().Release.Identity)
+	a.holds = record.Holds()
+	return record, err
+}
+
+func (p *planner) gatherRelease(ctx context.Context, a *addon) error {
+	spec, rendering := a.unit().Release, a.item.Rendering
+	if spec == nil || a.unit().Kubeconfig != nil {
+		return nil
+	}
+	record, err := p.readRelease(ctx, a)
+	if err != nil {
+		return err
+	}
+	switch {
+	case a.KnownAfterApply != "":
+	case a.idle() != "":
+	case record.Answers(spec, p.Folder.APIs()):
+		p.rest(a, record)
+	case rendering == nil:
+		a.KnownAfterApply = "its chart has not been fetched"
+	case rendering.Err != nil:
+		a.KnownAfterApply = "its chart does not render yet: " + rendering.Err.Error()
+	default:
+		return p.revise(ctx, a, record, rendering)
+	}
+	return nil
+}
+
+// rest plans a release that gets no new revision. Its drift may still be repaired.
+func (p *planner) rest(a *addon, record *release.Record) {
+	manner := repaired
+	if a.unit().Drift.Mode != engine.RepairDrift {
+		manner = kept
+	}
+	for _, o := range record.Objects {
+		a.wants = append(a.wants, &want{by: a, shownBy: a, desired: o, manner: manner})
+	}
+}
+
+// revise plans a release that does not answer its request.
+func (p *planner) revise(ctx context.Context, a *addon, record *release.Record, rendering *release.Rendering) (err error) {
+	spec, chart := a.unit().Release, rendering.Chart
+	var tally release.Tally
+	target := release.Target{APIs: p.Folder.APIs(), Cluster: a.target}
+	if record != nil {
+		tally = record.Note.Tally
+		if pinned := record.Pin(spec); pinned != "" && pinned != chart.Version {
+			if kept, err := spec.Chart.Fetch(ctx, pinned); err == nil {
+				chart = kept
+			}
+		}
+	}
+	if !record.Uninstalled() && record.EverDeployed {
+		target.Upgrades = record.Number
+		if rendering, err = p.Helm.Render(ctx, spec, chart, target); err != nil {
+			return err
+		} else if rendering.Err != nil {
+			a.risk(Refused, a.Ref, "the chart does not render as an upgrade: %v", rendering.Err)
+			a.step, a.KnownAfterApply = Upgrade, "its chart does not render"
+			return nil //nolint:nilerr // It has become a risk in the plan.
+		}
+	}
+	state := release.Classify(record, spec, rendering, time.Now())
+	switch release.Next(state, record, spec, spec.Tally(a.unit().Tally, tally)) {
+	case release.Adopt:
+		if p.rest(a, record); record.Inherited {
+			a.step, a.Detail = Adopt, fmt.Sprintf("revision %d of %s %s, with no new revision", record.Number, record.ChartName, record.ChartVersion)
+		}
+		return nil
+	case release.GiveUp:
+		a.KnownAfterApply = "its last attempt failed, and no other is made until: keelson retry " + a.Name
+		return nil
+	case release.Await:
+		a.note("another program has the release %s, and apply will wait for it", record.Status)
+	}
+
+	options, event := spec.Install, "install"
+	a.step, a.Detail = Create, chart.Name+" "+chart.Version
+	revision := &revision{record: record, volatile: func() (map[object.Ref][]string, error) { return nil, nil }}
+	if target.Upgrades > 0 {
+		options, event, a.step = spec.Upgrade, "upgrade", Upgrade
+		if record.ChartVersion != chart.Version {
+			a.Detail = fmt.Sprintf("%s %s to %s", chart.Name, record.ChartVersion, chart.Version)
+		}
+		revision.volatile = sync.OnceValues(func() (map[object.Ref][]string, error) {
+			again, err := p.Helm.Render(ctx, spec, chart, target)
+			if err != nil {
+				return nil, err
+			}
+			return differences(rendering.Objects, again.Objects), nil
+		})
+		if err := p.compareValues(ctx, a, record); err != nil {
+			return err
+		}
+	}
+	revision.options = options
+	p.wantRevision(a, rendering, revision, event)
+	return nil
+}
+
+// revision is what the objects of one Helm action have in common.
+type revision struct {
+	record  *release.Record
+	options release.Options
+	// volatile returns the fields that differ between two renderings of the same input.
+	volatile func() (map[object.Ref][]string, error)
+}
+
+func (p *planner) wantRevision(a *addon, rendering *release.Rendering, r *revision, event string) {
+	add := func(o *object.Object, manner manner) *want {
+		a.wants = append(a.wants, &want{by: a, shownBy: a, desired: o, manner: manner, revision: r})
+		return a.wants[len(a.wants)-1]
+	}
+	if spec := a.unit().Release; spec.CreateNamespace {
+		namespace := &unstructured.Unstructured{}
+		namespace.SetGroupVersionKind(object.Namespace.WithVersion("v1"))
+		namespace.SetName(spec.Namespace)
+		add(object.Freeze(namespace), createOnly)
+	}
+	for _, crd := range rendering.CRDs {
+		add(crd, forced)
+	}
+	previous := map[object.Ref]*object.Object{}
+	if r.record.Deployed() {
+		for _, o := range r.record.Objects {
+			previous[o.Ref()] = o
+		}
+	}
+	for _, o := range rendering.Objects {
+		add(o, released).previous = previous[o.Ref()]
+	}
+	for _, o := range rendering.Hooks {
+		if strings.Contains(o.Annotations["helm.sh/hook"], "-"+event) && !r.options.DisableHooks {
+			add(o, hook)
+		}
+	}
+}
+
+func differences(a, b []*object.Object) map[object.Ref][]string {
+	others := map[object.Ref]*object.Object{}
+	for _, o := range b {
+		others[o.Ref()] = o
+	}
+	paths := map[object.Ref][]string{}
+	for _, o := range a {
+		if other := others[o.Ref()]; other != nil {
+			paths[o.Ref()] = pathsOf(diffObjects(o.Thaw(), other.Thaw()))
+		}
+	}
+	return paths
+}
+
+// compareValues names the values that change, and learns which of the old ones must not be shown.
+func (p *planner) compareValues(ctx context.Context, a *addon, record *release.Record) error {
+	spec := a.unit().Release
+	old, err := record.StoredValues(ctx, p.Cluster, spec.Identity)
+	if err != nil {
+		return err
+	}
+	a.Values = changedKeys(old, spec.Values)
+	var manifests []*object.Object
+	if a.stored != nil {
+		manifests = append(manifests, a.stored.Object)
+		for _, ref := range a.stored.Reads() {
+			if ref.GroupKind() == object.Secret {
+				continue
+			}
+			live, err := p.view.Get(ctx, ref)
+			if err != nil {
+				return err
+			} else if live != nil {
+				manifests = append(manifests, live)
+			}
+		}
+	}
+	a.secrets = append(a.secrets, unaccounted(old, spec.Values, manifests)...)
+	return nil
+}
+
+// bringsGround reports whether the folder, and not yet the cluster, has the namespace or the kind of an object.
+func (p *planner) bringsGround(ctx context.Context, o *object.Object) (bool, error) {
+	if !p.Cluster.APIs().Serves(o.GroupVersionKind()) {
+		return true, nil
+	}
+	if o.Namespace == "" || len(p.Folder.Graph.Providers(graph.NamespaceFact(o.Namespace))) == 0 {
+		return false, nil
+	}
+	namespace, err := p.view.Find(ctx, cluster.Query{Kind: object.Namespace, MetadataOnly: true}, object.NewRef(object.Namespace, "", o.Namespace))
+	return namespace == nil, err
+}

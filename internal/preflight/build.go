@@ -1,0 +1,242 @@
+package preflight
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/keelson-dev/keelson/internal/cluster"
+	"github.com/keelson-dev/keelson/internal/content"
+	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/manifest"
+	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/release"
+	"github.com/keelson-dev/keelson/internal/sops"
+)
+
+// parallelCharts bounds the charts that are fetched at once.
+const parallelCharts = 16
+
+// renderAll renders every chart, and again those that ask about an API which another one brings.
+func (f *Folder) renderAll(ctx context.Context) {
+	releases := slices.DeleteFunc(slices.Clone(f.Items), func(item *Item) bool {
+		return f.options.NoCharts || item.invalid || item.Unit == nil || item.Unit.Ignored != "" || item.Unit.Release == nil || item.Unit.Release.Chart.Fetch == nil
+	})
+	errs := make([]error, len(releases))
+	for again := true; again && ctx.Err() == nil; {
+		var group errgroup.Group
+		group.SetLimit(parallelCharts)
+		for i, item := range releases {
+			if errs[i] == nil && (item.Rendering == nil || !item.Rendering.Valid(item.Unit.Release, f.apis)) {
+				group.Go(func() error {
+					errs[i] = f.render(ctx, item)
+					return nil
+				})
+			}
+		}
+		_ = group.Wait() // Each error is kept with its release.
+		before := len(f.apis.Names())
+		for _, item := range releases {
+			if item.Rendering != nil {
+				f.apis = f.apis.With(item.Rendering.Defines())
+			}
+		}
+		again = len(f.apis.Names()) > before
+	}
+	for i, item := range releases {
+		f.reportRelease(item, errs[i])
+	}
+}
+
+func (f *Folder) render(ctx context.Context, item *Item) (err error) {
+	unit := item.Unit
+	target := release.Target{APIs: f.apis}
+	if unit.Kubeconfig == nil {
+		target.Cluster = f.options.Cluster
+	}
+	if account := unit.ServiceAccount; account.Name != "" && target.Cluster != nil {
+		if target.Cluster, err = target.Cluster.As(account.Namespace, account.Name); err != nil {
+			return err
+		}
+	}
+	chart, err := unit.Release.Chart.Fetch(ctx, "")
+	if err == nil {
+		item.Rendering, err = f.options.Helm.Render(ctx, unit.Release, chart, target)
+	}
+	return err
+}
+
+func (f *Folder) reportRelease(item *Item, fetchErr error) {
+	severity := manifest.Error
+	if item.incomplete || fault.IsWait(fetchErr) {
+		severity = manifest.Warning
+	}
+	rendering := item.Rendering
+	switch {
+	case errors.Is(fetchErr, engine.ErrNotFetched):
+		f.report(item, manifest.Note, notChecked(fetchErr))
+	case fetchErr != nil || rendering == nil:
+		f.report(item, severity, fetchErr)
+	case rendering.Err != nil && (rendering.Tentative || !fault.IsStall(rendering.Err)):
+		f.report(item, manifest.Warning, fmt.Errorf("the chart does not render yet: %w", rendering.Err))
+	case rendering.Err != nil:
+		f.report(item, severity, fault.AtField(rendering.Err, valuesField(item, rendering.Err)...))
+	default:
+		f.options.Helm.Keep(rendering)
+	}
+	if rendering != nil && rendering.Chart.Stale != nil {
+		f.report(item, manifest.Warning, fmt.Errorf("using the cached chart %s %s: %w", rendering.Chart.Name, rendering.Chart.Version, rendering.Chart.Stale))
+	}
+}
+
+// valuesField points an error of the values schema at the values.
+func valuesField(item *Item, err error) []string {
+	spec, _ := item.source.Object["spec"].(map[string]any)
+	for _, field := range []string{"valuesContent", "values", "set"} {
+		if spec[field] != nil && fault.Reason(err) == release.ReasonSchema {
+			return []string{"spec", field}
+		}
+	}
+	return nil
+}
+
+// folderEnv lets a front end read the folder, and behind it the cluster if there is one.
+type folderEnv struct {
+	*Folder
+	item *Item
+}
+
+func (env folderEnv) Get(ctx context.Context, ref object.Ref) (*object.Object, error) {
+	item := env.look(ref)
+	switch {
+	case item == nil:
+		return env.live(ctx, ref)
+	case item.invalid:
+		return nil, fault.Waitf("is not checked in full, because %s has errors", ref)
+	case !item.tentative || item.Frontend != nil:
+		return item.Object, nil
+	}
+	// A Kustomization can tell the names of encrypted variables, and says itself which stay unknown.
+	_, previews := env.item.Frontend.(engine.Previewer)
+	if live, err := env.live(ctx, ref); previews && (live != nil || err != nil) {
+		return live, err
+	} else if !previews && sops.IsEncrypted(item.source.Unstructured) {
+		return nil, fault.Waitf("is not checked in full, because %s stays encrypted", ref)
+	}
+	env.item.guessed = env.item.guessed || !previews
+	return item.Object, nil
+}
+
+// look notes what an add-on is built from, and returns the folder's item of that name, or nil.
+func (env folderEnv) look(ref object.Ref) *Item {
+	item, reader := env.byRef[ref], env.item
+	if reader.reads = append(reader.reads, ref); reader.saw == nil {
+		reader.saw = map[object.Ref]*object.Object{}
+	}
+	if reader.saw[ref] = nil; item == nil || item.isBelow(reader) {
+		return nil // A set is built from what its members are, not from what it has in mind for them.
+	}
+	reader.saw[ref] = item.Object
+	return item
+}
+
+// Recall implements engine.Desk.
+func (env folderEnv) Recall() any { return env.memos[env.item.Object.Ref()] }
+
+func (env folderEnv) Stored(ctx context.Context) (*object.Object, error) {
+	return env.live(ctx, env.item.Object.Ref())
+}
+
+func (env folderEnv) live(ctx context.Context, ref object.Ref) (*object.Object, error) {
+	if env.options.Cluster == nil {
+		return nil, nil
+	}
+	if env.isServed(ref.GroupKind()) {
+		// One list answers for every add-on that asks about an object of this kind.
+		return env.view().Find(ctx, cluster.Query{Kind: ref.GroupKind()}, ref)
+	}
+	live, err := env.options.Cluster.Fetch(ctx, ref, "")
+	if live == nil {
+		return nil, err
+	}
+	return object.Freeze(live), nil
+}
+
+func (env folderEnv) Peek(ctx context.Context, ref object.Ref) (*object.Object, error) {
+	return env.Get(ctx, ref)
+}
+
+func (env folderEnv) List(ctx context.Context, query cluster.Query) (found []*object.Object, err error) {
+	selector, err := labels.Parse(query.Labels)
+	if err != nil {
+		return nil, err
+	}
+	if env.options.Cluster != nil {
+		found, err = env.view().List(ctx, query)
+		found = slices.DeleteFunc(found, func(o *object.Object) bool { return env.byRef[o.Ref()] != nil })
+	}
+	for _, item := range env.Items {
+		o := item.Object
+		if o.Ref().GroupKind() == query.Kind && !item.invalid && selector.Matches(labels.Set(o.Labels)) &&
+			(query.Namespace == "" || query.Namespace == o.Namespace) && (query.Name == "" || query.Name == o.Name) {
+			found = append(found, o)
+		}
+	}
+	return found, err
+}
+
+func (f *Folder) view() *cluster.View {
+	if f.reader == nil {
+		f.reader = f.options.Cluster.NewView(func() {})
+	}
+	return f.reader
+}
+
+func (env folderEnv) APIs() *cluster.APIs { return env.apis }
+
+func (env folderEnv) Product(ctx context.Context, addon object.Ref) (any, error) {
+	item := env.look(addon)
+	if item == nil {
+		stored, err := env.live(ctx, addon)
+		if err != nil {
+			return nil, err
+		} else if stored == nil {
+			return nil, fault.Waitf("waits for %s, which does not exist", addon)
+		}
+		if item = env.outsiders[addon]; item == nil {
+			item = &Item{Object: stored, Frontend: env.frontendOf(addon.GroupKind())}
+			env.outsiders[addon] = item
+		}
+	}
+	env.build(ctx, item)
+	switch {
+	case item.Unit != nil && item.Unit.Product != nil:
+		return item.Unit.Product, nil
+	case errors.Is(item.err, engine.ErrNotFetched):
+		return nil, engine.ErrNotFetched
+	}
+	return nil, fault.Waitf("waits for %s, which is not ready", addon)
+}
+
+func (env folderEnv) Content(ctx context.Context, name string) ([]byte, error) {
+	if data, ok := env.Folder.Content[name]; ok {
+		return data, nil
+	} else if env.options.Cluster == nil {
+		return nil, engine.ErrNotFetched
+	}
+	return content.Read(ctx, env.options.Cluster, name)
+}
+
+func (env folderEnv) APIServer() (string, []byte) {
+	if env.options.Cluster == nil {
+		return "", nil
+	}
+	return env.options.Cluster.Server()
+}
+
+func (env folderEnv) Observing() bool { return env.options.Offline }

@@ -1,0 +1,222 @@
+package preflight
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
+	"github.com/keelson-dev/keelson/internal/cluster"
+	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/graph"
+	"github.com/keelson-dev/keelson/internal/manifest"
+	"github.com/keelson-dev/keelson/internal/object"
+	keelsonschema "github.com/keelson-dev/keelson/internal/schema"
+)
+
+func (item *Item) rendered() []*object.Object {
+	if item.Rendering == nil || item.Rendering.Err != nil {
+		return nil
+	}
+	return item.Rendering.Objects
+}
+
+// checkRendered checks what only the charts could tell: their own objects, objects of the kinds that
+// they define, and that no object has two owners.
+func (f *Folder) checkRendered() {
+	fromCharts := f.chartCRDs()
+	checker := f.checker
+	if len(fromCharts) > 0 {
+		checker = keelsonschema.NewChecker(typedCRDs(fromCharts)...)
+	}
+	for _, item := range f.Items {
+		if warning := engine.Unserved(f.options.Frontends, f.apis, item.Object.Ref()); warning != "" {
+			item.unserved = true
+			f.Problems.Warnf(item.at(), "%s", warning)
+		} else if _, known := f.checker.Namespaced(item.Object.Ref().GroupKind()); !known && item.Parent == nil {
+			f.checkSchema(item, checker)
+			f.replace(item)
+		} else if !known && item.hasFile() && !item.heldBack {
+			f.Problems = append(f.Problems, f.checkMember(item, checker)...)
+		}
+	}
+	owners := map[object.Ref]*Item{}
+	for _, item := range f.Items {
+		if item.Unit == nil || item.Unit.Release == nil || item.Unit.Kubeconfig != nil || item.Unit.Ignored != "" {
+			continue
+		}
+		spec := item.Unit.Release
+		for _, ref := range append([]object.Ref{spec.Ref()}, object.Refs(item.rendered())...) {
+			other := owners[ref]
+			if other == nil && f.byRef[ref] != item && !f.byRef[ref].yields() {
+				other = f.byRef[ref]
+			}
+			if owners[ref] = item; other != nil && (!spec.Install.TakeOwnership || ref == spec.Ref()) {
+				f.report(item, manifest.Error, fmt.Errorf("%s also comes from %s; keep it in only one of them", ref, other.at()))
+				break
+			}
+		}
+		f.checkChartObjects(item, checker)
+	}
+}
+
+// yields reports whether the item is a member that its set leaves to any other owner.
+func (item *Item) yields() bool {
+	return item != nil && item.Parent != nil && (item.heldBack || item.Parent.Unit.Objects.Shares || !item.Parent.Unit.Objects.Claims(item.Object.Ref()))
+}
+
+// chartCRDs returns the charts' and the sets' CRDs for kinds that the folder or a chart uses. The others may be
+// large, and are not parsed.
+func (f *Folder) chartCRDs() []*object.Object {
+	used := map[schema.GroupKind]bool{}
+	for _, item := range f.Items {
+		for _, o := range append([]*object.Object{item.Object}, item.rendered()...) {
+			used[o.Ref().GroupKind()] = true
+		}
+	}
+	var crds []*object.Object
+	for _, item := range f.Items {
+		if item.Parent != nil && item.Object.Ref().GroupKind() == object.CRD {
+			if definition, ok := item.Object.Definition(); ok && used[definition.Kind] {
+				crds = append(crds, item.Object)
+			}
+		}
+		if item.Rendering == nil || !slices.ContainsFunc(item.Rendering.Defines(), func(d object.Definition) bool { return used[d.Kind] }) {
+			continue
+		}
+		for _, o := range item.Rendering.Everything() {
+			if definition, ok := o.Definition(); ok && used[definition.Kind] {
+				crds = append(crds, o)
+			}
+		}
+	}
+	return crds
+}
+
+// replace places an object again, now that the scope of its kind may be known.
+func (f *Folder) replace(item *Item) {
+	o := object.Freeze(item.source.Unstructured)
+	delete(f.byRef, item.Object.Ref())
+	item.Object = placed(o, f.apis.Place(o.Ref(), f.options.Namespace))
+	if first := f.byRef[item.Object.Ref()]; first != nil && !first.yields() {
+		f.Problems.Errorf(item.at(), "%s is defined twice; the other is at %s", item.Object.Ref(), first.at())
+	}
+	f.byRef[item.Object.Ref()] = item
+}
+
+func (f *Folder) checkChartObjects(item *Item, checker *keelsonschema.Checker) {
+	for _, o := range item.rendered() {
+		if o.Ref().GroupKind() == object.CRD || f.servedOnlyByCluster(o.GroupVersionKind()) {
+			continue
+		}
+		for _, problem := range checker.Check(manifest.Object{Unstructured: o.Thaw()}, false) {
+			if item.incomplete {
+				problem.Severity = manifest.Warning
+			}
+			f.report(item, problem.Severity, errors.New("the chart renders "+problem.Message))
+		}
+	}
+}
+
+// checkGraph orders the items, and reports dependencies that can never be met.
+func (f *Folder) checkGraph(ctx context.Context) {
+	for _, item := range f.Items {
+		unit := item.Unit
+		if unit == nil && item.Frontend != nil {
+			unit = &engine.Unit{}
+		}
+		node, err := engine.NodeOf(item.Object, unit, item.reads)
+		f.report(item, manifest.Error, err)
+		if unit != nil && unit.Release != nil && unit.Kubeconfig == nil {
+			node = engine.WithFacts(node, item.Object, engine.Describe(unit.Release))
+			if item.Rendering != nil {
+				node = engine.WithFacts(node, item.Object, item.Rendering.Describe())
+			}
+		}
+		if item.Parent != nil {
+			node.Parent = item.Parent.Object.Ref()
+		}
+		if item.Parent != nil && item.Frontend != nil {
+			stored, _ := folderEnv{f, item}.Stored(ctx) // One that cannot be read counts as new.
+			node.Stored = stored != nil
+		}
+		f.Graph.Put(node)
+	}
+	for _, item := range f.Items {
+		node, _ := f.Graph.Node(item.Object.Ref())
+		if f.checkNamespaces(ctx, item, node); len(node.DependsOn) == 0 {
+			continue
+		}
+		unknown, err := f.Graph.Check(node.Ref)
+		field := []string{"metadata", "annotations", keelsonv1.AnnotationDependsOn}
+		if item.Object.Annotations[keelsonv1.AnnotationDependsOn] == "" {
+			field = []string{"spec"}
+		}
+		f.report(item, manifest.Error, fault.AtField(err, field...))
+		for _, pattern := range unknown {
+			if severity, err := f.findElsewhere(ctx, item, pattern); err != nil {
+				// By Flux's and kraan's habits, a dependency may well be in another folder or repository.
+				if len(field) == 1 && f.options.Cluster == nil {
+					severity = manifest.Warning
+				}
+				f.report(item, severity, fault.AtField(err, field...))
+			}
+		}
+	}
+}
+
+// findElsewhere looks for a dependency among the charts' objects, and in the cluster.
+func (f *Folder) findElsewhere(ctx context.Context, item *Item, pattern object.Pattern) (manifest.Severity, error) {
+	ref, named := pattern.Ref(f.apis.FindKind)
+	severity := manifest.Error
+	for _, other := range f.Items {
+		if named && other.Rendering != nil && slices.Contains(object.Refs(other.Rendering.Everything()), ref) {
+			if other == item {
+				return severity, fmt.Errorf("depends on %s, which it installs itself", pattern)
+			}
+			return severity, nil
+		}
+		// It may be among objects that could not be read.
+		if unread := other.Unit != nil && other.Unit.Release != nil && other.Rendering == nil; (named && unread) || (other.incomplete && other.Unit != nil && other.Unit.Objects != nil) {
+			severity = manifest.Warning
+		}
+	}
+	if f.options.Cluster == nil {
+		if f.options.Loaded != nil {
+			severity = manifest.Warning // They are for a fleet, whose clusters are each checked in their turn.
+		}
+		return severity, fmt.Errorf("depends on %s, which is not in the manifests", pattern)
+	}
+	if named {
+		if live, err := f.options.Cluster.Fetch(ctx, ref, ""); live != nil || err != nil {
+			return severity, err
+		}
+	}
+	for _, frontend := range f.options.Frontends {
+		stored, err := f.view().List(ctx, cluster.Query{Kind: frontend.API().Kind.GroupKind()})
+		if err != nil || slices.ContainsFunc(object.Refs(stored), pattern.Matches) {
+			return severity, err
+		}
+	}
+	return severity, fmt.Errorf("depends on %s, which is neither in the manifests nor in the cluster", pattern)
+}
+
+// checkNamespaces warns of a wait that will not end unless something outside the folder ends it.
+func (f *Folder) checkNamespaces(ctx context.Context, item *Item, node graph.Node) {
+	if f.options.Cluster == nil || item.invalid || (item.Parent != nil && item.Parent.Unit.Kubeconfig != nil) {
+		return
+	}
+	for _, fact := range node.Needs {
+		if fact.Reason != graph.Namespace || len(f.Graph.Providers(fact)) > 0 {
+			continue
+		}
+		query := cluster.Query{Kind: object.Namespace, MetadataOnly: true}
+		if found, err := f.view().Find(ctx, query, object.NewRef(object.Namespace, "", fact.Name)); found == nil && err == nil {
+			f.report(item, manifest.Warning, fmt.Errorf("it will wait for Namespace %s, which does not exist and which nothing here creates", fact.Name))
+		}
+	}
+}

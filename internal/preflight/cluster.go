@@ -1,0 +1,61 @@
+package preflight
+
+import (
+	"context"
+	"errors"
+
+	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/manifest"
+	"github.com/keelson-dev/keelson/internal/object"
+)
+
+// Survey is Check for add-ons that the cluster has, in place of files. Each is built as the engine
+// would build it: with its status, from live inputs, and with no guess at what is missing. The
+// members of sets do not become items.
+func Survey(ctx context.Context, options Options, stored []*object.Object) (*Folder, error) {
+	f, err := Read(options)
+	if err != nil {
+		return nil, err
+	}
+	for _, o := range stored {
+		f.add(&Item{source: manifest.Object{Unstructured: o.Thaw()}}, o, o.Namespace)
+	}
+	for _, item := range f.Items {
+		f.buildStored(ctx, item)
+	}
+	f.applySettings(ctx)
+	f.renderAll(ctx)
+	if f.reader != nil {
+		f.reader.Close()
+	}
+	return f, context.Cause(ctx)
+}
+
+func (f *Folder) buildStored(ctx context.Context, item *Item) {
+	if item == nil || item.built {
+		return
+	}
+	item.built = true
+	item.Unit, item.err = item.Frontend.Build(ctx, item.Object, storedEnv{folderEnv{f, item}, f})
+	item.incomplete = fault.IsWait(item.err)
+	if f.report(item, manifest.Warning, item.err); item.Unit != nil {
+		for _, warning := range item.Unit.Warnings {
+			f.report(item, manifest.Warning, errors.New(warning.Message))
+		}
+	}
+}
+
+// storedEnv is no more than an engine.Env, so that a front end does not take it for a Desk.
+type storedEnv struct {
+	engine.Env
+	folder *Folder
+}
+
+func (env storedEnv) Product(ctx context.Context, addon object.Ref) (any, error) {
+	item := env.folder.byRef[addon]
+	if env.folder.buildStored(ctx, item); item != nil && item.Unit != nil && item.Unit.Product != nil {
+		return item.Unit.Product, nil
+	}
+	return env.Env.Product(ctx, addon)
+}

@@ -1,0 +1,388 @@
+// Package preflight finds everything that is wrong with a folder before anything is written. It
+// builds and renders through the same front ends as the engine, with or without a cluster.
+package preflight
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
+	"github.com/keelson-dev/keelson/internal/cluster"
+	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/graph"
+	"github.com/keelson-dev/keelson/internal/manifest"
+	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/release"
+	keelsonschema "github.com/keelson-dev/keelson/internal/schema"
+	"github.com/keelson-dev/keelson/internal/settings"
+	"github.com/keelson-dev/keelson/internal/source"
+)
+
+// Options say what to check, and against what.
+type Options struct {
+	Paths []string
+	Stdin io.Reader
+	// Loaded holds objects that were read already. They are changed in place.
+	Loaded []manifest.Object
+	// Namespace is given to namespaced objects that have none.
+	Namespace string
+	// Set is the name of the AddonSet that will hold the folder.
+	Set      string
+	StandIns []StandIn
+	// Packed, if set, returns local files by the name in an object's content annotation. No others are read.
+	Packed func(name string) []byte
+
+	Frontends []engine.Frontend
+	Helm      *release.Helm
+	// Cluster, if set, is read for what the folder does not have. It is never written.
+	Cluster *cluster.Cluster
+	// KubeVersion is what charts are told without a cluster. It defaults to the newest one known.
+	KubeVersion string
+	// Offline keeps to charts that are local or cached.
+	Offline bool
+	// NoCharts stops at the add-ons that install a chart.
+	NoCharts bool
+	// NoCheckout keeps the Git checkout that holds the first path from standing in for any source.
+	NoCheckout bool
+	// Strict makes unknown fields errors.
+	Strict bool
+	// WithoutSettings leaves the objects as they are before ClusterSettings.
+	WithoutSettings bool
+}
+
+// Folder is what was read, and what is wrong with it.
+type Folder struct {
+	// Items holds the folder's own objects first, and then those that its sets apply.
+	Items []*Item
+	// Content holds the local charts and folders that the objects name, by their stored names.
+	Content  map[string][]byte
+	Graph    *graph.Graph
+	Problems manifest.Problems
+
+	options Options
+	*survey
+	vault *vault
+	// files holds the resolved names of those that were read, and heldBack the parts of Flux among them.
+	files    []string
+	heldBack []*Item
+	// changes counts the times that an add-on brought something new.
+	changes int
+	// unimplied holds the undefined sources for which nothing stands in.
+	unimplied map[object.Ref]bool
+	checker   *keelsonschema.Checker
+	// base is what the cluster serves now, and apis what it will once the folder is applied.
+	base, apis *cluster.APIs
+	byRef      map[object.Ref]*Item
+	// outsiders are add-ons of the cluster whose products the folder uses.
+	outsiders map[object.Ref]*Item
+	reader    *cluster.View
+}
+
+// Item is one object, with what it will install if it is an add-on.
+type Item struct {
+	Object *object.Object
+	// Parent is the add-on that applies the object, or nil for one from a file.
+	Parent *Item
+	// Frontend and Unit are nil for a plain object. Rendering is nil unless a chart was rendered.
+	Frontend  engine.Frontend
+	Unit      *engine.Unit
+	Rendering *release.Rendering
+	// Settings are those that hold for the item's pods.
+	Settings *settings.Settings
+
+	source manifest.Object
+	// written, if set, is Object before the settings.
+	written *object.Object
+	// invalid is set for an object that failed its checks, which is not built.
+	invalid, built bool
+	// unserved is set for an object that its set will pass over.
+	unserved bool
+	// incomplete is set when an input is missing, so that what follows from that is no error.
+	incomplete bool
+	// tentative is set while the object holds a placeholder or ciphertext, and guessed if one that it read does.
+	tentative, guessed bool
+	// confidential is set if it holds what was decrypted, heldBack if its set never writes it, and
+	// implied if no file defines it.
+	confidential, heldBack, implied bool
+	// named is the object's name as the entry has it, and sown is set once it is a seed.
+	named object.Ref
+	sown  bool
+	// local is the folder that stands in for a source.
+	local *localSource
+
+	// The rest is of the last build. saw holds the folder's objects among reads, and nil for the others.
+	reads          []object.Ref
+	saw            map[object.Ref]*object.Object
+	builtAt        int
+	revision       string
+	preview        engine.Preview
+	memberProblems manifest.Problems
+	err            error
+}
+
+// Check reads and checks the folder. Its error is only that of ctx or of the options.
+func Check(ctx context.Context, options Options) (*Folder, error) {
+	f, err := follow(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	f.reportBuilds()
+	f.checkStandIns()
+	f.checkPlaceholders()
+	f.applySettings(ctx)
+	f.renderAll(ctx)
+	f.checkRendered()
+	f.checkGraph(ctx)
+	f.closeView()
+	f.Problems.Sort()
+	f.Problems = slices.Compact(f.Problems)
+	return f, context.Cause(ctx)
+}
+
+// follow builds the tree below the entry, again for as long as more of the entry turns out to be part of it.
+func follow(ctx context.Context, options Options) (*Folder, error) {
+	s := newSurvey()
+	var unreadable error
+	if s.checkout, unreadable = source.FindCheckout(options.Paths[0]); options.Paths[0] == "-" {
+		s.checkout = nil
+	}
+	var stdin []byte
+	if slices.Contains(options.Paths, "-") && options.Stdin != nil {
+		var err error
+		if stdin, err = io.ReadAll(io.LimitReader(options.Stdin, manifest.MaxFileBytes+1)); err != nil {
+			return nil, fmt.Errorf("read the standard input: %w", err)
+		}
+	}
+	for {
+		if stdin != nil {
+			options.Stdin = bytes.NewReader(stdin)
+		}
+		f, loaded, err := load(options, s)
+		if err != nil {
+			return nil, err
+		}
+		for _, source := range loaded {
+			f.admit(ctx, source)
+		}
+		f.reportClosedFiles()
+		switch f.buildAll(ctx); {
+		case f.cede():
+		case options.NoCheckout && s.checkout != nil && len(s.packed) > 0:
+			// The checkout has shown which files are the sets' own, and that is all it may do.
+			s.checkout, s.memos = nil, map[object.Ref]any{}
+		default:
+			if unreadable != nil && slices.ContainsFunc(f.Items, func(item *Item) bool { return slices.ContainsFunc(item.reads, isTreeSource) }) {
+				f.Problems.Warnf(manifest.Position{File: options.Paths[0]}, "the checkout stands in for no source: %v", unreadable)
+			}
+			return f, nil
+		}
+		f.closeView()
+	}
+}
+
+func (f *Folder) closeView() {
+	if f.reader != nil {
+		f.reader.Close()
+	}
+}
+
+// Read only names the objects of the files. It builds nothing, and needs no chart.
+func Read(options Options) (*Folder, error) {
+	f, loaded, err := load(options, newSurvey())
+	for _, source := range loaded {
+		f.add(&Item{source: source}, object.Freeze(source.Unstructured), options.Namespace)
+	}
+	return f, err
+}
+
+func load(options Options, s *survey) (*Folder, []manifest.Object, error) {
+	f := &Folder{
+		Content: map[string][]byte{}, Graph: graph.New(), survey: s, vault: newVault(),
+		options: options, byRef: map[object.Ref]*Item{}, outsiders: map[object.Ref]*Item{}, unimplied: map[object.Ref]bool{},
+	}
+	result := manifest.LoadWith(options.Paths, options.Stdin, manifest.Options{Decrypt: f.vault.file, Skip: s.skips})
+	loaded := append(slices.DeleteFunc(result.Objects, s.cedes), options.Loaded...)
+	f.Problems, f.files = result.Problems, result.Roots
+	if err := f.learnAPIs(loaded); err != nil {
+		return nil, nil, err
+	}
+	return f, loaded, nil
+}
+
+// Objects returns the objects of the files, as they are to be stored.
+func (f *Folder) Objects() []*object.Object {
+	var objects []*object.Object
+	for _, item := range f.Items {
+		if item.Parent == nil && item.confidential {
+			objects = append(objects, envelope(item.Object))
+		} else if item.Parent == nil {
+			objects = append(objects, cmp.Or(item.written, item.Object))
+		}
+	}
+	return objects
+}
+
+// Installed returns everything that applying the folder would put in the cluster, in order. An
+// add-on stands for what it installs, unless that could not be worked out.
+func (f *Folder) Installed() []*object.Object {
+	var objects []*object.Object
+	for _, ref := range f.Graph.Order() {
+		switch item := f.byRef[ref]; {
+		case item == nil, item.unserved, item.heldBack:
+		case item.Rendering != nil && item.Rendering.Err == nil:
+			objects = append(objects, item.Rendering.Everything()...)
+		case !f.isServed(ref.GroupKind()):
+			objects = append(objects, item.Object)
+		}
+	}
+	return objects
+}
+
+// Secrets returns the values that must not be shown.
+func (f *Folder) Secrets() []string {
+	secrets := slices.Clone(f.vault.Secrets)
+	for _, item := range f.Items {
+		if item.Unit != nil {
+			secrets = append(secrets, item.Unit.Secrets...)
+		}
+	}
+	return secrets
+}
+
+func (f *Folder) frontendOf(kind schema.GroupKind) engine.Frontend {
+	for _, frontend := range f.options.Frontends {
+		if frontend.API().Kind.GroupKind() == kind {
+			return frontend
+		}
+	}
+	return nil
+}
+
+func (f *Folder) isServed(kind schema.GroupKind) bool {
+	return slices.ContainsFunc(f.options.Frontends, func(frontend engine.Frontend) bool {
+		return slices.ContainsFunc(frontend.API().Kinds(), func(served schema.GroupVersionKind) bool { return served.GroupKind() == kind })
+	})
+}
+
+// admit converts and checks an object from a file, and packs the local files that it names.
+func (f *Folder) admit(ctx context.Context, source manifest.Object) {
+	item := &Item{source: source, named: object.RefOf(source.Unstructured)}
+	if f.unseal(item); f.holdBack(item) {
+		return
+	}
+	for _, frontend := range f.options.Frontends {
+		if converter, ok := frontend.(engine.Converter); ok {
+			warnings, err := converter.Convert(source.Unstructured)
+			for _, warning := range warnings {
+				f.Problems.Warnf(source.At("apiVersion"), "%s", warning)
+			}
+			f.report(item, manifest.Error, err)
+		}
+	}
+	f.checkSchema(item, f.checker)
+	if source.GroupVersionKind().GroupKind() == (schema.GroupKind{Group: keelsonv1.GroupName, Kind: keelsonv1.AddonSetKind}) {
+		f.report(item, manifest.Error, errors.New("an AddonSet is made by keelson apply, and cannot be part of a folder"))
+	}
+	stripServerFields(source)
+	if !item.invalid {
+		f.packLocal(ctx, item)
+	}
+	if object.FoldStringData(source.Unstructured); item.confidential && f.options.Cluster != nil {
+		seal(source.Unstructured)
+	}
+	f.add(item, object.Freeze(source.Unstructured), f.options.Namespace)
+}
+
+// stripServerFields lets the output of `kubectl get` be applied.
+func stripServerFields(source manifest.Object) {
+	delete(source.Object, "status")
+	metadata, _ := source.Object["metadata"].(map[string]any)
+	for _, field := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"} {
+		delete(metadata, field)
+	}
+}
+
+func (f *Folder) checkSchema(item *Item, checker *keelsonschema.Checker) {
+	if f.servedOnlyByCluster(item.source.GroupVersionKind()) || item.tentative {
+		return
+	}
+	problems := checker.Check(item.source, f.options.Strict)
+	f.Problems, item.invalid = append(f.Problems, problems...), item.invalid || problems.HasErrors()
+	checker.Prune(item.source)
+}
+
+// checkMember checks an object that a set has from a file. Its unknown fields stay, as they do in the set.
+func (f *Folder) checkMember(item *Item, checker *keelsonschema.Checker) manifest.Problems {
+	if f.servedOnlyByCluster(item.source.GroupVersionKind()) || item.tentative {
+		return nil
+	}
+	problems := checker.Check(item.source, f.options.Strict)
+	item.invalid = item.invalid || problems.HasErrors()
+	return problems
+}
+
+// add places an object in its namespace, and refuses a second one of the same name.
+func (f *Folder) add(item *Item, o *object.Object, namespace string) {
+	item.Object, item.Frontend = placed(o, f.apis.Place(o.Ref(), namespace)), f.frontendOf(o.Ref().GroupKind())
+	ref := item.Object.Ref()
+	if first := f.byRef[ref]; first == nil {
+		f.byRef[ref] = item
+		f.Items = append(f.Items, item)
+	} else if item.Parent == nil {
+		f.Problems.Errorf(item.at(), "%s is defined twice; the other is at %s", ref, first.at())
+	}
+}
+
+func placed(o *object.Object, ref object.Ref) *object.Object {
+	if o.Namespace == ref.Namespace {
+		return o
+	}
+	u := o.Thaw()
+	u.SetNamespace(ref.Namespace)
+	return object.Freeze(u)
+}
+
+// at returns the position of a field, or for an object without a file that of its add-on.
+func (item *Item) at(path ...string) manifest.Position {
+	if !item.hasFile() {
+		return item.Parent.at()
+	}
+	return item.source.At(path...)
+}
+
+func (item *Item) hasFile() bool { return item.Parent == nil || item.source.Position.File != "" }
+
+// report turns each error that err joins into a problem at its own field.
+func (f *Folder) report(item *Item, severity manifest.Severity, err error) {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok { // Only a join at the top is split.
+		for _, each := range joined.Unwrap() {
+			f.report(item, severity, each)
+		}
+		return
+	}
+	if err == nil {
+		return
+	}
+	name := item.source.GetKind() + " " + item.source.GetName()
+	message := err.Error()
+	if item.Unit != nil {
+		message = fault.Redact(message, item.Unit.Secrets)
+	}
+	for above := item.Parent; above != nil; above = above.Parent {
+		message = fault.Redact(message, above.Unit.Secrets)
+	}
+	message = fault.Redact(message, f.vault.Secrets)
+	item.invalid = item.invalid || severity == manifest.Error
+	f.Problems = append(f.Problems, manifest.Problem{
+		Position: item.at(fault.Field(err)...), Severity: severity, Message: name + ": " + strings.Join(strings.Fields(message), " "),
+	})
+}

@@ -1,0 +1,50 @@
+package preflight
+
+import (
+	"context"
+	"errors"
+
+	"github.com/keelson-dev/keelson/internal/cluster"
+	"github.com/keelson-dev/keelson/internal/object"
+)
+
+// APIs returns what the cluster will serve once the folder is applied.
+func (f *Folder) APIs() *cluster.APIs { return f.apis }
+
+// Stored builds an add-on as the cluster has it, which tells its release or inventory. It fetches
+// nothing, and returns nil if there is no such add-on.
+func (f *Folder) Stored(ctx context.Context, ref object.Ref) (*Item, error) {
+	item := &Item{Frontend: f.frontendOf(ref.GroupKind())}
+	if item.Frontend == nil {
+		return nil, nil
+	}
+	env := observingEnv{folderEnv{f, item}}
+	stored, err := env.live(ctx, ref)
+	if stored == nil {
+		return nil, err
+	}
+	item.Object = stored
+	item.Unit, item.err = item.Frontend.Build(ctx, stored, env)
+	return item, nil
+}
+
+type observingEnv struct{ folderEnv }
+
+// Recall keeps the stored object's build apart from that of its manifest.
+func (observingEnv) Recall() any { return nil }
+
+func (observingEnv) Observing() bool { return true }
+
+// Unbuilt returns why it is not known what the add-on installs, or nil.
+func (item *Item) Unbuilt() error {
+	if item.err == nil && item.uncertain() {
+		return errors.New("it is built from variables or encrypted values that are not known here")
+	}
+	return item.err
+}
+
+// Reads lists the objects that the add-on was built from.
+func (item *Item) Reads() []object.Ref { return item.reads }
+
+// LeftOut reports whether the object's set will pass over it.
+func (item *Item) LeftOut() bool { return item.unserved }

@@ -1,0 +1,142 @@
+package takeover
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	helmv1 "github.com/keelson-dev/keelson/api/helm/v1"
+	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/manifest"
+	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/plan"
+	"github.com/keelson-dev/keelson/internal/preflight"
+	"github.com/keelson-dev/keelson/internal/release"
+)
+
+// Request says how Keelson will be set up, and what a person has agreed to.
+type Request struct {
+	// Frontends have the settings that the operator will have.
+	Frontends []engine.Frontend
+	Helm      *release.Helm
+	// ForeignJobs says that the default image of HelmChart Jobs may not be Keelson's.
+	ForeignJobs bool
+	// Accepted names the add-ons that may change.
+	Accepted []object.Pattern
+}
+
+// Check plans Keelson's first pass, and adds a blocker for all that it would disturb.
+func (t *Takeover) Check(ctx context.Context, request Request) error {
+	t.frontends, t.adopts = request.Frontends, map[object.Ref]bool{}
+	folder, err := preflight.Survey(ctx, preflight.Options{Frontends: t.frontends, Helm: request.Helm, Cluster: t.cluster}, t.addons)
+	if err != nil {
+		return err
+	}
+	if t.Plan, err = plan.OfStored(ctx, plan.Request{Cluster: t.cluster, Helm: request.Helm, Folder: folder, Set: object.Ref{Name: t.Original}}); err != nil {
+		return err
+	}
+	for _, pattern := range request.Accepted {
+		if !slices.ContainsFunc(t.Plan.Addons, func(addon *plan.Addon) bool { return pattern.Matches(addon.Ref) }) {
+			return fmt.Errorf("cannot accept %s, which is no add-on of %s", pattern, t.Original)
+		}
+	}
+	for _, problem := range folder.Problems {
+		if problem.Severity != manifest.Note {
+			t.note("%s", fault.Redact(problem.Message, folder.Secrets()))
+		}
+	}
+	items := map[object.Ref]*preflight.Item{}
+	for _, item := range folder.Items {
+		items[item.Object.Ref()] = item
+	}
+	for _, addon := range t.Plan.Addons {
+		// One without an item is of another API, and would be removed with a set's member.
+		item := cmp.Or(items[addon.Ref], &preflight.Item{})
+		if err := t.checkPending(ctx, item.Unit); err != nil {
+			return err
+		}
+		t.judge(addon, item, request)
+	}
+	return nil
+}
+
+func (t *Takeover) judge(addon *plan.Addon, item *preflight.Item, request Request) {
+	inJob := item.Unit != nil && item.Unit.Delegate != nil && item.Unit.Delegate.Wanted
+	t.adopts[addon.Ref] = (addon.NewRevision || addon.Action == plan.Adopt) && !inJob && item.Unit != nil && item.Unit.Release != nil
+	if slices.ContainsFunc(request.Accepted, func(pattern object.Pattern) bool { return pattern.Matches(addon.Ref) }) {
+		return
+	}
+	harms := t.harmsOf(addon, item.Unit)
+	if inJob && item.Object.Annotations[engine.AnnotationDelegated] == "" && (request.ForeignJobs || namesJobImage(item.Object)) {
+		harms = append(harms, "its Job would run again, and klipper-helm upgrades at every run")
+	}
+	for _, harm := range harms {
+		t.Blockers = append(t.Blockers, Blocker{addon.Ref, harm})
+	}
+}
+
+// checkPending refuses to stop the original in the middle of a Helm action.
+func (t *Takeover) checkPending(ctx context.Context, unit *engine.Unit) error {
+	if unit == nil || unit.Release == nil || unit.Kubeconfig != nil {
+		return nil
+	}
+	view := t.cluster.NewView(func() {})
+	defer view.Close()
+	record, err := new(release.Reader).Read(ctx, view, unit.Release.Identity)
+	if record != nil && record.Pending() && record.Note.Holder == "" {
+		t.Refuse("%s is %s; wait until that ends, or undo it with helm rollback", unit.Release.Ref(), record.Status)
+	}
+	return err
+}
+
+func namesJobImage(o *object.Object) bool {
+	var chart helmv1.HelmChart
+	return o.Decode(&chart) == nil && strings.TrimSpace(chart.Spec.JobImage) != ""
+}
+
+// harmsOf lists what the plan of an add-on would disturb, or cannot rule out.
+func (t *Takeover) harmsOf(addon *plan.Addon, unit *engine.Unit) (harms []string) {
+	add := func(format string, args ...any) { harms = append(harms, fmt.Sprintf(format, args...)) }
+	// A source harms nothing itself, and those that need it say so.
+	installs := unit == nil || unit.Release != nil || unit.Objects != nil
+	paused := unit != nil && (unit.Suspended || (unit.Objects != nil && unit.Objects.Paused))
+	if addon.KnownAfterApply != "" && installs && !paused {
+		add("what would change cannot be told: %s", addon.KnownAfterApply)
+	}
+	if addon.NewRevision {
+		add("its release would get a new Helm revision")
+	}
+	if unit != nil && unit.Replaces != nil && !paused {
+		add("%s would be uninstalled", unit.Replaces.Ref())
+	}
+	for _, risk := range addon.Risks {
+		if risk.Kind != plan.OtherOwner {
+			add("%s: %s", risk.Object, risk.Message)
+		}
+	}
+	for _, change := range addon.Objects {
+		switch {
+		case change.Action == plan.Delete:
+			add("%s would be deleted", change.Ref)
+		case t.isAddon(change.Ref) && change.Action == plan.Create:
+			add("%s would be created", change.Ref)
+		case t.isAddon(change.Ref) && changes(change, "spec"):
+			add("the spec of %s would change", change.Ref)
+		case change.Group == object.Job.Group && changes(change, "spec.jobTemplate"),
+			change.KnownAfterApply != "" && changes(change, "spec.template"):
+			add("the pod template of %s would change", change.Ref)
+		}
+	}
+	return harms
+}
+
+func (t *Takeover) isAddon(ref object.Ref) bool {
+	return slices.ContainsFunc(t.frontends, func(frontend engine.Frontend) bool { return frontend.API().Kind.GroupKind() == ref.GroupKind() })
+}
+
+func changes(change plan.Change, path string) bool {
+	return slices.ContainsFunc(change.Fields, func(field plan.Field) bool { return strings.HasPrefix(field.Path+".", path+".") })
+}

@@ -1,0 +1,103 @@
+package takeover
+
+import (
+	"context"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	fluxapi "github.com/keelson-dev/keelson/api/flux"
+	kraan "github.com/keelson-dev/keelson/api/kraan/v1alpha1"
+)
+
+func lockdownFlags(s settings) (flags []string) {
+	if s.switchedOn("no-cross-namespace-refs") {
+		flags = append(flags, "--no-cross-namespace-refs=true")
+	}
+	if account := s.flag("default-service-account"); account != "" {
+		flags = append(flags, "--default-service-account="+account)
+	}
+	return flags
+}
+
+func helmFlags(s settings) []string {
+	flags := lockdownFlags(s)
+	if s.olderThan("1.5") || s.gate("UseHelm3Defaults", false) {
+		flags = append(flags, "--helm3-defaults=true")
+	}
+	return flags
+}
+
+func kustomizeFlags(s settings) []string {
+	flags := lockdownFlags(s)
+	if !s.gate("StrictPostBuildSubstitutions", !s.olderThan("1.9")) {
+		flags = append(flags, "--allow-undefined-variables=true")
+	}
+	if s.switchedOn("no-remote-bases") {
+		flags = append(flags, "--no-remote-bases=true")
+	}
+	if secret := s.flag("sops-age-secret"); secret != "" {
+		flags = append(flags, "--sops-age-secret="+s.runtimeNamespace()+"/"+secret)
+	}
+	return flags
+}
+
+// remainingReader names a controller that goes on and needs c, or returns "". Keelson serves no artifacts over HTTP.
+func (t *Takeover) remainingReader(c *controller) string {
+	for _, reader := range []*controller{kraanController, kustomizeController, sourceWatcher, helmController} {
+		needs := c == sourceController || (c == sourceWatcher && reader == kustomizeController)
+		if needs && t.remains(reader) {
+			return reader.name
+		}
+	}
+	return ""
+}
+
+// restorerOf returns a controller that goes on and applies the workload, or nil.
+func (t *Takeover) restorerOf(w *Workload) *controller {
+	switch labels := w.deployment.Labels; {
+	case labels["kustomize.toolkit.fluxcd.io/name"] != "" && t.remains(kustomizeController):
+		return kustomizeController
+	case labels["app.kubernetes.io/managed-by"] == fluxOperator.name && t.remains(fluxOperator):
+		return fluxOperator
+	}
+	return nil
+}
+
+func (t *Takeover) inspectFlux(ctx context.Context) error {
+	if slices.Contains(t.APIs, sourceController.api) {
+		if err := t.noteUnserved(ctx, schema.GroupKind{Group: fluxapi.GitRepository.Group, Kind: "Bucket"}); err != nil {
+			return err
+		}
+	}
+	if slices.ContainsFunc(t.Workloads, func(w *Workload) bool { return w.controller == fluxOperator }) {
+		t.note("never delete the FluxInstance while the Flux Operator runs: that can uninstall Flux, with its CRDs")
+		return t.noteUnserved(ctx, schema.GroupKind{Group: "fluxcd.controlplane.io", Kind: "ResourceSet"})
+	}
+	return nil
+}
+
+// inspectKraan pins on each layer the namespace that kraan gave to what names none.
+func (t *Takeover) inspectKraan(ctx context.Context) error {
+	at := slices.IndexFunc(t.Workloads, func(w *Workload) bool { return w.controller == kraanController })
+	for i, o := range t.addons {
+		if at >= 0 && o.Ref().Kind == kraan.AddonsLayerKind && o.Annotations[kraan.AnnotationNamespace] == "" {
+			t.annotate(i, kraan.AnnotationNamespace, t.Workloads[at].settings.runtimeNamespace())
+		}
+	}
+	return t.inspectFlux(ctx)
+}
+
+// noteUnserved tells of the objects that the original looked after and Keelson will not.
+func (t *Takeover) noteUnserved(ctx context.Context, kinds ...schema.GroupKind) error {
+	for _, kind := range kinds {
+		found, err := t.list(ctx, kind)
+		if err != nil {
+			return err
+		}
+		for _, o := range found {
+			t.note("Keelson does not serve %s; what it has made stays, and nothing looks after it", o.Ref())
+		}
+	}
+	return nil
+}

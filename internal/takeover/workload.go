@@ -1,0 +1,81 @@
+package takeover
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/keelson-dev/keelson/internal/apply"
+	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/operator"
+)
+
+// annotationReplicas on a stopped Deployment holds the replicas that it had.
+const annotationReplicas = "keelson.dev/replicas-before-takeover"
+
+// Workload is a Deployment that runs one of the original's controllers.
+type Workload struct {
+	object.Ref
+	// Replicas is how many it has, or had before it was stopped.
+	Replicas int32 `json:"replicas"`
+	Stopped  bool  `json:"stopped,omitempty"`
+
+	controller *controller
+	deployment *appsv1.Deployment
+	settings   settings
+}
+
+func (t *Takeover) workloadsOf(c *controller) (found []*Workload) {
+	evidence := c.evidence
+	if frontends := t.frontendsOf(c.api); len(frontends) > 0 {
+		evidence = frontends[0].API().Original
+	}
+	for i := range t.deployments {
+		d := &t.deployments[i]
+		container := operator.ContainerOf(d, evidence)
+		if container == nil {
+			continue
+		}
+		w := &Workload{
+			Ref: object.NewRef(object.Deployment, d.Namespace, d.Name), Replicas: ptr.Deref(d.Spec.Replicas, 1),
+			controller: c, deployment: d, settings: settings{container, d.Namespace},
+		}
+		if w.Stopped = w.Replicas == 0; w.Stopped {
+			before, _ := strconv.ParseInt(d.Annotations[annotationReplicas], 10, 32) // A person has stopped one without it.
+			w.Replicas = max(int32(before), 1)
+		}
+		found = append(found, w)
+	}
+	return found
+}
+
+// remains reports whether a controller is running, and is not to be stopped.
+func (t *Takeover) remains(c *controller) bool {
+	running := t.rivals[c.api] != "" || slices.ContainsFunc(t.workloadsOf(c), func(w *Workload) bool { return !w.Stopped })
+	return running && !slices.Contains(t.APIs, c.api) && !slices.ContainsFunc(t.Workloads, func(w *Workload) bool { return w.controller == c })
+}
+
+// checkWorkloads makes sure that the original can be stopped and stays so, and works out the way back.
+func (t *Takeover) checkWorkloads() {
+	for _, api := range t.APIs {
+		deployed := slices.ContainsFunc(t.Workloads, func(w *Workload) bool { return w.controller.api == api })
+		if t.rivals[api] != "" && !deployed && !t.sideBySide {
+			t.Refuse("%s serves the %s API, and Keelson knows no Deployment of it; stop it yourself, and run this again", t.rivals[api], api)
+		}
+	}
+	for _, w := range slices.Backward(t.Workloads) {
+		t.WayBack = append(t.WayBack, fmt.Sprintf("kubectl -n %s scale deployment %s --replicas %d", w.Namespace, w.Name, w.Replicas))
+	}
+	for _, w := range t.Workloads {
+		if restorer := t.restorerOf(w); restorer != nil {
+			t.Refuse("%s would start %s again; take over from flux with that included, or pass --keep %s", restorer.name, w.Ref, w.controller.name)
+		}
+		if owner := apply.OwnerOf(w.deployment); strings.HasPrefix(owner, "Helm release") {
+			t.note("%s is part of %s: an upgrade of that can start it again, and uninstalling it can delete every add-on", w.Ref, owner)
+		}
+	}
+}
