@@ -1,0 +1,2 @@
+image: ""
+replicas: 1

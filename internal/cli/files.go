@@ -1,0 +1,139 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/keelson-dev/keelson/internal/addon/kustomization"
+	"github.com/keelson-dev/keelson/internal/manifest"
+	"github.com/keelson-dev/keelson/internal/operator"
+	"github.com/keelson-dev/keelson/internal/preflight"
+)
+
+// files holds the flags that choose manifests.
+type files struct {
+	paths []string
+	// name is the value of --name, for the commands that have it.
+	name               string
+	strict, noCheckout bool
+	sources            []string
+	settings           operator.Settings
+}
+
+func (f *files) register(cmd *cobra.Command) {
+	cmd.Flags().StringArrayVarP(&f.paths, "filename", "f", nil, "file or folder of manifests, or - for standard input; may be repeated")
+}
+
+// registerChecks adds the flags of a command that checks manifests and follows their sources.
+func (f *files) registerChecks(cmd *cobra.Command) {
+	f.registerFolder(cmd)
+	cmd.Flags().BoolVar(&f.noCheckout, "no-checkout", false, "fetch every source, also the one that this Git checkout is of")
+	registerKustomizationFlags(cmd, &f.settings.Kustomization)
+}
+
+func (f *files) registerFolder(cmd *cobra.Command) {
+	f.register(cmd)
+	cmd.Flags().BoolVar(&f.strict, "strict", false, "fail on unknown fields")
+	cmd.Flags().StringArrayVar(&f.sources, "source", nil, "NAME=DIR: use a local folder in place of that GitRepository or OCIRepository; may be repeated")
+	// A shell expands `-f *.yaml` to one flag and many arguments.
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if len(f.paths) == 0 {
+			return fmt.Errorf("name the manifests with -f; see '%s --help'", cmd.CommandPath())
+		}
+		f.paths = append(f.paths, args...)
+		return nil
+	}
+}
+
+func registerKustomizationFlags(cmd *cobra.Command, options *kustomization.Options) {
+	flags := cmd.Flags()
+	flags.BoolVar(&options.AllowUndefined, "allow-undefined-variables", false, "in Kustomizations, read an undefined variable as empty text, as older Flux does")
+	flags.BoolVar(&options.NoRemoteResources, "no-remote-bases", false, "in Kustomizations, refuse resources that are URLs")
+	flags.StringVar(&options.AgeSecret, "sops-age-secret", "", "NAMESPACE/NAME of the Secret with the keys of Kustomizations that name none")
+}
+
+var notInName = regexp.MustCompile(`[^a-z0-9]+`)
+
+// setName is --name, or else the first path's base name made safe for an object's name.
+func (f *files) setName() (string, error) {
+	if f.name != "" {
+		if problems := validation.IsDNS1123Subdomain(f.name); len(problems) > 0 {
+			return "", fmt.Errorf("--name %q: %s", f.name, problems[0])
+		}
+		return f.name, nil
+	}
+	if f.paths[0] == "-" {
+		return "stdin", nil
+	}
+	path, err := filepath.Abs(f.paths[0])
+	base := filepath.Base(path)
+	if info, statErr := os.Stat(path); statErr == nil && !info.IsDir() {
+		base = strings.TrimSuffix(base, filepath.Ext(base))
+	}
+	name := notInName.ReplaceAllString(strings.ToLower(base), "-")
+	if name = strings.Trim(name[:min(len(name), validation.DNS1123LabelMaxLength)], "-"); name == "" {
+		name = "addons"
+	}
+	return name, err
+}
+
+// origin says where the manifests are, in the same words wherever the command is run from.
+func (f *files) origin() string {
+	if slices.Contains(f.paths, "-") {
+		return "-"
+	}
+	var absolute []string
+	for _, path := range f.paths {
+		if resolved, err := filepath.Abs(path); err == nil {
+			path = resolved
+		}
+		absolute = append(absolute, path)
+	}
+	slices.Sort(absolute)
+	return strings.Join(absolute, ", ")
+}
+
+func (f *files) options(cmd *cobra.Command, c *connection, s *session) (preflight.Options, error) {
+	name, err := f.setName()
+	if err != nil {
+		return preflight.Options{}, err
+	}
+	local, err := standIns(f.sources)
+	return preflight.Options{
+		Paths: f.paths, Stdin: cmd.InOrStdin(), Namespace: c.defaultNamespace(s.cluster != nil), Set: name, Strict: f.strict,
+		Frontends: s.frontends, Helm: s.helm, Cluster: s.cluster, StandIns: local, NoCheckout: f.noCheckout,
+	}, err
+}
+
+// check runs every check and prints what it finds. It fails if there are errors.
+func check(ctx context.Context, stderr io.Writer, options preflight.Options) (*preflight.Folder, error) {
+	folder, err := preflight.Check(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	return folder, printProblems(stderr, folder.Problems)
+}
+
+func printProblems(w io.Writer, problems manifest.Problems) error {
+	failures := 0
+	for _, problem := range problems {
+		fmt.Fprintln(w, printable(problem.String()))
+		if problem.Severity == manifest.Error {
+			failures++
+		}
+	}
+	if failures > 0 {
+		return errors.New(plural(failures, "error") + " in the manifests")
+	}
+	return nil
+}

@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
+
+	"github.com/keelson-dev/keelson/internal/object"
+)
+
+func newRenderCommand(c *connection) *cobra.Command {
+	var input files
+	var output format
+	var kubeVersion string
+	var showSecrets, noCharts bool
+	cmd := &cobra.Command{
+		Use:   "render -f PATH...",
+		Short: "Print the objects that the manifests would install",
+		Long: `Render prints the plain objects and what every add-on installs, in the order of installation.
+It needs no cluster: charts see only built-in kinds and the folder's own CRDs, and lookup finds nothing.
+It follows Kustomizations and layers to their leaves.`,
+		Example: `  keelson render -f addons/
+  keelson render -f addons/ --kube-version 1.34 -o json
+  keelson render -f clusters/staging --no-charts`,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			options, err := input.options(cmd, c, newSession(input.settings))
+			if err != nil {
+				return err
+			}
+			options.KubeVersion, options.NoCharts, options.Offline = kubeVersion, noCharts, noCharts
+			folder, err := check(cmd.Context(), cmd.ErrOrStderr(), options)
+			if err != nil {
+				return err
+			}
+			items, secrets := []*unstructured.Unstructured{}, folder.Secrets()
+			objects := folder.Installed
+			if noCharts {
+				objects = folder.Declared
+			}
+			for _, o := range objects() {
+				u := o.Thaw()
+				if !showSecrets {
+					object.MaskSecret(u)
+					folder.Mask(u, secrets)
+				}
+				items = append(items, u)
+			}
+			return output.printObjects(cmd.OutOrStdout(), items)
+		},
+	}
+	input.registerChecks(cmd)
+	output.register(cmd)
+	registerKubeVersion(cmd, &kubeVersion)
+	cmd.Flags().BoolVar(&showSecrets, "show-secrets", false, "print the data of Secrets, and values that came from them")
+	cmd.Flags().BoolVar(&noCharts, "no-charts", false, "print the add-ons' own objects, and no chart's; needs no network")
+	return cmd
+}
+
+type objectList struct {
+	APIVersion string                       `json:"apiVersion"`
+	Kind       string                       `json:"kind"`
+	Items      []*unstructured.Unstructured `json:"items"`
+}
+
+// printObjects prints a YAML stream, or in JSON a List.
+func (f format) printObjects(w io.Writer, items []*unstructured.Unstructured) error {
+	if f == "json" {
+		return f.print(w, objectList{APIVersion: "v1", Kind: "List", Items: items}, nil)
+	}
+	buffered := bufio.NewWriter(w)
+	for _, item := range items {
+		data, err := yaml.Marshal(item.Object)
+		if err != nil {
+			return fmt.Errorf("%s: %w", object.RefOf(item), err)
+		}
+		fmt.Fprintf(buffered, "---\n%s", data)
+	}
+	return buffered.Flush()
+}

@@ -1,0 +1,75 @@
+// Package cli is Keelson's command line. It parses flags and prints; the work happens in the packages below it.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
+)
+
+// exitError ends the program with a specific code and prints nothing.
+type exitError struct{ code int }
+
+func (e exitError) Error() string { return fmt.Sprintf("exit status %d", e.code) }
+
+// Main runs the command named by the process's arguments and returns its exit code.
+// The first interrupt cancels the command's context; a second one kills the process.
+func Main() int {
+	// Libraries log through these, and Helm's warnings can quote values.
+	slog.SetDefault(slog.New(slog.DiscardHandler))
+	klog.SetSlogLogger(slog.Default())
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop)
+	return execute(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr)
+}
+
+func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	root := NewCommand()
+	root.SetArgs(routeHelmJob(args))
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+
+	err := root.ExecuteContext(ctx)
+	if err == nil {
+		return 0
+	}
+	if exit, ok := errors.AsType[exitError](err); ok {
+		return exit.code
+	}
+	fmt.Fprintf(stderr, "keelson: %v\n", err)
+	return 1
+}
+
+// NewCommand returns the tree of commands.
+func NewCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "keelson",
+		Short:         "Bring a Kubernetes cluster's add-ons to ready, in order, and keep them there",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
+	})
+	connection := newConnection(root)
+	root.AddCommand(
+		newApplyCommand(connection), newRenderCommand(connection), newImagesCommand(connection), newValidateCommand(connection), newStatusCommand(connection),
+		newDeleteCommand(connection), newRetryCommand(connection), newSuspendCommand(connection), newResumeCommand(connection),
+		newPlanCommand(connection), newWhyCommand(connection), newGraphCommand(connection), newHistoryCommand(connection),
+		newCertsCommand(connection), newUICommand(connection), newRunCommand(connection), newSandboxCommand(), newVersionCommand(),
+	)
+	root.AddCommand(newInstallCommand(connection), newUninstallCommand(connection), newTakeoverCommand(connection))
+	root.AddCommand(newFleetCommand(connection))
+	root.AddCommand(newHelmJobCommand(connection), newInstallOnNodeCommand())
+	return root
+}

@@ -1,0 +1,70 @@
+package cli
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+	"runtime/debug"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keelson-dev/keelson/internal/operator"
+)
+
+// operatorGCPercent trades some CPU for memory, since an operator mostly idles and its pod is sized by its peak.
+const operatorGCPercent = 50
+
+func newRunCommand(c *connection) *cobra.Command { return runCommandFor(c, &operator.Settings{}) }
+
+// runCommandFor returns the command, whose flags fill in settings.
+func runCommandFor(c *connection, settings *operator.Settings) *cobra.Command {
+	var apis []string
+	var logFormat string
+	var process operator.Operator
+	cmd := &cobra.Command{
+		Use:   "run",
+		Short: "Run the operator, which keeps every add-on ready",
+		Long: `Run serves the add-ons of the cluster until it is stopped, from inside the cluster or beside it.
+Several may run at once: one holds the lease and works, and the others stand by.
+It serves the whole cluster; --namespace narrows only HelmCharts, as it does on k3s.`,
+		Example: `  keelson run
+  keelson run --apis helmchart --log-format json`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			handler, known := map[string]slog.Handler{
+				"text": slog.NewTextHandler(cmd.ErrOrStderr(), nil), "json": slog.NewJSONHandler(cmd.ErrOrStderr(), nil),
+			}[logFormat]
+			if !known {
+				return fmt.Errorf("unknown log format %q; use text or json", logFormat)
+			}
+			frontends := operator.Frontends(*settings)
+			config, err := c.config()
+			if err == nil && len(apis) > 0 {
+				frontends, err = operator.Select(frontends, apis)
+			}
+			if err != nil {
+				return err
+			}
+			process.Config, process.Frontends, process.Log = config, frontends, slog.New(handler)
+			process.Flags = givenFlags(cmd.Flags())
+			if os.Getenv("GOGC") == "" {
+				debug.SetGCPercent(operatorGCPercent)
+			}
+			return process.Run(cmd.Context())
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringSliceVar(&apis, "apis", nil, "APIs to serve, of "+strings.Join(operator.APINames(operator.Frontends(*settings)), ", ")+" (default all)")
+	flags.StringVar(&logFormat, "log-format", "text", "format of the log: text or json")
+	flags.StringVar(&process.Address, "http-address", "", "address on which to serve /healthz, /readyz and /metrics, such as :9780 (default none)")
+	flags.StringVar(&process.WebhookAddress, "webhook-address", "", "address on which to receive webhooks that refresh a source, such as :9292 (default none)")
+	flags.DurationVar(&process.Grace, "shutdown-grace", operator.DefaultGrace, "how long Helm actions under way may go on after a signal to stop")
+	flags.StringVar(&settings.HelmChart.ControllerName, "controller-name", "helm-controller", "name in the managed-by annotation of the HelmCharts to serve")
+	registerJobFlags(cmd, c, &settings.HelmChart)
+	flags.BoolVar(&settings.HelmRelease.NoCrossNamespaceRefs, "no-cross-namespace-refs", false, "refuse HelmReleases and Kustomizations whose source is in another namespace")
+	flags.StringVar(&settings.HelmRelease.DefaultServiceAccount, "default-service-account", "", "service account to impersonate for HelmReleases and Kustomizations that name none")
+	flags.BoolVar(&settings.HelmRelease.Helm3Defaults, "helm3-defaults", false, "for HelmReleases, install client-side and keep hooks from post-renderers, as older Flux does")
+	registerKustomizationFlags(cmd, &settings.Kustomization)
+	return cmd
+}

@@ -1,0 +1,208 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/operator"
+	"github.com/keelson-dev/keelson/internal/takeover"
+)
+
+type takeoverCommand struct {
+	*connection
+	waiting
+	keep, accept []string
+	dryRun, yes  bool
+}
+
+// takeoverResult is the result of takeover in -o json and yaml.
+type takeoverResult struct {
+	*takeover.Takeover
+	Done bool `json:"done"`
+}
+
+func newTakeoverCommand(c *connection) *cobra.Command {
+	t := &takeoverCommand{connection: c}
+	cmd := &cobra.Command{
+		Use:   "takeover " + strings.Join(takeover.Originals(), "|"),
+		Short: "Replace an original controller, and leave what it has installed as it is",
+		Long: `Takeover first shows what Keelson would change. It refuses if a release would get a new revision, a
+workload would restart, or anything would be deleted. Otherwise it stops the original's controllers,
+has Keelson adopt their objects, and says how to go back. On a terminal it asks first.`,
+		Example: `  keelson takeover flux --dry-run
+  keelson takeover kraan --keep source-controller
+  keelson takeover tigera --accept Installation/default`,
+		ValidArgs: takeover.Originals(),
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 1 || !slices.Contains(takeover.Originals(), args[0]) {
+				return errors.New("name what to take over from: " + either(takeover.Originals()))
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, args []string) error { return t.run(cmd, args[0]) },
+	}
+	t.register(cmd)
+	flags := cmd.Flags()
+	flags.BoolVar(&t.dryRun, "dry-run", false, "show what would change, and exit with 1 if that would be refused")
+	flags.StringSliceVar(&t.keep, "keep", nil, "controllers to leave running, such as source-controller")
+	flags.StringSliceVar(&t.accept, "accept", nil, "add-ons that may be upgraded, restarted or pruned, as [Kind/][namespace/]name")
+	flags.BoolVarP(&t.yes, "yes", "y", false, "on a terminal, do not ask")
+	return cmd
+}
+
+func (t *takeoverCommand) run(cmd *cobra.Command, original string) error {
+	ctx, cancel := t.limit(cmd.Context())
+	defer cancel()
+	s, change, err := t.check(ctx, cmd, original)
+	if err != nil {
+		return err
+	}
+	out, result := cmd.OutOrStdout(), takeoverResult{Takeover: change}
+	if t.output == "" {
+		if err := printTakeover(out, change); err != nil {
+			return err
+		}
+	}
+	switch {
+	case len(change.Blockers) > 0:
+		err = errors.New("refused, for " + plural(len(change.Blockers), "reason") + "; nothing was changed")
+	case t.dryRun:
+	case !t.yes && isTerminal(cmd.InOrStdin()) && isTerminal(cmd.ErrOrStderr()) && !agrees(cmd.Context(), cmd.InOrStdin(), cmd.ErrOrStderr(), "Take over?"):
+		err = errNotConfirmed
+	default:
+		// The time that a person takes to answer does not count.
+		ctx, cancel = t.limit(cmd.Context())
+		defer cancel()
+		if err = t.displace(ctx, cmd, s, change); err != nil {
+			err = fmt.Errorf("%w\nthe takeover has begun: run it again to go on, or go back with: %s", err, strings.Join(change.WayBack, "; "))
+		}
+		result.Done = err == nil
+	}
+	return errors.Join(err, t.output.print(out, result, func(w io.Writer) {
+		if result.Done {
+			fmt.Fprintf(w, "took over %s from %s, in %s\n", plural(len(change.Addons()), "add-on"), original, elapsed(t.began))
+		}
+	}))
+}
+
+// check plans with the flags that the operator has, and those that it needs.
+func (t *takeoverCommand) check(ctx context.Context, cmd *cobra.Command, original string) (*session, *takeover.Takeover, error) {
+	if t.namespace != "" {
+		return nil, nil, errors.New("a controller is replaced in the whole cluster; leave out --namespace")
+	}
+	accepted, err := object.ParsePatterns(strings.Join(t.accept, ","))
+	if err != nil {
+		return nil, nil, fmt.Errorf("--accept: %w", err)
+	}
+	s := newSession(operator.Settings{})
+	if err := s.connect(cmd.Context(), t.connection); err != nil {
+		return nil, nil, err
+	}
+	change, err := takeover.Find(ctx, s.cluster, s.frontends, original, t.keep)
+	if err != nil {
+		return nil, nil, err
+	}
+	flags, err := t.operatorFlags(ctx, s, change)
+	if err != nil {
+		return nil, nil, err
+	}
+	s.frontends = operator.Frontends(flags.settings)
+	image := flags.settings.HelmChart.Jobs.Image
+	return s, change, change.Check(ctx, takeover.Request{Frontends: s.frontends, Helm: s.helm, Accepted: accepted, ForeignJobs: image != "" && image != ownImage})
+}
+
+// operatorFlags refuses an operator that would not behave as the original does.
+func (t *takeoverCommand) operatorFlags(ctx context.Context, s *session, change *takeover.Takeover) (*runFlags, error) {
+	notice, err := operator.CurrentNotice(ctx, s.cluster)
+	if err != nil {
+		return nil, err
+	} else if notice == nil {
+		command := "keelson install --image IMAGE"
+		if len(change.Flags) > 0 {
+			command += " -- " + shellWords(change.Flags)
+		}
+		change.Notes = append(change.Notes, "no operator is running, so nothing will watch the add-ons until: "+command)
+		return parseRunFlags(append([]string{"--default-job-image="}, change.Flags...))
+	}
+	running, err := parseRunFlags(notice.Flags)
+	if err != nil {
+		return nil, fmt.Errorf("%w; use the version of keelson that the operator has", err)
+	}
+	lacking := running.lacks(change.Flags)
+	if unserved := slices.DeleteFunc(slices.Clone(change.APIs), func(api string) bool { return slices.Contains(running.apis, api) }); len(running.apis) > 0 && len(unserved) > 0 {
+		lacking = append(lacking, "--apis="+strings.Join(unserved, ","))
+	}
+	wanted := slices.Concat(notice.Flags, lacking)
+	if len(lacking) > 0 {
+		change.Refuse("the operator lacks %s; add that to keelson run, or run: keelson install -- %s", strings.Join(lacking, " "), shellWords(wanted))
+	}
+	return parseRunFlags(wanted)
+}
+
+// displace stops the original, and sees the add-ons through Keelson's first pass. It does not wait
+// for one that is unhealthy, which it was before.
+func (t *takeoverCommand) displace(ctx context.Context, cmd *cobra.Command, s *session, change *takeover.Takeover) error {
+	served, err := operator.Select(s.frontends, change.APIs)
+	if err == nil {
+		err = operator.Prepare(ctx, s.cluster, served)
+	}
+	if err == nil {
+		err = change.Displace(ctx, func(text string) { fmt.Fprintln(cmd.ErrOrStderr(), printable(text)) })
+	}
+	if err != nil {
+		return err
+	}
+	_, err = t.drive(ctx, cmd, s, goal{roots: change.Addons(), reached: func(rows []engine.Row) (bool, error) { return change.Adopted(rows), nil }})
+	return err
+}
+
+func printTakeover(w io.Writer, change *takeover.Takeover) error {
+	out := bufio.NewWriter(w)
+	if err := printPlan(out, change.Plan, usesColor(w)); err != nil {
+		return err
+	}
+	section := func(title string, lines []string) {
+		if len(lines) > 0 {
+			fmt.Fprintf(out, "\n%s:\n", title)
+		}
+		for _, line := range lines {
+			fmt.Fprintln(out, " ", printable(line))
+		}
+	}
+	var steps, blockers []string
+	for _, annotation := range change.Annotations {
+		steps = append(steps, fmt.Sprintf("annotate %s with %s=%s", annotation.Object, annotation.Key, annotation.Value))
+	}
+	for _, workload := range change.Workloads {
+		if !workload.Stopped {
+			steps = append(steps, fmt.Sprintf("scale %s to 0", workload.Ref))
+		}
+	}
+	for _, ref := range change.Leftovers {
+		steps = append(steps, "delete "+ref.String())
+	}
+	acceptable := false
+	for _, blocker := range change.Blockers {
+		if blocker.Addon != (object.Ref{}) {
+			blocker.Message, acceptable = blocker.Addon.String()+": "+blocker.Message, true
+		}
+		blockers = append(blockers, blocker.Message)
+	}
+	if acceptable {
+		blockers = append(blockers, "Let the original finish or mend these add-ons, or agree to each change with --accept NAME.")
+	}
+	section("Steps", steps)
+	section("Notes", change.Notes)
+	section("To go back", change.WayBack)
+	section("Refused", blockers)
+	return out.Flush()
+}

@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/operator"
+	"github.com/keelson-dev/keelson/internal/ui"
+)
+
+// pageRefresh is the least time between two editions of the page.
+const pageRefresh = 200 * time.Millisecond
+
+func newUICommand(c *connection) *cobra.Command {
+	var address string
+	cmd := &cobra.Command{
+		Use:   "ui",
+		Short: "Serve a live, read-only status page on this machine",
+		Long: `The page draws the dependency graph, and shows each add-on's cause, objects, events and history, the
+timeline of the last rollout, fleets and certificates. It reads with your kubeconfig, and writes nothing.`,
+		Example: "  keelson ui\n  keelson ui --context prod --listen localhost:0",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := servePage(cmd, c, address); !errors.Is(err, context.Canceled) {
+				return err
+			}
+			return nil
+		},
+	}
+	cmd.Flags().StringVar(&address, "listen", "127.0.0.1:7580", "loopback address to listen on; port 0 picks a free one")
+	return cmd
+}
+
+func servePage(cmd *cobra.Command, c *connection, address string) error {
+	if !ui.IsLoopback(address) {
+		return fmt.Errorf("--listen %s is not a loopback address; the page has no login, so reach it from elsewhere through an SSH tunnel", address)
+	}
+	ctx, s := cmd.Context(), newSession(operator.Settings{})
+	if err := s.connect(ctx, c); err != nil {
+		return err
+	}
+	options, err := s.engineOptions(ctx)
+	if err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return fmt.Errorf("%w; choose another with --listen", err)
+	}
+	page := ui.New(c.title(), s.cluster, s.frontends)
+	server := &http.Server{Handler: page.Handler(), ReadHeaderTimeout: 10 * time.Second}
+	defer server.Close()
+	go server.Serve(listener) //nolint:errcheck // It ends only when it is closed.
+	fmt.Fprintf(cmd.OutOrStdout(), "http://%s/\n", listener.Addr())
+	fmt.Fprintln(cmd.ErrOrStderr(), "Serving the status page; stop with Ctrl-C.")
+	return operator.Observe(ctx, options, func(snapshot engine.Snapshot) bool {
+		page.Show(snapshot)
+		time.Sleep(pageRefresh)
+		return false
+	})
+}

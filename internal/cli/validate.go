@@ -1,0 +1,69 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keelson-dev/keelson/internal/preflight"
+)
+
+// validationResult is the result of validate in -o json and yaml.
+type validationResult struct {
+	Valid    bool          `json:"valid"`
+	Objects  int           `json:"objects"`
+	Problems []problemJSON `json:"problems"`
+}
+
+type problemJSON struct {
+	File     string `json:"file"`
+	Line     int    `json:"line,omitempty"`
+	Severity string `json:"severity"`
+	Message  string `json:"message"`
+}
+
+func newValidateCommand(c *connection) *cobra.Command {
+	var input files
+	var output format
+	var kubeVersion string
+	cmd := &cobra.Command{
+		Use:   "validate -f PATH...",
+		Short: "Report every problem in the manifests, with file and line",
+		Long: `Validate checks syntax, types, duplicates, dependencies, charts and values schemas.
+It needs no cluster and no network, so it checks only charts that are local or in the cache.`,
+		Example: `  keelson validate -f addons/
+  keelson validate -f addons/ --strict -o json`,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			options, err := input.options(cmd, c, newSession(input.settings))
+			if err != nil {
+				return err
+			}
+			options.Offline, options.KubeVersion = true, kubeVersion
+			folder, invalid := check(cmd.Context(), cmd.ErrOrStderr(), options)
+			if folder == nil {
+				return invalid
+			}
+			result := validationResult{Valid: invalid == nil, Objects: len(folder.Objects()), Problems: []problemJSON{}}
+			for _, problem := range folder.Problems {
+				result.Problems = append(result.Problems, problemJSON{problem.Position.File, problem.Position.Line, problem.Severity.String(), problem.Message})
+			}
+			if err := output.print(cmd.OutOrStdout(), result, func(w io.Writer) {
+				if result.Valid {
+					fmt.Fprintf(w, "%s checked, no errors\n", plural(result.Objects, "object"))
+				}
+			}); err != nil {
+				return err
+			}
+			return invalid
+		},
+	}
+	input.registerChecks(cmd)
+	output.register(cmd)
+	registerKubeVersion(cmd, &kubeVersion)
+	return cmd
+}
+
+func registerKubeVersion(cmd *cobra.Command, version *string) {
+	cmd.Flags().StringVar(version, "kube-version", preflight.DefaultKubeVersion, "Kubernetes version that charts are rendered for")
+}

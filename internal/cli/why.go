@@ -1,0 +1,59 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keelson-dev/keelson/internal/explain"
+)
+
+func newWhyCommand(c *connection) *cobra.Command {
+	var output format
+	cmd := &cobra.Command{
+		Use:   "why NAME",
+		Short: "Follow an add-on's waits down to the cause, and say what to do next",
+		Example: `  keelson why ingress
+  keelson why HelmRelease/monitoring/grafana -o json`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: completeAddons(c),
+		RunE: func(cmd *cobra.Command, names []string) error {
+			s, snapshot, row, err := surveyOne(cmd.Context(), c, names[0])
+			if err != nil {
+				return err
+			}
+			answer := explain.Of(snapshot).Why(row.Ref)
+			if !answer.Ready && s.unwatched(cmd.Context()) {
+				fmt.Fprintln(cmd.ErrOrStderr(), "note: no operator is running, so once the cause is gone, run keelson apply again")
+			}
+			return output.print(cmd.OutOrStdout(), answer, func(w io.Writer) { printAnswer(w, answer) })
+		},
+	}
+	output.register(cmd)
+	return cmd
+}
+
+func printAnswer(w io.Writer, answer explain.Answer) {
+	fmt.Fprintln(w, printable(answer.Summary))
+	if answer.Ready {
+		return
+	}
+	if len(answer.Chain) > 1 {
+		fmt.Fprintln(w)
+		for i, link := range answer.Chain {
+			if i == len(answer.Chain)-1 {
+				link.Message = "the cause"
+			}
+			fmt.Fprintf(w, "  %s\t%s\t%s\n", printable(link.String()), link.State, printable(link.Message))
+		}
+	}
+	if answer.Log != "" {
+		fmt.Fprintln(w)
+		for line := range strings.Lines(answer.Log) {
+			fmt.Fprintln(w, "  | "+strings.TrimRight(printable(line), " "))
+		}
+	}
+	fmt.Fprintf(w, "\nNext: %s\n", printable(answer.Next))
+}

@@ -1,0 +1,57 @@
+package internal
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// layers lists the packages from the top. One may import from its own layer and from those below.
+var layers = [][]string{
+	{"keelsontest", "docgen", "realnode"},
+	{"cli", "ui"},
+	{"operator", "install", "takeover", "plan", "preflight", "explain", "metrics", "receiver"},
+	{"addon"},
+	{"flux", "fleet"},
+	{"engine"},
+	{"release", "apply", "health", "graph", "content", "source", "manifest", "schema", "pki", "settings", "sops", "substitute", "calico", "kcm", "image", "sandbox"},
+	{"cluster", "object", "fault", "version", "must"},
+}
+
+const module = "github.com/keelson-dev/keelson/"
+
+func TestImportsPointDownwards(t *testing.T) {
+	listing, err := exec.Command("go", "list", "-f", "{{.ImportPath}} {{join .Imports \" \"}}", "./...", "../api/...").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	layerOf := func(path string) int {
+		parts := strings.Split(strings.TrimPrefix(path, module), "/")
+		if parts[0] == "api" || len(parts) == 1 {
+			return len(layers)
+		}
+		at := slices.IndexFunc(layers, func(layer []string) bool { return slices.Contains(layer, parts[1]) })
+		if at < 0 {
+			t.Fatalf("%s has no layer; give it one here and in docs/architecture.md", path)
+		}
+		return at
+	}
+	frontendOf := func(path string) string {
+		_, rest, _ := strings.Cut(path, "/internal/addon/")
+		name, _, _ := strings.Cut(rest, "/")
+		return name
+	}
+	for line := range strings.Lines(string(listing)) {
+		paths := strings.Fields(line)
+		for _, imported := range paths[1:] {
+			if !strings.HasPrefix(imported, module) {
+				continue
+			}
+			from, to := frontendOf(paths[0]), frontendOf(imported)
+			if layerOf(imported) < layerOf(paths[0]) || (from != "" && to != "" && from != to) {
+				t.Errorf("%s must not import %s", paths[0], imported)
+			}
+		}
+	}
+}

@@ -1,0 +1,112 @@
+package ui_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/chromedp"
+
+	"github.com/keelson-dev/keelson/internal/sandbox/sandboxtest"
+)
+
+// browser is a headless Chromium that can reach nothing but loopback.
+type browser struct {
+	t   *testing.T
+	ctx context.Context
+}
+
+func openBrowser(t *testing.T, url string) *browser {
+	names := []string{"chromium", "chromium-browser", "google-chrome"}
+	at := slices.IndexFunc(names, func(name string) bool { _, err := exec.LookPath(name); return err == nil })
+	if at < 0 {
+		t.Skip("needs Chromium on the PATH")
+	}
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(names[at]), chromedp.DisableGPU,
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-proxy-server", true),
+		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.WSURLReadTimeout(time.Minute))
+	if os.Geteuid() == 0 {
+		options = append(options, chromedp.NoSandbox)
+	}
+	allocator, stop := chromedp.NewExecAllocator(context.Background(), options...)
+	ctx, closeTab := chromedp.NewContext(allocator)
+	console, ended := chromedp.Console(ctx), make(chan struct{})
+	go func() {
+		defer close(ended)
+		for message, err := range console {
+			if err != nil {
+				return
+			} else if message.IsException() || message.Source == "security" {
+				t.Errorf("the page says: %s", message)
+			}
+		}
+	}()
+	t.Cleanup(func() { closeTab(); stop(); <-ended })
+	b := &browser{t, ctx}
+	b.do(chromedp.EmulateViewport(1440, 600), chromedp.Navigate(url))
+	return b
+}
+
+func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
+	b.t.Helper()
+	if err := chromedp.Do(b.ctx, steps...); err != nil {
+		b.t.Fatal(err)
+	}
+}
+
+func (b *browser) press(keys string) { b.t.Helper(); b.do(chromedp.KeyEvent(keys)) }
+
+// await waits until a JavaScript expression, as text, contains each of the given things.
+func (b *browser) await(expression string, want ...string) {
+	b.t.Helper()
+	sandboxtest.Eventually(b.t, func() error {
+		got, err := chromedp.Run(b.ctx, chromedp.Evaluate[string]("String("+expression+")"))
+		for _, text := range want {
+			if err == nil && !strings.Contains(got, text) {
+				err = fmt.Errorf("%s is %q, without %q", expression, got, text)
+			}
+		}
+		return err
+	})
+}
+
+func (b *browser) awaitText(selector string, want ...string) {
+	b.t.Helper()
+	b.await(fmt.Sprintf("[...document.querySelectorAll(%q)].map((node) => node.textContent).join('|')", selector), want...)
+}
+
+func (b *browser) click(selector string) {
+	b.t.Helper()
+	b.await(fmt.Sprintf("(document.querySelector(%q).click(), 'clicked')", selector), "clicked")
+}
+
+func (b *browser) prefer(scheme string) {
+	b.t.Helper()
+	features := []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}
+	if _, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: features}); err != nil {
+		b.t.Fatal(err)
+	}
+}
+
+// photograph saves a screenshot, if KEELSON_TEST_SCREENSHOTS names a folder for it.
+func (b *browser) photograph(name string) {
+	b.t.Helper()
+	dir := os.Getenv("KEELSON_TEST_SCREENSHOTS")
+	if dir == "" {
+		return
+	}
+	picture, err := chromedp.Run(b.ctx, chromedp.CaptureScreenshot())
+	if err == nil {
+		err = os.WriteFile(filepath.Join(dir, name+".png"), picture, 0o644)
+	}
+	if err != nil {
+		b.t.Fatal(err)
+	}
+}

@@ -1,0 +1,140 @@
+package ui_test
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/chromedp/chromedp/kb"
+
+	"github.com/keelson-dev/keelson/internal/keelsontest"
+)
+
+// The tests share a cluster and so its lease, and run one at a time.
+func TestMain(m *testing.M) { os.Exit(keelsontest.Main(m)) }
+
+const markup = `<img src=x onerror=alert(1)>`
+
+func serve(e *keelsontest.Env) (*keelsontest.Process, string) {
+	server := e.Start("ui", "--listen", "127.0.0.1:0")
+	server.AwaitOutput(e.T, "Serving")
+	return server, strings.TrimSpace(server.Stdout())
+}
+
+func box(name string) string { return fmt.Sprintf(`main [data-id$="/%s"]`, name) }
+
+func TestThePage(t *testing.T) {
+	e := keelsontest.New(t)
+	server, url := serve(e)
+	b := openBrowser(t, url)
+	b.awaitText("main", "There are no add-ons")
+
+	examples, _ := filepath.Abs("../../examples/addons")
+	e.OK("apply", "-f", examples, "--timeout", "1m")
+	b.awaitText("#counts", "7 ready")
+	b.click(`nav a[href$="timeline"]`)
+	b.await(`[...document.querySelectorAll('.critical .name')].map((node) => node.firstChild.data)`, "database,identity,portal")
+	b.awaitText("main h2", "and took")
+	b.photograph("timeline")
+	b.click(`nav a[href$="graph"]`)
+
+	// The graph follows the cluster, and leads from a wait to its cause.
+	e.Namespace = "platform"
+	e.ChartOf("search", keelsontest.Deployment("search", "image-pull"))
+	e.ChartOf("reports", keelsontest.ConfigMap("reports", ""))
+	e.Write("all.yaml", keelsontest.Stream(keelsontest.HelmChart("search", "database"), keelsontest.HelmChart("reports", "search, identity")))
+	apply := e.Start("apply", "-f", ".", "--name", "extras")
+	b.awaitText(box("reports"), "Waiting")
+	b.click(box("reports"))
+	b.awaitText("#cause", "waits for search", "image pull failed", "Next: Check the image")
+	b.await(fmt.Sprintf("document.querySelector(%q).offsetLeft < document.querySelector(%q).offsetLeft", box("search"), box("reports")), "true")
+	b.photograph("graph")
+	apply.Interrupt()
+
+	e.ExpectNoWrites(func() {
+		b.press(kb.Escape)
+		b.await("document.getElementById('detail').hidden", "true")
+		b.press("/identity" + kb.ArrowDown + kb.Enter)
+		b.awaitText("#detail", "identity", "History", "deployed", "Installed", "Objects", "Deployment")
+		b.prefer("dark")
+		b.await("getComputedStyle(document.body).backgroundColor", "rgb(17, 21, 27)")
+		b.photograph("dark")
+		b.press("/" + strings.Repeat(kb.Backspace, 12))
+		b.prefer("light")
+	})
+
+	// Markup in a name and in a message.
+	e.Create(fmt.Sprintf("apiVersion: helm.cattle.io/v1\nkind: HelmChart\nmetadata: {name: odd, namespace: NAMESPACE, annotations: {keelson.dev/depends-on: %q}}\nspec: {helmVersion: %[1]q, chart: odd}", markup))
+	e.Write("odd/role.yaml", fmt.Sprintf("apiVersion: rbac.authorization.k8s.io/v1\nkind: ClusterRole\nmetadata: {name: %q, annotations: {keelson.dev/depends-on: portal}}", markup))
+	e.OK("apply", "-f", "odd", "--timeout", "1m")
+	b.awaitText("main .box strong", markup)
+	b.click(`main [data-id^="HelmChart"][data-id$="/odd"]`)
+	b.awaitText("#cause", markup)
+	b.click(`nav a[href$="list"]`)
+	b.awaitText("main td", markup)
+	b.await("document.querySelectorAll('main img, aside img').length", "0")
+	b.photograph("list")
+
+	e.Write("calico/calico.yaml", "apiVersion: operator.tigera.io/v1\nkind: Installation\nmetadata: {name: default}\nspec: {}")
+	e.OK("apply", "-f", "calico", "--timeout", "1m")
+	b.click(`nav a[href$="certificates"]`)
+	b.awaitText("main", "tigera-operator/typha-certs", "days", "Keelson")
+	b.photograph("certificates")
+
+	e.Write("fleet/all.yaml", keelsontest.Stream(keelsontest.ConfigMap("everywhere", ""), `apiVersion: keelson.dev/v1alpha1
+kind: Rollout
+metadata: {name: everywhere}
+spec: {clusters: {contexts: [{name: keelson-sandbox}]}, waves: [{name: canary}]}`))
+	e.OK("fleet", "apply", "-f", "fleet", "--timeout", "1m")
+	b.click(`nav a[href$="fleet"]`)
+	b.awaitText("main td", "keelson-sandbox|canary|Ready")
+	b.photograph("fleet")
+
+	// Three hundred, a third of them in chains.
+	b.click(`nav a[href$="graph"]`)
+	e.Namespace = "default"
+	var many []string
+	for i := range 300 {
+		after := ""
+		if i < 100 && i > 0 {
+			after = fmt.Sprintf("many-%03d", (i-1)/4)
+		}
+		many = append(many, keelsontest.HelmChart(fmt.Sprintf("many-%03d", i), after))
+	}
+	e.Create(keelsontest.Stream(many...))
+	b.await(`document.querySelectorAll('.drawing [data-id*="many-"]').length + ' and ' + document.querySelectorAll('.loose [data-id*="many-"]').length`, "100 and 200")
+	b.photograph("many")
+	b.press("/many-299" + kb.ArrowDown + kb.Enter)
+	b.awaitText("#detail h2", "many-299")
+
+	if result := server.Interrupt(); result.Code != 0 {
+		t.Error(result)
+	}
+	b.await("document.getElementById('offline').hidden", "false")
+}
+
+func TestOnlyThisMachineMayRead(t *testing.T) {
+	e := keelsontest.New(t)
+	e.Fails([]string{"ui", "--listen", ":0"}, "not a loopback address")
+	_, url := serve(e)
+	for _, c := range []struct {
+		method, host string
+		want         int
+	}{
+		{"GET", "localhost:7580", 200}, {"GET", "[::1]:7580", 200}, {"GET", "127.0.0.1", 200},
+		{"GET", "rebound.example.com:7580", 421}, {"GET", "127.0.0.1.example.com", 421}, {"POST", "localhost", 405},
+	} {
+		request, _ := http.NewRequestWithContext(t.Context(), c.method, url+"api/certificates", nil)
+		request.Host = c.host
+		response, err := http.DefaultClient.Do(request)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if response.Body.Close(); response.StatusCode != c.want {
+			t.Errorf("%s as %s: status %d, want %d", c.method, c.host, response.StatusCode, c.want)
+		}
+	}
+}

@@ -1,0 +1,120 @@
+// Package ui serves the status page. It only reads, and only to a browser on this machine.
+package ui
+
+import (
+	"embed"
+	"encoding/json"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"sync"
+
+	"github.com/keelson-dev/keelson/internal/cluster"
+	"github.com/keelson-dev/keelson/internal/engine"
+)
+
+//go:embed page
+var files embed.FS
+
+// Server is the page of one cluster.
+type Server struct {
+	title     string
+	cluster   *cluster.Cluster
+	frontends []engine.Frontend
+	artist    artist
+
+	mu      sync.Mutex
+	current *edition
+}
+
+// New returns a server that shows nothing until Show is called.
+func New(title string, c *cluster.Cluster, frontends []engine.Frontend) *Server {
+	return &Server{title: title, cluster: c, frontends: frontends, current: &edition{replaced: make(chan struct{})}}
+}
+
+// Handler returns the routes.
+func (s *Server) Handler() http.Handler {
+	page, _ := fs.Sub(files, "page") // The folder is embedded.
+	routes := http.NewServeMux()
+	routes.Handle("GET /", http.FileServerFS(page))
+	routes.HandleFunc("GET /api/overview", s.streamOverview)
+	routes.HandleFunc("GET /api/detail", s.serveDetail)
+	routes.HandleFunc("GET /api/certificates", s.serveCertificates)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// Another site's name can be made to resolve to this machine, but it then stands in this header.
+		if !IsLoopback(r.Host) {
+			http.Error(w, "open this page as localhost or by a loopback address", http.StatusMisdirectedRequest)
+			return
+		}
+		w.Header().Set("Content-Security-Policy", "default-src 'self'; frame-ancestors 'none'; base-uri 'none'; require-trusted-types-for 'script'")
+		w.Header().Set("Cross-Origin-Resource-Policy", "same-origin")
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("Cache-Control", "no-store")
+		routes.ServeHTTP(w, r)
+	})
+}
+
+// IsLoopback reports whether a host, with or without a port, can only be this machine.
+func IsLoopback(host string) bool {
+	name := (&url.URL{Host: host}).Hostname()
+	address, err := netip.ParseAddr(name)
+	return name == "localhost" || (err == nil && address.IsLoopback())
+}
+
+func (s *Server) edition() *edition {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.current
+}
+
+// streamOverview sends each edition as a server-sent event. A slow reader skips those in between.
+func (s *Server) streamOverview(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Content-Type", "text/event-stream")
+	for {
+		current := s.edition()
+		if current.overview != nil {
+			fmt.Fprintf(w, "data: %s\n\n", current.overview)
+		}
+		if http.NewResponseController(w).Flush() != nil {
+			return
+		}
+		select {
+		case <-r.Context().Done():
+			return
+		case <-current.replaced:
+		}
+	}
+}
+
+func (s *Server) serveDetail(w http.ResponseWriter, r *http.Request) {
+	found, known := s.edition().detail(r.Context(), s.cluster, r.URL.Query().Get("id"))
+	if !known {
+		http.Error(w, "it no longer exists", http.StatusNotFound)
+		return
+	}
+	reply(w, found)
+}
+
+func (s *Server) serveCertificates(w http.ResponseWriter, r *http.Request) {
+	view := s.cluster.NewView(func() {})
+	defer view.Close()
+	all, err := engine.Certificates(r.Context(), view, s.frontends)
+	reply(w, struct {
+		Certificates []engine.Certificate `json:"certificates"`
+		Problem      string               `json:"problem,omitempty"`
+	}{all, textOf(err)})
+}
+
+func textOf(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
+}
+
+func reply(w http.ResponseWriter, value any) {
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(value) // The browser may have gone.
+}
