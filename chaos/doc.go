@@ -1,0 +1,3 @@
+// Package chaos holds the tests that try to break Keelson from outside: they kill it at each write,
+// and fail its requests. `make test` runs a seeded sample, and `make chaos` runs all.
+package chaos
