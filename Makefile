@@ -1,0 +1,73 @@
+export CGO_ENABLED := 0
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+GOLANGCI_LINT_VERSION := 2.12.2
+
+# Programs from conda-forge are installed here. Those already on PATH are used as they are.
+TOOLS ?= $(CURDIR)/bin/tools
+export PATH := $(PATH):$(TOOLS)/bin
+
+# $(call provide,PROGRAM,PACKAGE) installs a missing program from conda-forge, where micromamba is present.
+provide = command -v $(1) >/dev/null || ! command -v micromamba >/dev/null || \
+	micromamba $$(test -d "$(TOOLS)/conda-meta" && echo install || echo create) \
+	--yes --quiet --prefix "$(TOOLS)" --override-channels --channel conda-forge $(2)
+
+# The name of the image. With PUSH=1 it goes to that registry, and otherwise to archives in dist/.
+IMAGE ?= keelson:$(VERSION)
+
+.PHONY: build demo test e2e chaos fuzz lint generate bench image dist helm-tools node-tools
+
+build:
+	go build -ldflags "-X github.com/keelson-dev/keelson/internal/version.release=$(VERSION)" -o bin/keelson ./cmd/keelson
+
+demo: build
+	bin/keelson sandbox -- sh -c 'bin/keelson apply -f examples/addons && bin/keelson status'
+
+# The first sandbox provisions its programs, which can take longer than a test may.
+test: build
+	bin/keelson sandbox -- true
+	go test -timeout 30m ./...
+
+# Needs root, and the Debian packages that .ci/run installs. The tests mostly wait, so all nodes run at once.
+e2e: build node-tools
+	go test -tags e2e -count 1 -timeout 15m -p 1 -parallel 4 $$(grep -rl --include '*_test.go' '^//go:build.*e2e' . | xargs -n 1 dirname | sort -u)
+
+chaos: build
+	bin/keelson sandbox -- true
+	go test -count 1 -timeout 3h -v ./chaos -all
+
+FUZZTIME ?= 30s
+fuzz:
+	@grep -r --include '*_test.go' -o '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ name; do \
+		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) "$$(dirname "$$file")" || exit 1; done
+
+lint:
+	go vet -tags e2e ./...
+	@$(call provide,golangci-lint,golangci-lint=$(GOLANGCI_LINT_VERSION))
+	@if command -v golangci-lint >/dev/null; then golangci-lint run --build-tags e2e ./...; \
+	else go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION) run --build-tags e2e ./...; fi
+
+generate:
+	go generate ./...
+
+# Flags go in BENCH, as in: make bench BENCH='-size 20 -tools keelson'
+bench: build helm-tools
+	go run ./bench $(BENCH)
+
+# PLATFORMS narrows both, as in: make image PLATFORMS=linux/amd64
+image:
+	go run ./packaging image -version "$(VERSION)" -tag "$(IMAGE)" $(if $(PUSH),-push) $(if $(PLATFORMS),-platforms "$(PLATFORMS)")
+
+dist:
+	go run ./packaging dist -version "$(VERSION)" $(if $(PLATFORMS),-platforms "$(PLATFORMS)")
+
+node-tools:
+	@$(call provide,etcd,etcd)
+	@$(call provide,kubelet,kubernetes-node=1.34)
+	@$(call provide,kube-apiserver,kubernetes-server=1.34)
+
+# The programs that tests and benchmarks compare Keelson with, when they are on PATH.
+helm-tools:
+	@$(call provide,helm,kubernetes-helm=4)
+	@$(call provide,helmfile,helmfile=1)
+	@$(call provide,kubectl,kubernetes-client=1.34)
