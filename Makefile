@@ -15,7 +15,7 @@ provide = command -v $(1) >/dev/null || ! command -v micromamba >/dev/null || \
 # The name of the image. With PUSH=1 it goes to that registry, and otherwise to archives in dist/.
 IMAGE ?= keelson:$(VERSION)
 
-.PHONY: build demo test e2e chaos fuzz lint generate bench image dist helm-tools node-tools
+.PHONY: build demo test race e2e chaos fuzz lint generate bench image dist helm-tools node-tools
 
 build:
 	go build -ldflags "-X github.com/keelson-dev/keelson/internal/version.release=$(VERSION)" -o bin/keelson ./cmd/keelson
@@ -27,6 +27,11 @@ demo: build
 test: build
 	bin/keelson sandbox -- true
 	go test -timeout 30m ./...
+
+# The race detector needs a C compiler.
+race: build
+	bin/keelson sandbox -- true
+	CGO_ENABLED=1 go test -race -count 1 -timeout 30m ./...
 
 # Needs root, and the Debian packages that .ci/run installs. The tests mostly wait, so all nodes run at once.
 e2e: build node-tools

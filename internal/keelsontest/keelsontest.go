@@ -74,7 +74,8 @@ func On(t testing.TB, cluster *sandboxtest.Cluster) *Env {
 func newEnv(t testing.TB, namespace, kubeconfig string) *Env {
 	root := t.TempDir()
 	e := &Env{T: t, Namespace: namespace, Dir: filepath.Join(root, namespace)}
-	e.Vars = []string{actAsKeelson + "=1", kubeconfig, "KEELSON_CACHE_DIR=" + filepath.Join(root, "cache")}
+	// The race detector would otherwise add a second to each exit.
+	e.Vars = []string{actAsKeelson + "=1", "GORACE=atexit_sleep_ms=0", kubeconfig, "KEELSON_CACHE_DIR=" + filepath.Join(root, "cache")}
 	e.must(os.Mkdir(e.Dir, 0o755))
 	return e
 }
@@ -184,7 +185,13 @@ func (e *Env) Start(args ...string) *Process {
 		_ = p.cmd.Wait() // Wait reports the exit code.
 		close(p.ended)
 	}()
-	e.T.Cleanup(p.Kill)
+	e.T.Cleanup(func() {
+		p.Kill()
+		// A killed process has no exit code by which the race detector could fail the test.
+		if _, report, raced := strings.Cut(p.Stderr(), "WARNING: DATA RACE"); raced {
+			e.T.Errorf("a data race in keelson %s:%s", strings.Join(args, " "), report)
+		}
+	})
 	return p
 }
 
