@@ -8,6 +8,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/keelsontest"
 	"github.com/keelson-dev/keelson/internal/pki"
 	"github.com/keelson-dev/keelson/internal/sandbox"
+	"github.com/keelson-dev/keelson/internal/sandbox/sandboxtest"
 	"github.com/keelson-dev/keelson/internal/source/sourcetest"
 )
 
@@ -39,7 +40,7 @@ var scenarios = []scenario{
 	{name: "uninstall", command: []string{"delete", "-f", ".", "--timeout", "1m"}, prepare: func(w *world) {
 		writeStack(w, "one", "dropped")
 		w.Apply()
-	}},
+	}, check: awaitNoStoredContent},
 	{name: "move between releases", command: apply, prepare: func(w *world) {
 		w.Write("all.yaml", stream(helmChart("giver", ""), helmChart("taker", "")))
 		w.ChartOf("giver", configMap("given", "stays"), configMap("moving", "before"))
@@ -83,6 +84,16 @@ var scenarios = []scenario{
 			w.OK(applyCalico...)
 		},
 	},
+}
+
+// awaitNoStoredContent waits for the garbage collector, which removes a set's last revision after the set.
+func awaitNoStoredContent(w *world) {
+	sandboxtest.Eventually(w.T, func() error {
+		if left := len(w.census().State["stored content"]); left > 0 {
+			return fmt.Errorf("%d Secrets of stored content outlive their set", left)
+		}
+		return nil
+	})
 }
 
 const rollout = `apiVersion: keelson.dev/v1alpha1

@@ -109,9 +109,6 @@ func (w *world) census(namespaces ...string) census {
 			}
 		}
 	}
-	if _, exists := c.State["AddonSet /NAMESPACE"]; !exists && c.State["stored content"] == "+" {
-		delete(c.State, "stored content") // The last revision goes with its owner, in the garbage collector's own time.
-	}
 	if w.member != nil {
 		other := w.member.census()
 		for key, state := range other.State {
