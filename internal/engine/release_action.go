@@ -81,7 +81,7 @@ func (p *pass) start(a release.Action) error {
 		cancel(nil)
 		return errChecking
 	}
-	p.showAction(*running)
+	p.showAction(action{step: a.Step}) // The running one is no longer this goroutine's to read.
 	return nil
 }
 
