@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -178,4 +179,30 @@ func TestRetryAfterIsHonoured(t *testing.T) {
 		}
 		w.ExpectHistory("app", "1 superseded, 2 deployed")
 	})
+}
+
+// A set stores its add-ons side by side, so a dependant's change may be there before its dependency's.
+func TestASlowWriteKeepsTheOrder(t *testing.T) {
+	w := newWorld(t, sandboxtest.Shared(t))
+	writeStack(w, "one", "dropped")
+	w.Apply()
+
+	slow, resume := context.WithCancel(t.Context())
+	w.intercept(func(response http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if detour.IsWrite(r) && strings.HasSuffix(r.URL.Path, "/helmcharts/base") && !r.URL.Query().Has("dryRun") {
+			<-slow.Done()
+		}
+		forward.ServeHTTP(response, r)
+	})
+	writeStack(w, "two", "added")
+	running := w.Start(apply...)
+	app := w.Object("helm.cattle.io/v1", "HelmChart", "app")
+	app.Await(keelsontest.Condition("Ready", "message"), "waits for base")
+	w.ExpectHistory("app", "1 deployed")
+
+	resume()
+	if result := running.Wait(); result.Code != 0 {
+		t.Fatal(result)
+	}
+	w.ExpectHistory("app", "1 superseded, 2 deployed")
 }

@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"errors"
+	"slices"
 
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/fault"
@@ -110,5 +111,6 @@ func (b *board) servesMeanwhile(edge graph.Edge) bool {
 		return false
 	}
 	state, _ := recordedState(e.runner.subject)
-	return state == Ready && b.graph.Follows(e.parent, edge.From)
+	// A set follows its own members too, but writes none of them only after another.
+	return state == Ready && !slices.Contains(b.graph.Lineage(edge.From), e.parent) && b.graph.Follows(e.parent, edge.From)
 }
