@@ -2,6 +2,7 @@ package helmchart_test
 
 import (
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/keelson-dev/keelson/internal/keelsontest"
@@ -171,10 +172,13 @@ subjects: [{kind: ServiceAccount, name: default, namespace: NAMESPACE}]`)
 }
 
 func timeoutAndBackOffLimit(s *site) {
-	s.put(s.inline(showValues, hook("pre-install")), "values: {hook: hold}", "timeout: 200ms", "backOffLimit: 1")
-	s.awaitEvent("timed out after 200ms: hook Pod NAMESPACE/hook has not finished")
+	s.put(s.inline(showValues, hook("pre-install")), "values: {hook: hold}", "timeout: 1s", "backOffLimit: 1")
+	s.awaitEvent("timed out after 1s: ") // The second attempt may still be deleting the first one's hook.
 	s.chart.Await(failedReason, "RetriesExceeded")
 	s.ExpectHistory("app", "1 failed, 2 failed")
+	if cause := s.Releases("app")[0].Info.Description; !strings.Contains(cause, s.Expand("timed out after 1s: hook Pod NAMESPACE/hook has not finished")) {
+		s.T.Errorf("the first revision failed with %q", cause)
+	}
 }
 
 func deletionSaysWhatBlocksIt(s *site) {
