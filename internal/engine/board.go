@@ -16,7 +16,7 @@ type board struct {
 	entries map[object.Ref]*entry
 	sorted  []object.Ref // the graph's order, or nil
 	// claimants lists the add-ons that want an object, and holders those that may have applied it.
-	claimants, holders map[object.Ref][]object.Ref
+	claimants, holders map[place][]object.Ref
 
 	// undeclared holds the add-ons whose inputs have changed since they last said what they want.
 	undeclared   map[object.Ref]bool
@@ -25,6 +25,12 @@ type board struct {
 	round int
 	// Watchers are woken once; a pass that still waits adds itself again.
 	settleWatchers, graphWatchers watchers
+}
+
+// place is an object on the cluster of a declaration's site.
+type place struct {
+	site string
+	ref  object.Ref
 }
 
 // entry is an add-on, a member of a set, or just something that a runner waits for.
@@ -52,6 +58,9 @@ type declaration struct {
 	settings
 	owner         apply.Owner
 	claims, holds []object.Ref
+	// site is empty if those are on this cluster, and otherwise the digest of a kubeconfig. An address
+	// would let an add-on claim objects that its credentials do not reach.
+	site string
 	// known is false when the add-on could not be built, so that it may want anything.
 	known bool
 	// abandons is set when deleting the add-on would leave what it holds in place.
@@ -96,7 +105,7 @@ func (w *watchers) invalidate() {
 func newBoard() *board {
 	return &board{
 		graph: graph.New(), entries: map[object.Ref]*entry{}, undeclared: map[object.Ref]bool{},
-		claimants: map[object.Ref][]object.Ref{}, holders: map[object.Ref][]object.Ref{},
+		claimants: map[place][]object.Ref{}, holders: map[place][]object.Ref{},
 	}
 }
 
@@ -163,8 +172,8 @@ func (b *board) record(ref object.Ref, next declaration) {
 	e := b.entry(ref)
 	old := e.declaration
 	e.declaration = next
-	changed := reindex(b.claimants, ref, old.claims, next.claims)
-	if reindex(b.holders, ref, old.holds, next.holds) || changed || old.known != next.known || old.settings != next.settings {
+	changed := reindex(b.claimants, ref, old.places(old.claims), next.places(next.claims))
+	if reindex(b.holders, ref, old.places(old.holds), next.places(next.holds)) || changed || old.known != next.known || old.settings != next.settings {
 		b.graphWatchers.wake()
 	}
 	if old.settings != next.settings {
@@ -172,20 +181,31 @@ func (b *board) record(ref object.Ref, next declaration) {
 	}
 }
 
-func reindex(index map[object.Ref][]object.Ref, addon object.Ref, old, next []object.Ref) (changed bool) {
+func (d *declaration) places(refs []object.Ref) []place {
+	places := make([]place, len(refs))
+	for i, ref := range refs {
+		places[i] = place{d.site, ref}
+	}
+	return places
+}
+
+func reindex(index map[place][]object.Ref, addon object.Ref, old, next []place) (changed bool) {
 	if slices.Equal(old, next) {
 		return false
 	}
-	for _, ref := range old {
-		if index[ref] = slices.DeleteFunc(index[ref], func(other object.Ref) bool { return other == addon }); len(index[ref]) == 0 {
-			delete(index, ref)
+	for _, at := range old {
+		if index[at] = slices.DeleteFunc(index[at], func(other object.Ref) bool { return other == addon }); len(index[at]) == 0 {
+			delete(index, at)
 		}
 	}
-	for _, ref := range next {
-		index[ref] = append(index[ref], addon)
+	for _, at := range next {
+		index[at] = append(index[at], addon)
 	}
 	return true
 }
+
+// placeOf returns the object that an add-on means by ref.
+func (b *board) placeOf(ref, addon object.Ref) place { return place{b.entry(addon).site, ref} }
 
 // wakeBelow has the add-ons under a set look again at what they inherit from it.
 func (b *board) wakeBelow(set object.Ref, afresh bool) {
@@ -217,7 +237,7 @@ func (b *board) inherited(ref object.Ref) settings {
 
 // claimant returns another add-on that wants an object and is here to stay.
 func (b *board) claimant(ref, self object.Ref) (object.Ref, bool) {
-	for _, addon := range slices.SortedFunc(slices.Values(b.claimants[ref]), object.Compare) {
+	for _, addon := range slices.SortedFunc(slices.Values(b.claimants[b.placeOf(ref, self)]), object.Compare) {
 		if addon != self && !b.inherited(addon).deleting {
 			return addon, true
 		}

@@ -13,9 +13,6 @@ import (
 // acquire takes over the objects that another add-on has and no longer wants. It fails for one
 // that another add-on wants too, unless this one already has it or may take it.
 func (p *pass) acquire(owner apply.Owner, wanted, held []object.Ref, mayShare bool) (err error) {
-	if p.unit.Kubeconfig != nil {
-		return nil
-	}
 	type move struct {
 		ref  object.Ref
 		from apply.Owner
@@ -38,7 +35,7 @@ func (p *pass) acquire(owner apply.Owner, wanted, held []object.Ref, mayShare bo
 			} else if claimed {
 				continue
 			}
-			for _, holder := range b.holders[ref] {
+			for _, holder := range b.holders[b.placeOf(ref, p.ref)] {
 				if holder != p.ref {
 					moves = append(moves, move{ref, b.entry(holder).owner})
 				}
@@ -120,7 +117,7 @@ func (p *pass) pruner(owner apply.Owner) apply.Pruner {
 }
 
 func (p *pass) prunerOf(addon object.Ref, owner apply.Owner) apply.Pruner {
-	e, remote := p.engine, p.unit.Kubeconfig != nil
+	e := p.engine
 	pruner := apply.Pruner{Cluster: p.target, Owner: owner}
 	e.locked(func(b *board) { pruner.AllowDataLoss = b.inherited(addon).allowDataLoss })
 	pruner.Claimant = func(ref object.Ref) (heir apply.Owner, claimed bool) {
@@ -130,7 +127,7 @@ func (p *pass) prunerOf(addon object.Ref, owner apply.Owner) apply.Pruner {
 				heir = b.entry(other).owner
 			}
 		})
-		return heir, claimed && !remote
+		return heir, claimed
 	}
 	return pruner
 }

@@ -24,7 +24,7 @@ func (p *pass) confined() bool {
 
 // mayWrite is false only if the server says so, because a claim that is dropped protects nothing.
 func (p *pass) mayWrite(ref object.Ref) bool {
-	account, err := p.engine.options.Cluster.As(p.unit.ServiceAccount.Namespace, p.unit.ServiceAccount.Name)
+	account, err := cmp.Or(p.remote, p.engine.options.Cluster).As(p.unit.ServiceAccount.Namespace, p.unit.ServiceAccount.Name)
 	return err != nil || !apierrors.IsForbidden(account.Permit(p.ctx, "patch", ref)) || !apierrors.IsForbidden(account.Permit(p.ctx, "create", ref))
 }
 

@@ -49,7 +49,7 @@ func WithFacts(node graph.Node, o *object.Object, more graph.Facts) graph.Node {
 }
 
 // declare tells the other add-ons what this one is, wants and has. One that goes to another cluster
-// shares nothing with them but the order that the user asked for.
+// shares objects only with those that have the same kubeconfig, and no order but what the user asked for.
 func (p *pass) declare(facts graph.Facts, d declaration) {
 	annotations := p.object.Annotations
 	if p.stored != nil {
@@ -70,7 +70,7 @@ func (p *pass) declare(facts graph.Facts, d declaration) {
 		d.skipReadiness, d.retry = set.SkipReadiness, fmt.Sprint(p.stored.Generation, p.stored.Annotations[keelsonv1.AnnotationRetry])
 	}
 	if p.unit.Kubeconfig != nil {
-		facts, d.claims, d.holds = graph.Facts{}, nil, nil
+		facts, d.site = graph.Facts{}, object.Digest(p.unit.Kubeconfig)
 	}
 	node := WithFacts(p.node, p.object, facts)
 	node.Stored = p.stored != nil

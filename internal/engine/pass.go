@@ -36,6 +36,8 @@ type pass struct {
 	// target is where the content goes, with the rights that the add-on has there.
 	target *cluster.Cluster
 	apis   *cluster.APIs
+	// remote is the cluster of the add-on's kubeconfig, once it is connected.
+	remote *cluster.Cluster
 
 	out         Outcome
 	events      []Event
@@ -160,7 +162,7 @@ func (p *pass) connect() error {
 		if err != nil {
 			return fault.WithReason(ReasonAccess, err)
 		}
-		p.target = remote
+		p.target, p.remote = remote, remote
 	}
 	var acting bool
 	if e.locked(func(*board) { acting = p.action != nil }); !acting {

@@ -64,7 +64,7 @@ func (e *Engine) missingSeeds(ctx context.Context, view *cluster.View, seeder Se
 		}
 		home, _ := view.Find(ctx, cluster.Query{Kind: object.Namespace, MetadataOnly: true}, object.NewRef(object.Namespace, "", ref.Namespace))
 		e.locked(func(b *board) {
-			if home != nil && !home.Deleting() && len(b.claimants[ref]) == 0 {
+			if home != nil && !home.Deleting() && len(b.claimants[place{ref: ref}]) == 0 {
 				missing = append(missing, wanted)
 			}
 		})

@@ -87,7 +87,7 @@ func (p *pass) doomedWith(set object.Ref) func(object.Ref, metav1.Object) bool {
 	doomed := map[object.Ref]bool{}
 	p.engine.locked(func(b *board) {
 		for _, addon := range b.graph.Descendants(set) {
-			if e := b.entry(addon); !e.abandons {
+			if e := b.entry(addon); !e.abandons && e.site == "" {
 				for _, ref := range slices.Concat(e.holds, e.claims) {
 					_, wanted := b.claimant(ref, addon)
 					doomed[ref] = !wanted && ref.GroupKind() != object.Claim

@@ -202,6 +202,9 @@ func (p *pass) delete(m *member) error {
 	if _, wanted := pruner.Claimant(m.Ref); m.Addon && !wanted {
 		var theirs declaration
 		p.engine.locked(func(b *board) { theirs = b.entry(m.Ref).declaration })
+		if theirs.site != "" {
+			theirs.holds = nil // Only its own guard can look at another cluster.
+		}
 		guard := p.prunerOf(m.Ref, theirs.owner)
 		guard.Going, guard.Doomed = theirs.holds, p.doomedWith(m.Ref)
 		if err := guard.Check(p.ctx, theirs.holds); err != nil && !theirs.abandons {

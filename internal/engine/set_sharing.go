@@ -12,11 +12,11 @@ import (
 
 // othersWanting lists the other add-ons that want a member of a set that shares.
 func (p *pass) othersWanting(m *member) (others []object.Ref) {
-	if !p.unit.Objects.Shares || p.unit.Kubeconfig != nil {
+	if !p.unit.Objects.Shares {
 		return nil
 	}
 	p.engine.locked(func(b *board) {
-		for _, other := range b.claimants[m.Ref] {
+		for _, other := range b.claimants[b.placeOf(m.Ref, p.ref)] {
 			if other != p.ref && !b.inherited(other).deleting {
 				others = append(others, other)
 				b.graphWatchers.add(p.runner)

@@ -41,7 +41,7 @@ func (p *pass) lookCloser(m *member, others []object.Ref) {
 		m.due = !owner.Owns(m.Live) || m.Live.Annotations[apply.AnnotationSealed] != m.desired.Annotations[apply.AnnotationSealed]
 	case m.Live != nil && owner.Inherits(m.Live):
 		m.due = !m.written && !p.observing // It bears no digest, so only the server can tell.
-	case p.unit.Objects.Shares && p.unit.Kubeconfig == nil && (m.Live == nil || !owner.Owns(m.Live)):
+	case p.unit.Objects.Shares && (m.Live == nil || !owner.Owns(m.Live)):
 		p.findKeeper(m, others)
 	}
 }

@@ -45,16 +45,28 @@ func testKubeconfig(t *testing.T, w *world) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	app := w.install("kubeConfig: {secretRef: {name: remote}}", "releaseName: app", "targetNamespace: "+remote.Namespace, "storageNamespace: "+remote.Namespace)
+	fields := []string{"kubeConfig: {secretRef: {name: remote}}", "releaseName: app", "targetNamespace: " + remote.Namespace, "storageNamespace: " + remote.Namespace}
+	app := w.install(fields...)
 	app.Await(ready, "False RESTClientError")
 	app.Expect(readyMessage, "waits for Secret NAMESPACE/remote, which does not exist")
 	w.Create(secret("remote", fmt.Sprintf("value.yaml: %q", kubeconfig)))
 	app.Await(ready, installed)
-	remote.config("app").UID()
+	uid := remote.config("app").UID()
 	remote.ExpectHistory("app", "1 deployed")
 	w.config(remote.Namespace + "/app").ExpectAbsent()
+
+	// Under a new name, it keeps its release there as it would here.
+	w.Create(helmRelease("renamed", fields...))
+	renamed := w.release("renamed")
+	renamed.AwaitContains(readyMessage, "is also part of HelmRelease NAMESPACE/app")
 	app.Delete()
 	app.AwaitAbsent()
+	renamed.AwaitContains(ready, "True")
+	remote.config("app").Expect("{.metadata.uid}", uid)
+	remote.ExpectHistory("app", "1 superseded, 2 deployed") // Its objects are labelled with the new name.
+
+	renamed.Delete()
+	renamed.AwaitAbsent()
 	remote.config("app").ExpectAbsent()
 }
 

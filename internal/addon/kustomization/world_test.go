@@ -60,6 +60,7 @@ func TestOperator(t *testing.T) {
 		"variables come from the cluster":         variablesFromCluster,
 		"CEL judges health":                       celHealth,
 		"an account's rights apply":               impersonation,
+		"a kubeconfig names another cluster":      anotherCluster,
 		"generated artifacts":                     generatedArtifacts,
 		"secrets are decrypted":                   decryption,
 		"Flux is not brought back":                fluxStaysAway,
