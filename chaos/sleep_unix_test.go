@@ -22,6 +22,9 @@ func TestALaptopThatSleptPastItsLeaseWritesNothing(t *testing.T) {
 	laptop.Write("all.yaml", helmChart("app", ""))
 	sleeper := laptop.Start("apply", "-f", ".")
 	laptop.Object("v1", "Pod", "hook").Await("{.status.phase}", "Running")
+	// A write that has passed its check cannot be held back, so the last status must be out.
+	laptop.Object("helm.cattle.io/v1", "HelmChart", "app").AwaitContains(keelsontest.Condition("Ready", "message"), "has not finished")
+	laptop.Object("keelson.dev/v1alpha1", "AddonSet", "NAMESPACE").AwaitContains(keelsontest.Condition("Ready", "message"), "has not finished")
 	sleeper.Signal(syscall.SIGSTOP)
 
 	colleague := *laptop.Env

@@ -44,11 +44,11 @@ func (l *lock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []b
 }
 
 func (l *lock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
-	return l.wrote(record, l.Interface.Create(ctx, record))
+	return l.write(ctx, record, l.Interface.Create)
 }
 
 func (l *lock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
-	return l.wrote(record, l.Interface.Update(ctx, record))
+	return l.write(ctx, record, l.Interface.Update)
 }
 
 // fence fails once another process may have taken the lease. It goes by both clocks, because the
@@ -61,7 +61,15 @@ func (l *lock) fence() error {
 	return nil
 }
 
-func (l *lock) wrote(record resourcelock.LeaderElectionRecord, err error) error {
+// write never renews a term that has lapsed. client-go would, if whoever held the lease meanwhile has
+// released it, and that would lift the fence.
+func (l *lock) write(ctx context.Context, record resourcelock.LeaderElectionRecord, send func(context.Context, resourcelock.LeaderElectionRecord) error) error {
+	if l.held {
+		if err := l.fence(); err != nil {
+			return err
+		}
+	}
+	err := send(ctx, record)
 	if err == nil {
 		l.renewed.Store(&record.RenewTime.Time)
 	}
