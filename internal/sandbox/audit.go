@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
@@ -28,6 +29,8 @@ type Request struct {
 	UserAgent string
 	DryRun    bool
 	Code      int
+	// Received is when the request began, to the microsecond.
+	Received time.Time
 }
 
 // IsWrite says whether the request tried to change a resource, successfully or not. A dry run does not.
@@ -69,6 +72,7 @@ func ReadAuditLog(path string, offset int64) ([]Request, int64, error) {
 
 func newRequest(event *auditv1.Event) Request {
 	r := Request{Verb: event.Verb, URI: event.RequestURI, User: event.User.Username, UserAgent: event.UserAgent, DryRun: isDryRun(event)}
+	r.Received = event.RequestReceivedTimestamp.Time
 	if user := event.ImpersonatedUser; user != nil {
 		r.User = user.Username
 	}

@@ -1,11 +1,15 @@
 package sandbox_test
 
 import (
+	"errors"
 	"fmt"
+	"io"
+	"net/http/httptrace"
 	"os"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	appsv1 "k8s.io/api/apps/v1"
@@ -28,7 +32,6 @@ var (
 	app    = metav1.ObjectMeta{Name: "app", Labels: map[string]string{"app": "app"}}
 )
 
-// must panics on an error in a test's setup, which fails the test with the line that made the request.
 func podTemplate(restart corev1.RestartPolicy) corev1.PodTemplateSpec {
 	const image = "registry.example.com/app:1"
 	return corev1.PodTemplateSpec{ObjectMeta: *app.DeepCopy(), Spec: corev1.PodSpec{
@@ -167,7 +170,7 @@ func TestPrivateCluster(t *testing.T) {
 	})
 
 	// The controller manager and kwok have been busy, and none of that may show.
-	for _, request := range cluster.RequestsSince(t, 0) {
+	for _, request := range cluster.RequestsSince(t, sandboxtest.Mark{}) {
 		if request.UserAgent != sandboxtest.UserAgent {
 			t.Errorf("the audit log has %s from %s", request, request.UserAgent)
 		}
@@ -204,7 +207,7 @@ func TestAuditLog(t *testing.T) {
 	got := cluster.RequestsSince(t, mark)
 	var writes []bool
 	for i := range got {
-		got[i].URI = ""
+		got[i].URI, got[i].Received = "", time.Time{}
 		writes = append(writes, got[i].IsWrite())
 	}
 	if err := equal(got, want); err != nil {
@@ -212,5 +215,36 @@ func TestAuditLog(t *testing.T) {
 	}
 	if err := equal(writes, []bool{false, true, false, false, false}); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestARequestThatOutlastsAMarkIsBeforeIt(t *testing.T) {
+	cluster := sandboxtest.Shared(t)
+	namespace := cluster.Namespace(t)
+	body, rest := io.Pipe()
+	begun, ended := make(chan struct{}), make(chan error, 1)
+	ctx := httptrace.WithClientTrace(t.Context(), &httptrace.ClientTrace{Got100Continue: func() { close(begun) }})
+
+	before := cluster.Mark(t)
+	go func() {
+		ended <- cluster.Client.CoreV1().RESTClient().Post().Namespace(namespace).Resource("configmaps").
+			SetHeader("Content-Type", "application/json").SetHeader("Expect", "100-continue").Body(body).Do(ctx).Error()
+	}()
+	select {
+	case <-begun:
+	case err := <-ended:
+		t.Fatalf("the request has ended without its body: %v", err)
+	}
+	during := cluster.Mark(t)
+	must.Get(io.WriteString(rest, `{"metadata": {"name": "app"}}`))
+	if err := errors.Join(rest.Close(), <-ended); err != nil {
+		t.Fatal(err)
+	}
+
+	if got := cluster.RequestsSince(t, before); len(got) != 1 {
+		t.Errorf("since before it began: got %v, want the one request", got)
+	}
+	if got := cluster.RequestsSince(t, during); len(got) != 0 {
+		t.Errorf("since it began: got %v, want none", got)
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -123,31 +124,35 @@ func (c *Cluster) Namespace(t testing.TB) string {
 	return namespace.Name
 }
 
-// Mark is a position in the audit log. The zero Mark is its beginning.
-type Mark int64
+// Mark is a moment in the audit log. The zero Mark is its beginning.
+type Mark struct {
+	offset int64
+	at     time.Time
+}
 
 // Mark returns the present end of the audit log.
 func (c *Cluster) Mark(t testing.TB) Mark {
 	t.Helper()
 	_, end := c.readAuditLog(t, 0)
-	return end
+	return Mark{offset: end, at: time.Now().Truncate(time.Microsecond)}
 }
 
 // RequestsSince returns the requests made after a mark by anyone but the cluster's own programs.
 // On the shared cluster that includes parallel tests.
 func (c *Cluster) RequestsSince(t testing.TB, mark Mark) []sandbox.Request {
 	t.Helper()
-	requests, _ := c.readAuditLog(t, mark)
-	return requests
+	requests, _ := c.readAuditLog(t, mark.offset)
+	// A request is logged when it ends, which can be seconds after its client has given up and exited.
+	return slices.DeleteFunc(requests, func(request sandbox.Request) bool { return request.Received.Before(mark.at) })
 }
 
-func (c *Cluster) readAuditLog(t testing.TB, from Mark) ([]sandbox.Request, Mark) {
+func (c *Cluster) readAuditLog(t testing.TB, from int64) ([]sandbox.Request, int64) {
 	t.Helper()
-	requests, end, err := sandbox.ReadAuditLog(c.AuditLog, int64(from))
+	requests, end, err := sandbox.ReadAuditLog(c.AuditLog, from)
 	if err != nil {
 		t.Fatalf("read the audit log: %v", err)
 	}
-	return requests, Mark(end)
+	return requests, end
 }
 
 // Eventually repeats a check until it passes. After a minute it fails the test with the check's last error.
