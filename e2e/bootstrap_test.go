@@ -46,11 +46,17 @@ func TestBootstrap(t *testing.T) {
 	}
 }
 
-func (w *world) installWithoutNetwork(executor string) {
-	output := w.start("install", "--image", operatorImage, "--timeout", "3m", "--", "--helm-executor", executor).end(0, "the operator is ready")
+func (w *world) install(args ...string) string {
+	w.t.Helper()
+	output := w.start(append([]string{"install"}, args...)...).end(0, "the operator is ready")
 	if strings.Contains(output, "warning") {
 		w.t.Fatal("install has warned")
 	}
+	return output
+}
+
+func (w *world) installWithoutNetwork(executor string) {
+	w.install("--image", operatorImage, "--timeout", "3m", "--", "--helm-executor", executor)
 	ready, err := w.Ready()
 	w.must(err)
 	w.expect("whether the node is Ready", fmt.Sprint(ready), "false")
@@ -115,7 +121,7 @@ func (w *world) reportFailures() {
 
 func (w *world) upgradeOperator() {
 	before := w.pod(operatorPod)
-	w.start("install", "--set", "podAnnotations.upgraded=yes").end(0, "the operator is ready: revision 2")
+	w.must(contains(w.install("--set", "podAnnotations.upgraded=yes"), "the operator is ready: revision 2"))
 	after := w.pod(operatorPod)
 	if after.UID == before.UID {
 		w.t.Fatal("the operator's pod was not replaced")

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/engine"
@@ -21,6 +22,9 @@ import (
 
 // leasePatience is how long uninstall waits for the lease. One that a killed pod held expires sooner.
 const leasePatience = 25 * time.Second
+
+// handoverPatience is how long the lease may be free while it passes from an old pod to a new one.
+const handoverPatience = 2 * time.Second
 
 type installCommand struct {
 	*connection
@@ -153,9 +157,13 @@ func awaitOperator(ctx context.Context, stderr io.Writer, installer install.Inst
 		}
 		return err
 	}
-	_, held, err := operator.CurrentHolder(ctx, installer.Cluster)
-	if err == nil && !held {
+	err := wait.PollUntilContextTimeout(ctx, handoverPatience/20, handoverPatience, true, func(context.Context) (bool, error) {
+		_, held, err := operator.CurrentHolder(ctx, installer.Cluster)
+		return held, err
+	})
+	if wait.Interrupted(err) {
 		fmt.Fprintln(stderr, "warning: nothing holds the lease, so no operator is working yet; in a sandbox no pod really runs, so use keelson run")
+		return nil
 	}
 	return err
 }

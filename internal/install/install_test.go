@@ -56,7 +56,9 @@ func TestInstallUpgradeAndUninstall(t *testing.T) {
 	binding := func(role string) keelsontest.Object { return e.Object(rbacAPI, "ClusterRoleBinding", "keelson:"+role) }
 
 	t.Log("a second install writes nothing, and repairs what is missing")
-	says(t, e.OK("install", "--image", image, "--", "--apis", "helmchart").Stdout, "the operator is ready: revision 1")
+	first := e.OK("install", "--image", image, "--", "--apis", "helmchart")
+	says(t, first.Stdout, "the operator is ready: revision 1")
+	says(t, first.Stderr, "nothing holds the lease") // No pod runs in a sandbox.
 	e.Object("v1", "Namespace", "keelson-system").Expect(`{.metadata.labels.pod-security\.kubernetes\.io/enforce}`, "privileged")
 	e.ExpectNoWrites(func() { e.OK("install") })
 	binding("cluster-admin").Delete()
