@@ -23,7 +23,7 @@ import (
 func (w *world) killLeaderDuringUpgrade() string {
 	ctx := w.t.Context()
 	// One node has one host port, so the replicas go on the pod network.
-	w.start("install", "--replicas", "2", "--set", "hostNetwork=false", "--api-server", realnode.IP+":6443").end(0, "the operator is ready")
+	w.install("--replicas", "2", "--set", "hostNetwork=false", "--api-server", realnode.IP+":6443")
 	var leader, standby corev1.Pod
 	w.Await("a leader and a standby", func() error {
 		pods, err := w.Client.CoreV1().Pods("").List(ctx, metav1.ListOptions{LabelSelector: operatorPod})
@@ -42,11 +42,10 @@ func (w *world) killLeaderDuringUpgrade() string {
 	w.Await("the hook to run", func() error { return contains(w.called(), before+" store-hook") })
 	w.expect("the revisions", w.revisions("store"), "1 deployed, 2 pending-upgrade")
 
-	// Stopped first, it gets no signal to tidy up on. With its pod gone, no restart takes the lease back.
-	pid := w.processOf(leader)
-	w.must(syscall.Kill(pid, syscall.SIGSTOP))
+	// Stopped, it cannot tidy up. The kill is left to the kubelet, which would restart a container that
+	// died before it had heard of the deletion, and that one would take the lease back.
+	w.must(syscall.Kill(w.processOf(leader), syscall.SIGSTOP))
 	w.must(w.Client.CoreV1().Pods(keelsonv1.SystemNamespace).Delete(ctx, leader.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}))
-	w.must(syscall.Kill(pid, syscall.SIGKILL))
 	release()
 
 	w.Await("the upgrade", func() error { return contains(w.revisions("store"), "3 deployed") })
