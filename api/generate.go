@@ -4,3 +4,4 @@ package api
 
 //go:generate go tool -modfile=../tools/go.mod controller-gen object crd paths=./... output:crd:dir=crds
 //go:generate go run -C ../tools ./owndocs ../api ../api/crds
+//go:generate go run -C ../tools ./crdrevisions ../api/crds

@@ -114,7 +114,7 @@ func chartCRDs(t *testing.T, e *keelsontest.Env) map[string]string {
 	}
 	specs := map[string]string{}
 	for _, crd := range list.Items {
-		if crd.GetAnnotations()["keelson.dev/schema-digest"] == "" {
+		if crd.GetAnnotations()["keelson.dev/schema-revision"] == "" {
 			specs[crd.GetName()] = object.Digest(crd.Object["spec"])
 		}
 	}

@@ -7,6 +7,7 @@ package keelsontest
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -49,6 +50,8 @@ type Env struct {
 	Dir string
 	// Vars are added to the environment of commands.
 	Vars []string
+	// Program, if set, is the path of another keelson to run, such as an earlier release.
+	Program string
 }
 
 // Offline returns an Env without a cluster.
@@ -175,7 +178,7 @@ func (e *Env) Start(args ...string) *Process {
 	e.T.Helper()
 	self, err := os.Executable()
 	e.must(err)
-	p := &Process{cmd: exec.Command(self), ended: make(chan struct{})}
+	p := &Process{cmd: exec.Command(cmp.Or(e.Program, self)), ended: make(chan struct{})}
 	for _, arg := range args {
 		p.cmd.Args = append(p.cmd.Args, e.Expand(arg))
 	}

@@ -11,24 +11,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/keelson-dev/keelson/api/crds"
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
-	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/engine"
-	"github.com/keelson-dev/keelson/internal/object"
 )
 
-const (
-	// annotationSchema marks a CRD as Keelson's own, and identifies its content.
-	annotationSchema = "keelson.dev/schema-digest"
-	crdManager       = "keelson-crds"
-
-	establishTimeout = time.Minute
-)
+const establishTimeout = time.Minute
 
 // Prepare makes Keelson's namespace and the front ends' CRDs, and waits until those can be used. It
-// updates a CRD that Keelson installed, and leaves alone one that another tool did.
+// updates a CRD that an earlier Keelson installed, and leaves alone one of a later Keelson or another tool.
 func Prepare(ctx context.Context, c *cluster.Cluster, frontends []engine.Frontend) error {
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() error { return ensureNamespace(groupCtx, c) })
@@ -36,7 +27,7 @@ func Prepare(ctx context.Context, c *cluster.Cluster, frontends []engine.Fronten
 	for _, frontend := range frontends {
 		for _, kind := range frontend.API().Kinds() {
 			group.Go(func() error {
-				written, err := ensureCRD(groupCtx, c, kind.GroupKind())
+				written, err := ensureCRD(groupCtx, c, kind)
 				if written {
 					installed <- kind
 				}
@@ -68,33 +59,4 @@ func ensureNamespace(ctx context.Context, c *cluster.Cluster) error {
 		return fmt.Errorf("make Namespace %s: %w", keelsonv1.SystemNamespace, err)
 	}
 	return nil
-}
-
-// ensureCRD reports whether the kind is one to wait for.
-func ensureCRD(ctx context.Context, c *cluster.Cluster, kind schema.GroupKind) (bool, error) {
-	crd, ok := crds.For(kind)
-	if !ok {
-		return false, nil // The kind is another tool's to define.
-	}
-	crd.SetGroupVersionKind(object.CRD.WithVersion("v1"))
-	digest := object.Digest(crd.Spec)
-	metav1.SetMetaDataAnnotation(&crd.ObjectMeta, annotationSchema, digest)
-	view := c.NewView(func() {})
-	defer view.Close()
-	live, err := view.Find(ctx, cluster.Query{Kind: object.CRD, MetadataOnly: true}, object.NewRef(object.CRD, "", crd.Name))
-	switch {
-	case err != nil:
-		return false, err
-	case live != nil && live.Annotations[annotationSchema] == "":
-		return false, nil
-	case live != nil && live.Annotations[annotationSchema] == digest:
-		return true, nil
-	}
-	desired, err := object.FromTyped(crd)
-	if err != nil {
-		return false, err
-	}
-	applier := apply.Applier{Cluster: c, Owner: apply.Owner{Manager: crdManager}}
-	_, err = applier.Apply(ctx, desired.Thaw(), apply.Options{Force: true})
-	return err == nil, err
 }

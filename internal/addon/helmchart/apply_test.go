@@ -42,7 +42,7 @@ func TestThroughApply(t *testing.T) {
 	}
 	if len(files) > 0 {
 		crd := newSite(t, cluster).Object("apiextensions.k8s.io/v1", "CustomResourceDefinition", helmv1.SchemeGroupVersion.WithResource("helmcharts").GroupResource().String())
-		crd.Expect(`{.metadata.annotations.keelson\.dev/schema-digest}`, "")
+		crd.Expect(`{.metadata.annotations.keelson\.dev/schema-revision}`, "")
 	}
 }
 
