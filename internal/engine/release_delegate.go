@@ -20,8 +20,9 @@ import (
 type Delegate struct {
 	// Wanted is false where Helm is to run in this process. The objects of earlier Jobs are then removed.
 	Wanted bool
-	// Install makes the release what is asked for.
-	Install func() Errand
+	// Install makes the release what is asked for. It is told of the Job that exists, if any, and
+	// whether a failure must leave the release installed.
+	Install func(existing *object.Object, protected bool) Errand
 	// Uninstall removes it.
 	Uninstall func(allowDataLoss bool) Errand
 }
@@ -55,7 +56,7 @@ func (p *pass) delegated() bool {
 
 // syncDelegated is syncRelease for a release that Jobs make.
 func (p *pass) syncDelegated(record *release.Record, leaving bool) error {
-	errand := p.unit.Delegate.Install()
+	errand := p.unit.Delegate.Install(nil, false)
 	job, err := errand.Objects.Owner.Look(p.ctx, p.live, errand.Job, "", false)
 	if err != nil {
 		return err
@@ -107,6 +108,7 @@ func (p *pass) syncDelegated(record *release.Record, leaving bool) error {
 			return err
 		}
 	}
+	errand = p.unit.Delegate.Install(job, record.Protected(p.unit.Release))
 	if job, err = p.runErrand(errand, current && p.rerunDue(p.shortfall(job, record))); err != nil {
 		return err
 	}

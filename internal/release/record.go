@@ -60,11 +60,13 @@ type Note struct {
 	Verdict string `json:"verdict,omitempty"`
 	Tally   Tally  `json:"tally,omitzero"`
 	// Inherited is kept from a release that was failing when Keelson met it, until it is deployed.
-	Inherited  bool   `json:"inherited,omitempty"`
-	RolledBack bool   `json:"rolledBack,omitempty"`
-	Tests      string `json:"tests,omitempty"`
-	Retry      string `json:"retry,omitempty"`
-	Force      string `json:"force,omitempty"`
+	Inherited bool `json:"inherited,omitempty"`
+	// EverDeployed outlasts the deployed revision, which Helm may relabel or trim from the history.
+	EverDeployed bool   `json:"everDeployed,omitempty"`
+	RolledBack   bool   `json:"rolledBack,omitempty"`
+	Tests        string `json:"tests,omitempty"`
+	Retry        string `json:"retry,omitempty"`
+	Force        string `json:"force,omitempty"`
 }
 
 func readNote(annotations map[string]string) (Note, error) {
@@ -225,7 +227,7 @@ func assemble(revision Revision, history []*object.Object) (*Record, error) {
 		record.Inherited = record.Inherited && (note.Format == 0 || note.Inherited)
 		status := common.Status(stored.Labels["status"])
 		worked := status == common.StatusDeployed || (status == common.StatusSuperseded && note.Verdict == "")
-		record.EverDeployed = record.EverDeployed || worked
+		record.EverDeployed = record.EverDeployed || worked || note.EverDeployed
 		if worked && i > 0 && record.RollbackTarget == 0 && note.Verdict == "" {
 			record.RollbackTarget = number(stored)
 		}

@@ -88,7 +88,10 @@ func (s *session) parse(manifest string) ([]*object.Object, error) {
 func (s *session) newNote() Note {
 	note := Note{
 		Format: noteFormat, Addon: s.Addon.ID(), Holder: s.helm.holder, Tally: s.Tally,
-		Retry: s.Spec.Retry, Force: s.Spec.Force, Inherited: s.Record != nil && s.Record.Inherited,
+		Retry: s.Spec.Retry, Force: s.Spec.Force,
+	}
+	if s.Record != nil {
+		note.Inherited, note.EverDeployed = s.Record.Inherited, s.Record.EverDeployed
 	}
 	if s.Step == Rollback {
 		// The revision answers no request, so the next attempt is an upgrade again.

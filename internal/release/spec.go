@@ -67,6 +67,9 @@ type Spec struct {
 	// that Keelson has neither deployed nor adopted for it.
 	OwnOnly bool
 
+	// AllowDataLoss lets a failure policy uninstall a release that has been deployed.
+	AllowDataLoss bool
+
 	// Retry starts the count of failures afresh whenever it changes.
 	Retry string
 	// Force asks for an upgrade whenever it changes to something other than "".

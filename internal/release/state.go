@@ -56,7 +56,7 @@ func (s Step) String() string {
 // Remedy is what a failure calls for.
 type Remedy int
 
-// The remedies.
+// The remedies. For a Protected release, those that uninstall are TryAgain.
 const (
 	TryAgain       Remedy = iota // in place
 	Abort                        // change nothing until a person asks for a retry
@@ -244,6 +244,12 @@ func Next(state State, r *Record, spec *Spec, tally Tally) Step {
 	return attempt
 }
 
+// Protected reports whether a failure must leave the release installed, because it has been deployed
+// or another program made it. A failure is no request to delete anything.
+func (r *Record) Protected(spec *Spec) bool {
+	return !r.Uninstalled() && (r.EverDeployed || r.Inherited) && !spec.AllowDataLoss
+}
+
 // remedy returns what must happen to a failed release before, or instead of, another attempt.
 func remedy(r *Record, spec *Spec, tally Tally, exhausted bool) (Step, bool) {
 	policy := spec.Policy(tally)
@@ -252,14 +258,14 @@ func remedy(r *Record, spec *Spec, tally Tally, exhausted bool) (Step, bool) {
 	case Abort:
 		return GiveUp, spec.Retry == r.Note.Retry
 	case TryReinstall:
-		return Reinstall, due && tally.Failures >= 2 && !tally.Reinstalled && !r.Inherited
+		return Reinstall, due && tally.Failures >= 2 && !tally.Reinstalled && !r.Inherited && !r.Protected(spec)
 	case RollBackFirst:
 		if r.RollbackTarget == 0 || (r.Note.RolledBack && r.Note.Verdict != verdictInterrupted) {
 			return GiveUp, due
 		}
 		return Rollback, due
 	case UninstallFirst:
-		return Uninstall, due
+		return Uninstall, due && !r.Protected(spec)
 	}
 	return Rest, false
 }

@@ -110,8 +110,12 @@ func TestNext(t *testing.T) {
 		"abort, new spec":                {Failed, worked, endless(Abort), Tally{}, GiveUp},
 		"abort, retry asked":             {Failed, &Record{EverDeployed: true, Note: Note{Retry: "earlier"}}, endless(Abort), Tally{}, Upgrade},
 		"reinstall, new spec":            {Failed, worked, endless(TryReinstall), Tally{}, Upgrade},
-		"reinstall, in place first":      {Failed, worked, endless(TryReinstall), Tally{Failures: 1}, Upgrade},
-		"reinstall":                      {Failed, worked, endless(TryReinstall), Tally{Failures: 2}, Reinstall},
+		"reinstall, in place first":      {Failed, never, endless(TryReinstall), Tally{Failures: 1}, Install},
+		"reinstall":                      {Failed, never, endless(TryReinstall), Tally{Failures: 2}, Reinstall},
+		"reinstall, once deployed":       {Failed, worked, endless(TryReinstall), Tally{Failures: 2}, Upgrade},
+		"uninstall, once deployed":       {Failed, worked, endless(UninstallFirst), Tally{Failures: 1}, Upgrade},
+		"last uninstall, once deployed":  {Failed, worked, lastly(UninstallFirst), Tally{Failures: 1}, GiveUp},
+		"uninstall, inherited":           {Failed, &Record{Inherited: true}, endless(UninstallFirst), Tally{Failures: 1}, Install},
 		"reinstall, only once":           {Failed, never, endless(TryReinstall), Tally{Failures: 3, Reinstalled: true}, Install},
 		"reinstall, inherited":           {Failed, &Record{EverDeployed: true, Inherited: true}, endless(TryReinstall), Tally{Failures: 5}, Upgrade},
 		"reinstall, out of attempts":     {Failed, worked, Policy{Remedy: TryReinstall, Retries: 1}, Tally{Failures: 2}, GiveUp},
@@ -129,6 +133,26 @@ func TestNext(t *testing.T) {
 	} {
 		if got := Next(c.state, c.record, &Spec{Install: Options{OnFailure: c.policy}}, c.tally); got != c.want {
 			t.Errorf("%s: %s, want %s", name, got, c.want)
+		}
+	}
+}
+
+func TestConsentLetsAFailureUninstall(t *testing.T) {
+	for remedy, want := range map[Remedy]Step{TryReinstall: Reinstall, UninstallFirst: Uninstall, TryAgain: Upgrade} {
+		spec := &Spec{AllowDataLoss: true, Install: Options{OnFailure: Policy{Remedy: remedy, Retries: -1}}}
+		if got := Next(Failed, &Record{EverDeployed: true}, spec, Tally{Failures: 2}); got != want {
+			t.Errorf("remedy %d: %s, want %s", remedy, got, want)
+		}
+	}
+}
+
+func TestEverDeployedOutlastsTheDeployedRevision(t *testing.T) {
+	for _, want := range []bool{true, false} {
+		s := &session{helm: New("test"), Action: Action{Step: Rollback, Spec: &Spec{}, Record: &Record{EverDeployed: want}}}
+		only := &object.Object{}
+		only.Labels, only.Annotations = map[string]string{"status": "failed", "version": "12"}, s.newNote().annotations()
+		if record, err := assemble(Revision{}, []*object.Object{only}); err != nil || record.EverDeployed != want {
+			t.Errorf("the record is %+v, %v; want EverDeployed %t", record, err, want)
 		}
 	}
 }

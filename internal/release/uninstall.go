@@ -43,7 +43,7 @@ func (s *session) uninstall() error {
 		skipFinishedHooks(stored.(*releasev1.Release))
 	}
 	note := s.Record.Note
-	note.Format, note.Holder = noteFormat, s.helm.holder
+	note.Format, note.Holder, note.EverDeployed = noteFormat, s.helm.holder, s.Record.EverDeployed
 	s.store.notes[s.Record.key] = note.annotations()
 
 	uninstall := action.NewUninstall(config)

@@ -133,7 +133,7 @@ func (f *Frontend) unitOf(chart *helmv1.HelmChart) *engine.Unit {
 				Name: chart.Name, Namespace: cmp.Or(spec.TargetNamespace, chart.Namespace), InConfigMaps: spec.Driver == helmv1.HelmDriverConfigMap,
 			},
 			CreateNamespace: spec.CreateNamespace, CarriedValues: true, MaxHistory: keptRevisions,
-			Retry: chart.Annotations[keelsonv1.AnnotationRetry],
+			Retry: chart.Annotations[keelsonv1.AnnotationRetry], AllowDataLoss: allowsDataLoss(chart),
 		},
 		Advice: map[string]string{
 			release.ReasonConflict:  "to take those fields, set forceConflicts: true",
@@ -165,6 +165,10 @@ func (f *Frontend) unitOf(chart *helmv1.HelmChart) *engine.Unit {
 		unit.ServiceAccount = object.Ref{Kind: "ServiceAccount", Namespace: chart.Namespace, Name: spec.ServiceAccountName}
 	}
 	return unit
+}
+
+func allowsDataLoss(chart *helmv1.HelmChart) bool {
+	return chart.Annotations[keelsonv1.AnnotationAllowDataLoss] == "true"
 }
 
 // overridden returns a chart's spec with its config's options, and with defaults for those.

@@ -60,6 +60,7 @@ func (in JobInput) Errand(fetcher *source.Fetcher) (release.Errand, error) {
 	f := New(fetcher, Options{})
 	unit := f.unitOf(chart)
 	configure(unit, &chart.Spec, &helmv1.HelmChartConfigSpec{})
+	unit.Release.AllowDataLoss = in.is(envAllowDataLoss)
 	if !in.Uninstalls() {
 		if hash := in.Getenv("CONFIG_HASH"); hash != "" {
 			unit.Release.Labels = map[string]string{helmv1.LabelConfigHash: hash}
@@ -68,7 +69,7 @@ func (in JobInput) Errand(fetcher *source.Fetcher) (release.Errand, error) {
 	}
 	return release.Errand{
 		Addon: object.NewRef(f.API().Kind.GroupKind(), chart.Namespace, chart.Name), Spec: unit.Release,
-		Secrets: unit.Secrets, AllowDataLoss: in.is(envAllowDataLoss),
+		Secrets: unit.Secrets, AllowDataLoss: unit.Release.AllowDataLoss,
 	}, err
 }
 
@@ -84,7 +85,7 @@ func (in JobInput) chart() (*helmv1.HelmChart, []assignment, error) {
 		Spec: helmv1.HelmChartSpec{
 			Chart: get("CHART"), Repo: get("REPO"), Driver: helmv1.HelmDriver(get("HELM_DRIVER")),
 			AuthPassCredentials: in.is("AUTH_PASS_CREDENTIALS"), InsecureSkipTLSVerify: in.is("INSECURE_SKIP_TLS_VERIFY"), PlainHTTP: in.is("PLAIN_HTTP"),
-			FailurePolicy: helmv1.FailurePolicy(get("FAILURE_POLICY")), ServerSide: helmv1.ServerSide(get("SERVER_SIDE")), ForceConflicts: in.is("FORCE_CONFLICTS"),
+			FailurePolicy: helmv1.FailurePolicy(get(envFailurePolicy)), ServerSide: helmv1.ServerSide(get("SERVER_SIDE")), ForceConflicts: in.is("FORCE_CONFLICTS"),
 			BackOffLimit: ptr.To[int32](-1), // The Job counts the attempts.
 		},
 	}

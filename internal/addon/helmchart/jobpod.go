@@ -146,7 +146,7 @@ func (j *jobs) environment(allowDataLoss bool) []corev1.EnvVar {
 	always("AUTH_PASS_CREDENTIALS", spec.AuthPassCredentials)
 	always("INSECURE_SKIP_TLS_VERIFY", spec.InsecureSkipTLSVerify)
 	always("PLAIN_HTTP", spec.PlainHTTP)
-	always("FAILURE_POLICY", spec.FailurePolicy)
+	always(envFailurePolicy, spec.FailurePolicy)
 	always("SERVER_SIDE", spec.ServerSide)
 	always("FORCE_CONFLICTS", spec.ForceConflicts)
 	always("EXPECTED_RELEASE_REVISION", "") // Any will do, since no other Job runs beside this one.
@@ -193,7 +193,7 @@ func (j *jobs) installArgs() []string {
 }
 
 func (j *jobs) installPod() corev1.PodSpec {
-	spec, pod := &j.chart.Spec, j.pod(j.allowsDataLoss(), j.installArgs()...)
+	spec, pod := &j.chart.Spec, j.pod(allowsDataLoss(j.chart), j.installArgs()...)
 	configMap := func(name string) corev1.VolumeSource {
 		return corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}}}
 	}

@@ -91,8 +91,10 @@ func (j *jobs) delegate(unit *engine.Unit) *engine.Delegate {
 		}
 	}
 	return &engine.Delegate{
-		Wanted:    asked && possible,
-		Install:   func() engine.Errand { return j.install(unit.Release.Request()) },
+		Wanted: asked && possible,
+		Install: func(existing *object.Object, protected bool) engine.Errand {
+			return j.install(unit.Release.Request(), policyOf(existing), protected)
+		},
 		Uninstall: j.uninstall,
 	}
 }
@@ -144,22 +146,20 @@ func (j *jobs) errand(prefix, revision string, load func(context.Context) ([]run
 }
 
 // install hashes the pod with the request, which covers the chart and every watched value.
-func (j *jobs) install(request string) engine.Errand {
-	revision := object.Digest(request, j.chart.Annotations[keelsonv1.AnnotationRetry], j.allowsDataLoss())
+func (j *jobs) install(request string, existing jobPolicy, protected bool) engine.Errand {
+	revision := object.Digest(request, j.chart.Annotations[keelsonv1.AnnotationRetry], allowsDataLoss(j.chart), existing, protected)
 	errand := j.errand(installPrefix, revision, func(ctx context.Context) ([]runtime.Object, error) {
 		content, err := j.content(ctx)
 		values := j.values()
-		return []runtime.Object{values, content, j.job(installPrefix, j.installPod(), request, values.Data)}, err
+		job := j.job(installPrefix, j.installPod(), request, values.Data)
+		setPolicy(job, existing, protected)
+		return []runtime.Object{values, content, job}, err
 	})
 	errand.Begun = engine.Event{Reason: "ApplyJob", Message: "Applying HelmChart using Job " + errand.Job.Key()}
 	if origin := j.chart.Annotations[helmv1.AnnotationChartURL]; origin != "" {
 		errand.Begun.Message += ", with the chart from " + origin
 	}
 	return errand
-}
-
-func (j *jobs) allowsDataLoss() bool {
-	return j.chart.Annotations[keelsonv1.AnnotationAllowDataLoss] == "true"
 }
 
 func (j *jobs) uninstall(allowDataLoss bool) engine.Errand {

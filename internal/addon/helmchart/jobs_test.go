@@ -222,8 +222,10 @@ func jobsKeepOrderUnderApply(s *site) {
 // jobsKeepThePolicy restarts one container, as the kubelet does. No hook can run without a node.
 func jobsKeepThePolicy(s *site) {
 	s.put(s.inline(showValues, hook("pre-upgrade")))
+	const policy = "{" + podSpecPath + `.containers[0].env[?(@.name=="FAILURE_POLICY")].value}`
 	s.runJob(installJob)
 	s.awaitRevision(1)
+	s.job(installJob).Expect(policy, "reinstall")
 	s.chart.Patch(`{"spec":{"values":{"a":1},"timeout":"1h"}}`)
 	process := s.startPod(s.awaitPod("job-name=" + installJob))
 	process.AwaitOutput(s.t, "hook Pod")
@@ -233,12 +235,18 @@ func jobsKeepThePolicy(s *site) {
 	s.chart.Patch(`{"spec":{"timeout":"100ms"}}`)
 	s.awaitAnotherJob(uid)
 	pod := s.awaitPod("job-name=" + installJob)
-	for range 2 {
+	s.job(installJob).Expect(policy, "retry")
+	for range 3 {
 		if result := s.startPod(pod).Wait(); result.Code != 1 || !strings.Contains(result.Stderr, "timed out after 100ms") {
 			s.t.Fatal(result)
 		}
 	}
-	s.ExpectHistory("app", "1 deployed, 2 failed, 3 failed, 4 failed")
+	s.ExpectHistory("app", "1 deployed, 2 failed, 3 failed, 4 failed, 5 failed")
+
+	uid = s.job(installJob).UID()
+	s.chart.Patch(`{"metadata":{"annotations":{"keelson.dev/allow-data-loss":"true"}}}`)
+	s.awaitAnotherJob(uid)
+	s.job(installJob).Expect(policy, "reinstall")
 	s.runJob(installJob)
 	s.awaitRevision(1)
 	s.shown.Expect(shownValues, `{"a":1}`)

@@ -45,9 +45,26 @@ func retryStaysInPlace(s *site) {
 	s.expectNoReinstall()
 }
 
-func reinstallComesAfterAnUpgrade(s *site) {
+func aDeployedReleaseIsNotReinstalled(s *site) {
+	s.WriteChart("demo", templates(showValues, hook("pre-upgrade")))
+	s.Write("app.yaml", helmChart("app", "chart: ./demo"))
+	s.Apply()
+	uid := s.shown.UID()
+	s.Write("app.yaml", helmChart("app", "chart: ./demo", "values: {hook: fail}"))
+	// The flag is consent to what the command deletes, and a failure is no request to delete.
+	s.Fails(append([]string{"apply", "--allow-data-loss"}, applyAll[1:]...), "pre-upgrade hooks failed")
+	s.record(5).Await("{.metadata.labels.status}", "failed")
+	s.record(1).Expect("{.metadata.labels.status}", "deployed")
+	s.shown.Expect("{.metadata.uid} "+shownValues, uid+" {}")
+	s.expectNoReinstall()
+}
+
+func reinstallNeedsConsent(s *site) {
 	mark := s.Cluster.Mark(s.t)
-	uid := s.failUpgrade("reinstall", widgetCRD("", "v1"))
+	s.Create(annotated(helmChart("app", s.inline(widgetCRD("", "v1"), showValues, hook("pre-upgrade"))), "keelson.dev/allow-data-loss: 'true'"))
+	s.awaitHistory("1 deployed")
+	uid := s.shown.UID()
+	s.chart.Patch(`{"spec":{"values":{"hook":"fail"}}}`)
 	s.awaitEvent("Warning Reinstalling")
 	s.awaitEvent("Normal Reinstalled")
 	s.awaitRevision(1)
@@ -69,11 +86,19 @@ func reinstallComesAfterAnUpgrade(s *site) {
 }
 
 func reinstallObeysTheGuard(s *site) {
-	uid := s.failUpgrade("reinstall", claim)
+	s.put(s.inline(claim, showValues, hook("post-install")), "values: {hook: fail}")
+	s.record(1).Await("{.metadata.labels.status}", "failed")
+	uid := s.shown.UID()
 	s.chart.AwaitContains(readyMessage, "it is not reinstalled, because deleting PersistentVolumeClaim NAMESPACE/data would lose its volume")
 	s.shown.Expect("{.metadata.uid}", uid)
 	s.Object("v1", "PersistentVolumeClaim", "data").Expect("{.metadata.name}{.metadata.deletionTimestamp}", "data")
-	s.ExpectHistory("app", "1 deployed, 2 failed, 3 failed")
+	s.ExpectHistory("app", "1 failed, 2 failed")
+}
+
+func aFailedInstallIsReinstalled(s *site) {
+	s.put(s.inline(showValues, hook("post-install")), "values: {hook: fail}")
+	s.record(1).Await("{.metadata.labels.status}", "failed")
+	s.awaitEvent("Warning Reinstalling")
 }
 
 func aSupersededSpecIsNoFailure(s *site) {

@@ -9,6 +9,7 @@ import (
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"k8s.io/utils/ptr"
 
+	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/release"
 )
 
@@ -28,6 +29,7 @@ func releaseName(hr *helmv2.HelmRelease) string {
 func (b *build) configureActions(spec *release.Spec) {
 	hr := &b.hr
 	timeout, test := hr.GetTimeout(), hr.GetTest()
+	spec.AllowDataLoss = hr.Annotations[keelsonv1.AnnotationAllowDataLoss] == "true"
 
 	install := hr.GetInstall()
 	spec.Install = release.Options{
@@ -132,6 +134,8 @@ func (b *build) warnOfUnsupported() {
 	warn(spec.PostRenderStrategy == helmv2.PostRenderStrategySeparate, "separate is taken as combined", "postRenderStrategy")
 	warn(hr.GetUpgrade().ChartNameChangeStrategy == helmv2.ChartNameChangeStrategyReinstall,
 		"Reinstall is not supported; a renamed chart is upgraded in place", "upgrade", "chartNameChangeStrategy")
+	warn(b.Unit.Release.Upgrade.OnFailure.Remedy == release.UninstallFirst && !b.Unit.Release.AllowDataLoss,
+		"uninstall needs the annotation "+keelsonv1.AnnotationAllowDataLoss+"=true; a failed upgrade is retried in place", "upgrade", "remediation", "strategy")
 	warn(hr.GetInstall().SkipCRDs, "has no effect, as in Flux; use crds: Skip", "install", "skipCRDs")
 	warn(hr.GetRollback().Recreate, "has no effect, as in Flux", "rollback", "recreate") //nolint:staticcheck // Files still have it.
 	warn(!hr.UsePersistentClient(), "has no effect, because new kinds are always noticed", "persistentClient")

@@ -106,13 +106,28 @@ func testIgnoredTests(_ *testing.T, w *world) {
 func testUninstallRemediation(_ *testing.T, w *world) {
 	app := w.install("test: {enable: true}", "upgrade: {remediation: {strategy: uninstall, remediateLastFailure: true}}")
 	app.Await(ready, "True TestSucceeded")
+	uid := w.config("app").UID()
 	app.Patch(`{"spec":{"values":{"test":"fail"}}}`)
 	app.Await(says("Stalled"), "True RetriesExceeded")
-	app.Expect(ready+" {.status.upgradeFailures} {.status.history[0].status}", "False UninstallSucceeded 1 uninstalled")
+	app.Expect(ready+" {.status.upgradeFailures} {.status.history[0].status}", "False TestFailed 1 deployed")
+	w.config("app").Expect("{.metadata.uid}", uid)
+
+	app.Patch(`{"metadata":{"annotations":{"keelson.dev/allow-data-loss":"true"}}}`)
+	app.Await(ready+" {.status.upgradeFailures} {.status.history[0].status}", "False UninstallSucceeded 1 uninstalled")
 	w.config("app").ExpectAbsent()
 
 	app.Patch(`{"spec":{"values":null}}`)
 	app.Await(ready+" "+history, "True TestSucceeded 1 deployed install;")
+}
+
+// Tests that are turned on later count against the install, whose remedy is an uninstall.
+func testLateTestsUninstallNothing(_ *testing.T, w *world) {
+	app := w.install("values: {test: fail}", "install: {remediation: {remediateLastFailure: true}}")
+	app.Await(ready, installed)
+	uid := w.config("app").UID()
+	app.Patch(`{"spec":{"test":{"enable":true}}}`)
+	app.Await(ready+" "+says("Stalled"), "False TestFailed True RetriesExceeded")
+	w.config("app").Expect("{.metadata.uid}", uid)
 }
 
 func testMissingRollbackTarget(_ *testing.T, w *world) {

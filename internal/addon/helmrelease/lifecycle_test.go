@@ -46,6 +46,7 @@ func TestOperator(t *testing.T) {
 		"chartRef to a HelmChart":           testHelmChart,
 		"a signed chart in an OCI registry": testSignedChart,
 		"uninstall after a failed upgrade":  testUninstallRemediation,
+		"late tests uninstall nothing":      testLateTestsUninstallNothing,
 		"no rollback target":                testMissingRollbackTarget,
 		"a release of somebody else's":      testForeignRelease,
 		"uninstall options":                 testUninstallOptions,
