@@ -2,11 +2,9 @@ package sandbox
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
-	"net/http"
 	"os"
 	"os/exec"
 	"strconv"
@@ -40,7 +38,10 @@ func (c *Cluster) boot(ctx context.Context, paths programs, opts Options) error 
 	if err != nil {
 		return err
 	}
-	etcdURL := "http://" + net.JoinHostPort(loopback, etcdPort)
+	if err := writeEtcdCertificate(c.dir); err != nil {
+		return err
+	}
+	etcdURL := "https://" + net.JoinHostPort(loopback, etcdPort)
 	if err := c.launch(paths, etcd, etcdArgs(c.dir, etcdURL)); err != nil {
 		return err
 	}
@@ -50,7 +51,7 @@ func (c *Cluster) boot(ctx context.Context, paths programs, opts Options) error 
 	}
 	var etcdVersion *version.Version
 	if err := c.await(ctx, etcd, func() (err error) {
-		etcdVersion, err = getEtcdVersion(ctx, etcdURL)
+		etcdVersion, err = getEtcdVersion(ctx, c.dir, etcdURL)
 		return err
 	}); err != nil {
 		return err
@@ -181,24 +182,4 @@ func freePort() (string, error) {
 	}
 	defer listener.Close()
 	return strconv.Itoa(listener.Addr().(*net.TCPAddr).Port), nil
-}
-
-func getEtcdVersion(ctx context.Context, etcdURL string) (*version.Version, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, etcdURL+"/version", nil)
-	if err != nil {
-		return nil, err
-	}
-	request.Close = true
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return nil, err
-	}
-	defer response.Body.Close()
-	var versions struct {
-		Server string `json:"etcdserver"`
-	}
-	if err := json.NewDecoder(response.Body).Decode(&versions); err != nil {
-		return nil, err
-	}
-	return version.ParseGeneric(versions.Server)
 }
