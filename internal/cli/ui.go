@@ -40,7 +40,7 @@ timeline of the last rollout, fleets and certificates. It reads with your kubeco
 
 func servePage(cmd *cobra.Command, c *connection, address string) error {
 	if !ui.IsLoopback(address) {
-		return fmt.Errorf("--listen %s is not a loopback address; the page has no login, so reach it from elsewhere through an SSH tunnel", address)
+		return fmt.Errorf("--listen %s is not a loopback address; the page has no TLS, so reach it from elsewhere through an SSH tunnel", address)
 	}
 	ctx, s := cmd.Context(), newSession(operator.Settings{})
 	if err := s.connect(ctx, c); err != nil {
@@ -58,8 +58,8 @@ func servePage(cmd *cobra.Command, c *connection, address string) error {
 	server := &http.Server{Handler: page.Handler(), ReadHeaderTimeout: 10 * time.Second}
 	defer server.Close()
 	go server.Serve(listener) //nolint:errcheck // It ends only when it is closed.
-	fmt.Fprintf(cmd.OutOrStdout(), "http://%s/\n", listener.Addr())
-	fmt.Fprintln(cmd.ErrOrStderr(), "Serving the status page; stop with Ctrl-C.")
+	fmt.Fprintf(cmd.OutOrStdout(), "http://%s%s\n", listener.Addr(), page.Path())
+	fmt.Fprintln(cmd.ErrOrStderr(), "Serving the status page to whoever has this address; stop with Ctrl-C.")
 	return operator.Observe(ctx, options, func(snapshot engine.Snapshot) bool {
 		page.Show(snapshot)
 		time.Sleep(pageRefresh)

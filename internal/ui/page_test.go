@@ -3,14 +3,17 @@ package ui_test
 import (
 	"fmt"
 	"net/http"
+	neturl "net/url"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/keelson-dev/keelson/internal/keelsontest"
+	"github.com/keelson-dev/keelson/internal/must"
 )
 
 // The tests share a cluster and so its lease, and run one at a time.
@@ -53,6 +56,11 @@ func TestThePage(t *testing.T) {
 	b.await(fmt.Sprintf("document.querySelector(%q).offsetLeft < document.querySelector(%q).offsetLeft", box("search"), box("reports")), "true")
 	b.photograph("graph")
 	apply.Interrupt()
+
+	// A reload keeps the token and the selection.
+	b.do(chromedp.Reload())
+	b.awaitText("#cause", "waits for search")
+	b.await("'cookie=' + document.cookie + ';'", "cookie=;")
 
 	e.ExpectNoWrites(func() {
 		b.press(kb.Escape)
@@ -137,4 +145,30 @@ func TestOnlyThisMachineMayRead(t *testing.T) {
 			t.Errorf("%s as %s: status %d, want %d", c.method, c.host, response.StatusCode, c.want)
 		}
 	}
+}
+
+func TestEveryRequestNeedsTheToken(t *testing.T) {
+	e := keelsontest.New(t)
+	_, url := serve(e)
+	_, other := serve(e)
+	origin := "http://" + must.Get(neturl.Parse(url)).Host
+	expect := func(url string, want int) {
+		t.Helper()
+		response := must.Get(http.DefaultClient.Do(must.Get(http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil))))
+		response.Body.Close()
+		if response.StatusCode != want {
+			t.Errorf("%s: status %d, want %d", url, response.StatusCode, want)
+		}
+		if policy := response.Header.Get("Referrer-Policy"); policy != "no-referrer" || len(response.Cookies()) > 0 {
+			t.Errorf("%s: referrer policy %q and cookies %v could pass the token on", url, policy, response.Cookies())
+		}
+	}
+	bare := strings.TrimSuffix(url, "/")
+	for path, status := range map[string]int{"": 200, "main.js": 200, "api/overview": 200, "api/certificates": 200, "api/detail?id=none": 404} {
+		expect(url+path, status)
+		for _, wrong := range []string{origin + "/", origin + "//", origin + must.Get(neturl.Parse(other)).Path, bare[:len(bare)-1] + "/", bare + "A/"} {
+			expect(wrong+path, http.StatusForbidden)
+		}
+	}
+	expect(bare, http.StatusOK)
 }

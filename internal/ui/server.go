@@ -1,7 +1,9 @@
-// Package ui serves the status page. It only reads, and only to a browser on this machine.
+// Package ui serves the status page. It only reads, and only to a browser on this machine that has its token.
 package ui
 
 import (
+	"crypto/rand"
+	"crypto/subtle"
 	"embed"
 	"encoding/json"
 	"fmt"
@@ -9,6 +11,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"strings"
 	"sync"
 
 	"github.com/keelson-dev/keelson/internal/cluster"
@@ -21,6 +24,7 @@ var files embed.FS
 // Server is the page of one cluster.
 type Server struct {
 	title     string
+	token     string
 	cluster   *cluster.Cluster
 	frontends []engine.Frontend
 	artist    artist
@@ -31,10 +35,14 @@ type Server struct {
 
 // New returns a server that shows nothing until Show is called.
 func New(title string, c *cluster.Cluster, frontends []engine.Frontend) *Server {
-	return &Server{title: title, cluster: c, frontends: frontends, current: &edition{replaced: make(chan struct{})}}
+	return &Server{title: title, token: rand.Text(), cluster: c, frontends: frontends, current: &edition{replaced: make(chan struct{})}}
 }
 
-// Handler returns the routes.
+// Path is where the page is served. It holds a random token, which keeps out the machine's other users.
+// Relative links carry a path along, and unlike a cookie it is not sent to other ports.
+func (s *Server) Path() string { return "/" + s.token + "/" }
+
+// Handler returns the routes, which are all under Path.
 func (s *Server) Handler() http.Handler {
 	page, _ := fs.Sub(files, "page") // The folder is embedded.
 	routes := http.NewServeMux()
@@ -52,7 +60,16 @@ func (s *Server) Handler() http.Handler {
 		w.Header().Set("Cross-Origin-Resource-Policy", "same-origin")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Cache-Control", "no-store")
-		routes.ServeHTTP(w, r)
+		w.Header().Set("Referrer-Policy", "no-referrer")
+		token, _, slash := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
+		switch {
+		case subtle.ConstantTimeCompare([]byte(token), []byte(s.token)) != 1:
+			http.Error(w, "open the whole address that keelson ui printed; it changes with each start", http.StatusForbidden)
+		case !slash:
+			http.Redirect(w, r, s.Path(), http.StatusFound)
+		default:
+			http.StripPrefix("/"+s.token, routes).ServeHTTP(w, r)
+		}
 	})
 }
 
