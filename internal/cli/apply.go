@@ -49,7 +49,7 @@ func (f *folderChange) check(ctx context.Context, cmd *cobra.Command) (*checkedC
 		return nil, err
 	}
 	// Problems in the files are worth knowing even when the cluster is out of reach.
-	options.Offline = unreachable != nil
+	options.Offline, options.Prune = unreachable != nil, f.prune
 	if c.folder, err = check(ctx, cmd.ErrOrStderr(), options); err != nil {
 		return nil, errors.Join(fmt.Errorf("%w; nothing was changed", err), unreachable)
 	} else if unreachable != nil {

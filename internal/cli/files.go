@@ -37,7 +37,7 @@ func (f *files) register(cmd *cobra.Command) {
 // registerChecks adds the flags of a command that checks manifests and follows their sources.
 func (f *files) registerChecks(cmd *cobra.Command) {
 	f.registerFolder(cmd)
-	cmd.Flags().BoolVar(&f.noCheckout, "no-checkout", false, "fetch every source, also the one that this Git checkout is of")
+	cmd.Flags().BoolVar(&f.noCheckout, "no-checkout", false, "let this Git checkout stand in for no source, unless --source names it")
 	registerKustomizationFlags(cmd, &f.settings.Kustomization)
 }
 

@@ -140,6 +140,11 @@ func (a *fleetApplyCommand) plan(ctx context.Context, s *session, r *keelsonv1.R
 func checkFleet(ctx context.Context, plan *fleet.Plan, folder *fleet.Folder, options preflight.Options) (all manifest.Problems) {
 	told, checked := map[manifest.Problem]bool{}, map[string]bool{}
 	packed := map[int]string{}
+	options.Folders = preflight.Folders{}
+	if err := scanFleet(ctx, plan, folder, options); err != nil {
+		all.Errorf(manifest.Position{File: plan.Rollout.Name}, "%v", err)
+		return all
+	}
 	for _, t := range plan.Targets {
 		delivery, problems := plan.Deliver(folder, t)
 		if variant := variantOf(t, delivery); !checked[variant] && !problems.HasErrors() {
@@ -175,6 +180,21 @@ func checkFleet(ctx context.Context, plan *fleet.Plan, folder *fleet.Folder, opt
 	}
 	all.Sort()
 	return all
+}
+
+// scanFleet finds the files that any cluster needs of the folders that --source names, since all get the same ones.
+func scanFleet(ctx context.Context, plan *fleet.Plan, folder *fleet.Folder, options preflight.Options) error {
+	if len(options.StandIns) == 0 {
+		return nil
+	}
+	for _, t := range plan.Targets {
+		delivery, _ := plan.Deliver(folder, t) // The checks report its problems.
+		plain, _ := delivery.Split()
+		if err := preflight.Scan(ctx, offline(options, plain)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // variantOf is equal for clusters that have the same overrides and name the same charts.

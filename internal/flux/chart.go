@@ -75,7 +75,7 @@ func (f *ChartFinder) Find(ctx context.Context, in Inputs, request ChartRequest)
 	}
 	version, offline := source.WithBuild(info.Version, request.build(revision)), in.Env.Observing()
 	identity := object.Digest(from, request.Chart, info.Name, info.Version, revision, request.ValuesFiles)
-	if strings.HasPrefix(artifact.Revision, LocalRevision) {
+	if strings.HasPrefix(artifact.Revision, source.LocalRevision) {
 		identity = object.Digest(identity, artifact.Revision) // Nobody raises the version to try an edit.
 	}
 	return Chart{

@@ -22,8 +22,8 @@ const (
 	HelmReleaseAPI = "helmrelease"
 )
 
-// LocalRevision begins the revision of a folder that stands in for a source.
-const LocalRevision = "local@"
+// LabelImplied marks an object that no file defines, and that `keelson apply` has made for a local folder.
+const LabelImplied = "keelson.dev/implied"
 
 // Tree is the product of a GitRepository, an OCIRepository or a HelmChart: its files at one revision.
 type Tree struct {

@@ -13,7 +13,6 @@ import (
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
-	"github.com/keelson-dev/keelson/internal/source"
 )
 
 // survey is what one reading of the entry leaves for the next.
@@ -22,16 +21,22 @@ import (
 // patches and variables. Those are ceded: the next reading leaves them to that set. Only the seeds
 // among them stay, without which a root that applies itself could not begin.
 type survey struct {
-	checkout *source.Checkout
-	packed   map[string]*localSource
-	memos    map[object.Ref]any
+	checkoutUse
+	stdin   []byte
+	folders Folders
+	// storing is set once it is known which files of the local folders are in use.
+	storing bool
+	memos   map[object.Ref]any
 	// ceded holds resolved names. seeds holds the objects that stay, by the file that brings them.
 	ceded map[string]bool
 	seeds map[string][]object.Ref
 }
 
 func newSurvey() *survey {
-	return &survey{packed: map[string]*localSource{}, memos: map[object.Ref]any{}, ceded: map[string]bool{}, seeds: map[string][]object.Ref{}}
+	return &survey{
+		checkoutUse: checkoutUse{ofRemote: map[object.Ref]remoteSource{}}, folders: Folders{},
+		memos: map[object.Ref]any{}, ceded: map[string]bool{}, seeds: map[string][]object.Ref{},
+	}
 }
 
 func (s *survey) skips(file string) bool { return s.ceded[file] && len(s.seeds[file]) == 0 }

@@ -14,16 +14,13 @@ import (
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/cluster"
+	"github.com/keelson-dev/keelson/internal/flux"
 	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
-const (
-	// bootstrapName is that of the source, and of the namespace, that Flux's installers make outside Git.
-	bootstrapName = "flux-system"
-	// labelImplied marks an object that no file defines.
-	labelImplied = "keelson.dev/implied"
-)
+// bootstrapName is that of the source, and of the namespace, that Flux's installers make outside Git.
+const bootstrapName = "flux-system"
 
 // implySources defines the sources that add-ons have looked for in vain, where a folder can stand
 // in for them. It reports whether there were any.
@@ -46,11 +43,11 @@ func (f *Folder) implySources(ctx context.Context) (implied bool) {
 
 func (f *Folder) imply(ctx context.Context, ref object.Ref, at manifest.Position) (bool, error) {
 	asked := slices.ContainsFunc(f.options.StandIns, func(s StandIn) bool { return s.matches(ref) })
-	if f.options.Loaded != nil || (!asked && (f.checkout == nil || ref.Name != bootstrapName)) {
+	if f.options.Loaded != nil || (!asked && (f.checkout == nil || ref.Name != bootstrapName || (f.restricted && f.options.NoCheckout))) {
 		return false, nil
 	}
 	// A source that the cluster fetches is somebody's.
-	if live, err := f.fetch(ctx, ref); err != nil || (live != nil && live.GetLabels()[labelImplied] == "") {
+	if live, err := f.fetch(ctx, ref); err != nil || (live != nil && live.GetLabels()[flux.LabelImplied] == "") {
 		return false, err
 	}
 	item := impliedItem(ref, at)
@@ -66,12 +63,14 @@ func (f *Folder) imply(ctx context.Context, ref object.Ref, at manifest.Position
 	if asked {
 		item.local, err = f.localFor(ref, u)
 	} else {
-		item.local, err = f.pack(f.rootOf(ref), false, u)
+		item.local, err = f.open(f.rootOf(ref), false, u)
+	}
+	if err == nil {
+		err = f.storeLocal(item)
 	}
 	if err != nil {
 		return false, err
 	}
-	f.storeLocal(item)
 	f.changes++
 	clear(f.memos) // They may be of the same files as the cluster has them, which have no local names.
 	f.serve([]string{kind.Group})
@@ -85,7 +84,7 @@ func (f *Folder) implyNamespace(ctx context.Context, name string, at manifest.Po
 		return nil
 	}
 	live, err := f.fetch(ctx, ref)
-	if err == nil && (live == nil || live.GetLabels()[labelImplied] != "") {
+	if err == nil && (live == nil || live.GetLabels()[flux.LabelImplied] != "") {
 		f.drop(func(item *Item) bool { return item == f.byRef[ref] })
 		item := impliedItem(ref, at)
 		item.source.SetGroupVersionKind(object.Namespace.WithVersion("v1"))
@@ -98,7 +97,7 @@ func impliedItem(ref object.Ref, at manifest.Position) *Item {
 	u := &unstructured.Unstructured{}
 	u.SetName(ref.Name)
 	u.SetNamespace(ref.Namespace)
-	u.SetLabels(map[string]string{labelImplied: "true"})
+	u.SetLabels(map[string]string{flux.LabelImplied: "true"})
 	return &Item{source: manifest.Object{Unstructured: u, Position: at}, implied: true}
 }
 
@@ -148,7 +147,7 @@ func (f *Folder) Implied(ctx context.Context) (refs []object.Ref, err error) {
 	defer view.Close()
 	owner := apply.SetOwner(object.Ref{Group: keelsonv1.GroupName, Kind: keelsonv1.AddonSetKind, Name: f.options.Set})
 	for _, query := range []cluster.Query{{Kind: fluxapi.GitRepository.GroupKind()}, {Kind: fluxapi.OCIRepository.GroupKind()}, {Kind: object.Namespace}} {
-		query.Labels = labelImplied
+		query.Labels = flux.LabelImplied
 		found, err := view.List(ctx, query)
 		if err != nil {
 			return nil, err

@@ -34,30 +34,32 @@ func isTreeSource(ref object.Ref) bool {
 
 // localSource is a folder that stands in for a source.
 type localSource struct {
+	*source.Folder
 	// dir has no link in it. asked is set if a StandIn names it, and not for the checkout.
 	dir      string
 	asked    bool
 	artifact *source.Artifact
 }
 
+// Folders holds the local folders that are open, with the record of what has been read from each.
+type Folders map[string]*localSource
+
 // localFor returns the folder that stands in for a source, or nil.
 func (f *Folder) localFor(ref object.Ref, u *unstructured.Unstructured) (*localSource, error) {
 	if at := slices.IndexFunc(f.options.StandIns, func(s StandIn) bool { return s.matches(ref) }); at >= 0 {
-		return f.pack(f.options.StandIns[at].Dir, true, u)
+		return f.open(f.options.StandIns[at].Dir, true, u)
 	}
-	address, _, _ := unstructured.NestedString(u.Object, "spec", "url")
-	_, signed, _ := unstructured.NestedFieldNoCopy(u.Object, "spec", "verify")
-	if ref.GroupKind() != fluxapi.GitRepository.GroupKind() || f.checkout == nil || !f.checkout.IsOf(address) || (signed && f.options.Cluster != nil) {
-		return nil, nil
-	}
-	return f.pack(f.checkout.Root, false, u)
+	return f.checkoutFor(ref, u)
 }
 
-// pack reads a folder under the ignore rules of a source.
-func (f *Folder) pack(dir string, asked bool, u *unstructured.Unstructured) (local *localSource, err error) {
+// open lists a folder under the ignore rules of a source.
+func (f *Folder) open(dir string, asked bool, u *unstructured.Unstructured) (local *localSource, err error) {
 	ignore, _, _ := unstructured.NestedString(u.Object, "spec", "ignore")
 	key := object.Digest(dir, asked, ignore)
-	if local = f.packed[key]; local != nil {
+	if f.options.stores() { // Each source stores what its own users read.
+		key += object.RefOf(u).ID()
+	}
+	if local = f.folders[key]; local != nil {
 		return local, nil
 	}
 	local = &localSource{dir: resolved(dir), asked: asked}
@@ -68,16 +70,14 @@ func (f *Folder) pack(dir string, asked bool, u *unstructured.Unstructured) (loc
 		}
 	}
 	if checkout == nil {
-		local.artifact, err = source.ArtifactFromDir(dir, ignore)
-	} else if folder, outside := filepath.Rel(checkout.Root, local.dir); outside != nil {
-		err = outside
+		local.Folder, err = source.OpenFolder(dir, ignore)
 	} else {
-		local.artifact, err = checkout.Artifact(folder, ignore)
+		local.Folder, err = checkout.Folder(local.dir, ignore)
 	}
 	if err != nil {
 		return nil, err
 	}
-	f.packed[key] = local
+	local.artifact, f.folders[key] = local.Artifact(), local
 	return local, nil
 }
 
@@ -101,7 +101,7 @@ func (f *Folder) packLocal(ctx context.Context, item *Item) {
 	if f.options.Packed != nil {
 		data = f.options.Packed(u.GetAnnotations()[keelsonv1.AnnotationContent])
 	} else if item.local, err = f.localFor(ref, u); item.local != nil {
-		f.storeLocal(item)
+		err = f.storeLocal(item)
 	} else if reader, ok := f.frontendOf(ref.GroupKind()).(engine.LocalReader); ok && !f.options.NoCharts {
 		data, err = reader.ReadLocal(ctx, object.Freeze(u), filepath.Dir(item.source.Position.File))
 	}
@@ -110,15 +110,20 @@ func (f *Folder) packLocal(ctx context.Context, item *Item) {
 	}
 }
 
-// storeLocal has the cluster get the folder that stands in for a source.
-func (f *Folder) storeLocal(item *Item) {
-	if f.options.Cluster == nil && f.options.Loaded == nil {
-		return
+// storeLocal has the cluster get the files in use of the folder that stands in for a source.
+func (f *Folder) storeLocal(item *Item) error {
+	if !f.storing {
+		return nil
 	}
-	if f.keep(item.source.Unstructured, item.local.artifact.Archive()); !item.local.asked {
-		f.Problems.Notef(item.at(), "%s %s gets the files of the checkout %s, and will not follow its repository; to have it do so, pass --no-checkout",
+	data, err := item.local.Pack()
+	if err != nil {
+		return err
+	}
+	if f.keep(item.source.Unstructured, data); !item.local.asked {
+		f.Problems.Notef(item.at(), "nothing defines %s %s, so it gets its files from the checkout %s, and follows no repository; to follow one, define it",
 			item.source.GetKind(), item.source.GetName(), item.local.dir)
 	}
+	return nil
 }
 
 // keep annotates an object with the name under which its local files will be stored.
@@ -152,16 +157,26 @@ func (f *Folder) checkStandIns() {
 // Locate implements engine.Desk.
 func (env folderEnv) Locate(from object.Ref, file string) (shown, local string) {
 	item := env.byRef[from]
-	if item == nil || item.local == nil {
-		return fmt.Sprintf("%s/%s", from.Name, file), ""
+	if item != nil && item.local != nil {
+		local = filepath.Join(item.local.dir, filepath.FromSlash(file))
+		return env.shown(local), local
 	}
-	local = filepath.Join(item.local.dir, filepath.FromSlash(file))
+	// The text comes from the repository, but a file of that name in the entry is still the set's own.
+	if _, ofRemote := env.ofRemote[from]; ofRemote && item != nil && item.Parent == nil {
+		local = filepath.Join(env.checkout.Root, filepath.FromSlash(file))
+	}
+	return fmt.Sprintf("%s/%s", from.Name, file), local
+}
+
+// shown names a local path as the user has named the entry: in full, or from the working directory.
+func (f *Folder) shown(local string) string {
 	here, err := os.Getwd()
-	if err != nil || filepath.IsAbs(env.options.Paths[0]) {
-		return local, local
+	if err != nil || filepath.IsAbs(f.options.Paths[0]) {
+		return local
 	}
-	if shown, err = filepath.Rel(resolved(here), local); err != nil {
-		return local, local
+	relative, err := filepath.Rel(resolved(here), local)
+	if err != nil {
+		return local
 	}
-	return shown, local
+	return relative
 }

@@ -3,11 +3,9 @@
 package preflight
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -24,7 +22,6 @@ import (
 	"github.com/keelson-dev/keelson/internal/release"
 	keelsonschema "github.com/keelson-dev/keelson/internal/schema"
 	"github.com/keelson-dev/keelson/internal/settings"
-	"github.com/keelson-dev/keelson/internal/source"
 )
 
 // Options say what to check, and against what.
@@ -38,6 +35,10 @@ type Options struct {
 	// Set is the name of the AddonSet that will hold the folder.
 	Set      string
 	StandIns []StandIn
+	// Prune says that what the set has, and the folder no longer does, will be deleted.
+	Prune bool
+	// Folders, if set, is shared with other checks, so that all store the same files of a local folder.
+	Folders Folders
 	// Packed, if set, returns local files by the name in an object's content annotation. No others are read.
 	Packed func(name string) []byte
 
@@ -58,6 +59,9 @@ type Options struct {
 	// WithoutSettings leaves the objects as they are before ClusterSettings.
 	WithoutSettings bool
 }
+
+// stores reports whether local folders are to be stored, for a cluster or a fleet.
+func (o Options) stores() bool { return o.Cluster != nil || o.Loaded != nil }
 
 // Folder is what was read, and what is wrong with it.
 type Folder struct {
@@ -146,47 +150,6 @@ func Check(ctx context.Context, options Options) (*Folder, error) {
 	f.Problems.Sort()
 	f.Problems = slices.Compact(f.Problems)
 	return f, context.Cause(ctx)
-}
-
-// follow builds the tree below the entry, again for as long as more of the entry turns out to be part of it.
-func follow(ctx context.Context, options Options) (*Folder, error) {
-	s := newSurvey()
-	var unreadable error
-	if s.checkout, unreadable = source.FindCheckout(options.Paths[0]); options.Paths[0] == "-" {
-		s.checkout = nil
-	}
-	var stdin []byte
-	if slices.Contains(options.Paths, "-") && options.Stdin != nil {
-		var err error
-		if stdin, err = io.ReadAll(io.LimitReader(options.Stdin, manifest.MaxFileBytes+1)); err != nil {
-			return nil, fmt.Errorf("read the standard input: %w", err)
-		}
-	}
-	for {
-		if stdin != nil {
-			options.Stdin = bytes.NewReader(stdin)
-		}
-		f, loaded, err := load(options, s)
-		if err != nil {
-			return nil, err
-		}
-		for _, source := range loaded {
-			f.admit(ctx, source)
-		}
-		f.reportClosedFiles()
-		switch f.buildAll(ctx); {
-		case f.cede():
-		case options.NoCheckout && s.checkout != nil && len(s.packed) > 0:
-			// The checkout has shown which files are the sets' own, and that is all it may do.
-			s.checkout, s.memos = nil, map[object.Ref]any{}
-		default:
-			if unreadable != nil && slices.ContainsFunc(f.Items, func(item *Item) bool { return slices.ContainsFunc(item.reads, isTreeSource) }) {
-				f.Problems.Warnf(manifest.Position{File: options.Paths[0]}, "the checkout stands in for no source: %v", unreadable)
-			}
-			return f, nil
-		}
-		f.closeView()
-	}
 }
 
 func (f *Folder) closeView() {

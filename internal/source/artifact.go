@@ -30,6 +30,15 @@ type Artifact struct {
 // FS returns the files, read-only and in memory.
 func (a *Artifact) FS() fs.FS { return a.tree.fsys }
 
+// AdviceIfMissing tells a person why a path may not be in the tree.
+func (a *Artifact) AdviceIfMissing() string {
+	const advice = "check the path, and that no ignore rule hides it"
+	if _, packed := a.FS().(packedFolder); packed {
+		return advice + "; a local folder is stored with only the files in use, so apply the source together with what uses it"
+	}
+	return advice
+}
+
 // Archive returns the tree as a .tgz, which callers must not change. The same
 // files give the same bytes. An OCI layer that was copied is returned as it came.
 func (a *Artifact) Archive() []byte { return a.tree.archive }

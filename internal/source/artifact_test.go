@@ -66,7 +66,7 @@ func TestIgnoreRulesAreTheSameForEverySource(t *testing.T) {
 			repo.Commit("master", content)
 			registry.PushFiles("fleet", "latest", content)
 
-			local := must.Get(ArtifactFromDir(writeFiles(t, content), test.ignore))
+			local := must.Get(wholeFolder(writeFiles(t, content), test.ignore))
 			wantFiles(t, local, test.want)
 			for name, text := range filesOf(local) {
 				if text != content[name] {
@@ -75,20 +75,20 @@ func TestIgnoreRulesAreTheSameForEverySource(t *testing.T) {
 			}
 			git := must.Get(f.Git(t.Context(), GitRef{URL: repo.URL, Ignore: test.ignore}))
 			oci := must.Get(f.OCI(t.Context(), OCIRef{URL: registry.URL + "/fleet", Ignore: test.ignore, Access: Access{PlainHTTP: true}}))
-			if git.Digest != local.Digest || oci.Digest != local.Digest {
-				t.Errorf("digests differ: folder %s, Git %s, OCI %s", local.Digest, git.Digest, oci.Digest)
+			if git.Digest != oci.Digest || !cmp.Equal(filesOf(git), filesOf(local)) {
+				t.Errorf("the trees differ: folder %v, Git %v as %s, OCI %s", filesOf(local), filesOf(git), git.Digest, oci.Digest)
 			}
 		})
 	}
 }
 
-func TestArtifactFromDir(t *testing.T) {
+func TestAWholeFolder(t *testing.T) {
 	outside := writeFiles(t, map[string]string{"key": secret})
 	dir := writeFiles(t, map[string]string{"app/a.yaml": "a", "emptied/.gitignore": "", ".git/config": secret, "app/.git": "gitdir: " + outside})
 	symlink(t, outside, filepath.Join(dir, "out"))
 	symlink(t, "app/a.yaml", filepath.Join(dir, "in"))
 
-	a := must.Get(ArtifactFromDir(dir))
+	a := must.Get(wholeFolder(dir))
 	wantFiles(t, a, "app/a.yaml")
 	if err := fstest.TestFS(a.FS(), "app/a.yaml", "emptied"); err != nil {
 		t.Error(err)
@@ -100,9 +100,9 @@ func TestArtifactFromDir(t *testing.T) {
 	if stored.Digest != a.Digest || stored.Revision != a.Revision || !cmp.Equal(filesOf(stored), filesOf(a)) {
 		t.Errorf("read back as %+v, want %+v", stored, a)
 	}
-	wantFiles(t, must.Get(ArtifactFromDir(t.TempDir())), "")
-	wantFailure(t, errorOf(ArtifactFromDir(filepath.Join(dir, "absent"))), refused, "absent")
-	wantFailure(t, errorOf(ArtifactFromDir(dir, strings.Repeat("rule\n", maxIgnoreRules+1))), permanent, "more ignore rules")
+	wantFiles(t, must.Get(wholeFolder(t.TempDir())), "")
+	wantFailure(t, errorOf(wholeFolder(filepath.Join(dir, "absent"))), refused, "absent")
+	wantFailure(t, errorOf(wholeFolder(dir, strings.Repeat("rule\n", maxIgnoreRules+1))), permanent, "more ignore rules")
 }
 
 func TestArtifactFromArchive(t *testing.T) {
@@ -121,7 +121,7 @@ func TestArtifactFromArchive(t *testing.T) {
 func TestChartInATree(t *testing.T) {
 	repo := sourcetest.NewRepository(t, sourcetest.Options{Username: "ann", Password: secret})
 	repo.Add(sourcetest.Chart(t, "db", "1.2.0", nil))
-	tree := must.Get(ArtifactFromDir(writeFiles(t, map[string]string{
+	tree := must.Get(wholeFolder(writeFiles(t, map[string]string{
 		"charts/app/Chart.yaml":    chartYAML("app", `dependencies: [{name: common, repository: "file://../common"}]`),
 		"charts/app/values.yaml":   "own: 1\nimage: {name: a, tag: old}",
 		"charts/app/large.yaml":    "size: 10000000",

@@ -15,6 +15,7 @@ import (
 	"github.com/go-git/go-billy/v5/osfs"
 	"github.com/go-git/go-billy/v5/util"
 	"github.com/go-git/go-git/v5"
+	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/format/gitignore"
 	"github.com/go-git/go-git/v5/storage/filesystem"
 )
@@ -22,8 +23,10 @@ import (
 // A Checkout is a Git working tree on this machine.
 type Checkout struct {
 	// Root is its top folder, with no link in the path.
-	Root    string
-	remotes []string
+	Root string
+	// Branches are the one that is checked out, and the default one of each remote.
+	Branches []string
+	remotes  []string
 	// tracked holds the files of the index, and the folders above them.
 	tracked map[string]bool
 	// excludes are the ignore rules from outside the working tree.
@@ -57,7 +60,11 @@ func openCheckout(root string) (*Checkout, error) {
 		return nil, fmt.Errorf("read the Git checkout %s: %w", root, err)
 	}
 	c := &Checkout{Root: root, tracked: map[string]bool{}, excludes: excludesOf(repository)}
+	if head, err := repository.Reference(plumbing.HEAD, false); err == nil && head.Target().IsBranch() {
+		c.Branches = []string{head.Target().Short()}
+	}
 	for _, remote := range remotes {
+		c.Branches = append(c.Branches, defaultBranches(repository, remote.Config().Name)...)
 		for _, address := range remote.Config().URLs {
 			c.remotes = append(c.remotes, repositoryName(address))
 		}
@@ -68,6 +75,15 @@ func openCheckout(root string) (*Checkout, error) {
 		}
 	}
 	return c, nil
+}
+
+// defaultBranches returns the usual names where the clone has not recorded the remote's.
+func defaultBranches(repository *git.Repository, remote string) []string {
+	head, err := repository.Reference(plumbing.NewRemoteHEADReferenceName(remote), false)
+	if err != nil || head.Type() != plumbing.SymbolicReference {
+		return []string{"main", "master"}
+	}
+	return []string{strings.TrimPrefix(head.Target().Short(), remote+"/")}
 }
 
 // excludesOf reads the user's own ignore rules, and the repository's. Most of these files do not exist.
@@ -100,28 +116,23 @@ func repositoryName(address string) string {
 	return strings.ToLower(parsed.Hostname() + "/" + strings.TrimSuffix(strings.Trim(parsed.Path, "/"), ".git"))
 }
 
-// Artifact packs a folder of the checkout as ArtifactFromDir does, but without the untracked files
-// that a .gitignore names. Those are where people keep their private keys.
-func (c *Checkout) Artifact(folder string, ignore ...string) (*Artifact, error) {
-	root, err := os.OpenRoot(c.Root)
+// Folder is OpenFolder for a directory of the checkout, without the untracked files that a .gitignore
+// names. Those are where people keep their private keys.
+func (c *Checkout) Folder(dir, ignore string) (*Folder, error) {
+	relative, err := filepath.Rel(c.Root, dir)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = root.Close() }()
-	folder = filepath.ToSlash(folder)
-	tree := &committable{FS: root.FS(), Checkout: c, rules: map[string][]gitignore.Pattern{}}
-	if folder != "." && tree.ignores(folder, true) {
-		return ArtifactFromDir(filepath.Join(c.Root, folder), ignore...) // It would otherwise seem empty.
+	relative = filepath.ToSlash(relative)
+	tree := &committable{FS: os.DirFS(c.Root), Checkout: c, rules: map[string][]gitignore.Pattern{}}
+	if relative != "." && tree.ignores(relative, true) {
+		return OpenFolder(dir, ignore) // It would otherwise seem empty.
 	}
-	fsys, err := fs.Sub(tree, folder)
+	fsys, err := fs.Sub(tree, relative)
 	if err != nil {
 		return nil, err
 	}
-	t, err := treeFromFS(fsys, strings.Join(ignore, "\n"))
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", filepath.Join(c.Root, folder), err)
-	}
-	return t.artifact("local@" + t.contentDigest), nil
+	return openFolder(dir, fsys, ignore)
 }
 
 // committable lists what `git add .` would leave in the index.

@@ -36,8 +36,9 @@ func TestACheckoutLeavesOutWhatGitIgnores(t *testing.T) {
 	for _, name := range []string{"apps/app.yaml", "apps/by-default.key", "apps/configured.key", "apps/repository.key", "apps/tree.key", "built/app.yaml"} {
 		write(linked, name, "text")
 	}
+	checkout := must.Get(FindCheckout(linked))
 	for _, folder := range []string{"apps", "built"} {
-		names := must.Get(fs.Glob(must.Get(must.Get(FindCheckout(linked)).Artifact(folder)).FS(), "*"))
+		names := must.Get(fs.Glob(must.Get(checkout.Folder(filepath.Join(checkout.Root, folder), "")), "*"))
 		if diff := cmp.Diff([]string{"app.yaml"}, names); diff != "" {
 			t.Errorf("%s:\n%s", folder, diff)
 		}

@@ -3,6 +3,7 @@ package source
 import (
 	"cmp"
 	"fmt"
+	"io/fs"
 	"path"
 	"slices"
 	"strings"
@@ -41,22 +42,60 @@ func newListing() *listing {
 	return l
 }
 
+// listFS lists directories and regular files: as in Flux, links are dropped.
+func listFS(fsys fs.FS) (*listing, error) {
+	l := newListing()
+	return l, fs.WalkDir(fsys, ".", func(name string, found fs.DirEntry, err error) error {
+		switch {
+		case err != nil || name == ".":
+			return err
+		case found.Name() == ".git" && found.IsDir():
+			return fs.SkipDir
+		case found.IsDir():
+			return l.add(entry{name: name + "/"})
+		case found.Name() == ".git" || !found.Type().IsRegular():
+			return nil
+		}
+		info, err := found.Info()
+		if err != nil {
+			return err
+		}
+		return l.add(entry{name, info.Size(), func() ([]byte, error) { return fs.ReadFile(fsys, name) }})
+	})
+}
+
+func treeFromFS(fsys fs.FS, ignore string) (*tree, error) {
+	l, err := listFS(fsys)
+	if err != nil {
+		return nil, err
+	}
+	return l.tree(ignore)
+}
+
 func (l *listing) add(e entry) error {
 	l.entries = append(l.entries, e)
 	return l.budget.spend(e.name, 0)
 }
 
-// tree packs what Flux's rules leave. extra comes last, and the last match wins.
-func (l *listing) tree(extra string) (*tree, error) {
+// kept returns what Flux's rules leave. extra comes last, and the last match wins.
+func (l *listing) kept(extra string) ([]entry, error) {
 	ignored, err := l.matcher(extra)
 	if err != nil {
 		return nil, err
 	}
+	return slices.DeleteFunc(slices.Clone(l.entries), func(e entry) bool {
+		return ignored.Match(strings.Split(strings.TrimSuffix(e.name, "/"), "/"), isFolder(e.name))
+	}), nil
+}
+
+// tree packs the entries that are kept.
+func (l *listing) tree(extra string) (*tree, error) {
+	entries, err := l.kept(extra)
+	if err != nil {
+		return nil, err
+	}
 	content, b := files{}, newBudget(MaxUnpackedSize)
-	for _, e := range l.entries {
-		if ignored.Match(strings.Split(strings.TrimSuffix(e.name, "/"), "/"), isFolder(e.name)) {
-			continue
-		}
+	for _, e := range entries {
 		if content[e.name], err = e.load(b); err != nil {
 			return nil, fmt.Errorf("%w; leave out what is not needed, with %s", err, ignoreFile)
 		}

@@ -62,7 +62,15 @@ func (r TreeChartRef) accessTo(repo string) Access {
 
 // ChartFromArtifact reads an OCI artifact that is itself a chart, whether its layer was copied or extracted.
 func ChartFromArtifact(artifact *Artifact) (*Chart, error) {
-	return ChartFromArchive(artifact.Archive())
+	folder, onDisk := artifact.FS().(*Folder)
+	if !onDisk {
+		return ChartFromArchive(artifact.Archive())
+	}
+	archive, err := folder.packAll()
+	if err != nil {
+		return nil, err
+	}
+	return ChartFromArchive(archive)
 }
 
 // WithValuesFiles returns the chart with default values taken from files inside it.

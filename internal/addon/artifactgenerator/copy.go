@@ -70,7 +70,7 @@ func (t *tree) copy(operation watcherv1.CopyOperation, sources map[string]*flux.
 	info, err := fs.Stat(c.from.FS(), pattern)
 	switch {
 	case err != nil:
-		return fmt.Errorf("%s has no such file or folder; check the path, and that no ignore rule hides it", c.from.Source)
+		return fmt.Errorf("%s has no such file or folder; %s", c.from.Source, c.from.AdviceIfMissing())
 	case c.Strategy == watcherv1.ExtractStrategy && (info.IsDir() || !isArchive(pattern)):
 		return errors.New("only a .tar.gz or .tgz file can be extracted")
 	case c.Strategy == watcherv1.ExtractStrategy:
@@ -86,9 +86,11 @@ func (t *tree) copy(operation watcherv1.CopyOperation, sources map[string]*flux.
 // matches copies what a pattern selects. As in Flux, only "folder/**" drops the folder from the paths.
 func (c *copying) matches(pattern, to string) error {
 	c.base, _ = doublestar.SplitPattern(pattern)
-	names, err := doublestar.Glob(c.from.FS(), pattern)
-	if err != nil {
+	names, err := doublestar.Glob(c.from.FS(), pattern, doublestar.WithFailOnIOErrors())
+	if errors.Is(err, doublestar.ErrBadPattern) {
 		return fmt.Errorf("the pattern is not valid: %w", err)
+	} else if err != nil {
+		return fmt.Errorf("%s: %w", c.from.Source, err)
 	}
 	folder, isContents := strings.CutSuffix(pattern, "/**")
 	if names = slices.DeleteFunc(names, func(name string) bool { return name == "." || name == folder || c.excludes(name) }); len(names) == 0 {

@@ -9,6 +9,7 @@ import (
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
+	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/flux"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -105,12 +106,22 @@ func (b *build) offerPublished() {
 	}
 }
 
-// offerLocal offers the folder that `keelson apply --source` stored.
+func (b *build) wayBack() string {
+	if b.object.Labels[flux.LabelImplied] != "" {
+		return "to follow one, define the source and run keelson apply"
+	}
+	return "to end that, run keelson apply without --source"
+}
+
+// offerLocal offers the folder that `keelson apply` stored.
 func (b *build) offerLocal(ctx context.Context, name string) error {
 	if b.Spec.Verify != nil {
 		b.keepLastGood("")
 		err := fault.Stallf("asks for a signature, which a local folder does not have; leave out --source, or remove verify")
 		return fault.AtField(fault.WithReason(sourcev1.VerificationError, err), "spec", "verify")
+	}
+	if _, checking := b.Env.(engine.Desk); !checking { // The checks before an apply know why it stands in, and say so.
+		b.Unit.Warnings = append(b.Unit.Warnings, engine.Warning{Message: "a local folder stands in for it, so it does not follow its server; " + b.wayBack()})
 	}
 	if b.keepLastGood(object.Digest(name)); b.product != nil {
 		return nil
@@ -119,11 +130,10 @@ func (b *build) offerLocal(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	artifact, err := source.ArtifactFromArchive(data, "")
+	artifact, err := source.ArtifactFromFolder(data)
 	if err != nil {
 		return fmt.Errorf("the stored folder: %w", err)
 	}
-	artifact.Revision = flux.LocalRevision + artifact.ContentDigest
 	b.offer(artifact)
 	return nil
 }

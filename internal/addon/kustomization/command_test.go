@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/keelson-dev/keelson/internal/keelsontest"
+	"github.com/keelson-dev/keelson/internal/must"
 	"github.com/keelson-dev/keelson/internal/sops/sopstest"
 )
 
@@ -74,21 +75,25 @@ func bootstrapped(url string) files {
 func TestApplyARootThatAppliesItself(t *testing.T) {
 	w := newWorld(t)
 	checkout(w.Env, w.repo.URL, bootstrapped(w.repo.URL))
-	expectText(t, w.Apply().Stderr, []string{"gets the files of the checkout"})
+	const local = "--source=flux-system=."
+	w.Apply(local)
 	w.config("app").Expect(value+" "+owner, "is first flux-system")
 	w.Object("apps/v1", "Deployment", "kustomize-controller").ExpectAbsent()
-	w.ExpectNoWrites(func() { w.Apply() })
-	w.OK("plan", "-f", ".", "--exit-code")
+	w.ExpectNoWrites(func() { w.Apply(local) })
+	w.OK("plan", "-f", ".", "--exit-code", local)
 
 	w.Write("vars.yaml", configMap("vars", "second"))
-	expectText(t, w.OK("plan", "-f", ".").Stdout, []string{"is second"})
-	w.Apply()
+	expectText(t, w.OK("plan", "-f", ".", local).Stdout, []string{"is second"})
+	w.Apply(local)
 	w.config("app").Expect(value, "is second")
 
 	w.commit(bootstrapped(w.repo.URL))
-	w.Apply("--no-checkout")
+	w.Write("uncommitted.yaml", configMap("uncommitted", "1"))
+	w.Apply()
 	w.awaitReady("flux-system")
 	w.config("app").Expect(value, "is first")
+	w.config("uncommitted").ExpectAbsent()
+	w.ExpectNoWrites(func() { w.Apply("--no-checkout") })
 
 	w.Remove(".git")
 	w.Fails([]string{"apply", "-f", "."}, "app.yaml:1: ConfigMap NAMESPACE/app has ${variables}", "nothing was changed")
@@ -158,12 +163,21 @@ func (w *world) storedContent() string {
 	var all bytes.Buffer
 	for _, secret := range secrets.Items {
 		for _, data := range secret.Data {
-			if unpacked, err := gzip.NewReader(bytes.NewReader(data)); err == nil && len(secret.OwnerReferences) > 0 && secret.OwnerReferences[0].Name == w.Namespace {
-				_, _ = io.Copy(&all, unpacked)
+			if len(secret.OwnerReferences) > 0 && secret.OwnerReferences[0].Name == w.Namespace {
+				all.Write(gunzip(data))
 			}
 		}
 	}
 	return all.String()
+}
+
+// gunzip unpacks twice for a stored folder, which is a .tgz itself.
+func gunzip(data []byte) []byte {
+	reader, err := gzip.NewReader(bytes.NewReader(data))
+	if err != nil {
+		return data
+	}
+	return gunzip(must.Get(io.ReadAll(reader)))
 }
 
 func TestAnUndefinedSourceIsMadeAndRemoved(t *testing.T) {

@@ -42,7 +42,7 @@ func TestFleet(t *testing.T) {
 	t.Run("under operators", func(t *testing.T) {
 		for name, test := range map[string]func(*world){
 			"approval and soak": testApprovalAndSoak, "lost": testLost, "secrets": testSecrets, "pull": testPull, "bad input": testBadInput,
-			"the hub's disk": testHubReadsNoFile,
+			"the hub's disk": testHubReadsNoFile, "a local source": testLocalSource,
 		} {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()

@@ -1,0 +1,230 @@
+package source
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// LocalRevision begins the revision of a folder that stands in for a source.
+const LocalRevision = "local@"
+
+// partialMarker is an empty file in each packed directory that lacks entries, and that no reader listed.
+const partialMarker = ".keelson-partial"
+
+// A Folder is a local directory that stands in for a source. It is a file system under the ignore
+// rules of a Git source, and records what is read from it, so that Pack can leave out the rest.
+type Folder struct {
+	dir  string
+	disk fs.FS
+	// sizes holds the files, and children the sorted entries of each directory.
+	sizes    map[string]int64
+	children map[string][]string
+
+	mu sync.Mutex
+	// used holds the files that were read and the directories that were looked up.
+	used, listed map[string]bool
+}
+
+// OpenFolder lists a directory. ignore holds lines in gitignore syntax.
+func OpenFolder(dir, ignore string) (*Folder, error) {
+	return openFolder(dir, os.DirFS(dir), ignore)
+}
+
+func openFolder(dir string, disk fs.FS, ignore string) (*Folder, error) {
+	if _, err := os.ReadDir(dir); err != nil {
+		return nil, fail(refused|missing, "%w; check that the path is a folder", err)
+	}
+	l, err := listFS(disk)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", dir, err)
+	}
+	entries, err := l.kept(ignore)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", dir, err)
+	}
+	f := &Folder{
+		dir: dir, disk: disk, sizes: map[string]int64{}, children: map[string][]string{".": nil},
+		used: map[string]bool{}, listed: map[string]bool{},
+	}
+	for _, e := range entries {
+		name := strings.TrimSuffix(e.name, "/")
+		f.link(name)
+		if isFolder(e.name) {
+			f.children[name] = nil
+		} else {
+			f.sizes[name] = e.size
+		}
+	}
+	return f, nil
+}
+
+// link adds a name to its directory. An ignore rule can drop a directory and keep a file in it.
+func (f *Folder) link(name string) {
+	parent := path.Dir(name)
+	if _, known := f.children[parent]; !known {
+		f.link(parent)
+	}
+	f.children[parent] = append(f.children[parent], name)
+}
+
+// Artifact offers the files from the disk. It has no archive, and its digests do not cover the files' bytes.
+func (f *Folder) Artifact() *Artifact {
+	digest := digestOf([]byte(keyOf(f.dir, f.sizes)))
+	view := &tree{digest: digest, contentDigest: digest, fsys: f}
+	return view.artifact(LocalRevision + digestOf([]byte(keyOf(f.sizes))))
+}
+
+func (f *Folder) record(in map[string]bool, name string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	in[name] = true
+}
+
+// lookUp counts a directory or an empty file as used, since there is nothing more to read of either.
+func (f *Folder) lookUp(op, name string) error {
+	size, isFile := f.sizes[name]
+	if _, isDir := f.children[name]; !isFile && !isDir {
+		return &fs.PathError{Op: op, Path: name, Err: fs.ErrNotExist}
+	}
+	if size == 0 {
+		f.record(f.used, name)
+	}
+	return nil
+}
+
+// Stat implements fs.StatFS.
+func (f *Folder) Stat(name string) (fs.FileInfo, error) {
+	if err := f.lookUp("stat", name); err != nil {
+		return nil, err
+	}
+	return fs.Stat(f.disk, name)
+}
+
+// Open implements fs.FS.
+func (f *Folder) Open(name string) (fs.File, error) {
+	if err := f.lookUp("open", name); err != nil {
+		return nil, err
+	}
+	file, err := f.disk.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	return recordedFile{file, f, name}, nil
+}
+
+// recordedFile counts as used once it is read, since fs.Stat may open a file too.
+type recordedFile struct {
+	fs.File
+	folder *Folder
+	name   string
+}
+
+func (r recordedFile) Read(into []byte) (int, error) {
+	if r.folder.sizes[r.name] > MaxUnpackedSize {
+		return 0, tooLarge(r.name, MaxUnpackedSize)
+	}
+	r.folder.record(r.folder.used, r.name)
+	return r.File.Read(into)
+}
+
+// ReadDir implements fs.ReadDirFS.
+func (f *Folder) ReadDir(name string) ([]fs.DirEntry, error) {
+	if err := f.lookUp("readdir", name); err != nil {
+		return nil, err
+	}
+	f.record(f.listed, name)
+	entries, err := fs.ReadDir(f.disk, name)
+	return slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return f.lookUp("stat", path.Join(name, e.Name())) != nil }), err
+}
+
+// Pack returns the part of the folder that has been read, for ArtifactFromFolder. Its readers find in
+// it all that they found on the disk.
+func (f *Folder) Pack() ([]byte, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	kept := map[string]bool{".": true}
+	for name := range f.used {
+		for ; !kept[name]; name = path.Dir(name) {
+			kept[name] = true
+		}
+	}
+	content, b := files{}, newBudget(MaxUnpackedSize)
+	for name := range kept {
+		children, isDir := f.children[name]
+		if !isDir {
+			data, err := entry{name, f.sizes[name], func() ([]byte, error) { return fs.ReadFile(f.disk, name) }}.load(b)
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", f.dir, err)
+			}
+			content[name] = data
+			continue
+		}
+		if name != "." {
+			content[name+"/"] = nil
+		}
+		if !f.listed[name] && slices.ContainsFunc(children, func(child string) bool { return !kept[child] }) {
+			content[path.Join(name, partialMarker)] = nil
+		}
+	}
+	return content.pack("")
+}
+
+// packAll is Pack for a reader of the whole folder.
+func (f *Folder) packAll() ([]byte, error) {
+	for name := range f.sizes {
+		f.record(f.used, name)
+	}
+	for name := range f.children {
+		f.record(f.used, name)
+	}
+	return f.Pack()
+}
+
+// Changed returns a file that has been read from the folder and that other lacks or has with other bytes, or "".
+func (f *Folder) Changed(other fs.FS) string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	var changed []string
+	for name := range f.used {
+		if _, isFile := f.sizes[name]; isFile {
+			ours, _ := fs.ReadFile(f.disk, name)
+			if theirs, err := fs.ReadFile(other, name); err != nil || !bytes.Equal(ours, theirs) {
+				changed = append(changed, name)
+			}
+		}
+	}
+	if len(changed) == 0 {
+		return ""
+	}
+	return slices.Min(changed)
+}
+
+// ErrNotStored is the error of listing a directory of which Pack has left entries out.
+var ErrNotStored = errors.New("it is not stored in full, because nothing read it when its folder was applied; apply the source together with what uses it")
+
+// ArtifactFromFolder reads what Pack returned. The revision is local@<ContentDigest>.
+func ArtifactFromFolder(data []byte) (*Artifact, error) {
+	t, err := parseTree(data)
+	if err != nil {
+		return nil, err
+	}
+	t.fsys = packedFolder{t.fsys}
+	return t.artifact(LocalRevision + t.contentDigest), nil
+}
+
+// packedFolder refuses to list a partial directory: what is missing from a listing would be pruned.
+type packedFolder struct{ fs.FS }
+
+func (p packedFolder) ReadDir(name string) ([]fs.DirEntry, error) {
+	if _, err := fs.Stat(p.FS, path.Join(name, partialMarker)); err == nil {
+		return nil, &fs.PathError{Op: "list", Path: name, Err: ErrNotStored}
+	}
+	return fs.ReadDir(p.FS, name)
+}
