@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/Masterminds/semver/v3"
 	"helm.sh/helm/v4/pkg/release/common"
 
 	"github.com/keelson-dev/keelson/internal/cluster"
@@ -135,7 +136,22 @@ func (r *Record) Fetch(ctx context.Context, spec *Spec) (*source.Chart, error) {
 			return chart, err
 		}
 	}
-	return spec.Chart.Fetch(ctx, "")
+	chart, err := spec.Chart.Fetch(ctx, "")
+	if err == nil && r.Outdates(spec, chart) {
+		return spec.Chart.Fetch(ctx, r.ChartVersion)
+	}
+	return chart, err
+}
+
+// Outdates reports whether chart is only a cache's last answer for a range, and older than the installed
+// version, which is in the range too. An outage of the repository is no reason to downgrade.
+func (r *Record) Outdates(spec *Spec, chart *source.Chart) bool {
+	if chart.Stale == nil || r.Uninstalled() || r.ChartName != chart.Name || spec.Chart.Accepts == nil || !spec.Chart.Accepts(r.ChartVersion) {
+		return false
+	}
+	installed, installedErr := semver.NewVersion(r.ChartVersion)
+	cached, cachedErr := semver.NewVersion(chart.Version)
+	return installedErr == nil && cachedErr == nil && installed.GreaterThan(cached)
 }
 
 // HasValues reports whether the record has the values asked for. Helm carries the old values over

@@ -1,7 +1,10 @@
 package release
 
 import (
+	"cmp"
+	"context"
 	"encoding/json"
+	"errors"
 	"testing"
 	"time"
 
@@ -133,6 +136,32 @@ func TestNext(t *testing.T) {
 	} {
 		if got := Next(c.state, c.record, &Spec{Install: Options{OnFailure: c.policy}}, c.tally); got != c.want {
 			t.Errorf("%s: %s, want %s", name, got, c.want)
+		}
+	}
+}
+
+func TestAStaleCacheDowngradesNothing(t *testing.T) {
+	outage := errors.New("the repository is down")
+	for name, c := range map[string]struct {
+		installed string
+		inRange   bool
+		stale     error
+		want      string
+	}{
+		"the cache is behind":          {"1.5.0", true, outage, "1.5.0"},
+		"the cache is ahead":           {"1.1.0", true, outage, "1.2.0"},
+		"the range was lowered":        {"2.0.0", false, outage, "1.2.0"},
+		"the repository has withdrawn": {"1.5.0", true, nil, "1.2.0"},
+	} {
+		spec := &Spec{Chart: Chart{
+			Accepts: func(string) bool { return c.inRange },
+			Fetch: func(_ context.Context, version string) (*source.Chart, error) {
+				return &source.Chart{Name: "demo", Version: cmp.Or(version, "1.2.0"), Stale: c.stale}, nil
+			},
+		}}
+		record := &Record{Revision: Revision{Status: common.StatusDeployed, ChartName: "demo", ChartVersion: c.installed}}
+		if chart, err := record.Fetch(t.Context(), spec); err != nil || chart.Version != c.want {
+			t.Errorf("%s: got %+v, %v; want version %s", name, chart, err, c.want)
 		}
 	}
 }
