@@ -63,6 +63,7 @@ func (c *connection) title() string {
 type session struct {
 	// cluster is nil until connect.
 	cluster   *cluster.Cluster
+	settings  operator.Settings
 	frontends []engine.Frontend
 	self      operator.Holder
 	helm      *release.Helm
@@ -70,14 +71,20 @@ type session struct {
 
 func newSession(settings operator.Settings) *session {
 	self := operator.NewHolder(operator.RoleCommand)
-	return &session{frontends: operator.Frontends(settings), self: self, helm: release.New(self.Identity())}
+	return &session{settings: settings, frontends: operator.Frontends(settings), self: self, helm: release.New(self.Identity())}
 }
 
-// connect opens the cluster until ctx ends.
+// connect opens the cluster until ctx ends, and takes on the tenant flags of its operator.
 func (s *session) connect(ctx context.Context, c *connection) error {
 	config, err := c.config()
 	if err == nil {
 		s.cluster, err = cluster.Connect(ctx, config)
+	}
+	if err == nil {
+		s.settings.Lockdown, err = operator.PublishedLockdown(ctx, s.cluster)
+	}
+	if s.settings.Lockdown.Enabled() {
+		s.frontends = operator.Frontends(s.settings)
 	}
 	return err
 }
@@ -85,5 +92,5 @@ func (s *session) connect(ctx context.Context, c *connection) error {
 // engineOptions sets up an engine that stands aside for the original controllers that are running.
 func (s *session) engineOptions(ctx context.Context) (engine.Options, error) {
 	rivals, err := operator.Rivals(ctx, s.cluster, s.frontends)
-	return engine.Options{Cluster: s.cluster, Frontends: s.frontends, Helm: s.helm, Rivals: rivals}, err
+	return engine.Options{Cluster: s.cluster, Frontends: s.frontends, Lockdown: s.settings.Lockdown, Helm: s.helm, Rivals: rivals}, err
 }

@@ -47,7 +47,7 @@ It serves the whole cluster; --namespace narrows only HelmCharts, as it does on 
 				return err
 			}
 			process.Config, process.Frontends, process.Log = config, frontends, slog.New(handler)
-			process.Flags = givenFlags(cmd.Flags())
+			process.Lockdown, process.Flags = settings.Lockdown, givenFlags(cmd.Flags())
 			if os.Getenv("GOGC") == "" {
 				debug.SetGCPercent(operatorGCPercent)
 			}
@@ -62,8 +62,7 @@ It serves the whole cluster; --namespace narrows only HelmCharts, as it does on 
 	flags.DurationVar(&process.Grace, "shutdown-grace", operator.DefaultGrace, "how long Helm actions under way may go on after a signal to stop")
 	flags.StringVar(&settings.HelmChart.ControllerName, "controller-name", "helm-controller", "name in the managed-by annotation of the HelmCharts to serve")
 	registerJobFlags(cmd, c, &settings.HelmChart)
-	flags.BoolVar(&settings.HelmRelease.NoCrossNamespaceRefs, "no-cross-namespace-refs", false, "refuse HelmReleases and Kustomizations whose source is in another namespace")
-	flags.StringVar(&settings.HelmRelease.DefaultServiceAccount, "default-service-account", "", "service account to impersonate for HelmReleases and Kustomizations that name none")
+	operator.RegisterLockdownFlags(flags, &settings.Lockdown)
 	flags.BoolVar(&settings.HelmRelease.Helm3Defaults, "helm3-defaults", false, "for HelmReleases, install client-side and keep hooks from post-renderers, as older Flux does")
 	registerKustomizationFlags(cmd, &settings.Kustomization)
 	return cmd

@@ -58,7 +58,7 @@ func (w *sealedWriter) write(ctx context.Context, rows []engine.Row) (done bool,
 func (w *sealedWriter) dependenciesMet(ref object.Ref, rows []engine.Row) bool {
 	node, _ := w.folder.Graph.Node(ref)
 	for _, dependency := range node.DependsOn {
-		on, err := w.folder.Graph.Resolve(ref, dependency.On)
+		on, err := w.folder.Graph.Resolve(ref, dependency)
 		for _, row := range rows {
 			unready := row.Ref == on && !row.Ready && (!w.noWait || !row.Applied)
 			if row.Set != nil {

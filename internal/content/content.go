@@ -12,6 +12,7 @@ import (
 	"io"
 	"slices"
 	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -47,6 +48,9 @@ func Digest(data []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(
 func Name(set, digest string) string {
 	return setKey(set) + "-" + fmt.Sprintf("%.*s", digestDigits, digest[min(len(digest), len("sha256:")):])
 }
+
+// BelongsTo reports whether a name is that of a set's content.
+func BelongsTo(name, set string) bool { return strings.HasPrefix(name, setKey(set)+"-") }
 
 // Key is what stands for the set in Name, for content whose owner may be of another kind.
 func Key(kind, name string) string {

@@ -65,6 +65,8 @@ type declaration struct {
 	known bool
 	// abandons is set when deleting the add-on would leave what it holds in place.
 	abandons bool
+	// content names the stored files of each add-on in a set's manifests, under the tenant flags.
+	content map[object.Ref]string
 }
 
 // settings apply to an add-on and to the members below it.

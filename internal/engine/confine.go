@@ -34,17 +34,49 @@ var providedThrough = map[graph.Reason]schema.GroupKind{
 	graph.Webhook: {Group: "admissionregistration.k8s.io", Kind: "ValidatingWebhookConfiguration"},
 }
 
+// confineNode takes out of a node, the add-on's own or a member's, the facts that the add-on could
+// never bring about.
+func (p *pass) confineNode(node graph.Node) graph.Node {
+	lockdown := p.engine.options.Lockdown
+	tenant := p.isTenant()
+	if tenant {
+		node = lockdown.Restrict(node, p.ref.Namespace)
+	}
+	switch {
+	case p.confined():
+		node.Provides = slices.DeleteFunc(slices.Clone(node.Provides), func(fact graph.Fact) bool {
+			if fact.Reason == graph.Namespace {
+				return !p.mayWrite(object.NewRef(object.Namespace, "", fact.Name))
+			}
+			return !p.mayWrite(object.NewRef(providedThrough[fact.Reason], "", ""))
+		})
+	case tenant && lockdown.DefaultServiceAccount != "":
+		node.Provides = nil // It has no account because it installs nothing, as a source.
+	}
+	return node
+}
+
+// memberNodes returns the nodes of the set's members, without those that its account may not write.
+// Other add-ons are built from a member's manifest before it is written.
+func (p *pass) memberNodes() map[object.Ref]graph.Node {
+	nodes := map[object.Ref]graph.Node{}
+	for _, m := range slices.Concat(p.set.members, p.droppedMembers()) {
+		switch {
+		case p.unit.Kubeconfig != nil: // Its members are no part of this cluster's graph.
+			nodes[m.Ref] = m.node
+		case !p.confined() || p.mayWrite(m.Ref):
+			nodes[m.Ref] = p.confineNode(m.node)
+		}
+	}
+	return nodes
+}
+
 // confine takes out of a declaration what the add-on's account could never bring about.
 func (p *pass) confine(node *graph.Node, d *declaration) {
+	*node = p.confineNode(*node)
 	if !p.confined() {
 		return
 	}
-	node.Provides = slices.DeleteFunc(slices.Clone(node.Provides), func(fact graph.Fact) bool {
-		if fact.Reason == graph.Namespace {
-			return !p.mayWrite(object.NewRef(object.Namespace, "", fact.Name))
-		}
-		return !p.mayWrite(object.NewRef(providedThrough[fact.Reason], "", ""))
-	})
 	beyond := func(ref object.Ref) bool {
 		if spec := p.unit.Release; spec != nil && ref == spec.Ref() {
 			ref = recordsOf(spec.Identity)
@@ -73,6 +105,9 @@ func (p *pass) syncPermittedRelease() error {
 	err := p.target.Permit(p.ctx, "list", recordsOf(p.unit.Release.Identity))
 	if err == nil {
 		return p.syncRelease()
+	}
+	if apierrors.IsForbidden(err) && p.hasJobs() {
+		return p.retireJobs() // They may be from before the account, and then have a binding of their own.
 	}
 	if p.deleting() && !slices.Contains(p.stored.Finalizers, p.frontend.API().Finalizer) {
 		return p.releaseFinalizer()

@@ -25,7 +25,7 @@ func NodeOf(o *object.Object, unit *Unit, reads []object.Ref) (graph.Node, error
 	}
 	patterns, err := object.ParsePatterns(o.Annotations[keelsonv1.AnnotationDependsOn])
 	for _, pattern := range patterns {
-		node.DependsOn = append(node.DependsOn, graph.Dependency{On: pattern})
+		node.DependsOn = append(node.DependsOn, graph.Dependency{On: pattern, Annotated: true})
 	}
 	if err != nil {
 		err = fault.AtField(fault.Stallf("%s: %w", keelsonv1.AnnotationDependsOn, err), "metadata", "annotations", keelsonv1.AnnotationDependsOn)

@@ -30,6 +30,8 @@ type Options struct {
 	// Scope, if set, picks the add-ons to act on, given each one and the sets above it. The others
 	// are only observed.
 	Scope func(lineage []object.Ref) bool
+	// Lockdown is the one that the front ends have.
+	Lockdown Lockdown
 	// Rivals names the original controller that serves an API, by the API's name.
 	Rivals map[string]string
 	Log    *slog.Logger

@@ -83,6 +83,9 @@ func (env liveEnv) Product(_ context.Context, addon object.Ref) (product any, er
 }
 
 func (env liveEnv) Content(ctx context.Context, name string) ([]byte, error) {
+	if env.contentRefusal != nil {
+		return nil, env.contentRefusal
+	}
 	data, err := content.Read(ctx, env.engine.options.Cluster, name)
 	if missing, ok := content.Missing(err); ok {
 		// It may be on its way: the first content of a set is stored just after the set.

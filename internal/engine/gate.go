@@ -141,6 +141,9 @@ func met(edge graph.Edge, standing Standing, skipReadiness bool) bool {
 
 // awaitOutsider serves a dependency on an object that is no node, such as one inside a release.
 func (p *pass) awaitOutsider(pattern object.Pattern) error {
+	if err := p.refuseOtherNamespace(pattern); err != nil {
+		return err
+	}
 	ref, named := pattern.Ref(p.apis.FindKind)
 	if !named {
 		return fault.Waitf("waits for %s, which does not exist", pattern)

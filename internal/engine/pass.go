@@ -24,7 +24,9 @@ type pass struct {
 	unit           *Unit
 	// unbuilt is why the unit does not say what is wanted.
 	unbuilt error
-	node    graph.Node
+	// contentRefusal is why the add-on may not read the stored files that it names.
+	contentRefusal error
+	node           graph.Node
 	// reads are the front end's inputs, and unwritten those that a set has yet to write.
 	reads, unwritten []object.Ref
 	// seen holds the stored objects among them as they were read, and nil for an absent one.
@@ -63,6 +65,7 @@ func (p *pass) run() {
 	p.finish(err)
 	p.inputs.Sweep()
 	p.live.Sweep()
+	p.jobs.Sweep()
 }
 
 func (p *pass) phases() error {
@@ -130,9 +133,13 @@ func (p *pass) build() {
 	mayAct := !p.observing
 	p.observing = p.observing || rival != ""
 	p.seen = map[object.Ref]*object.Object{}
+	p.contentRefusal = p.checkContent()
 	p.unit, p.unbuilt = p.frontend.Build(p.ctx, p.object, liveEnv{p})
 	if p.unit == nil {
 		p.unit = &Unit{}
+	}
+	if p.contentRefusal != nil { // The front end may have the files in a cache.
+		p.unit.Product, p.unbuilt = nil, p.contentRefusal
 	}
 	p.memo = p.unit.Memo
 	if !p.unit.Assigned {
@@ -237,6 +244,7 @@ func (p *pass) depart() {
 		p.task.end()
 		p.inputs.Close()
 		p.live.Close()
+		p.jobs.Close()
 		e.remotes.release(p.runner, nil)
 	}
 }

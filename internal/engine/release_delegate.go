@@ -30,6 +30,8 @@ type Delegate struct {
 // Errand is one Job, with the objects that it needs.
 type Errand struct {
 	Job object.Ref
+	// HostAccess names what the Job's pod gets of its node, such as the host's network. It is empty for most.
+	HostAccess string
 	// Objects include the Job. Their Inventory names all that the add-on may have from any errand so far.
 	Objects ObjectSet
 	// Begun is sent when the Job is created, and Finished once the release is gone.
@@ -50,14 +52,13 @@ const (
 // delegated reports whether the release is, or until now was, in the hands of a Job.
 func (p *pass) delegated() bool {
 	d := p.unit.Delegate
-	return d != nil && p.unit.ServedBy == "" && p.stored != nil &&
-		(p.stored.Annotations[AnnotationDelegated] != "" || (d.Wanted && !p.observing && !p.deleting()))
+	return d != nil && p.unit.ServedBy == "" && p.stored != nil && (p.hasJobs() || (d.Wanted && !p.observing && !p.deleting()))
 }
 
 // syncDelegated is syncRelease for a release that Jobs make.
 func (p *pass) syncDelegated(record *release.Record, leaving bool) error {
 	errand := p.unit.Delegate.Install(nil, false)
-	job, err := errand.Objects.Owner.Look(p.ctx, p.live, errand.Job, "", false)
+	job, err := errand.Objects.Owner.Look(p.ctx, p.jobs, errand.Job, "", false)
 	if err != nil {
 		return err
 	}
@@ -80,6 +81,11 @@ func (p *pass) syncDelegated(record *release.Record, leaving bool) error {
 
 	if retiring {
 		return p.retireJobs()
+	}
+	if err := p.refuseHostAccess(errand); fault.IsStall(err) && p.hasJobs() {
+		return p.retireJobs() // A deleted add-on is then uninstalled by this process.
+	} else if err != nil {
+		return err
 	}
 	p.unit.Annotations = labels.Merge(p.unit.Annotations, labels.Set{AnnotationDelegated: "job"})
 	if err := p.claim(); err != nil {
@@ -192,7 +198,7 @@ func (p *pass) followJob(job *object.Object, record *release.Record, unrendered 
 	if verdict.Ready {
 		verdict = health.Verdict{Message: job.Ref().String() + " is suspended"}
 	}
-	verdict = health.Explain(p.ctx, p.live, job, verdict)
+	verdict = health.Explain(p.ctx, p.jobs, job, verdict)
 	if p.out.Message, p.out.Log = verdict.Message, verdict.Log; !verdict.Failed && !verdict.PodFailure {
 		return nil
 	}
@@ -221,7 +227,7 @@ func (p *pass) uninstallByJob(record *release.Record) error {
 		p.release.backoff = backoff{}
 	}
 	errand := p.unit.Delegate.Uninstall(pruner.AllowDataLoss)
-	job, err := errand.Objects.Owner.Look(p.ctx, p.live, errand.Job, "", false)
+	job, err := errand.Objects.Owner.Look(p.ctx, p.jobs, errand.Job, "", false)
 	if err == nil && job == nil {
 		err = p.attempt(&p.release.backoff, func() error { return p.spare(pruner) })
 	}

@@ -44,6 +44,9 @@ func (p *pass) runErrand(errand Errand, again bool) (*object.Object, error) {
 			return err
 		}
 		absent := job.Live == nil
+		if p.engine.options.Lockdown.Enabled() {
+			sub.target = p.target // A tenant's Job must be one that its account may create.
+		}
 		if err := sub.applyMembers(); err != nil {
 			return err
 		}
@@ -68,6 +71,26 @@ func (p *pass) runErrand(errand Errand, again bool) (*object.Object, error) {
 	return job.Live, nil
 }
 
+// refuseHostAccess returns an error for a tenant's Job whose pod would reach into its node. The server
+// refuses such a pod only in namespaces that enforce Pod Security.
+func (p *pass) refuseHostAccess(errand Errand) error {
+	if errand.HostAccess == "" || !p.engine.options.Lockdown.Enabled() || p.observing {
+		return nil
+	}
+	err := p.target.Permit(p.ctx, "patch", object.NewRef(object.Node, "", ""))
+	if !apierrors.IsForbidden(err) {
+		return err
+	}
+	return fault.Stallf(
+		"its Job would have access to its node (%s), which needs a service account that may patch Nodes; change bootstrap and the security contexts, or the account",
+		errand.HostAccess)
+}
+
+// hasJobs reports whether objects of the release's Jobs may exist.
+func (p *pass) hasJobs() bool {
+	return p.unit.Delegate != nil && p.stored != nil && p.stored.Annotations[AnnotationDelegated] != ""
+}
+
 // clearErrands deletes every Job of the add-on, and after those what they needed.
 func (p *pass) clearErrands() error {
 	set := p.unit.Delegate.Uninstall(false).Objects
@@ -76,7 +99,7 @@ func (p *pass) clearErrands() error {
 }
 
 // withSet lends the phases of a set to a release. The objects take no part in the graph, since the
-// release has had its turn there. They are written with Keelson's own rights, and also during removal.
+// release has had its turn there. They are read and deleted with Keelson's own rights, also during removal.
 func (p *pass) withSet(set *ObjectSet, work func(sub *pass) error) error {
 	set.Delete = set.Inventory
 	set.Rules = func(ref object.Ref) Rule {
@@ -89,6 +112,9 @@ func (p *pass) withSet(set *ObjectSet, work func(sub *pass) error) error {
 		runner: p.runner, ctx: p.ctx, now: p.now, stored: p.stored, object: p.object, unwritten: p.unwritten,
 		unit: &Unit{Objects: set, Secrets: p.unit.Secrets}, target: p.engine.options.Cluster, apis: p.apis,
 	}
+	accountView := p.live
+	p.live = p.jobs
+	defer func() { p.live = accountView }()
 	defer func() {
 		if p.events = append(p.events, sub.events...); !sub.again.IsZero() {
 			p.wakeAt(sub.again)

@@ -22,6 +22,8 @@ type runner struct {
 	frontend Frontend
 	// inputs holds what the front end read, and live what the add-on installed.
 	inputs, live *cluster.View
+	// jobs holds the objects of a delegated release's Jobs. Unlike live, it always has Keelson's rights.
+	jobs *cluster.View
 
 	// Guarded by Engine.mu.
 	due, running bool
@@ -50,6 +52,7 @@ func newRunner(e *Engine, ref object.Ref, frontend Frontend) *runner {
 	r := &runner{engine: e, ref: ref, frontend: frontend, outcome: Outcome{Standing: Standing{State: Checking}}}
 	r.inputs = e.options.Cluster.NewView(func() { e.locked(func(*board) { r.invalidate() }) })
 	r.live = e.options.Cluster.NewView(r.wake)
+	r.jobs = e.options.Cluster.NewView(r.wake)
 	e.board.join(r)
 	return r
 }
@@ -125,6 +128,7 @@ func (r *runner) stop(ctx context.Context) {
 	r.flush(ctx)
 	r.inputs.Close()
 	r.live.Close()
+	r.jobs.Close()
 }
 
 // Retries start quickly and slow down. An error that needs a person is retried too, though later,

@@ -12,6 +12,8 @@ import (
 func (p *pass) declareSet() {
 	set, memory, e := p.unit.Objects, &p.set, p.engine
 	d := declaration{owner: set.Owner, claims: memory.claims, holds: memory.inventory, known: p.unbuilt == nil, abandons: p.unit.Abandon != ""}
+	d.content = p.contentOfMembers()
+	nodes := p.memberNodes()
 	if memory.revision == "" && !p.deleting() {
 		d.claims = memory.inventory
 	} else if p.unit.Suspended && !p.deleting() {
@@ -29,12 +31,14 @@ func (p *pass) declareSet() {
 			return ref == p.ref || p.unit.Kubeconfig != nil || (parent != p.ref && parent != (object.Ref{}) && parent == rival)
 		}
 		for _, m := range memory.members {
-			if m.kept() {
+			node, permitted := nodes[m.Ref]
+			if m.kept() || !permitted {
 				p.dismiss(b, m.Ref)
+				continue
 			}
 			// Of two sets that want an object, it stays with the one that has it.
 			ours := m.Live != nil && set.Owner.Owns(m.Live) && m.Ref != p.ref && p.unit.Kubeconfig == nil
-			if (claimed(m.Ref) && !ours) || m.rule.Shared || m.kept() {
+			if (claimed(m.Ref) && !ours) || m.rule.Shared {
 				continue
 			}
 			// What is only created if missing stays another set's member, also while that one removes it.
@@ -49,16 +53,17 @@ func (p *pass) declareSet() {
 				e.runnerFor(m.Ref)
 			}
 			if b.setMember(m.Ref, p.ref, planned, false); !m.Addon {
-				b.putNode(m.node)
+				b.putNode(node)
 			}
 		}
 		for ref, m := range memory.dropped {
 			_, wanted := b.claimant(ref, p.ref)
-			if parent := b.entry(ref).parent; claimed(ref) || (wanted && parent != p.ref) {
+			node, permitted := nodes[ref]
+			if parent := b.entry(ref).parent; !permitted || claimed(ref) || (wanted && parent != p.ref) {
 				continue
 			}
 			if b.setMember(ref, p.ref, nil, p.prunes(ref) && !wanted && !set.Paused); !m.Addon {
-				b.putNode(m.node)
+				b.putNode(node)
 			}
 		}
 		for _, m := range memory.unlisted {

@@ -89,7 +89,7 @@ func Draw(g *graph.Graph) Diagram {
 // inherited reports whether a member has an edge only because its set declares it.
 func inherited(g *graph.Graph, from graph.Node, edge graph.Edge) bool {
 	return edge.Reason == graph.Declared && !slices.ContainsFunc(from.DependsOn, func(dependency graph.Dependency) bool {
-		to, _ := g.Resolve(from.Ref, dependency.On)
+		to, _ := g.Resolve(from.Ref, dependency)
 		return to == edge.To
 	})
 }

@@ -5,6 +5,7 @@ import (
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 
+	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -12,13 +13,8 @@ import (
 // ReasonAccessDenied marks a reference that the lockdown forbids.
 const ReasonAccessDenied = "AccessDenied"
 
-// Lockdown confines tenants to their namespaces. The zero value confines nobody.
-type Lockdown struct {
-	// NoCrossNamespaceRefs refuses a source in another namespace than the object that uses it.
-	NoCrossNamespaceRefs bool
-	// DefaultServiceAccount is impersonated, in an object's own namespace, if the object names none.
-	DefaultServiceAccount string
-}
+// Lockdown applies the tenant flags to Flux's references.
+type Lockdown struct{ engine.Lockdown }
 
 // Source resolves an object's reference to a source, whose namespace defaults to the object's.
 func (l Lockdown) Source(user object.Ref, kind, namespace, name string) (object.Ref, error) {
@@ -28,9 +24,4 @@ func (l Lockdown) Source(user object.Ref, kind, namespace, name string) (object.
 			"may not use %s, because references across namespaces are turned off; use a source in namespace %s", ref, user.Namespace))
 	}
 	return ref, nil
-}
-
-// ServiceAccount returns the account that an object acts as. Its name is empty for Keelson's own.
-func (l Lockdown) ServiceAccount(user object.Ref, named string) object.Ref {
-	return object.Ref{Kind: "ServiceAccount", Namespace: user.Namespace, Name: cmp.Or(named, l.DefaultServiceAccount)}
 }

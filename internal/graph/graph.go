@@ -112,12 +112,17 @@ func (g *Graph) Providers(fact Fact) []object.Ref { return g.providers.sorted(fa
 // ErrUnknown says that a dependency matches no node.
 var ErrUnknown = errors.New("does not exist")
 
-// Resolve finds the node that a pattern means when from uses it. Among several it prefers add-ons
-// to plain objects, members to the set that holds them, and then those in the namespace of from.
-func (g *Graph) Resolve(from object.Ref, pattern object.Pattern) (object.Ref, error) {
-	matches := slices.DeleteFunc(g.named.sorted(pattern.Name), func(ref object.Ref) bool { return !pattern.Matches(ref) })
+// Resolve finds the node that a dependency of from means. Among several it passes over the tenants
+// of other namespaces. Then it prefers add-ons to plain objects, members to the set that holds them,
+// and those in the namespace of from.
+func (g *Graph) Resolve(from object.Ref, dependency Dependency) (object.Ref, error) {
+	pattern := dependency.On
+	matches := slices.DeleteFunc(g.named.sorted(pattern.Name), func(ref object.Ref) bool {
+		return !pattern.Matches(ref) || (dependency.Within != "" && ref.Namespace != "" && ref.Namespace != dependency.Within)
+	})
 	for _, preferred := range []func(object.Ref) bool{
 		func(ref object.Ref) bool { return ref != from },
+		func(ref object.Ref) bool { return !g.nodes[ref].Tenant || ref.Namespace == from.Namespace },
 		func(ref object.Ref) bool { return ref != g.nodes[from].Parent },
 		func(ref object.Ref) bool { return g.nodes[ref].Addon },
 		func(ref object.Ref) bool { return ref.Namespace == from.Namespace },
@@ -143,7 +148,7 @@ func (g *Graph) candidates(ref object.Ref, limit Reason) []Edge {
 	for _, declaring := range g.Lineage(ref) {
 		yields := node.Stored && declaring != ref
 		for _, dependency := range g.nodes[declaring].DependsOn {
-			if to, err := g.Resolve(declaring, dependency.On); err == nil && (!yields || limit > Contains) {
+			if to, err := g.Resolve(declaring, dependency); err == nil && (!yields || limit > Contains) {
 				edges = append(edges, Edge{From: ref, To: to, Released: dependency.Released, yields: yields})
 			}
 		}
@@ -253,7 +258,7 @@ func (g *Graph) Dependants(ref object.Ref) []object.Ref {
 func (g *Graph) Check(ref object.Ref) (unknown []object.Pattern, err error) {
 	for _, declaring := range g.Lineage(ref) {
 		for _, dependency := range g.nodes[declaring].DependsOn {
-			to, err := g.Resolve(declaring, dependency.On)
+			to, err := g.Resolve(declaring, dependency)
 			if errors.Is(err, ErrUnknown) {
 				unknown = append(unknown, dependency.On)
 				continue

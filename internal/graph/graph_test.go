@@ -48,7 +48,7 @@ func TestResolve(t *testing.T) {
 		"HelmChart.other.io/b/db":       "depends on HelmChart.other.io/b/db, which does not exist",
 		"far":                           "depends on far, which could be HelmChart.helm.cattle.io/b/far or HelmChart.helm.cattle.io/c/far; write the one you mean",
 	} {
-		ref, err := g.Resolve(from, on(t, text)[0].On)
+		ref, err := g.Resolve(from, on(t, text)[0])
 		got := ref.String()
 		if err != nil {
 			got = err.Error()

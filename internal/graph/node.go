@@ -46,6 +46,10 @@ type Dependency struct {
 	On object.Pattern
 	// Released asks only for what the target's own API calls ready, not for live health.
 	Released bool
+	// Annotated marks one from the depends-on annotation, and not from a field of the API.
+	Annotated bool
+	// Within, if set, is the only namespace in which it matches namespaced nodes.
+	Within string
 }
 
 // Node is an add-on, or a plain object that an add-on applies on its own.
@@ -57,6 +61,8 @@ type Node struct {
 	// Stored marks an add-on that is in the cluster already. An earlier set may count on it, so what it
 	// inherits from its own set gives way to a cycle.
 	Stored bool
+	// Tenant marks a node that a namespace's tenant may have made.
+	Tenant bool
 	// Parent is the set that applies the node's object, if any.
 	Parent    object.Ref
 	DependsOn []Dependency

@@ -23,22 +23,25 @@ import (
 	"github.com/keelson-dev/keelson/internal/addon/kustomization"
 	"github.com/keelson-dev/keelson/internal/addon/rollout"
 	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/flux"
 	"github.com/keelson-dev/keelson/internal/source"
 )
 
 // Settings are the options of the front ends. The zero value holds their defaults.
 type Settings struct {
-	Rollout     rollout.Options
-	HelmChart   helmchart.Options
-	HelmRelease helmrelease.Options
-	// Kustomization takes its Lockdown from HelmRelease.
+	// Lockdown holds for every front end, in place of their own.
+	Lockdown      engine.Lockdown
+	Rollout       rollout.Options
+	HelmChart     helmchart.Options
+	HelmRelease   helmrelease.Options
 	Kustomization kustomization.Options
 }
 
 // Frontends returns one front end for each kind of add-on.
 func Frontends(settings Settings) []engine.Frontend {
 	fetcher := source.NewFetcher(source.DefaultCacheDir())
-	settings.Kustomization.Lockdown = settings.HelmRelease.Lockdown
+	lockdown := flux.Lockdown{Lockdown: settings.Lockdown}
+	settings.HelmChart.Lockdown, settings.HelmRelease.Lockdown, settings.Kustomization.Lockdown = settings.Lockdown, lockdown, lockdown
 	return slices.Concat([]engine.Frontend{
 		addonset.Frontend{},
 		clustersettings.Frontend{},
@@ -48,9 +51,9 @@ func Frontends(settings Settings) []engine.Frontend {
 		kustomization.New(fetcher, settings.Kustomization),
 		&installation.Frontend{},
 		controllermanager.Frontend{},
-		klusterlet.Frontend{Getenv: os.Getenv},
+		klusterlet.Frontend{Getenv: os.Getenv, Lockdown: settings.Lockdown},
 		rollout.Frontend{Options: settings.Rollout, Apply: settings.applyTo, Pack: settings.pack},
-	}, fluxsource.New(fetcher), artifactgenerator.New(fetcher, settings.HelmRelease.Lockdown))
+	}, fluxsource.New(fetcher), artifactgenerator.New(fetcher, lockdown))
 }
 
 // APINames lists the APIs of the front ends.

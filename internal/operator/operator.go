@@ -29,6 +29,7 @@ var errRivalsChanged = errors.New("the other controllers have changed")
 type Operator struct {
 	Config    *rest.Config
 	Frontends []engine.Frontend
+	Lockdown  engine.Lockdown
 	Log       *slog.Logger
 	// Address, if set, is where probes and metrics are served.
 	Address string
@@ -130,7 +131,7 @@ func (o *Operator) serve(work, wanted context.Context) error {
 }
 
 func (o *Operator) engineOptions(ctx context.Context) (options engine.Options, err error) {
-	options = engine.Options{Frontends: o.Frontends, Helm: release.New(o.self.Identity()), Log: o.Log, Meter: o.metrics}
+	options = engine.Options{Frontends: o.Frontends, Lockdown: o.Lockdown, Helm: release.New(o.self.Identity()), Log: o.Log, Meter: o.metrics}
 	if options.Cluster, err = cluster.Connect(ctx, o.Config); err != nil {
 		return options, err
 	}

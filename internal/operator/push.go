@@ -63,9 +63,12 @@ func (s Settings) applyTo(ctx context.Context, config *rest.Config, d *fleet.Del
 		return err
 	}
 	s.Rollout.Context = nil // What a cluster holds must not reach the command's other contexts.
+	if s.Lockdown, err = PublishedLockdown(ctx, c); err != nil {
+		return err
+	}
 	self, set := NewHolder(RoleCommand), addonset.Ref(d.Name)
 	options := engine.Options{
-		Cluster: c, Frontends: Frontends(s), Helm: release.New(self.Identity()),
+		Cluster: c, Frontends: Frontends(s), Lockdown: s.Lockdown, Helm: release.New(self.Identity()),
 		Scope: func(lineage []object.Ref) bool { return slices.Contains(lineage, set) },
 	}
 	request, kinds, err := requestFor(ctx, d, preflight.Options{Frontends: options.Frontends, Helm: options.Helm, Cluster: c}, preflight.Check)

@@ -65,7 +65,8 @@ func (generators) Build(ctx context.Context, o *object.Object, env engine.Env) (
 		return unit, err
 	}
 	for _, entry := range stored.Status.Inventory {
-		set.Inventory = append(set.Inventory, object.NewRef(fluxapi.ExternalArtifact.GroupKind(), entry.Namespace, entry.Name))
+		// A tenant can write the status, so its namespaces are not trusted.
+		set.Inventory = append(set.Inventory, object.NewRef(fluxapi.ExternalArtifact.GroupKind(), o.Namespace, entry.Name))
 	}
 	if err := o.Decode(&generator); err != nil {
 		return unit, fault.Stall(err)

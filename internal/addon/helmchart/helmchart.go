@@ -40,6 +40,7 @@ type Options struct {
 	// Namespace, if set, is the only one whose charts are served.
 	Namespace string
 	Jobs      JobOptions
+	Lockdown  engine.Lockdown
 }
 
 // Frontend translates HelmCharts.
@@ -81,8 +82,9 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env engine.Env) 
 	if err := o.Decode(&chart); err != nil {
 		return nil, fault.Stall(err)
 	}
+	chart.Spec.ServiceAccountName = f.options.Lockdown.ServiceAccount(o.Ref(), chart.Spec.ServiceAccountName).Name
 	unit := f.unitOf(&chart)
-	jobs := &jobs{options: f.options.Jobs, chart: &chart, env: env}
+	jobs := &jobs{options: f.options.Jobs, lockdown: f.options.Lockdown, chart: &chart, env: env}
 	unit.Delegate = jobs.delegate(unit)
 	// The objects of Jobs, which hold wide rights, are removed before a chart is let go.
 	hasJobs := chart.Annotations[engine.AnnotationDelegated] != ""
@@ -99,6 +101,9 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env engine.Env) 
 		}
 		err := fault.Stallf("helmVersion %q is not supported; remove the field", version)
 		return unit, fault.AtField(fault.WithReason(reasonUnsupportedVersion, err), "spec", "helmVersion")
+	}
+	if err := readAccount(ctx, env, unit, hasJobs); err != nil {
+		return unit, err
 	}
 	var config helmv1.HelmChartConfig
 	stored, err := env.Get(ctx, object.NewRef(configKind.GroupKind(), chart.Namespace, chart.Name))
@@ -139,6 +144,7 @@ func (f *Frontend) unitOf(chart *helmv1.HelmChart) *engine.Unit {
 			release.ReasonConflict:  "to take those fields, set forceConflicts: true",
 			release.ReasonNotOwned:  "to adopt it, set takeOwnership: true and forceConflicts: true",
 			release.ReasonImmutable: "to have it made anew, delete that object and run: keelson retry " + chart.Name,
+			engine.ReasonDenied:     "bind the service account to a role that can manage the release's objects and Secrets",
 			engine.ReasonNamespace:  "create it, or set createNamespace: true",
 		},
 	}

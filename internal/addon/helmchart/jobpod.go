@@ -104,6 +104,7 @@ func (j *jobs) pod(allowDataLoss bool, args ...string) corev1.PodSpec {
 		mount(&pod, "klipper-"+folder, path.Join(homeDir, "."+folder), memory)
 	}
 	mount(&pod, "tmp", "/tmp", memory)
+	j.restrict(&pod)
 	return pod
 }
 

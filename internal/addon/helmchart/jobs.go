@@ -66,10 +66,11 @@ func (o *JobOptions) setDefaults() {
 
 // jobs makes the Jobs of one chart, and their objects, as k3s does.
 type jobs struct {
-	options JobOptions
-	chart   *helmv1.HelmChart
-	config  helmv1.HelmChartConfigSpec
-	env     engine.Env
+	options  JobOptions
+	lockdown engine.Lockdown
+	chart    *helmv1.HelmChart
+	config   helmv1.HelmChartConfigSpec
+	env      engine.Env
 }
 
 func (j *jobs) image() string {
@@ -79,7 +80,7 @@ func (j *jobs) image() string {
 // delegate decides where Helm runs, and warns of the fields that then have no effect.
 func (j *jobs) delegate(unit *engine.Unit) *engine.Delegate {
 	spec := &j.chart.Spec
-	// Keelson's image reads the whole cluster, which an account of the chart's own may not do.
+	// A chart's own account may have no right to run pods, so it gets a Job only by naming an image.
 	possible := strings.TrimSpace(spec.JobImage) != "" || (j.options.Image != "" && spec.ServiceAccountName == "")
 	asked := j.options.Always || strings.TrimSpace(spec.JobImage) != ""
 	for i, set := range []bool{spec.PodSecurityContext != nil, spec.SecurityContext != nil} {
@@ -119,7 +120,7 @@ func (j *jobs) errand(prefix, revision string, load func(context.Context) ([]run
 	owner := apply.SetOwner(object.NewRef(helmv1.SchemeGroupVersion.WithKind(helmv1.HelmChartKind).GroupKind(), namespace, name))
 	owner.Labels = map[string]string{helmv1.LabelChart: name}
 	job := object.NewRef(object.Job, namespace, prefix+name)
-	return engine.Errand{Job: job, Objects: engine.ObjectSet{
+	return engine.Errand{Job: job, HostAccess: hostAccess(j.pod(false)), Objects: engine.ObjectSet{
 		Owner: owner, Revision: object.Digest(prefix, revision, j.chart.Spec, j.config),
 		Inventory: object.Union([]object.Ref{
 			job, object.NewRef(object.Job, namespace, installPrefix+name),

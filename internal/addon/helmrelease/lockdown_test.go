@@ -10,8 +10,9 @@ import (
 )
 
 func TestLockdown(t *testing.T) {
-	keelsontest.New(t).Operator("--no-cross-namespace-refs", "--default-service-account", "tenant", "--helm3-defaults")
-	together(t, sandboxtest.Shared(t), cases{
+	cluster := sandboxtest.New(t) // The flags outlast the operator.
+	keelsontest.On(t, cluster).Operator("--no-cross-namespace-refs", "--default-service-account", "tenant", "--helm3-defaults")
+	together(t, cluster, cases{
 		"sources": testForeignSource, "default account": testDefaultAccount, "lookup": testLookup, "objects": testForeignObjects,
 		"records": testForeignRecords, "dependencies": testForeignDependencies, "drift": testTenantDrift,
 	})
@@ -21,7 +22,7 @@ const denied = `User "system:serviceaccount:NAMESPACE:tenant" cannot `
 
 // neighbours gives the world's account its namespace, and returns another such world with a release.
 func neighbours(t *testing.T, w *world) (other *world) {
-	other = newWorld(t)
+	other = worldOn(t, w.Cluster)
 	w.Create(tenant + tenantRights)
 	other.Create(tenant + tenantRights)
 	other.install("values: {message: hunter2}").Await(ready, installed)

@@ -31,6 +31,8 @@ var kind = agentv1.SchemeGroupVersion.WithKind(agentv1.KlusterletAddonConfigKind
 type Frontend struct {
 	// Getenv reads HUB_VERSION, and the variables that name images.
 	Getenv func(string) string
+	// Lockdown may name the account, in each cluster's namespace, that writes the add-ons.
+	Lockdown engine.Lockdown
 }
 
 // API implements engine.Frontend. There is no finalizer, since deleting a config leaves its add-ons.
@@ -61,6 +63,7 @@ func (f Frontend) Build(ctx context.Context, o *object.Object, env engine.Env) (
 	// The add-ons are the hub's: they carry no mark of Keelson's ownership, and outlive the config.
 	set := &engine.ObjectSet{Owner: apply.SetOwner(o.Ref()), Rules: func(object.Ref) engine.Rule { return engine.Rule{Shared: true} }}
 	b := &build{Frontend: f, ctx: ctx, env: env, unit: &engine.Unit{Objects: set, Suspended: isTrue(o.Annotations[annotationPause])}}
+	b.unit.ServiceAccount = f.Lockdown.ServiceAccount(o.Ref(), "")
 	if err := o.Decode(&b.config); err != nil {
 		return b.unit, fault.Stall(err)
 	}

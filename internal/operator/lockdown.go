@@ -1,0 +1,45 @@
+package operator
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/spf13/pflag"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/keelson-dev/keelson/internal/cluster"
+	"github.com/keelson-dev/keelson/internal/engine"
+)
+
+// RegisterLockdownFlags adds the tenant flags.
+func RegisterLockdownFlags(flags *pflag.FlagSet, lockdown *engine.Lockdown) {
+	flags.BoolVar(&lockdown.NoCrossNamespaceRefs, "no-cross-namespace-refs", false, "refuse sources, and tenants' keelson.dev/depends-on, in another namespace than the add-on's")
+	flags.StringVar(&lockdown.DefaultServiceAccount, "default-service-account", "", "service account to impersonate for namespaced add-ons that name none")
+}
+
+// PublishedLockdown returns the tenant flags of the operator that last held the lease. They outlast
+// it, or a command that runs while it restarts would install a tenant's chart with its user's rights.
+// A user who may not read the lease cannot take it either, and so needs none.
+func PublishedLockdown(ctx context.Context, c *cluster.Cluster) (engine.Lockdown, error) {
+	var lockdown engine.Lockdown
+	lease, err := c.Fetch(ctx, leaseRef, "")
+	if apierrors.IsForbidden(err) {
+		return lockdown, nil
+	}
+	if lease == nil || lease.GetAnnotations()[annotationNotice] == "" {
+		return lockdown, err
+	}
+	flags := pflag.NewFlagSet("run", pflag.ContinueOnError)
+	flags.ParseErrorsAllowlist.UnknownFlags = true
+	RegisterLockdownFlags(flags, &lockdown)
+	var notice Notice
+	err = json.Unmarshal([]byte(lease.GetAnnotations()[annotationNotice]), &notice)
+	if err == nil {
+		err = flags.Parse(notice.Flags)
+	}
+	if err != nil {
+		return lockdown, fmt.Errorf("read the operator's flags from the annotation %s of %s: %w", annotationNotice, leaseRef, err)
+	}
+	return lockdown, nil
+}
