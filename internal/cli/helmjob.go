@@ -59,8 +59,12 @@ func runHelmJob(cmd *cobra.Command, c *connection, args []string) error {
 	if err != nil {
 		return err
 	}
-	say := func(text string) { fmt.Fprintln(cmd.ErrOrStderr(), fault.Redact(text, errand.Secrets)) }
-	errand.Cluster, errand.Progress = target, say
+	errand.Cluster = target
+	helmchart.InheritSecrets(cmd.Context(), errand)
+	secrets := errand.Spec.Secrets()
+	secrets.Texts = append(secrets.Texts, errand.Secrets...)
+	say := func(text string) { fmt.Fprintln(cmd.ErrOrStderr(), fault.HideLogins(secrets.Redact(text))) }
+	errand.Progress = say
 	helm := release.New(operator.NewHolder(operator.RoleCommand).Identity())
 	work := helm.Converge
 	if input.Uninstalls() {
@@ -70,7 +74,7 @@ func runHelmJob(cmd *cobra.Command, c *connection, args []string) error {
 		if log := fault.Log(err); log != "" {
 			say(log)
 		}
-		return errors.New(fault.Redact(err.Error(), errand.Secrets))
+		return errors.New(fault.HideLogins(secrets.Redact(err.Error())))
 	}
 	say("done")
 	return nil

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"maps"
@@ -10,7 +11,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/preflight"
 	"github.com/keelson-dev/keelson/internal/settings"
@@ -59,7 +59,7 @@ operator chooses, or that only a custom resource names.`,
 			if err != nil {
 				return err
 			}
-			result, unread, err := imagesOf(folder)
+			result, unread, err := imagesOf(cmd.Context(), folder)
 			if err != nil {
 				return err
 			}
@@ -76,8 +76,8 @@ operator chooses, or that only a custom resource names.`,
 }
 
 // imagesOf also names the add-ons whose content is unknown.
-func imagesOf(folder *preflight.Folder) (result imagesResult, unread []string, err error) {
-	users, secrets := map[imagePair][]string{}, folder.Secrets()
+func imagesOf(ctx context.Context, folder *preflight.Folder) (result imagesResult, unread []string, err error) {
+	users, mask := map[imagePair][]string{}, folder.Masker(ctx)
 	for _, item := range folder.Items {
 		user, objects := item, []*object.Object{item.Object}
 		switch {
@@ -92,12 +92,18 @@ func imagesOf(folder *preflight.Folder) (result imagesResult, unread []string, e
 			user = item.Parent
 		}
 		for _, o := range objects {
-			for _, image := range settings.Images(o) {
+			if len(settings.Images(o)) == 0 {
+				continue
+			}
+			for _, image := range settings.Images(object.Freeze(mask(o))) {
 				own, err := item.Settings.For(o.Annotations)
 				if err != nil {
 					return result, nil, fmt.Errorf("%s: %w", o.Ref(), err)
 				}
-				pair := imagePair{fault.Redact(image, secrets), fault.Redact(own.Overridden(image), secrets), fault.Redact(own.Image(image), secrets)}
+				pair := imagePair{image, image, image}
+				if !strings.Contains(image, object.Masked) {
+					pair = imagePair{image, own.Overridden(image), own.Image(image)}
+				}
 				users[pair] = append(users[pair], user.Object.Ref().String())
 			}
 		}

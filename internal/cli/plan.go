@@ -26,7 +26,9 @@ func newPlanCommand(c *connection) *cobra.Command {
 		Use:   "plan -f PATH...",
 		Short: "Show what apply would change, down to the fields of rendered objects",
 		Long: `Plan takes the flags with which apply chooses and prunes manifests. It writes nothing: it asks the server
-by dry runs. It never shows the data of Secrets, or the contents of Helm values.`,
+by dry runs. Of Helm values it names the keys that change, and it shows the fields that they change.
+It hides the data of Secrets, values under keys such as password or token, logins and tokens in
+URLs, and every field that depends on one of those or on a decrypted value.`,
 		Example: `  keelson plan -f addons/
   keelson plan -f addons/ --prune --exit-code
   keelson plan -f addons/ -o markdown > comment.md`,

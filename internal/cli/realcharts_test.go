@@ -19,6 +19,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/plan"
 	"github.com/keelson-dev/keelson/internal/sandbox/sandboxtest"
+	"github.com/keelson-dev/keelson/internal/secret"
 	"github.com/keelson-dev/keelson/internal/source"
 	"github.com/keelson-dev/keelson/internal/source/sourcetest"
 )
@@ -84,7 +85,7 @@ func installed(t *testing.T, e *keelsontest.Env, chart realChart) map[object.Ref
 			namespace = chart.namespace
 		}
 		e.Object(o.GetAPIVersion(), o.GetKind(), namespace+"/"+o.GetName()).UID()
-		object.MaskSecret(o.Unstructured)
+		o.Unstructured = secret.Mask(o.Unstructured).Object()
 		dropKey(o.Object, "caBundle")
 		byRef[object.RefOf(o.Unstructured)] = o.Object
 	}

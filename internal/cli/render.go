@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/secret"
 )
 
 func newRenderCommand(c *connection) *cobra.Command {
@@ -36,18 +37,16 @@ It follows Kustomizations and layers to their leaves.`,
 			if err != nil {
 				return err
 			}
-			items, secrets := []*unstructured.Unstructured{}, folder.Secrets()
+			items, show := []*unstructured.Unstructured{}, unmasked
+			if !showSecrets {
+				show = folder.Masker(cmd.Context())
+			}
 			objects := folder.Installed
 			if noCharts {
 				objects = folder.Declared
 			}
 			for _, o := range objects() {
-				u := o.Thaw()
-				if !showSecrets {
-					object.MaskSecret(u)
-					folder.Mask(u, secrets)
-				}
-				items = append(items, u)
+				items = append(items, show(o))
 			}
 			return output.printObjects(cmd.OutOrStdout(), items)
 		},
@@ -55,9 +54,15 @@ It follows Kustomizations and layers to their leaves.`,
 	input.registerChecks(cmd)
 	output.register(cmd)
 	registerKubeVersion(cmd, &kubeVersion)
-	cmd.Flags().BoolVar(&showSecrets, "show-secrets", false, "print the data of Secrets, and values that came from them")
+	cmd.Flags().BoolVar(&showSecrets, "show-secrets", false, "print the data of Secrets, credentials, and the fields that depend on them")
 	cmd.Flags().BoolVar(&noCharts, "no-charts", false, "print the add-ons' own objects, and no chart's; needs no network")
 	return cmd
+}
+
+func unmasked(o *object.Object) *unstructured.Unstructured {
+	u := o.Thaw()
+	secret.Unmark(u)
+	return u
 }
 
 type objectList struct {

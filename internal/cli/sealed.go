@@ -16,6 +16,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/preflight"
+	"github.com/keelson-dev/keelson/internal/secret"
 )
 
 // sealedWriter writes the objects that apply has decrypted, since their set does not hold them.
@@ -45,7 +46,7 @@ func (w *sealedWriter) write(ctx context.Context, rows []engine.Row) (done bool,
 		}
 		refusal := w.writeOne(ctx, o)
 		if refusal != nil && fault.IsStall(refusal) && !apierrors.IsNotFound(refusal) {
-			err = fmt.Errorf("%s: %s", o.Ref(), fault.Redact(refusal.Error(), append(object.SecretValues(o), w.folder.Secrets()...)))
+			err = fmt.Errorf("%s: %s", o.Ref(), fault.Redact(refusal.Error(), secret.Texts(o), secret.Public(o)...))
 		} else if refusal != nil {
 			w.next = time.Now().Add(time.Second / 4) // The set's status tells of a missing namespace or kind.
 		}

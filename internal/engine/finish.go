@@ -20,7 +20,7 @@ func (p *pass) finish(err error) {
 		p.redeclare(false)
 	}
 	if p.describe(err); p.out.Release != nil {
-		p.out.Release.Identity, p.out.Release.Cluster = p.unit.Release.Identity, p.target
+		p.out.Release.Spec, p.out.Release.Cluster = p.unit.Release, p.target
 	}
 	if failed := err != nil && !fault.IsWait(err); !failed {
 		p.backoff = backoff{}
@@ -71,7 +71,7 @@ func (p *pass) describe(err error) {
 	for _, warning := range p.unit.Warnings {
 		out.Warnings = append(out.Warnings, warning.Message)
 	}
-	out.Message, out.Log = p.oneLine(out.Message), fault.Redact(out.Log, p.unit.Secrets)
+	out.Message, out.Log = p.oneLine(out.Message), p.redact(out.Log)
 	for i, warning := range out.Warnings {
 		out.Warnings[i] = p.oneLine(warning)
 	}
@@ -93,8 +93,8 @@ func (p *pass) failedHookLog() string {
 const longestMessage = 1000
 
 // oneLine makes a message fit to be stored and shown.
-func (p *pass) oneLine(message string) string {
-	message = strings.Join(strings.Fields(fault.HideLogins(fault.Redact(message, p.unit.Secrets))), " ")
+func (p *pass) oneLine(message string, about ...*object.Object) string {
+	message = strings.Join(strings.Fields(p.redact(message, about...)), " ")
 	if len(message) > longestMessage {
 		// The end of a wrapped error is its cause.
 		message = strings.ToValidUTF8(message[:longestMessage/2]+" ... "+message[len(message)-longestMessage/2+5:], "")

@@ -65,7 +65,7 @@ type Outcome struct {
 
 // ReleaseOutcome is the state of an add-on's Helm release.
 type ReleaseOutcome struct {
-	Identity release.Identity
+	Spec *release.Spec
 	// Cluster holds the release, and has the rights of its add-on.
 	Cluster *cluster.Cluster
 	// Record is nil if there is no release, and is the one from before an action under way.

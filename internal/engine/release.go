@@ -31,14 +31,14 @@ type releaseMemory struct {
 	leftoverChecks backoff
 	// reruns spaces out the Jobs of a delegated release that finish without making it.
 	reruns backoff
+	// secrets are those of the revision and the request that secretsOf identifies.
+	secrets   *release.Secrets
+	secretsOf string
 }
 
 // syncRelease brings a Helm release one step closer to its spec.
 func (p *pass) syncRelease() error {
 	spec, memory := p.unit.Release, &p.release
-	if spec.Chart.Source != "" {
-		p.unit.Secrets = append(p.unit.Secrets, memory.secrets()...)
-	}
 	if running := p.superviseAction(); running {
 		return nil
 	}
@@ -101,14 +101,6 @@ func noted(record *release.Record) release.Note {
 		return release.Note{}
 	}
 	return record.Note
-}
-
-// secrets returns the values of the Secrets that the chart renders, which a server's error may quote.
-func (m *releaseMemory) secrets() []string {
-	if m.rendering == nil || m.backoff.err == nil {
-		return nil
-	}
-	return object.SecretValues(m.rendering.Objects...)
 }
 
 func (p *pass) step(record *release.Record, rendering *release.Rendering) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/release"
+	"github.com/keelson-dev/keelson/internal/secret"
 )
 
 // hopeless is the number of failures after which a release is reported as stalled, although its
@@ -34,7 +35,7 @@ func (p *pass) start(a release.Action) error {
 		return p.actionError(err)
 	}
 	a.Addon, a.Cluster, a.Tally, a.Pruner = p.ref, p.target, p.release.tally, p.pruner(a.Spec.Owner())
-	a.Secrets = p.unit.Secrets
+	a.Secrets = append(secret.MarkedTexts(p.object), p.unit.Secrets...)
 	if a.Spec.Identity != p.unit.Release.Identity {
 		// What the new release also has is handed to it, and not deleted.
 		a.Pruner.Claimant = claimedBy(p.unit.Release.Owner(), p.wantedByRelease(), a.Pruner.Claimant)
@@ -149,7 +150,6 @@ func (p *pass) conclude(a action) {
 	}
 	err := p.blameWebhook(result.Err)
 	memory.backoff.fail(err)
-	p.unit.Secrets = append(p.unit.Secrets, memory.secrets()...)
 	memory.failure = p.oneLine(err.Error())
 	if interval := p.unit.Release.Policy(result.Tally).Interval; interval > 0 && result.Tally.Failures > 0 {
 		memory.backoff.until = time.Now().Add(interval)

@@ -46,7 +46,7 @@ type Event struct {
 func HistoryOf(ctx context.Context, c *cluster.Cluster, row engine.Row) (History, error) {
 	history := History{Revisions: []Revision{}, Events: []Event{}}
 	if row.Release != nil {
-		revisions, err := release.History(ctx, row.Release.Cluster, row.Release.Identity)
+		revisions, err := release.History(ctx, row.Release.Cluster, row.Release.Spec)
 		if err != nil {
 			return history, err
 		}

@@ -48,6 +48,20 @@ func TestRedact(t *testing.T) {
 	}
 }
 
+func TestRedactKnowsEncodingsAndLeavesPublicTexts(t *testing.T) {
+	secrets, public := []string{"Hunter&2", "podinfo", "admin", "x7"}, []string{"ghcr.io/stefanprodan/podinfo", "podinfo-db"}
+	for text, want := range map[string]string{
+		`HUNTER&2, Hunter%262, "Hunter\u00262"`:                `***, ***, "***"`,
+		"pull ghcr.io/stefanprodan/podinfo:6 as podinfo":       "pull ghcr.io/stefanprodan/podinfo:6 as ***",
+		`Service "podinfo-db" is invalid: Invalid value: "x7"`: `Service "podinfo-db" is invalid: Invalid value: "***"`,
+		"ask the administrator, admin":                         "ask the administrator, ***",
+	} {
+		if got := Redact(text, secrets, public...); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
 func TestMarkedErrorsCanBeCompared(t *testing.T) {
 	marked := func() error { return WithLog(WithReason("Why", Stall(AtField(Waitf("waits"), "spec"))), "log") }
 	if one := marked(); !errors.Is(one, one) || errors.Is(one, marked()) {
@@ -63,11 +77,14 @@ func TestAPanicBecomesAStall(t *testing.T) {
 
 func TestHideLogins(t *testing.T) {
 	for text, want := range map[string]string{
-		"get https://me:p@ss@example.com/a: refused": "get https://***@example.com/a: refused",
-		"HTTP://token@example.com":                   "HTTP://***@example.com",
-		"socks5://me:pass@proxy:1080":                "socks5://***@proxy:1080",
-		"ssh://git@example.com:22/repo":              "ssh://git@example.com:22/repo",
-		"oci://example.com:5000/chart@sha256:abc":    "oci://example.com:5000/chart@sha256:abc",
+		"get https://me:p@ss@example.com/a: refused":   "get https://***@example.com/a: refused",
+		"HTTP://token@example.com":                     "HTTP://***@example.com",
+		"socks5://me:pass@proxy:1080":                  "socks5://***@proxy:1080",
+		"https://me:pa/ss@example.com/a":               "https://***@example.com/a",
+		`get "https://example.com/a?t=1&u=2": refused`: `get "https://example.com/a?t=***&u=***": refused`,
+		"get https://example.com/a?token: refused":     "get https://example.com/a?***: refused",
+		"ssh://git@example.com:22/repo":                "ssh://git@example.com:22/repo",
+		"oci://example.com:5000/chart@sha256:abc":      "oci://example.com:5000/chart@sha256:abc",
 	} {
 		if got := HideLogins(text); got != want {
 			t.Errorf("%s became %s", text, got)

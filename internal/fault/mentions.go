@@ -1,27 +1,17 @@
 package fault
 
 import (
-	"encoding/json"
+	"slices"
 	"strings"
 )
 
-// Mentions reports whether Redact would remove anything from the strings of a value.
-func Mentions(value any, secrets []string) bool { return len(Mentioned(value, secrets)) > 0 }
-
-// Mentioned picks the secrets that Redact would find in the strings of a value. It is much quicker
-// than trying each secret on each string.
-func Mentioned(value any, secrets []string) (found []string) {
+// Mentions reports whether a string or number in decoded JSON holds one of the secrets, in any spelling.
+func Mentions(value any, secrets []string) bool {
 	if len(secrets) == 0 {
-		return nil
+		return false
 	}
-	var plain any
-	data, _ := json.Marshal(value) // What cannot be written cannot be shown either.
-	_ = json.Unmarshal(data, &plain)
-	text := strings.Join(Leaves(plain), "\n")
-	for _, secret := range secrets {
-		if Redact(text, []string{secret}) != text {
-			found = append(found, secret)
-		}
-	}
-	return found
+	text := strings.Join(Leaves(value), "\n")
+	return slices.ContainsFunc(secrets, func(secret string) bool {
+		return slices.ContainsFunc(spellings(secret), func(form string) bool { return len(form) >= shortestSecret && strings.Contains(text, form) })
+	})
 }

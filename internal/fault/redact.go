@@ -1,8 +1,9 @@
 package fault
 
 import (
-	"cmp"
 	"encoding/base64"
+	"encoding/json"
+	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
@@ -12,27 +13,103 @@ import (
 // shortestSecret keeps values such as "1" and "on" from blanking out ordinary text.
 const shortestSecret = 4
 
-// Redact removes the secrets from text: as they are, quoted, in base64, and line by line.
-func Redact(text string, secrets []string) string {
-	var found []string
+var plainWord = regexp.MustCompile(`^([a-z]{0,11}|[0-9]{0,5})$`)
+
+// Distinctive reports whether a text is unlikely to turn up inside another by chance. A short word
+// in lower case and a short number are not.
+func Distinctive(text string) bool {
+	return len(text) >= shortestSecret && !plainWord.MatchString(text)
+}
+
+// Redact replaces the secrets in a message, also in their usual encodings. An occurrence that is part
+// of one of the public texts stays, unless the message quotes it alone as a rejected value.
+func Redact(text string, secrets []string, public ...string) string {
+	if text == "" || len(secrets) == 0 {
+		return text
+	}
+	hidden, lower := make([]bool, len(text)), lowerASCII(text)
 	for _, secret := range secrets {
-		quoted := strconv.Quote(secret)
-		forms := append(strings.Split(secret, "\n"), secret, quoted[1:len(quoted)-1])
-		if len(secret) >= shortestSecret {
-			forms = append(forms, base64.StdEncoding.EncodeToString([]byte(secret)))
-		}
-		for _, form := range forms {
-			if form = strings.TrimSpace(form); len(form) >= shortestSecret && strings.Contains(text, form) {
-				found = append(found, form)
+		for _, form := range spellings(secret) {
+			searched, distinctive := text, Distinctive(form)
+			if distinctive {
+				searched, form = lower, lowerASCII(form)
+			}
+			for _, start := range occurrences(searched, form) {
+				end := start + len(form)
+				found := distinctive || (len(form) >= shortestSecret && isWord(text, start, end))
+				if isRejectedValue(text, start, end) || (found && !isPublic(text, start, end, public)) {
+					copy(hidden[start:end], slices.Repeat([]bool{true}, len(form)))
+				}
 			}
 		}
 	}
-	// Longest first, so that no part of a secret is left around a shorter one.
-	slices.SortFunc(found, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
-	for _, form := range found {
-		text = strings.ReplaceAll(text, form, "***")
+	var redacted strings.Builder
+	for i := range len(text) {
+		if !hidden[i] {
+			redacted.WriteByte(text[i])
+		} else if i == 0 || !hidden[i-1] {
+			redacted.WriteString("***")
+		}
 	}
-	return text
+	return redacted.String()
+}
+
+// spellings returns a secret as it is, line by line, and as Go, JSON, URLs and base64 write it.
+func spellings(secret string) []string {
+	forms := append(strings.Split(secret, "\n"), secret)
+	if len(secret) >= shortestSecret {
+		quoted := strconv.Quote(secret)
+		asJSON, _ := json.Marshal(secret) // Any string can be written.
+		forms = append(forms, quoted[1:len(quoted)-1], string(asJSON[1:len(asJSON)-1]),
+			url.QueryEscape(secret), url.PathEscape(secret), base64.StdEncoding.EncodeToString([]byte(secret)))
+	}
+	for i, form := range forms {
+		forms[i] = strings.TrimSpace(form)
+	}
+	return slices.Compact(forms)
+}
+
+// lowerASCII keeps every byte at its offset, which strings.ToLower does not.
+func lowerASCII(text string) string {
+	lower := []byte(text)
+	for i, c := range lower {
+		if 'A' <= c && c <= 'Z' {
+			lower[i] = c - 'A' + 'a'
+		}
+	}
+	return string(lower)
+}
+
+func occurrences(text, part string) (starts []int) {
+	for from := 0; part != ""; {
+		at := strings.Index(text[from:], part)
+		if at < 0 {
+			break
+		}
+		starts, from = append(starts, from+at), from+at+1
+	}
+	return starts
+}
+
+func isWord(text string, start, end int) bool {
+	isLetter := func(i int) bool { return i >= 0 && i < len(text) && 'a' <= text[i] && text[i] <= 'z' }
+	isDigit := func(i int) bool { return i >= 0 && i < len(text) && '0' <= text[i] && text[i] <= '9' }
+	if isDigit(start) {
+		return !isDigit(start-1) && !isDigit(end)
+	}
+	return !isLetter(start-1) && !isLetter(end)
+}
+
+// isRejectedValue recognises the API server's `Invalid value: "x"` and `Invalid value: 7:`.
+func isRejectedValue(text string, start, end int) bool {
+	before, after := text[:start], text[end:]
+	return (strings.HasSuffix(before, `value: "`) && strings.HasPrefix(after, `"`)) || (strings.HasSuffix(before, "value: ") && strings.HasPrefix(after, ":"))
+}
+
+func isPublic(text string, start, end int, public []string) bool {
+	return slices.ContainsFunc(public, func(known string) bool {
+		return len(known) >= end-start && strings.Contains(text[max(0, end-len(known)):min(len(text), start+len(known))], known)
+	})
 }
 
 // Leaves returns every string and number in a tree of decoded JSON, for Redact.
@@ -56,29 +133,3 @@ func Leaves(value any) []string {
 	}
 	return leaves
 }
-
-// RedactValues applies Redact to every string in a tree of decoded JSON, in place.
-func RedactValues(value any, secrets []string) any {
-	if len(secrets) == 0 {
-		return value
-	}
-	switch v := value.(type) {
-	case map[string]any:
-		for key, child := range v {
-			v[key] = RedactValues(child, secrets)
-		}
-	case []any:
-		for i, child := range v {
-			v[i] = RedactValues(child, secrets)
-		}
-	case string:
-		return Redact(v, secrets)
-	}
-	return value
-}
-
-// A user's name alone is no secret, except over HTTP, where it is how tokens are written.
-var urlLogin = regexp.MustCompile(`(?i)(https?://)[^\s"/]+@|(://)[^\s"/:]*:[^\s"/]*@`)
-
-// HideLogins removes the credentials from the URLs in a text.
-func HideLogins(text string) string { return urlLogin.ReplaceAllString(text, "$1$2***@") }

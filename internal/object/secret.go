@@ -33,23 +33,6 @@ func FoldStringData(u *unstructured.Unstructured) {
 	}
 }
 
-// MaskSecret replaces the values of a Secret, and the annotation in which kubectl copies them.
-func MaskSecret(u *unstructured.Unstructured) {
-	if u.GroupVersionKind().GroupKind() != Secret {
-		return
-	}
-	for _, field := range []string{"data", "stringData"} {
-		values, isMap := u.Object[field].(map[string]any)
-		for key := range values {
-			values[key] = Masked
-		}
-		if !isMap && u.Object[field] != nil {
-			u.Object[field] = Masked
-		}
-	}
-	unstructured.RemoveNestedField(u.Object, "metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration")
-}
-
 // SecretValues returns the plain values of the Secrets among the objects.
 func SecretValues(objects ...*Object) []string {
 	var values []string

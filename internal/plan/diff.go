@@ -13,6 +13,7 @@ import (
 
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/secret"
 )
 
 // diffObjects compares two states of an object, less the marks of its owner and of the server.
@@ -21,6 +22,7 @@ func diffObjects(before, after *unstructured.Unstructured) []Field {
 	for _, u := range []*unstructured.Unstructured{before, after} {
 		object.FoldStringData(u)
 		apply.Unmark(u)
+		secret.Unmark(u)
 		// The server counts the changes of a DaemonSet's template here.
 		unstructured.RemoveNestedField(u.Object, "metadata", "annotations", "deprecated.daemonset.template.generation")
 	}

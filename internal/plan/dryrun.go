@@ -18,7 +18,7 @@ import (
 
 // compareLive has the server say what the object would become.
 func (p *planner) compareLive(ctx context.Context, w *want, live *unstructured.Unstructured) error {
-	ref, manifest := w.change.Ref, w.manifest()
+	ref, manifest, whole := w.change.Ref, w.manifest(), live
 	if exempt := w.by.unit().Drift.Exempt; exempt != nil && w.manner == repaired {
 		manifest = w.by.owner.Marked(exempt(w.desired, object.Freeze(live)))
 	}
@@ -48,7 +48,10 @@ func (p *planner) compareLive(ctx context.Context, w *want, live *unstructured.U
 	if !refused && restarts(ref, w.change.Fields) {
 		w.shownBy.risk(Restart, ref, "its pods will restart")
 	}
-	return w.setAsideVolatile()
+	if err := w.setAsideVolatile(); err != nil {
+		return err
+	}
+	return p.maskFields(w, whole, after)
 }
 
 // dryRun applies as the add-on would, and flags the fields that are somebody else's.
@@ -94,7 +97,7 @@ func (p *planner) judgeRefusal(w *want, err error) error {
 		return nil
 	}
 	ref := w.change.Ref
-	message := fault.Redact(strings.TrimPrefix(err.Error(), ref.String()+": "), object.SecretValues(w.desired))
+	message := strings.TrimPrefix(err.Error(), ref.String()+": ")
 	_, unreachable := fault.UnreachableWebhook(err)
 	_, fromServer := errors.AsType[*apierrors.StatusError](err)
 	switch {

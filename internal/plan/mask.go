@@ -1,50 +1,202 @@
 package plan
 
 import (
+	"context"
 	"encoding/json"
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
+	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/preflight"
+	"github.com/keelson-dev/keelson/internal/release"
+	"github.com/keelson-dev/keelson/internal/secret"
 )
 
 // valueFields hold Helm values or a whole chart, in the kinds of the Helm APIs.
 var valueFields = []string{"spec.values", "spec.valuesContent", "spec.set", "spec.chartContent"}
 
-// mask removes from a finished add-on all that must not be shown.
-func (p *planner) mask(a *addon) {
-	secrets := slices.Concat(p.secrets, a.secrets)
-	text := func(s string) string { return fault.Redact(s, secrets) }
+// releaseSecrets finds the secrets of a release, which may take further renderings, once something of
+// it is to be shown.
+type releaseSecrets struct {
+	// stored returns those of the live objects, and next those of the objects that would be written.
+	stored, next func() (*release.Secrets, error)
+}
+
+func noSecrets() (*release.Secrets, error) { return &release.Secrets{}, nil }
+
+// traceStored sets up the secrets of a release that gets no new revision.
+func (p *planner) traceStored(ctx context.Context, a *addon, record *release.Record) {
+	if record.Uninstalled() {
+		return
+	}
+	a.secrets.stored = sync.OnceValues(func() (*release.Secrets, error) {
+		specs := []*release.Spec{a.unit().Release}
+		if a.stored != nil && !mayHoldUnmarked(a.parent, a.stored.Object.Annotations) {
+			p.building.Lock()
+			deployed := p.Folder.Deployed(ctx, a.stored)
+			p.building.Unlock()
+			if deployed != nil {
+				deployed.Identity, deployed.Chart = specs[0].Identity, specs[0].Chart
+				specs = append([]*release.Spec{deployed}, specs...)
+			}
+		}
+		return record.Secrets(ctx, p.Cluster, specs...)
+	})
+	a.secrets.next = a.secrets.stored
+}
+
+// mayHoldUnmarked reports whether a live object may have secrets at unknown places: Flux and earlier
+// versions of Keelson keep no record of where they put one.
+func mayHoldUnmarked(set *addon, annotations map[string]string) bool {
+	if annotations[secret.Annotation] != "" {
+		return false
+	}
+	if annotations[apply.AnnotationSealed] != "" {
+		return true
+	}
+	for ; set != nil; set = set.parent {
+		for _, item := range []*preflight.Item{set.item, set.stored} {
+			if item != nil && item.Unit != nil && len(item.Unit.Secrets) > 0 {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// maskFields removes the secrets from the differences between two states of an object.
+func (p *planner) maskFields(w *want, live, result *unstructured.Unstructured) error {
+	if len(w.change.Fields)+len(w.change.Regenerated) == 0 {
+		return nil
+	}
+	stored, err := w.by.secrets.stored()
+	if err != nil {
+		return err
+	}
+	next, err := w.by.secrets.next()
+	if err != nil {
+		return err
+	}
+	// An object that moves here has the secrets of the release that it leaves.
+	previous := &release.Secrets{}
+	if holder := p.held[w.change.Ref]; holder != nil {
+		if previous, err = holder.secrets.stored(); err != nil {
+			return err
+		}
+	}
+	live, result = live.DeepCopy(), result.DeepCopy()
+	object.FoldStringData(live)
+	object.FoldStringData(result)
+	wanted := append(slices.Clone(next.Comparisons), secret.CompareMarked(w.desired))
+	before, after := newSide(live, slices.Concat(stored.Comparisons, previous.Comparisons, wanted)...), newSide(result, wanted...)
+	hideOld := w.by.unit().Objects != nil && mayHoldUnmarked(w.by, live.GetAnnotations())
+	marked := append(secret.MarkedTexts(w.desired), secret.MarkedTexts(object.Freeze(live))...)
+
+	var fields []Field
+	for _, field := range w.change.Fields {
+		shown := maskField(field, before, after)
+		// A value that is secret now was perhaps so before, in another form.
+		if hideOld || (isScalar(field.Before) && shown.After == object.Masked) {
+			shown.Before = hide(field.Before)
+		}
+		if p.isConfidential(w.change.Ref, field.Path) {
+			fields = append(fields, keysOnly(Field{shown.Path, field.Before, field.After}, marked)...)
+		} else {
+			fields = append(fields, shown)
+		}
+	}
+	w.change.Fields = slices.CompactFunc(fields, func(a, b Field) bool { return reflect.DeepEqual(a, b) })
+	for i, path := range w.change.Regenerated {
+		w.change.Regenerated[i], _ = after.locate(path)
+	}
+	return nil
+}
+
+func isScalar(value any) bool {
+	switch value.(type) {
+	case map[string]any, []any:
+		return false
+	}
+	return true
+}
+
+// mask removes the secrets from the names and the messages of a finished add-on.
+func (p *planner) mask(a *addon) error {
+	if len(a.Objects)+len(a.Risks)+len(a.Notes) == 0 && a.KnownAfterApply == "" {
+		return nil
+	}
+	found, err := p.secretsOf(a)
+	if err != nil {
+		return err
+	}
+	text := func(s string) string { return fault.HideLogins(found.Redact(s)) }
 	for i := range a.Objects {
 		change := &a.Objects[i]
-		change.KnownAfterApply = text(change.KnownAfterApply)
-		// What a set once put in from a Secret is not recorded, so any of its old texts may be one.
-		writer := p.wanted[change.Ref]
-		hideOld := writer != nil && writer.unit().Objects != nil && len(writer.secrets)+len(writer.unit().Secrets) > 0
-		var fields []Field
-		for _, field := range change.Fields {
-			fields = append(fields, maskField(field, p.isConfidential(change.Ref, field.Path), hideOld, secrets)...)
-		}
-		change.Fields = slices.CompactFunc(fields, func(a, b Field) bool { return reflect.DeepEqual(a, b) })
+		change.Ref, change.KnownAfterApply = secret.MaskRef(change.Ref, found.Comparisons...), text(change.KnownAfterApply)
 	}
 	for i := range a.Risks {
-		a.Risks[i].Message = text(a.Risks[i].Message)
+		risk := &a.Risks[i]
+		risk.Object, risk.Message = secret.MaskRef(risk.Object, found.Comparisons...), text(risk.Message)
 	}
 	for i := range a.Notes {
 		a.Notes[i] = text(a.Notes[i])
 	}
 	a.KnownAfterApply = text(a.KnownAfterApply)
+	return nil
+}
+
+// secretsOf gathers the secrets of all that is shown with an add-on.
+func (p *planner) secretsOf(a *addon) (*release.Secrets, error) {
+	found := a.knownSecrets()
+	for _, find := range []func() (*release.Secrets, error){a.secrets.stored, a.secrets.next} {
+		more, err := find()
+		if err != nil {
+			return nil, err
+		}
+		found.Add(more)
+	}
+	hasText := len(a.Risks)+len(a.Notes) > 0
+	for _, w := range append(slices.Clone(a.wants), a.own) {
+		if w == nil || w.shownBy != a || w.by.unit().Objects == nil {
+			continue
+		}
+		found.Comparisons = append(found.Comparisons, secret.CompareMarked(w.desired))
+		if hasText || w.change.KnownAfterApply != "" {
+			found.Add(&release.Secrets{Texts: secret.Texts(w.desired), Public: secret.Public(w.desired)})
+		}
+	}
+	return found, nil
+}
+
+func (a *addon) knownSecrets() *release.Secrets {
+	found := &release.Secrets{}
+	for _, item := range []*preflight.Item{a.item, a.stored} {
+		if item != nil {
+			found.Add(item.Unit.KnownSecrets(item.Object))
+		}
+	}
+	return found
+}
+
+// redact removes the secrets of every add-on from an error that ends the plan.
+func (p *planner) redact(text string) string {
+	found := &release.Secrets{}
+	for _, a := range p.addons {
+		found.Add(a.knownSecrets())
+	}
+	return fault.HideLogins(found.Redact(text))
 }
 
 // isConfidential picks the data of Secrets, and Helm values wherever a manifest has them.
 func (p *planner) isConfidential(ref object.Ref, path string) bool {
 	switch {
-	case strings.Contains(path, "last-applied-configuration"), p.decrypted[ref]:
-		return true
 	case strings.HasPrefix(ref.Group, "helm."):
 		return slices.ContainsFunc(valueFields, func(field string) bool { return within(path, field) })
 	case within(path, "metadata"):
@@ -57,24 +209,18 @@ func (p *planner) isConfidential(ref object.Ref, path string) bool {
 	return ref.GroupKind() == object.Secret && path != "type" && path != "immutable"
 }
 
-// maskField returns a field as it may be shown. Values in a text become one field for each changed key.
-func maskField(field Field, confidential, hideOld bool, secrets []string) []Field {
-	if confidential {
-		fields := []Field{field}
-		if before, after := valuesIn(field.Before), valuesIn(field.After); field.Path == "spec.valuesContent" && !reflect.DeepEqual(before, after) {
-			fields = diff(field.Path, before, after)
-		}
-		for i, each := range fields {
-			path, _, _ := strings.Cut(each.Path, "[name=") // The name of an item is content.
-			fields[i] = Field{fault.Redact(path, secrets), hide(each.Before), hide(each.After)}
-		}
-		return fields
+// keysOnly hides both sides of a field. Values in a text become one field for each changed key.
+func keysOnly(field Field, secrets []string) []Field {
+	fields := []Field{field}
+	before, after := valuesIn(field.Before), valuesIn(field.After)
+	if field.Path == "spec.valuesContent" && !reflect.DeepEqual(before, after) {
+		fields = diff(field.Path, before, after)
 	}
-	masked := Field{fault.Redact(field.Path, secrets), redact(field.Before, secrets), redact(field.After, secrets)}
-	if hideOld || !reflect.DeepEqual(masked.After, field.After) {
-		masked.Before = hide(field.Before)
+	for i, each := range fields {
+		path, _, _ := strings.Cut(each.Path, "[name=") // The name of an item is content.
+		fields[i] = Field{fault.Redact(path, secrets), hide(each.Before), hide(each.After)}
 	}
-	return []Field{masked}
+	return fields
 }
 
 func valuesIn(text any) (values map[string]any) {
@@ -90,32 +236,6 @@ func hide(value any) any {
 	return object.Masked
 }
 
-// redact returns a copy of a JSON value without the secrets. One that is too short to look for
-// within a text is still masked where it stands alone.
-func redact(value any, secrets []string) any {
-	switch value := value.(type) {
-	case map[string]any:
-		copied := make(map[string]any, len(value))
-		for key, each := range value {
-			copied[fault.Redact(key, secrets)] = redact(each, secrets)
-		}
-		return copied
-	case []any:
-		copied := make([]any, len(value))
-		for i, each := range value {
-			copied[i] = redact(each, secrets)
-		}
-		return copied
-	}
-	if slices.ContainsFunc(fault.Leaves(value), func(leaf string) bool { return leaf != "" && slices.Contains(secrets, leaf) }) {
-		return object.Masked
-	}
-	if text, isText := value.(string); isText {
-		value = fault.HideLogins(text)
-	}
-	return fault.RedactValues(value, secrets)
-}
-
 // changedKeys compares values as Helm stores them, in which all numbers are of one type.
 func changedKeys(before, after map[string]any) []string {
 	plain := func(values map[string]any) (stored map[string]any) {
@@ -129,20 +249,4 @@ func changedKeys(before, after map[string]any) []string {
 		keys = append(keys, strings.TrimSuffix(key, "[order]"))
 	}
 	return slices.Compact(keys)
-}
-
-// unaccounted returns the old values that neither the new ones nor the stored manifests have. They
-// may have come from a Secret that has changed since.
-func unaccounted(old, current map[string]any, manifests []*object.Object) []string {
-	texts := fault.Leaves(current)
-	stays := map[string]bool{}
-	for _, leaf := range texts {
-		stays[leaf] = true
-	}
-	var written strings.Builder
-	for _, manifest := range manifests {
-		content := manifest.Thaw().Object
-		written.WriteString(strings.Join(fault.Leaves([]any{content["spec"], content["data"]}), "\n"))
-	}
-	return slices.DeleteFunc(fault.Leaves(old), func(leaf string) bool { return stays[leaf] || strings.Contains(written.String(), leaf) })
 }

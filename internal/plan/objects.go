@@ -80,7 +80,7 @@ func (p *planner) compare(ctx context.Context, w *want) error {
 	case w.untouched(object.Freeze(live)):
 		return nil
 	case w.manner == merged:
-		return w.compareMerged(live)
+		return p.compareMerged(w, live)
 	}
 	w.change.Action = Update
 	if !owner.Owns(live) && w.manner != forced && !p.changeHands(w, live) {
@@ -174,7 +174,7 @@ func (p *planner) changeHands(w *want, live *unstructured.Unstructured) bool {
 	return true
 }
 
-func (w *want) compareMerged(live *unstructured.Unstructured) error {
+func (p *planner) compareMerged(w *want, live *unstructured.Unstructured) error {
 	before, _ := live.MarshalJSON()
 	patch, _ := w.desired.MarshalJSON()
 	merged, err := jsonpatch.MergePatch(before, patch)
@@ -182,7 +182,9 @@ func (w *want) compareMerged(live *unstructured.Unstructured) error {
 		return err
 	}
 	after := &unstructured.Unstructured{}
-	err = after.UnmarshalJSON(merged)
+	if err := after.UnmarshalJSON(merged); err != nil {
+		return err
+	}
 	w.change.Action, w.change.Fields = Update, diffObjects(live, after)
-	return err
+	return p.maskFields(w, live, after)
 }

@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -41,9 +42,8 @@ type planner struct {
 	byRef  map[object.Ref]*addon
 	// wanted and held say which add-on will have an object, and which has it now.
 	wanted, held map[object.Ref]*addon
-	secrets      []string
-	// decrypted marks the objects of which no value is shown.
-	decrypted map[object.Ref]bool
+	// building guards the Folder while objects are looked at.
+	building sync.Mutex
 }
 
 // addon is one add-on being planned.
@@ -63,7 +63,7 @@ type addon struct {
 	prunes bool
 	// step is the action on its Helm release, if any.
 	step    Action
-	secrets []string
+	secrets releaseSecrets
 
 	mu sync.Mutex // guards Notes and Risks while objects are looked at
 }
@@ -75,15 +75,15 @@ func Make(ctx context.Context, request Request) (*Plan, error) {
 
 func makeFrom(ctx context.Context, request Request, gather func(*planner, context.Context) error) (*Plan, error) {
 	p := &planner{
-		Request: request, view: request.Cluster.NewView(func() {}), secrets: request.Folder.Secrets(),
-		byRef: map[object.Ref]*addon{}, wanted: map[object.Ref]*addon{}, held: map[object.Ref]*addon{}, decrypted: map[object.Ref]bool{},
+		Request: request, view: request.Cluster.NewView(func() {}),
+		byRef: map[object.Ref]*addon{}, wanted: map[object.Ref]*addon{}, held: map[object.Ref]*addon{},
 	}
 	defer p.view.Close()
 	for _, phase := range []func(*planner, context.Context) error{
 		gather, (*planner).gatherReleases, (*planner).gatherDropped, (*planner).compareObjects, (*planner).planDeletions,
 	} {
 		if err := phase(p, ctx); err != nil {
-			return nil, fmt.Errorf("%s", fault.Redact(err.Error(), p.secrets))
+			return nil, errors.New(p.redact(err.Error()))
 		}
 	}
 	plan := &Plan{Set: p.Set.Name, Summary: map[Action]int{}}
@@ -92,12 +92,15 @@ func makeFrom(ctx context.Context, request Request, gather func(*planner, contex
 		plan.Summary[a.Action]++
 		plan.Addons = append(plan.Addons, &a.Addon)
 	}
+	if err := each(p.addons, p.mask); err != nil {
+		return nil, errors.New(p.redact(err.Error()))
+	}
 	return plan, nil
 }
 
 // join adds an add-on, with what the cluster knows of it.
 func (p *planner) join(ctx context.Context, ref object.Ref, item *preflight.Item) (a *addon, err error) {
-	a = &addon{Addon: Addon{Ref: ref}, item: item, target: p.Cluster}
+	a = &addon{Addon: Addon{Ref: ref}, item: item, target: p.Cluster, secrets: releaseSecrets{noSecrets, noSecrets}}
 	if a.stored, err = p.Folder.Stored(ctx, ref); err != nil {
 		return nil, err
 	}
@@ -110,7 +113,7 @@ func (p *planner) join(ctx context.Context, ref object.Ref, item *preflight.Item
 		a.owner, a.prunes = unit.Objects.Owner, unit.Objects.Prune || item == nil
 	}
 	if a.stored != nil && a.stored.Unit != nil && a.stored.Unit.Objects != nil && unit.Kubeconfig == nil {
-		a.holds, a.secrets = a.stored.Unit.Objects.Inventory, a.stored.Unit.Secrets
+		a.holds = a.stored.Unit.Objects.Inventory
 	}
 	if account := unit.ServiceAccount; account.Name != "" {
 		a.target, err = p.Cluster.As(account.Namespace, account.Name)
@@ -217,7 +220,6 @@ func (p *planner) addMember(set, member *addon, item *preflight.Item) {
 	o := item.Object
 	ref, objects := o.Ref(), set.unit().Objects
 	w := &want{by: set, shownBy: cmp.Or(member, set), desired: apply.Stamp(o, o.Namespace), manner: applied}
-	p.decrypted[ref] = item.Confidential()
 	switch {
 	case item.Provisional():
 		w.manner = kept
@@ -278,5 +280,4 @@ func (p *planner) conclude(a *addon) {
 	slices.SortFunc(a.Risks, func(x, y Risk) int {
 		return cmp.Or(object.Compare(x.Object, y.Object), cmp.Compare(x.Message, y.Message))
 	})
-	p.mask(a)
 }

@@ -12,9 +12,11 @@ import (
 
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/release"
+	"github.com/keelson-dev/keelson/internal/secret"
 )
 
 // gatherReleases works out what each Helm release of the folder wants and holds.
@@ -48,6 +50,7 @@ func (p *planner) gatherReleases(ctx context.Context) error {
 func (p *planner) readRelease(ctx context.Context, a *addon) (*release.Record, error) {
 	record, err := new(release.Reader).Read(ctx, p.view, a.unit().Release.Identity)
 	a.holds = record.Holds()
+	p.traceStored(ctx, a, record)
 	return record, err
 }
 
@@ -143,6 +146,7 @@ func (p *planner) revise(ctx context.Context, a *addon, record *release.Record, 
 		}
 	}
 	revision.options = options
+	a.secrets.next = func() (*release.Secrets, error) { return rendering.Secrets(ctx), nil }
 	p.wantRevision(a, rendering, revision, event)
 	return nil
 }
@@ -199,30 +203,16 @@ func differences(a, b []*object.Object) map[object.Ref][]string {
 	return paths
 }
 
-// compareValues names the values that change, and learns which of the old ones must not be shown.
+// compareValues names the values that change.
 func (p *planner) compareValues(ctx context.Context, a *addon, record *release.Record) error {
 	spec := a.unit().Release
 	old, err := record.StoredValues(ctx, p.Cluster, spec.Identity)
 	if err != nil {
 		return err
 	}
-	a.Values = changedKeys(old, spec.Values)
-	var manifests []*object.Object
-	if a.stored != nil {
-		manifests = append(manifests, a.stored.Object)
-		for _, ref := range a.stored.Reads() {
-			if ref.GroupKind() == object.Secret {
-				continue
-			}
-			live, err := p.view.Get(ctx, ref)
-			if err != nil {
-				return err
-			} else if live != nil {
-				manifests = append(manifests, live)
-			}
-		}
+	for _, key := range changedKeys(old, spec.Values) {
+		a.Values = append(a.Values, fault.Redact(key, secret.MarkedTexts(a.item.Object)))
 	}
-	a.secrets = append(a.secrets, unaccounted(old, spec.Values, manifests)...)
 	return nil
 }
 

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/preflight"
 )
@@ -82,7 +81,6 @@ func (p *planner) gatherMembers(ctx context.Context, set *addon) error {
 			return err
 		}
 		p.addMember(set, nil, &preflight.Item{Object: adjusted})
-		p.decrypted[adjusted.Ref()] = fault.Mentions(adjusted, set.unit().Secrets)
 	}
 	return nil
 }

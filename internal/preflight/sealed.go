@@ -17,6 +17,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/secret"
 	"github.com/keelson-dev/keelson/internal/sops"
 )
 
@@ -65,6 +66,11 @@ func (f *Folder) unseal(item *Item) {
 	// A kustomization's inputs do not show in its objects' positions.
 	fromInputs := isKustomization(item.source.Root) && (u.GroupVersionKind().GroupKind() == object.Secret || fault.Mentions(u.Object, v.Secrets))
 	item.confidential = v.opened[file] || (fromInputs && len(v.opened) > 0)
+	defer func() {
+		if item.confidential {
+			secret.Mark(u, secret.Holding(u.Object, v.InObjects))
+		}
+	}()
 	if !sops.IsEncrypted(u) || strings.EqualFold(u.GetAnnotations()["kustomize.toolkit.fluxcd.io/decrypt"], "disabled") {
 		return
 	}
@@ -111,9 +117,6 @@ func (f *Folder) Sealed() (objects []*object.Object) {
 	return objects
 }
 
-// Confidential reports whether the object holds something that was decrypted.
-func (item *Item) Confidential() bool { return item.confidential }
-
 func seal(u *unstructured.Unstructured) { annotate(u, apply.AnnotationSealed, object.Digest(u.Object)) }
 
 // envelope is what a set may store of a sealed object: its name, and what Keelson is told about it.
@@ -126,35 +129,4 @@ func envelope(o *object.Object) *object.Object {
 	maps.DeleteFunc(annotations, func(key, _ string) bool { return !strings.HasPrefix(key, keelsonv1.GroupName+"/") })
 	u.SetAnnotations(annotations)
 	return object.Freeze(u)
-}
-
-// Mask removes the secrets from an object that is to be shown. Where that was decrypted, it also
-// masks the values that are too short to look for within other text.
-func (f *Folder) Mask(u *unstructured.Unstructured, secrets []string) {
-	if item := f.byRef[object.RefOf(u)]; item != nil && item.confidential {
-		for key, value := range u.Object {
-			if key != "apiVersion" && key != "kind" && key != "metadata" {
-				u.Object[key] = maskWhole(value, secrets)
-			}
-		}
-	}
-	fault.RedactValues(u.Object, fault.Mentioned(u.Object, secrets))
-}
-
-func maskWhole(value any, secrets []string) any {
-	switch value := value.(type) {
-	case map[string]any:
-		for key, child := range value {
-			value[key] = maskWhole(child, secrets)
-		}
-	case []any:
-		for i, child := range value {
-			value[i] = maskWhole(child, secrets)
-		}
-	default:
-		if slices.Contains(secrets, fmt.Sprint(value)) {
-			return object.Masked
-		}
-	}
-	return value
 }

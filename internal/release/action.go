@@ -6,7 +6,6 @@ import (
 	"io"
 	"net"
 	"runtime"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -53,8 +52,8 @@ type Action struct {
 	Rendering *Rendering
 	Tally     Tally
 	Pruner    apply.Pruner
-	// Secrets are kept out of the action's error and the revision's description, as is the data of
-	// the Secrets that the chart renders.
+	// Secrets are kept out of the action's error and the revision's description, as is whatever
+	// the release has of its own secret inputs.
 	Secrets []string
 	// CreateNamespace is set when the spec asks for it and it is missing.
 	CreateNamespace bool
@@ -102,8 +101,46 @@ type redactedError struct {
 func (e redactedError) Error() string { return e.text }
 func (e redactedError) Unwrap() error { return e.cause }
 
+// redact may render the chart again, so it is only for the text of a failure.
 func (s *session) redact(text string) string {
-	return fault.Redact(text, slices.Concat(s.Secrets, object.SecretValues(slices.Concat(s.contents.Objects, s.contents.Hooks)...)))
+	if s.secrets == nil {
+		s.secrets = s.findSecrets()
+		s.secrets.Texts = append(s.secrets.Texts, s.Secrets...)
+	}
+	if templateError.MatchString(text) {
+		return s.secrets.redactRenderError(text)
+	}
+	return s.secrets.Redact(text)
+}
+
+// findSecrets goes by the objects that Helm itself rendered, which differ from the preview in what
+// is random or is only for an upgrade.
+func (s *session) findSecrets() *Secrets {
+	found := s.Spec.Secrets()
+	if s.Rendering != nil && s.Rendering.spec != nil {
+		objects, target := s.contents.all(), Target{APIs: s.Cluster.APIs(), Cluster: s.Cluster}
+		if s.Step == Upgrade {
+			target.Upgrades = s.Record.Number
+		}
+		if len(objects) == 0 {
+			objects = s.Rendering.all()
+		}
+		found = s.Rendering.secretsIn(s.ctx, objects, target, append(s.lookedUp, s.Rendering.lookedUp...))
+	}
+	if s.Record != nil {
+		// An error may quote what the live objects have from an earlier revision.
+		if earlier, err := s.Record.Secrets(s.ctx, s.Cluster, s.Spec); err == nil {
+			found.Add(earlier)
+		}
+	}
+	return found
+}
+
+// lookup is the template function, noting what it reads from Secrets.
+func (s *session) lookup(apiVersion, kind, namespace, name string) (map[string]any, error) {
+	found, err := lookupIn(s.ctx, s.Cluster)(apiVersion, kind, namespace, name)
+	s.lookedUp = append(s.lookedUp, lookedUpValues(found)...)
+	return found, err
 }
 
 // passing reports whether err is the cluster's trouble, which says nothing about the release.

@@ -11,12 +11,11 @@ import (
 	"helm.sh/helm/v4/pkg/storage/driver"
 
 	"github.com/keelson-dev/keelson/internal/cluster"
-	"github.com/keelson-dev/keelson/internal/fault"
-	"github.com/keelson-dev/keelson/internal/object"
 )
 
 // History returns the stored revisions without their objects, the oldest first.
-func History(ctx context.Context, c *cluster.Cluster, id Identity) ([]Revision, error) {
+func History(ctx context.Context, c *cluster.Cluster, spec *Spec) ([]Revision, error) {
+	id := spec.Identity
 	all, err := newStore(ctx, c, id).Query(map[string]string{"owner": "helm", "name": id.Name})
 	if err != nil && !errors.Is(err, driver.ErrReleaseNotFound) {
 		return nil, fmt.Errorf("read %s: %w", id.Ref(), err)
@@ -27,17 +26,12 @@ func History(ctx context.Context, c *cluster.Cluster, id Identity) ([]Revision, 
 		revision := summarize(stored, Contents{})
 		if stored.Info.Status == common.StatusFailed {
 			objects, _ := parseObjects(stored.Manifest, id.Namespace, c.APIs())
-			revision.Description = describeFailure(stored, objects)
+			revision.Description = describeFailure(ctx, stored, objects, spec)
 		}
 		revisions = append(revisions, revision)
 	}
 	slices.SortFunc(revisions, func(a, b Revision) int { return a.Number - b.Number })
 	return revisions, nil
-}
-
-// describeFailure is for an error that may quote a value, when it is not known which came from a Secret.
-func describeFailure(stored *releasev1.Release, objects []*object.Object) string {
-	return fault.Redact(stored.Info.Description, append(fault.Leaves(stored.Config), object.SecretValues(objects...)...))
 }
 
 // StoredValues reads the values that the revision was made with.

@@ -201,7 +201,7 @@ func (r *Reader) Read(ctx context.Context, view *cluster.View, id Identity) (*Re
 		}
 		*r = Reader{newest.Ref().Key(), newest.ResourceVersion, summarize(stored, contents)}
 		if stored.Info.Status == common.StatusFailed && newest.Annotations[annotationNote] == "" {
-			r.revision.Description = describeFailure(stored, contents.Objects)
+			r.revision.Description = describeFailure(ctx, stored, contents.all(), &Spec{Identity: id})
 		}
 	}
 	return assemble(r.revision, history)

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"text/template"
 	"time"
 
@@ -48,6 +49,13 @@ type Rendering struct {
 	adjusted string
 	// folder holds the kinds of CRDs.
 	folder []object.Definition
+
+	// spec and target are what was rendered, and lookedUp the values that lookup read from Secrets.
+	spec        *Spec
+	target      Target
+	lookedUp    []string
+	secretsOnce sync.Once
+	secrets     *Secrets
 }
 
 // Valid reports whether the rendering is that of the request, for a cluster with these APIs.
@@ -108,8 +116,10 @@ func (h *Helm) Render(ctx context.Context, spec *Spec, chart *source.Chart, targ
 	}
 	done := make(chan *Rendering, 1)
 	go func() {
-		rendering := &Rendering{Chart: chart, key: key}
-		rendering.Err = fault.Survive(func() error { return rendering.render(ctx, spec, target) })
+		rendering := &Rendering{Chart: chart, key: key, spec: spec, target: target}
+		if err := fault.Survive(func() error { return rendering.render(ctx, spec, target) }); err != nil {
+			rendering.Err = rendering.redact(ctx, err)
+		}
 		if !passing(rendering.Err) {
 			rendering.Err = fault.Stall(rendering.Err)
 		}
@@ -121,11 +131,22 @@ func (h *Helm) Render(ctx context.Context, spec *Spec, chart *source.Chart, targ
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	case <-time.After(h.RenderTimeout):
-		abandoned := &Rendering{Chart: chart, key: key, Err: fault.Stallf("the chart did not render within %s", h.RenderTimeout)}
+		abandoned := &Rendering{Chart: chart, key: key, spec: spec, target: target, Err: fault.Stallf("the chart did not render within %s", h.RenderTimeout)}
 		h.Keep(abandoned)
 		return abandoned, nil
 	}
 }
+
+// redact takes the secrets out of the reason why the chart did not render.
+func (r *Rendering) redact(ctx context.Context, err error) error {
+	secrets := r.Secrets(ctx)
+	if secrets.vocabulary != nil {
+		secrets.vocabulary.Add(append(r.Asked.missing(), rendersElsewhere, r.target.APIs.Version.GitVersion)...)
+	}
+	return redactedError{err, secrets.redactRenderError(err.Error())}
+}
+
+const rendersElsewhere = "it renders where the cluster serves"
 
 // Keep saves a rendering for the next Render of the same input.
 func (h *Helm) Keep(rendering *Rendering) { h.kept.Store(rendering.key, rendering) }
@@ -187,7 +208,7 @@ func (r *Rendering) execute(ctx context.Context, chart *chartv2.Chart, spec *Spe
 	renderer := engine.Engine{CustomTemplateFuncs: template.FuncMap{
 		"lookup": func(apiVersion, kind, namespace, name string) (map[string]any, error) {
 			found, err := lookup(apiVersion, kind, namespace, name)
-			r.Tentative = r.Tentative || len(found) == 0
+			r.Tentative, r.lookedUp = r.Tentative || len(found) == 0, append(r.lookedUp, lookedUpValues(found)...)
 			return found, err
 		},
 	}}
@@ -197,7 +218,7 @@ func (r *Rendering) execute(ctx context.Context, chart *chartv2.Chart, spec *Spe
 	if missing := r.Asked.missing(); err != nil && len(missing) > 0 {
 		if _, withAll := run(renderer, newQuestions(append(missing, capabilities.APIVersions...))); withAll == nil {
 			r.Tentative = true
-			err = fmt.Errorf("%w (it renders where the cluster serves %s)", err, strings.Join(r.Asked.missing(), ", "))
+			err = fmt.Errorf("%w (%s %s)", err, rendersElsewhere, strings.Join(r.Asked.missing(), ", "))
 		}
 	}
 	return files, err

@@ -38,6 +38,10 @@ type session struct {
 	contents Contents
 	reader   Reader
 
+	// lookedUp holds the values that lookup read from Secrets. secrets is set by the first failure.
+	lookedUp []string
+	secrets  *Secrets
+
 	mu sync.Mutex
 	// failure is the first error that Helm was given, which decides the verdict.
 	failure error

@@ -45,12 +45,16 @@ type Spec struct {
 	Identity
 	Chart  Chart
 	Values map[string]any
+	// ClearValues, if set, is Values with something else wherever a value came from a secret.
+	ClearValues map[string]any
 	// Watched, if set, is the part of Values whose changes call for an upgrade.
 	Watched map[string]any
 	// CarriedValues says that the API's original let Helm keep the old values when none were asked for.
 	CarriedValues bool
 	// PostRender, if set, changes the rendered objects.
 	PostRender *PostRender
+	// ClearPostRender is set if PostRender holds a secret, and is the same change without it.
+	ClearPostRender *PostRender
 	// Adjust, if set, comes after PostRender.
 	Adjust *Adjust
 	// Labels go on the release's records.

@@ -45,7 +45,7 @@ func (s *session) configuration() *action.Configuration {
 	config.Releases.MaxHistory = s.Spec.MaxHistory
 	config.KubeClient = newKubeClient(s)
 	config.Capabilities = capabilitiesOf(s.Cluster.APIs())
-	config.CustomTemplateFuncs = template.FuncMap{"lookup": lookupIn(s.ctx, s.Cluster)}
+	config.CustomTemplateFuncs = template.FuncMap{"lookup": s.lookup}
 	config.HookOutputFunc = func(_, _, _ string) io.Writer { return io.Discard }
 	return config
 }

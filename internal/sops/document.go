@@ -94,7 +94,7 @@ func (d *Decrypter) decrypt(data []byte, from, to format, checkMAC bool) ([]byte
 		}
 		// A Secret is masked as a whole. Looking for its values elsewhere would only blank out common words.
 		if field(document, "kind").Value != "Secret" {
-			d.remember(o.values)
+			d.remember(o.values, field(document, "kind").Value != "")
 		}
 	}
 	if checkMAC && !o.macHolds() {

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -26,6 +27,9 @@ type Decrypter struct {
 	Keys Keys
 	// Secrets collects the values that were decrypted, but for those of Secrets.
 	Secrets []string
+	// InObjects holds those of them to look for in built objects: the values of objects and patches,
+	// and of other files the ones that cannot turn up by chance.
+	InObjects []string
 }
 
 type format int
@@ -128,9 +132,14 @@ func (d *Decrypter) Object(u *unstructured.Unstructured) error {
 }
 
 // remember keeps decrypted values, also as what they stand for if they are base64.
-func (d *Decrypter) remember(values []string) {
+func (d *Decrypter) remember(values []string, ofObject bool) {
 	for _, value := range values {
 		d.Secrets = append(d.Secrets, value)
+		if ofObject {
+			d.InObjects = append(d.InObjects, value)
+		} else if fault.Distinctive(value) {
+			d.InObjects = append(d.InObjects, value, base64.StdEncoding.EncodeToString([]byte(value)))
+		}
 		if plain, err := base64.StdEncoding.DecodeString(value); err == nil && utf8.Valid(plain) {
 			d.Secrets = append(d.Secrets, string(plain))
 		}

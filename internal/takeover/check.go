@@ -9,7 +9,6 @@ import (
 
 	helmv1 "github.com/keelson-dev/keelson/api/helm/v1"
 	"github.com/keelson-dev/keelson/internal/engine"
-	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/plan"
@@ -45,7 +44,7 @@ func (t *Takeover) Check(ctx context.Context, request Request) error {
 	}
 	for _, problem := range folder.Problems {
 		if problem.Severity != manifest.Note {
-			t.note("%s", fault.Redact(problem.Message, folder.Secrets()))
+			t.note("%s", problem.Message)
 		}
 	}
 	items := map[object.Ref]*preflight.Item{}

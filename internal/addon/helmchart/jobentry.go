@@ -20,9 +20,9 @@ import (
 	helmv1 "github.com/keelson-dev/keelson/api/helm/v1"
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/engine"
-	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/release"
+	"github.com/keelson-dev/keelson/internal/secret"
 	"github.com/keelson-dev/keelson/internal/source"
 )
 
@@ -170,20 +170,22 @@ func (in JobInput) readValues(set []assignment, unit *engine.Unit) error {
 	if err != nil {
 		return err
 	}
-	values := map[string]any{}
+	var layers []layer
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		if path.Ext(name) != ".yaml" {
 			continue
 		}
-		layer, err := loader.LoadValues(bytes.NewReader(files[name]))
+		values, err := loader.LoadValues(bytes.NewReader(files[name]))
 		if err != nil { // The parser's error can quote the text.
 			return fmt.Errorf("%s is not a YAML map", path.Join(valuesDir, name))
 		}
+		l := layer{values: values}
 		if strings.HasSuffix(name, secretFileSuffix) {
-			unit.Secrets = append(unit.Secrets, fault.Leaves(layer)...)
+			l.blanked = secret.BlankAll(values)
 		}
-		values = loader.MergeMaps(values, layer)
+		layers = append(layers, l)
 	}
-	unit.Release.Values = values
-	return assign(values, set)
+	unit.Release.ClearValues = mergeBlanked(layers, set)
+	unit.Release.Values, err = merge(layers, set)
+	return err
 }

@@ -8,16 +8,21 @@ import (
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	helmv1 "github.com/keelson-dev/keelson/api/helm/v1"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/secret"
 )
 
 // layer is one values file.
 type layer struct {
 	values map[string]any
+	// blanked is set if some of the values are secret, and is the same without those.
+	blanked map[string]any
 	// unwatched values are used when Helm runs, but never make it run.
 	unwatched bool
 }
@@ -28,36 +33,67 @@ func mergeValues(in *inputs, chart *helmv1.HelmChart, config *helmv1.HelmChartCo
 	reserved, set := valuesPrefix+chart.Name, assignments(chart.Spec.Set)
 	in.warnOfExpansions(set)
 	layers := slices.Concat(
-		in.layers("", chart.Spec.ValuesContent, chart.Spec.Values, chart.Spec.ValuesSecrets, reserved),
-		in.layers("its HelmChartConfig's ", config.Spec.ValuesContent, config.Spec.Values, config.Spec.ValuesSecrets, reserved),
+		in.layers("", chart, chart.Spec.ValuesContent, chart.Spec.Values, chart.Spec.ValuesSecrets, reserved),
+		in.layers("its HelmChartConfig's ", config, config.Spec.ValuesContent, config.Spec.Values, config.Spec.ValuesSecrets, reserved),
 	)
-	merge := func(layers []layer) (map[string]any, error) {
-		values := map[string]any{}
-		for _, l := range layers {
-			values = loader.MergeMaps(values, runtime.DeepCopyJSON(l.values))
-		}
-		return values, assign(values, set)
-	}
-	all, err := merge(layers)
+	all, err := merge(layers, set)
 	in.note(err, fault.Field(err)...)
+	var blankedSet map[string]intstr.IntOrString
+	if secret.BlankField(chart, &blankedSet, "spec", "set") {
+		in.unit.Release.ClearValues = mergeBlanked(layers, assignments(blankedSet))
+	} else if slices.ContainsFunc(layers, func(l layer) bool { return l.blanked != nil }) {
+		in.unit.Release.ClearValues = mergeBlanked(layers, set)
+	}
 	if isUnwatched := func(l layer) bool { return l.unwatched }; slices.ContainsFunc(layers, isUnwatched) {
-		watched, _ = merge(slices.DeleteFunc(layers, isUnwatched))
+		watched, _ = merge(slices.DeleteFunc(layers, isUnwatched), set)
 	}
 	return all, watched
 }
 
-func (in *inputs) layers(owner, content string, structured *apiextensionsv1.JSON, secrets []helmv1.SecretSpec, reserved string) []layer {
+func merge(layers []layer, set []assignment) (map[string]any, error) {
+	values := map[string]any{}
+	for _, l := range layers {
+		values = loader.MergeMaps(values, runtime.DeepCopyJSON(l.values))
+	}
+	return values, assign(values, set)
+}
+
+// mergeBlanked returns the release's ClearValues.
+func mergeBlanked(layers []layer, set []assignment) map[string]any {
+	layers = slices.Clone(layers)
+	for i, l := range layers {
+		if l.blanked != nil {
+			layers[i].values = l.blanked
+		}
+	}
+	values, _ := merge(layers, set) // What cannot be assigned counts as secret.
+	return values
+}
+
+func (in *inputs) layers(owner string, o metav1.Object, content string, structured *apiextensionsv1.JSON, secrets []helmv1.SecretSpec, reserved string) []layer {
 	var layers []layer
-	inline := func(field string, text []byte) {
+	inline := func(field string, text, blanked []byte, hasSecret bool) {
 		values, err := loader.LoadValues(bytes.NewReader(text))
-		if err != nil {
+		switch {
+		case err != nil && hasSecret: // The parser's error can quote the text.
+			in.note(fault.Stallf("%s%s is not a YAML map", owner, field), "spec", field)
+		case err != nil:
 			in.note(fault.Stallf("%s%s is not a YAML map: %w", owner, field, err), "spec", field)
 		}
-		layers = append(layers, layer{values: values})
+		l := layer{values: values}
+		if hasSecret {
+			rest, _ := loader.LoadValues(bytes.NewReader(blanked)) // If that fails, every value is secret.
+			l.blanked = loader.MergeMaps(secret.BlankAll(values), rest)
+		}
+		layers = append(layers, l)
 	}
-	inline("valuesContent", []byte(content))
+	var blankedContent string
+	hasSecret := secret.BlankField(o, &blankedContent, "spec", "valuesContent")
+	inline("valuesContent", []byte(content), []byte(blankedContent), hasSecret)
 	if structured != nil {
-		inline("values", structured.Raw)
+		var blanked apiextensionsv1.JSON
+		hasSecret = secret.BlankField(o, &blanked, "spec", "values")
+		inline("values", structured.Raw, blanked.Raw, hasSecret)
 	}
 	for i, spec := range secrets {
 		if usable(spec, reserved) {
@@ -73,28 +109,27 @@ func usable(spec helmv1.SecretSpec, reserved string) bool {
 }
 
 func (in *inputs) secretLayers(spec helmv1.SecretSpec, field ...string) []layer {
-	var secret corev1.Secret
+	var stored corev1.Secret
 	ref := object.NewRef(object.Secret, in.namespace, spec.Name)
 	if spec.IgnoreUpdates {
 		found, err := in.env.Peek(in.ctx, ref)
 		if found != nil {
-			err = found.Decode(&secret)
+			err = found.Decode(&stored)
 		}
 		in.note(err, field...)
-	} else if !in.require(object.Secret, spec.Name, &secret, field...) {
+	} else if !in.require(object.Secret, spec.Name, &stored, field...) {
 		return nil
 	}
 	var layers []layer
 	for _, key := range spec.Keys {
-		text, present := secret.Data[key]
+		text, present := stored.Data[key]
 		values, err := loader.LoadValues(bytes.NewReader(text))
 		if !present && !spec.IgnoreUpdates {
 			in.note(fault.Waitf("waits for key %q in %s", key, ref), field...)
 		} else if err != nil { // The parser's error can quote the text.
 			in.note(fault.Stallf("key %q of %s is not a YAML map", key, ref), field...)
 		}
-		in.unit.Secrets = append(in.unit.Secrets, fault.Leaves(values)...)
-		layers = append(layers, layer{values: values, unwatched: spec.IgnoreUpdates})
+		layers = append(layers, layer{values: values, blanked: secret.BlankAll(values), unwatched: spec.IgnoreUpdates})
 	}
 	return layers
 }

@@ -24,6 +24,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/release"
+	"github.com/keelson-dev/keelson/internal/secret"
 )
 
 // Flux's origin labels, which name the HelmRelease on each of its objects.
@@ -56,6 +57,25 @@ func (b *build) postRender() *release.PostRender {
 			return addMetadata(stream, labels, common.Annotations)
 		},
 	}
+}
+
+// blankedPostRender is postRender without the secrets that were put into the HelmRelease, or nil if
+// it has none of them.
+func (b *build) blankedPostRender() *release.PostRender {
+	blanked := *b
+	var renderers []helmv2.PostRenderer
+	var common *helmv2.CommonMetadata
+	inRenderers, inCommon := secret.BlankField(&b.hr, &renderers, "spec", "postRenderers"), secret.BlankField(&b.hr, &common, "spec", "commonMetadata")
+	if !inRenderers && !inCommon {
+		return nil
+	}
+	if inRenderers {
+		blanked.hr.Spec.PostRenderers = renderers
+	}
+	if inCommon {
+		blanked.hr.Spec.CommonMetadata = common
+	}
+	return blanked.postRender()
 }
 
 func readyAsItIs(hr *helmv2.HelmRelease) bool {

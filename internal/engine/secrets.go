@@ -1,0 +1,91 @@
+package engine
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/release"
+	"github.com/keelson-dev/keelson/internal/secret"
+)
+
+// KnownSecrets returns what can be told of an add-on's secrets without rendering anything: those that
+// its front end read, those that its set put into its object, and those among its values.
+func (u *Unit) KnownSecrets(addon *object.Object) *release.Secrets {
+	found := &release.Secrets{}
+	if u != nil && u.Release != nil {
+		found = u.Release.Secrets()
+	}
+	if u != nil {
+		found.Texts = append(found.Texts, u.Secrets...)
+	}
+	if addon != nil {
+		found.Texts, found.Public = append(found.Texts, secret.Texts(addon)...), append(found.Public, addon.Name, addon.Namespace)
+	}
+	return found
+}
+
+// redact removes the add-on's secrets from a message or a log, and those of the members that it is
+// about. Any of those may be nil.
+func (p *pass) redact(text string, about ...*object.Object) string {
+	if text == "" {
+		return ""
+	}
+	found := p.unit.KnownSecrets(p.object)
+	named := slices.DeleteFunc(about, func(o *object.Object) bool { return o == nil })
+	for _, m := range p.set.members {
+		if strings.Contains(text, m.Ref.Name) {
+			named = append(named, m.desired)
+		}
+	}
+	found.Texts = append(found.Texts, secret.Texts(named...)...)
+	// Only a text with a cause in it can quote what a template has made of a secret.
+	if p.unit.Release != nil && (strings.Contains(text, ": ") || text == p.out.Log || found.Redact(text) != text) {
+		found.Add(p.renderedSecrets())
+	}
+	if found.Redact(text) != text {
+		found.Public = slices.Concat(found.Public, secret.Public(named...), p.othersTexts())
+	}
+	return fault.HideLogins(found.Redact(text))
+}
+
+// othersTexts returns the names of what the add-on reads or waits for, and what other add-ons say of
+// themselves, which they have redacted.
+func (p *pass) othersTexts() (texts []string) {
+	others := append(slices.Clone(p.reads), p.out.WaitsFor)
+	for _, m := range p.set.members {
+		if m.Addon {
+			others = append(others, m.Ref)
+		}
+	}
+	p.engine.locked(func(b *board) {
+		for _, ref := range others {
+			if texts = append(texts, ref.Name, ref.Namespace); b.entries[ref] != nil && b.entries[ref].runner != nil {
+				texts = append(texts, b.entries[ref].standing.Message)
+			}
+		}
+	})
+	return texts
+}
+
+// renderedSecrets returns what the release's objects have of its secret inputs, or nil. That may take
+// further renderings, so it is kept for as long as the revision and the request last.
+func (p *pass) renderedSecrets() *release.Secrets {
+	memory, spec := &p.release, p.unit.Release
+	switch {
+	case memory.rendering != nil:
+		return memory.rendering.Secrets(p.engine.ctx)
+	case memory.record.Uninstalled() || p.target == nil:
+		return nil
+	}
+	if key := object.Digest(memory.record.Number, memory.record.Created, spec.Request()); memory.secretsOf != key {
+		found, err := memory.record.Secrets(p.ctx, p.target, spec)
+		if err != nil || p.ctx.Err() != nil {
+			return found
+		}
+		found.Comparisons = nil // They hold every object twice more.
+		memory.secrets, memory.secretsOf = found, key
+	}
+	return memory.secrets
+}

@@ -1,0 +1,91 @@
+package release
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"helm.sh/helm/v4/pkg/chart/common"
+	chartv2 "helm.sh/helm/v4/pkg/chart/v2"
+	releasev1 "helm.sh/helm/v4/pkg/release/v1"
+
+	"github.com/keelson-dev/keelson/internal/cluster"
+	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/secret"
+)
+
+// Secrets finds what the live objects may have of the secret inputs of the stored revisions: the
+// newest, and if that failed the last one that worked.
+//
+// A revision does not say where its values came from, and a Secret may have changed since. So a stored
+// value counts as secret unless one of the specs has it in clear. The first spec names the release.
+func (r *Record) Secrets(ctx context.Context, c *cluster.Cluster, specs ...*Spec) (*Secrets, error) {
+	id, all := specs[0].Identity, &Secrets{}
+	keys := []string{r.key}
+	if !r.Deployed() && r.RollbackTarget > 0 {
+		keys = append(keys, fmt.Sprint(strings.TrimRight(r.key, "0123456789"), r.RollbackTarget))
+	}
+	for _, key := range keys {
+		stored, err := newStore(ctx, c, id).load(key)
+		if err != nil {
+			return nil, fmt.Errorf("read %s: %w", id.Ref(), err)
+		}
+		contents, err := parseContents(stored.Manifest, stored.Hooks, id.Namespace, c.APIs())
+		if err != nil {
+			return nil, fmt.Errorf("read %s: %w", id.Ref(), err)
+		}
+		t := storedTrace(stored, specs)
+		t.target = Target{APIs: c.APIs(), Cluster: c, Upgrades: stored.Version - 1}
+		// Helm stores no subcharts. Any version of the chart is safe to compare with.
+		if fetch := specs[0].Chart.Fetch; fetch != nil && hasSubcharts(stored) {
+			if chart, err := fetch(ctx, stored.Chart.Metadata.Version); err == nil {
+				t.load = chart.Load
+			}
+		}
+		if chart, err := t.load(); err == nil {
+			t.looksUp = callsLookup(chart)
+		}
+		all.Add(t.secretsIn(ctx, contents.all()))
+	}
+	return all, nil
+}
+
+func storedTrace(stored *releasev1.Release, specs []*Spec) trace {
+	spec := *specs[0]
+	spec.Values = stored.Config
+	spec.ClearValues = secret.MapLeaves(stored.Config, func(leaf secret.Leaf) any {
+		if slices.ContainsFunc(specs, func(other *Spec) bool { return sameLeaf(leaf, other.Values) && !other.fromSecret(leaf) }) {
+			return leaf.Value
+		}
+		return nil
+	})
+	return trace{spec: &spec, load: func() (*chartv2.Chart, error) {
+		if stored.Chart == nil || stored.Chart.Metadata == nil {
+			return nil, errors.New("the revision has no chart")
+		}
+		chart, metadata := *stored.Chart, *stored.Chart.Metadata
+		chart.Metadata, metadata.Dependencies = &metadata, nil
+		return &chart, nil
+	}}
+}
+
+func hasSubcharts(stored *releasev1.Release) bool {
+	chart := stored.Chart
+	return chart != nil && chart.Metadata != nil && (len(chart.Metadata.Dependencies) > 0 || strings.Contains(stored.Manifest, chart.Name()+"/charts/"))
+}
+
+func callsLookup(root *chartv2.Chart) bool {
+	return slices.ContainsFunc(withSubcharts(root), func(chart *chartv2.Chart) bool {
+		return slices.ContainsFunc(chart.Templates, func(file *common.File) bool { return bytes.Contains(file.Data, []byte("lookup ")) })
+	})
+}
+
+// describeFailure redacts the description of a revision, which another program may have stored.
+func describeFailure(ctx context.Context, stored *releasev1.Release, objects []*object.Object, spec *Spec) string {
+	t := storedTrace(stored, []*Spec{spec})
+	t.textsOnly = true
+	return t.secretsIn(ctx, objects).Redact(stored.Info.Description)
+}

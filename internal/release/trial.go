@@ -1,0 +1,107 @@
+package release
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"text/template"
+
+	"helm.sh/helm/v4/pkg/chart/common"
+	"helm.sh/helm/v4/pkg/chart/common/util"
+	chartv2 "helm.sh/helm/v4/pkg/chart/v2"
+	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
+	"helm.sh/helm/v4/pkg/engine"
+
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/secret"
+)
+
+// trial renders a release with other inputs, to learn what depends on them. Nothing of it is installed
+// or shown, so the values schema, required and fail do not stop it.
+type trial struct {
+	// load returns a copy of the chart that may be changed.
+	load   func() (*chartv2.Chart, error)
+	spec   *Spec
+	target Target
+	values map[string]any
+	// defaults changes the values.yaml of the chart and of each subchart.
+	defaults func(chart *chartv2.Chart, leaf secret.Leaf) any
+	funcs    template.FuncMap
+}
+
+// run gives up after RenderTimeout, since a template cannot be cancelled.
+func (t trial) run(ctx context.Context) ([]*object.Object, error) {
+	ctx, cancel := context.WithTimeout(ctx, RenderTimeout)
+	defer cancel()
+	var objects []*object.Object
+	done := make(chan error, 1)
+	go func() {
+		done <- fault.Survive(func() (err error) {
+			objects, err = t.render(ctx)
+			return err
+		})
+	}()
+	select {
+	case err := <-done:
+		return objects, err
+	case <-ctx.Done():
+		return nil, fmt.Errorf("the chart did not render: %w", context.Cause(ctx))
+	}
+}
+
+func (t trial) render(ctx context.Context) ([]*object.Object, error) {
+	chart, err := t.load()
+	if err != nil {
+		return nil, err
+	}
+	for _, each := range withSubcharts(chart) {
+		each.Values = secret.MapLeaves(each.Values, func(leaf secret.Leaf) any { return t.defaults(each, leaf) })
+	}
+	if err := chartutil.ProcessDependencies(chart, t.values); err != nil {
+		return nil, err
+	}
+	options := common.ReleaseOptions{
+		Name: t.spec.Name, Namespace: t.spec.Namespace, Revision: t.target.Upgrades + 1, IsInstall: t.target.Upgrades == 0, IsUpgrade: t.target.Upgrades > 0,
+	}
+	values, err := util.ToRenderValuesWithSchemaValidation(chart, t.values, options, capabilitiesOf(t.target.APIs), true)
+	if err != nil {
+		return nil, err
+	}
+	funcs := template.FuncMap{
+		"fail": func(string) string { return "" },
+		"required": func(_ string, value any) any {
+			if value == nil {
+				return ""
+			}
+			return value
+		},
+	}
+	maps.Copy(funcs, t.funcs)
+	files, err := engine.Engine{CustomTemplateFuncs: funcs}.RenderWithContext(ctx, chart, values)
+	if err != nil {
+		return nil, err
+	}
+	maps.DeleteFunc(files, func(name, _ string) bool { return strings.HasSuffix(name, "NOTES.txt") })
+	manifest, hooks, err := splitHooks(files)
+	if err == nil {
+		manifest, hooks, err = postRender(t.spec.finishing(new(string)), manifest, hooks)
+	}
+	if err != nil {
+		return nil, err
+	}
+	contents, err := parseContents(manifest, hooks, t.spec.Namespace, t.target.APIs)
+	return contents.all(), err
+}
+
+func (c Contents) all() []*object.Object { return slices.Concat(c.Objects, c.Hooks, c.Tests) }
+
+func withSubcharts(chart *chartv2.Chart) []*chartv2.Chart {
+	charts := []*chartv2.Chart{chart}
+	for _, subchart := range chart.Dependencies() {
+		charts = append(charts, withSubcharts(subchart)...)
+	}
+	return charts
+}
