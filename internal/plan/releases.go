@@ -96,9 +96,12 @@ func (p *planner) revise(ctx context.Context, a *addon, record *release.Record, 
 	target := release.Target{APIs: p.Folder.APIs(), Cluster: a.target}
 	if record != nil {
 		tally = record.Note.Tally
-		if pinned := record.Pin(spec); pinned != "" && pinned != chart.Version {
-			if kept, err := spec.Chart.Fetch(ctx, pinned); err == nil {
+		if pinned := record.Pin(spec); (pinned != "" && pinned != chart.Version) || record.Outdates(spec, chart) {
+			if kept, err := record.Fetch(ctx, spec); err == nil {
 				chart = kept
+			} else if pinned == "" {
+				a.step, a.KnownAfterApply = Upgrade, "the installed version of its chart cannot be fetched: "+err.Error()
+				return nil
 			}
 		}
 	}
