@@ -115,7 +115,8 @@ func (i *installCommand) parse(cmd *cobra.Command, args []string) error {
 	return err
 }
 
-// openInstaller refuses a release that an add-on manages, since the operator would undo any change to it.
+// openInstaller refuses a later Keelson's release, and one that an add-on manages, since the operator
+// would undo any change to that.
 func openInstaller(ctx context.Context, cmd *cobra.Command, c *connection) (install.Installer, *release.Record, error) {
 	if c.namespace != "" && c.namespace != keelsonv1.SystemNamespace {
 		return install.Installer{}, nil, errors.New("the operator goes in the namespace keelson-system; leave out --namespace")
@@ -126,6 +127,9 @@ func openInstaller(ctx context.Context, cmd *cobra.Command, c *connection) (inst
 	}
 	installer := install.Installer{Cluster: s.cluster, Helm: s.helm, Progress: func(text string) { fmt.Fprintln(cmd.ErrOrStderr(), printable(text)) }}
 	record, err := installer.Record(ctx)
+	if err == nil {
+		err = install.CheckVersion(record)
+	}
 	if err != nil || install.Manager(record) == "" {
 		return installer, record, err
 	}
