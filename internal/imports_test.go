@@ -16,7 +16,7 @@ var layers = [][]string{
 	{"flux", "fleet"},
 	{"engine"},
 	{"release", "apply", "health", "graph", "content", "source", "manifest", "schema", "pki", "settings", "sops", "substitute", "calico", "kcm", "image", "sandbox"},
-	{"cluster", "object", "secret", "fault", "version", "must"},
+	{"cluster", "object", "secret", "fault", "format", "version", "must"},
 }
 
 const module = "github.com/keelson-dev/keelson/"

@@ -1,11 +1,12 @@
 package calico
 
 import (
-	"encoding/json"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/keelson-dev/keelson/internal/format"
 )
 
 const (
@@ -13,6 +14,11 @@ const (
 	InheritedAnnotation = "keelson.dev/inherited"
 	inheritedVersion    = 1
 )
+
+var inheritedRecord = format.Record{
+	Name: "annotation " + InheritedAnnotation + " of DaemonSet " + Namespace + "/" + NodeName, Version: inheritedVersion,
+	Repair: "remove it to have it rebuilt from the pod template",
+}
 
 // inherited is what tigera-operator put in calico-node's pods that no Installation states: it came from
 // that operator's own pod, or from its other controllers. Dropping it would restart every node.
@@ -33,10 +39,9 @@ func (c *computation) inherit() {
 	if live == nil {
 		return
 	}
-	if record, ok := live.Annotations[InheritedAnnotation]; ok {
-		if json.Unmarshal([]byte(record), &c.inherited) != nil || c.inherited.Version != inheritedVersion {
-			c.refuse(field.Invalid(objectPath("DaemonSet", Namespace+"/"+NodeName).Child("metadata", "annotations").Key(InheritedAnnotation), record,
-				"is damaged or from a newer Keelson; remove it to have it rebuilt from the pod template"))
+	if text, ok := live.Annotations[InheritedAnnotation]; ok {
+		if err := inheritedRecord.Decode([]byte(text), &c.inherited); err != nil {
+			c.refuse(field.InternalError(objectPath("DaemonSet", Namespace+"/"+NodeName), err))
 		}
 		return
 	}

@@ -21,7 +21,7 @@ import (
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/cluster"
-	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/format"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -30,7 +30,8 @@ const (
 	MaxSize = 256 << 20
 
 	// secretType ends in the format's version: gzip, split in order.
-	secretType corev1.SecretType = "keelson.dev/content.v1"
+	secretType corev1.SecretType = typePrefix + "1"
+	typePrefix                   = "keelson.dev/content.v"
 	chunkSize                    = 768 << 10
 
 	labelSet        = "keelson.dev/content-of"
@@ -78,6 +79,10 @@ func Missing(err error) (object.Ref, bool) {
 
 // Read returns a piece of content, checked against the digest in its name.
 func Read(ctx context.Context, c *cluster.Cluster, name string) ([]byte, error) {
+	record := format.Record{
+		Name: chunkRef(name, 0).String(), Version: 1,
+		Repair: fmt.Sprintf("delete the Secrets labelled %s=%s and run keelson apply again", labelName, name),
+	}
 	var packed bytes.Buffer
 	for index, count := 0, 1; index < count; index++ {
 		ref := chunkRef(name, index)
@@ -87,8 +92,8 @@ func Read(ctx context.Context, c *cluster.Cluster, name string) ([]byte, error) 
 		} else if err != nil {
 			return nil, err
 		}
-		if chunk.Type != secretType {
-			return nil, fault.Stallf("%s has type %s, which this version of Keelson cannot read", ref, chunk.Type)
+		if err := record.CheckVersion(strings.TrimPrefix(string(chunk.Type), typePrefix)); err != nil {
+			return nil, err
 		}
 		count, _ = strconv.Atoi(chunk.Annotations[annotationCount]) // The digest catches a wrong count.
 		packed.Write(chunk.Data[dataKey])
@@ -99,7 +104,7 @@ func Read(ctx context.Context, c *cluster.Cluster, name string) ([]byte, error) 
 		data, err = io.ReadAll(io.LimitReader(reader, MaxSize))
 	}
 	if err != nil || len(name) <= setDigits || Name("", Digest(data))[setDigits:] != name[setDigits:] {
-		return nil, fault.Stallf("%s is damaged; delete the Secrets labelled %s=%s and run keelson apply again", chunkRef(name, 0), labelName, name)
+		return nil, record.Damaged()
 	}
 	return data, nil
 }

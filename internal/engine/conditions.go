@@ -5,6 +5,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/keelson-dev/keelson/internal/object"
 )
 
 // shownWarnings bounds the message of the Warning condition.
@@ -27,4 +30,17 @@ func (o Outcome) SetConditions(conditions *[]metav1.Condition, generation int64)
 	set("Ready", o.Ready, o.Message)
 	set("Stalled", o.Stalled, o.Message)
 	set("Warning", len(o.Warnings) > 0, strings.Join(o.Warnings[:min(len(o.Warnings), shownWarnings)], "; "))
+}
+
+// ConditionsOnly is the Report for a status of a later format: it sets the conditions and the observed
+// generation, and keeps every other field as it is stored.
+func (o Outcome) ConditionsOnly(stored *object.Object) Report {
+	status, _, _ := unstructured.NestedMap(stored.Thaw().Object, "status") // There may be none yet.
+	if status == nil {
+		status = map[string]any{}
+	}
+	conditions := conditionsOf(stored)
+	o.SetConditions(&conditions, stored.Generation)
+	status["conditions"], status["observedGeneration"] = conditions, stored.Generation
+	return Report{Status: status, SharedStatus: true}
 }

@@ -3,6 +3,7 @@ package engine
 import (
 	"encoding/json"
 
+	"github.com/keelson-dev/keelson/internal/format"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -17,13 +18,18 @@ type annotatedInventory struct {
 	Objects []object.Ref `json:"objects"`
 }
 
-// AnnotatedInventory returns nil for a record that cannot be read. The next apply then writes a new one.
-func AnnotatedInventory(o *object.Object) []object.Ref {
-	var record annotatedInventory
-	if json.Unmarshal([]byte(o.Annotations[inventoryAnnotation]), &record) != nil || record.Version != inventoryVersion {
-		return nil
+// AnnotatedInventory returns the inventory that an object's annotation holds, if it has one.
+func AnnotatedInventory(o *object.Object) ([]object.Ref, error) {
+	text := o.Annotations[inventoryAnnotation]
+	if text == "" {
+		return nil, nil
 	}
-	return record.Objects
+	var inventory annotatedInventory
+	err := format.Record{
+		Name: "annotation " + inventoryAnnotation, Version: inventoryVersion,
+		Repair: "remove it, and delete by hand what the add-on no longer needs",
+	}.Decode([]byte(text), &inventory)
+	return inventory.Objects, err
 }
 
 // AnnotateInventory returns the Annotations of a Report that stores an inventory.

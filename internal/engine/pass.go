@@ -7,6 +7,7 @@ import (
 
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/format"
 	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -76,6 +77,10 @@ func (p *pass) phases() error {
 	if p.unit.Ignored != "" {
 		return p.ignore()
 	}
+	if err := p.checkFormats(); err != nil {
+		p.task.end()
+		return err
+	}
 	if p.deleting() && p.unit.Abandon != "" {
 		p.notify(true, "Abandoned", "left in place what it installed: "+p.unit.Abandon)
 		return p.releaseFinalizer()
@@ -96,6 +101,20 @@ func (p *pass) phases() error {
 		return p.runTask()
 	}
 	return p.offer()
+}
+
+// checkFormats stalls an add-on whose stored state cannot be read, before anything is applied, pruned
+// or let go of.
+func (p *pass) checkFormats() error {
+	if p.stored != nil {
+		if err := format.CheckAddon(p.stored); err != nil {
+			return err
+		}
+	}
+	if format.IsUnreadable(p.unbuilt) {
+		return p.unbuilt
+	}
+	return nil
 }
 
 func (p *pass) wakeAt(when time.Time) {

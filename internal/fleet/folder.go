@@ -17,6 +17,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/content"
 	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/format"
 	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/settings"
@@ -72,8 +73,9 @@ func ReadFolder(ctx context.Context, hub *cluster.Cluster, rollout *keelsonv1.Ro
 		return nil, err
 	}
 	var stored storedFolder
-	if json.Unmarshal(data, &stored) != nil || stored.Format != folderFormat {
-		return nil, fault.Stallf("its content has format %d, which this version of Keelson cannot read", stored.Format)
+	record := format.Record{Name: "its content", Version: folderFormat, Repair: "delete the Rollout's Secrets in " + keelsonv1.SystemNamespace + " and apply again"}
+	if err := record.Decode(data, &stored); err != nil {
+		return nil, err
 	}
 	folder := &Folder{Namespace: stored.Namespace, Files: stored.Files}
 	for _, o := range stored.Objects {

@@ -102,6 +102,8 @@ func (s *shipment) carry(ctx context.Context) (Verdict, string) {
 	switch {
 	case t.Away != "":
 		return Unreachable, t.Away
+	case t.hasTurn() && s.work.unreadable != nil:
+		return Failed, s.work.unreadable.Error()
 	case t.hasTurn() && state != keelsonv1.ClusterFailed && s.outdated():
 		return s.send(ctx)
 	case s.work.Digest != "" && s.work.applied == nil && s.elapsed(s.work.At.Add(patience)):

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
+	"github.com/keelson-dev/keelson/internal/format"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -186,7 +187,9 @@ func setWork(cluster string, set *keelsonv1.AddonSet, sent receipt) (*unstructur
 // sentWork is a work as the hub has it. Its receipt is empty if there is no work, or none that can be read.
 type sentWork struct {
 	receipt
-	status workStatus
+	// unreadable is why the receipt cannot be read. The cluster's works are then neither written nor deleted.
+	unreadable error
+	status     workStatus
 	// applied is the agent's word on the present generation, and nil until it gives one.
 	applied *metav1.Condition
 }
@@ -198,8 +201,11 @@ func readWork(o *object.Object) (work sentWork) {
 	if o == nil || o.Decode(&stored) != nil {
 		return work
 	}
-	if json.Unmarshal([]byte(o.Annotations[annotationSent]), &work.receipt) != nil || work.Format != receiptFormat {
-		work.receipt = receipt{}
+	if text := o.Annotations[annotationSent]; text != "" {
+		record := format.Record{Name: "annotation " + annotationSent + " of " + o.Ref().String(), Version: receiptFormat, Repair: "remove it"}
+		if err := record.Decode([]byte(text), &work.receipt); err != nil {
+			return sentWork{unreadable: err}
+		}
 	}
 	if applied := meta.FindStatusCondition(stored.Status.Conditions, "Applied"); applied != nil && applied.ObservedGeneration == o.Generation {
 		work.applied = applied

@@ -11,6 +11,7 @@ import (
 
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/format"
 )
 
 const (
@@ -52,7 +53,13 @@ func CurrentNotice(ctx context.Context, c *cluster.Cluster) (*Notice, error) {
 			return nil, err
 		}
 		var notice Notice
-		if json.Unmarshal([]byte(lease.GetAnnotations()[annotationNotice]), &notice) == nil && notice.Holder == holder.Identity() {
+		if text := lease.GetAnnotations()[annotationNotice]; text != "" {
+			record := format.Record{Name: "annotation " + annotationNotice + " of " + leaseRef.String(), Version: noticeFormat, Repair: "restart the operator"}
+			if err := record.Decode([]byte(text), &notice); err != nil {
+				return nil, err
+			}
+		}
+		if notice.Holder == holder.Identity() {
 			return &notice, nil
 		}
 		if !pause(ctx, retryPeriod/10) {

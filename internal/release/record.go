@@ -17,6 +17,7 @@ import (
 
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/format"
 	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -71,13 +72,13 @@ type Note struct {
 
 func readNote(annotations map[string]string) (Note, error) {
 	var note Note
-	if text, ok := annotations[annotationNote]; ok {
-		if err := json.Unmarshal([]byte(text), &note); err != nil {
-			return Note{}, fault.Stallf("annotation %s cannot be read; remove it: %w", annotationNote, err)
-		}
+	text, ok := annotations[annotationNote]
+	if !ok {
+		return note, nil
 	}
-	if note.Format > noteFormat {
-		return Note{}, fault.Stallf("it was written by a later Keelson, in format %d; use that version", note.Format)
+	record := format.Record{Name: "annotation " + annotationNote, Version: noteFormat, Repair: "remove it to have the release adopted again"}
+	if err := record.Decode([]byte(text), &note); err != nil {
+		return Note{}, err
 	}
 	return note, nil
 }

@@ -81,6 +81,11 @@ func TestFlux(t *testing.T) {
 	w.refused("flux", "Kustomization NAMESPACE/apps: what would change cannot be told", "absent.yaml")
 	w.commit(repo, inGit)
 
+	t.Log("it does not replace a record of its own that it cannot read")
+	w.deployment(controllers[1]).Patch(`{"metadata":{"annotations":{"keelson.dev/replicas-before-takeover":"{\"format\":2}"}}}`)
+	w.refused("flux", "keelson.dev/replicas-before-takeover of Deployment NAMESPACE/helm-controller is damaged")
+	w.deployment(controllers[1]).Patch(`{"metadata":{"annotations":{"keelson.dev/replicas-before-takeover":null}}}`)
+
 	t.Log("a controller that is kept keeps what it needs")
 	w.says(w.look(0, "flux", "--dry-run", "-o", "json", "--keep", "helm-controller"), `"name": "kustomize-controller"`,
 		"source-controller keeps running, because helm-controller reads", `"done": false`)

@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/keelson-dev/keelson/internal/apply"
+	"github.com/keelson-dev/keelson/internal/format"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/operator"
 )
@@ -71,6 +72,11 @@ func (t *Takeover) checkWorkloads() {
 		t.WayBack = append(t.WayBack, fmt.Sprintf("kubectl -n %s scale deployment %s --replicas %d", w.Namespace, w.Name, w.Replicas))
 	}
 	for _, w := range t.Workloads {
+		if text := w.deployment.Annotations[annotationReplicas]; text != "" {
+			if _, err := strconv.ParseInt(text, 10, 32); err != nil {
+				t.Refuse("%v", format.Record{Name: "annotation " + annotationReplicas + " of " + w.Ref.String(), Repair: "remove it"}.Damaged())
+			}
+		}
 		if restorer := t.restorerOf(w); restorer != nil {
 			t.Refuse("%s would start %s again; take over from flux with that included, or pass --keep %s", restorer.name, w.Ref, w.controller.name)
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/content"
 	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/format"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -51,13 +52,8 @@ func encode(objects []*object.Object) ([]byte, error) {
 
 func decode(data []byte) ([]*object.Object, error) {
 	var stored bundle
-	if err := json.Unmarshal(data, &stored); err != nil {
-		return nil, fault.Stallf("the stored content cannot be read: %w", err)
-	}
-	if stored.Format != bundleFormat {
-		return nil, fault.Stallf("the stored content has format %d, which this version of Keelson cannot read", stored.Format)
-	}
-	return stored.Objects, nil
+	err := format.Record{Name: "the stored content", Version: bundleFormat, Repair: "delete the set's Secrets in " + keelsonv1.SystemNamespace + " and apply again"}.Decode(data, &stored)
+	return stored.Objects, err
 }
 
 // Frontend translates AddonSets.
@@ -69,15 +65,18 @@ func (Frontend) API() engine.API {
 }
 
 // Build implements engine.Frontend.
-func (Frontend) Build(_ context.Context, o *object.Object, env engine.Env) (*engine.Unit, error) {
+func (Frontend) Build(ctx context.Context, o *object.Object, env engine.Env) (*engine.Unit, error) {
 	var set keelsonv1.AddonSet
 	if err := o.Decode(&set); err != nil {
 		return nil, fault.Stall(err)
 	}
+	if err := checkRemovable(ctx, &set, env); err != nil {
+		return nil, err
+	}
 	until, _ := time.Parse(time.RFC3339, set.Annotations[annotationConsent]) // Anything else is long past.
 	consent := max(time.Until(until), 0)
 	return &engine.Unit{
-		AllowDataLoss: consent > 0, Recheck: consent,
+		AllowDataLoss: consent > 0, Recheck: consent, Memo: removalChecked(set.DeletionTimestamp != nil),
 		Objects: &engine.ObjectSet{
 			Revision: set.Spec.Revision,
 			Load: func(ctx context.Context) ([]*object.Object, error) {
@@ -99,6 +98,25 @@ func (Frontend) Build(_ context.Context, o *object.Object, env engine.Env) (*eng
 	}, requireRevision(&set)
 }
 
+// removalChecked is a set's Memo, so that checkRemovable reads the content only once.
+type removalChecked bool
+
+// checkRemovable refuses to remove a set whose content cannot be read. Removal goes by the inventory,
+// and would not notice. A set whose content is missing may be removed.
+func checkRemovable(ctx context.Context, set *keelsonv1.AddonSet, env engine.Env) error {
+	if set.DeletionTimestamp == nil || engine.Recall(env) == removalChecked(true) {
+		return nil
+	}
+	data, err := env.Content(ctx, content.Name(set.Name, set.Spec.Revision))
+	if err == nil {
+		_, err = decode(data)
+	}
+	if format.IsUnreadable(err) {
+		return err
+	}
+	return nil
+}
+
 func requireRevision(set *keelsonv1.AddonSet) error {
 	if set.Spec.Revision == "" {
 		return fault.Stallf("it has no revision; an AddonSet is made by keelson apply")
@@ -108,6 +126,9 @@ func requireRevision(set *keelsonv1.AddonSet) error {
 
 // Report implements engine.Frontend.
 func (Frontend) Report(o *object.Object, _ *engine.Unit, outcome engine.Outcome) (engine.Report, error) {
+	if format.CheckAddon(o) != nil {
+		return outcome.ConditionsOnly(o), nil
+	}
 	var set keelsonv1.AddonSet
 	if err := o.Decode(&set); err != nil {
 		return engine.Report{}, err

@@ -12,7 +12,7 @@ import (
 	fluxapi "github.com/keelson-dev/keelson/api/flux"
 	kraan "github.com/keelson-dev/keelson/api/kraan/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/cluster"
-	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/format"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -37,17 +37,18 @@ type record struct {
 	Stalled string `json:"stalled,omitempty"`
 }
 
-// readRecord returns a record of format 0 for a layer that has none, or a damaged one.
+// readRecord returns a record of format 0 for a layer that has none.
 func readRecord(layer *kraan.AddonsLayer) (record, error) {
 	var r record
-	err := json.Unmarshal([]byte(layer.Annotations[annotationRecord]), &r)
-	if r.Format > recordFormat {
-		return record{}, fault.Stallf("its record has format %d, which this version of Keelson cannot read", r.Format)
+	text := layer.Annotations[annotationRecord]
+	if text == "" {
+		return r, nil
 	}
-	if err != nil {
-		r = record{}
-	}
-	return r, nil
+	err := format.Record{
+		Name: "annotation " + annotationRecord, Version: recordFormat,
+		Repair: "remove it to have it rebuilt from the layer's HelmReleases and HelmRepositories",
+	}.Decode([]byte(text), &r)
+	return r, err
 }
 
 func (r record) String() string {

@@ -3,7 +3,6 @@ package artifactgenerator
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"strings"
 
@@ -17,6 +16,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/flux"
+	"github.com/keelson-dev/keelson/internal/format"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/source"
 )
@@ -52,8 +52,9 @@ func (a artifacts) Build(ctx context.Context, o *object.Object, env engine.Env) 
 		return unit, a.offerPublished(o, unit, last)
 	}
 	var r recipe
-	if err := json.Unmarshal([]byte(text), &r); err != nil || r.Format != recipeFormat {
-		return unit, fault.Stallf("its annotation %s is not one that this version of Keelson can read", annotationRecipe)
+	record := format.Record{Name: "annotation " + annotationRecipe, Version: recipeFormat, Repair: "delete this ExternalArtifact to have it made again"}
+	if err := record.Decode([]byte(text), &r); err != nil {
+		return unit, err
 	}
 	sources, inputs := map[string]*flux.Files{}, []any{text}
 	for _, from := range r.Sources {

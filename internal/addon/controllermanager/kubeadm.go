@@ -1,6 +1,7 @@
 package controllermanager
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,7 +43,10 @@ func (b *build) kubeadm(ctx context.Context) error {
 	set, memo := b.unit.Objects, &kubeadmMemo{}
 	set.Rules, set.Prune, b.unit.Memo = kubeadmRule, true, memo
 	if b.stored != nil {
-		set.Inventory = engine.AnnotatedInventory(b.stored)
+		var err error
+		if set.Inventory, err = engine.AnnotatedInventory(b.stored); err != nil {
+			return err
+		}
 		set.Owner.Controller = &metav1.OwnerReference{
 			APIVersion: kind.GroupVersion().String(), Kind: kind.Kind, Name: b.stored.Name, UID: b.stored.UID, Controller: ptr.To(true),
 		}
@@ -124,7 +128,8 @@ func (b *build) observe(ctx context.Context) (*kubeadm.Facts, error) {
 	// The lease is renewed every few seconds, and matters only when the next node is picked.
 	lease, errs[5] = get[coordinationv1.Lease](ctx, b.env.Peek, leaseRef)
 	if ledger != nil {
-		facts.Ledger = ledger.Data[kubeadm.LedgerKey]
+		// A ConfigMap without the key must not pass for no ledger.
+		facts.Ledger = cmp.Or(ledger.Data[kubeadm.LedgerKey], "{}")
 	}
 	if lease != nil {
 		facts.Leader = ptr.Deref(lease.Spec.HolderIdentity, "")

@@ -84,7 +84,10 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env engine.Env) 
 	} else if stored == nil || (stored.Deleting() && o.UID == "") {
 		stored = o
 	}
-	unit.Objects.Inventory, unit.Warnings = inventoryOf(stored), strandedFinalizers(stored)
+	if unit.Objects.Inventory, err = inventoryOf(stored); err != nil {
+		return unit, err
+	}
+	unit.Warnings = strandedFinalizers(stored)
 	if stored.Deleting() {
 		f.unstored.Delete(stored.UID)
 		return unit, prepareRemoval(ctx, env, stored, unit)
@@ -100,6 +103,9 @@ func (f *Frontend) build(ctx context.Context, env engine.Env, o, stored *object.
 	facts, err := observe(ctx, env, installation, overlay)
 	if err != nil {
 		return fault.WithReason(string(operatorv1.ResourceReadError), err)
+	}
+	if err := calico.CheckStored(facts); err != nil {
+		return err
 	}
 	if facts.Preview = env.Observing() || o.UID == ""; facts.Preview {
 		facts.SystemRoots = []byte("(Mozilla's root certificates, written when this is applied)\n")

@@ -20,8 +20,9 @@ import (
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
-func inventoryOf(installation *object.Object) []object.Ref {
-	return slices.DeleteFunc(engine.AnnotatedInventory(installation), func(ref object.Ref) bool { return !deletable(ref) })
+func inventoryOf(installation *object.Object) ([]object.Ref, error) {
+	refs, err := engine.AnnotatedInventory(installation)
+	return slices.DeleteFunc(refs, func(ref object.Ref) bool { return !deletable(ref) }), err
 }
 
 // inheritedPools starts the inventory, so that a pool which is no longer listed goes even if it predates Keelson.

@@ -34,7 +34,7 @@ func TestMergeValues(t *testing.T) {
 		"invalid":               {values: `{} {}`, computed: a, err: "not a JSON object"},
 		"null":                  {values: `null`, computed: a, err: "not a JSON object"},
 		"global is no map":      {values: `{"global":[]}`, computed: a, err: "global.nodeSelector must be a map"},
-		"from a later Keelson":  {record: `{"format":2}`, computed: a, err: "cannot read the annotation"},
+		"from a later Keelson":  {record: `{"format":2}`, computed: a, err: "has format 2"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			annotations := map[string]string{annotationValues: c.values, annotationOwnKeys: c.record}

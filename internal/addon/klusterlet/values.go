@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	agentv1 "github.com/keelson-dev/keelson/api/agent/v1"
+	"github.com/keelson-dev/keelson/internal/format"
 )
 
 const (
@@ -64,8 +65,8 @@ func compact(value any) string {
 }
 
 func readOwnKeys(text string) (own ownKeys, err error) {
-	if text != "" && (json.Unmarshal([]byte(text), &own) != nil || own.Format != ownKeysFormat) {
-		err = fmt.Errorf("this version of Keelson cannot read the annotation %s; use the version that wrote it, or remove it", annotationOwnKeys)
+	if text != "" {
+		err = format.Record{Name: "annotation " + annotationOwnKeys, Version: ownKeysFormat, Repair: "remove it"}.Decode([]byte(text), &own)
 	}
 	return own, err
 }

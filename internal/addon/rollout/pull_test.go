@@ -100,6 +100,16 @@ func testPull(w *world) {
 	w.Fails(fleetApply, "halted in wave canary", "Job NAMESPACE/broken")
 	setWork.Expect("{.metadata.generation}", "1")
 
+	// A work whose receipt has a later format is left as it is.
+	canaryWork := w.Object("work.open-cluster-management.io/v1", "ManifestWork", "b/keelson-NAMESPACE")
+	const sent = `{.metadata.generation} {.metadata.annotations.keelson\.dev/sent}`
+	canaryWork.Patch(`{"metadata":{"annotations":{"keelson.dev/sent":"{\"format\":2,\"parts\":7}"}}}`)
+	later := canaryWork.Field(sent)
+	version("v2 again")
+	w.Fails(fleetApply, "halted in wave canary", "annotation keelson.dev/sent", "has format 2")
+	canaryWork.Expect(sent, later)
+	canaryWork.Patch(`{"metadata":{"annotations":{"keelson.dev/sent":null}}}`)
+
 	// An outage takes a cluster out of the Placement, and not out of the Rollout.
 	managed := w.Object("cluster.open-cluster-management.io/v1", "ManagedCluster", "c")
 	agentOfC.stopped.Store(true)

@@ -14,6 +14,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/fleet"
+	"github.com/keelson-dev/keelson/internal/format"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -128,6 +129,9 @@ func standingOf(name string, status keelsonv1.RolloutStatus) engine.Standing {
 
 // Report implements engine.Frontend. The status is replaced only as it was read, since turns are given from it.
 func (Frontend) Report(o *object.Object, unit *engine.Unit, outcome engine.Outcome) (engine.Report, error) {
+	if format.CheckAddon(o) != nil {
+		return outcome.ConditionsOnly(o), nil
+	}
 	var stored keelsonv1.Rollout
 	if err := o.Decode(&stored); err != nil {
 		return engine.Report{}, err

@@ -4,11 +4,11 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 
+	"github.com/keelson-dev/keelson/internal/format"
 	"github.com/keelson-dev/keelson/internal/kcm/kubeadm"
 )
 
@@ -35,9 +35,10 @@ func (in *installer) ownFile(program string) string {
 // loadRecord also undoes what the installer of another order left unproven.
 func (in *installer) loadRecord() error {
 	text, err := os.ReadFile(in.recordFile())
-	if err == nil && (json.Unmarshal(text, &in.record) != nil || in.record.Version != kubeadm.FormatVersion) {
-		return fmt.Errorf("%s is damaged, or was written by a newer Keelson; check the manifests, and delete it", in.recordFile())
-	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err == nil {
+		err = format.Record{Name: in.recordFile(), Version: kubeadm.FormatVersion, Repair: "check the manifests, and delete it"}.Decode(text, &in.record)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	if in.record.Order == in.ID() {

@@ -2,7 +2,6 @@ package kubeadm
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"math"
@@ -13,6 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
+
+	"github.com/keelson-dev/keelson/internal/format"
 )
 
 // An installer that failed is run again after a pause that grows by half each time.
@@ -29,44 +30,47 @@ func (p *planner) installer() *corev1.Pod {
 
 // resultOf returns nil while the installer may still do something. One that was killed says nothing,
 // and the kubelet starts it again.
-func resultOf(pod *corev1.Pod) *Result {
+func resultOf(pod *corev1.Pod) (*Result, error) {
+	record := format.Record{Name: "the result of Pod " + pod.Namespace + "/" + pod.Name, Version: FormatVersion}
 	detail := pod.Status.Message
 	for _, status := range pod.Status.ContainerStatuses {
 		for _, ended := range []*corev1.ContainerStateTerminated{status.State.Terminated, status.LastTerminationState.Terminated} {
-			var result Result
 			if ended == nil {
 				continue
-			} else if json.Unmarshal([]byte(ended.Message), &result) == nil && result.Version == FormatVersion {
-				return &result
+			}
+			// A message that is no result at all is the log of a crash.
+			var result Result
+			if err := record.Decode([]byte(ended.Message), &result); err == nil || format.IsLater(err) {
+				return &result, err
 			}
 			detail = cmp.Or(detail, strings.TrimSpace(ended.Message))
 		}
 	}
 	switch {
 	case pod.DeletionTimestamp != nil:
-		return nil // It is made again once it is gone.
+		return nil, nil // It is made again once it is gone.
 	case pod.Status.Phase == corev1.PodSucceeded:
-		return &Result{}
+		return &Result{}, nil
 	case pod.Status.Phase == corev1.PodFailed:
-		return &Result{Reason: InstallerFailed, Cause: cmp.Or(detail, pod.Status.Reason, "its pod failed")}
+		return &Result{Reason: InstallerFailed, Cause: cmp.Or(detail, pod.Status.Reason, "its pod failed")}, nil
 	}
-	return nil
+	return nil, nil
 }
 
 // collect ends a job whose installer has come to a result.
-func (p *planner) collect() {
+func (p *planner) collect() error {
 	if p.Job == nil || p.installer() == nil {
-		return
+		return nil
 	}
-	result := resultOf(p.installer())
-	if result == nil {
-		return
+	result, err := resultOf(p.installer())
+	if result == nil || err != nil {
+		return err
 	}
 	order, node := p.Job.Order, p.node(p.Job.Node)
 	p.Job, node.TargetRevision, node.Host = nil, 0, cmp.Or(result.Host, node.Host)
 	if result.Reason != "" {
 		p.fail(node, order, result)
-		return
+		return nil
 	}
 	switch node.Setback = nil; order.Task {
 	case Install:
@@ -79,6 +83,7 @@ func (p *planner) collect() {
 	case Sign:
 		node.Signs = order.Signer
 	}
+	return nil
 }
 
 func (p *planner) fail(node *Node, order Order, result *Result) {

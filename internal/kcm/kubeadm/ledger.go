@@ -2,7 +2,6 @@ package kubeadm
 
 import (
 	"cmp"
-	"encoding/json"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -10,7 +9,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	openshiftv1 "github.com/keelson-dev/keelson/api/openshift/v1"
-	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/format"
 )
 
 // A Ledger is the whole state of the rollout. It is stored before anything that it orders is started,
@@ -90,15 +89,14 @@ type Signers struct {
 
 // ParseLedger reads what String wrote.
 func ParseLedger(text string) (*Ledger, error) {
-	ledger := &Ledger{}
+	record := format.Record{Name: LedgerRef.String(), Version: FormatVersion, Repair: "delete it, and Keelson starts again from what the nodes run"}
 	// yaml.Unmarshal guesses types from field names, and takes the wrong field under an embedded struct.
 	data, err := yaml.YAMLToJSON([]byte(text))
-	if err != nil || json.Unmarshal(data, ledger) != nil || ledger.Version < 1 {
-		return nil, fault.Stallf("%s is damaged; delete it, and Keelson starts again from what the nodes run", LedgerRef)
-	} else if ledger.Version > FormatVersion {
-		return nil, fault.Stallf("%s was written by a newer Keelson; use that one", LedgerRef)
+	if err != nil {
+		return nil, record.Damaged()
 	}
-	return ledger, nil
+	ledger := &Ledger{}
+	return ledger, record.Decode(data, ledger)
 }
 
 func (l *Ledger) String() string {

@@ -15,6 +15,7 @@ import (
 	kjson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/yaml"
 
+	"github.com/keelson-dev/keelson/internal/format"
 	"github.com/keelson-dev/keelson/internal/kcm"
 )
 
@@ -108,10 +109,12 @@ func (m *Manifest) Marked() bool { return m.Pod.Annotations[replacedAnnotation] 
 
 func (m *Manifest) replaced() (edit, error) {
 	undo := edit{Version: FormatVersion}
-	if m.Marked() && (json.Unmarshal([]byte(m.Pod.Annotations[replacedAnnotation]), &undo) != nil || undo.Version != FormatVersion) {
-		return undo, fmt.Errorf("its annotation %s is damaged, or was written by a newer Keelson", replacedAnnotation)
+	if !m.Marked() {
+		return undo, nil
 	}
-	return undo, nil
+	record := format.Record{Name: "its annotation " + replacedAnnotation, Version: FormatVersion, Repair: "put the original manifest back"}
+	err := record.Decode([]byte(m.Pod.Annotations[replacedAnnotation]), &undo)
+	return undo, err
 }
 
 // Own returns the manifest without Keelson's changes.

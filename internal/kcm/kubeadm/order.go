@@ -1,13 +1,14 @@
 package kubeadm
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"path"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/keelson-dev/keelson/internal/format"
 )
 
 // FormatVersion is that of orders, results, the ledger and the marks on a manifest.
@@ -84,11 +85,9 @@ func (o Order) ID() string { return shortDigest(o.Pod, o.Issued) }
 // ParseOrder reads the installer's argument.
 func ParseOrder(text string) (Order, error) {
 	var order Order
-	if err := json.Unmarshal([]byte(text), &order); err != nil {
-		return order, fmt.Errorf("read the order: %w", err)
-	}
-	if order.Version != FormatVersion {
-		return order, fmt.Errorf("the order has version %d and this installer reads version %d; use the image of the Keelson that sent it", order.Version, FormatVersion)
+	record := format.Record{Name: "the order", Version: FormatVersion, Repair: "delete this pod"}
+	if err := record.Decode([]byte(text), &order); err != nil {
+		return order, fmt.Errorf("the installer's image does not fit the Keelson that started it: %w", err)
 	}
 	if !path.IsAbs(string(order.Dir)) || order.Node == "" {
 		return order, errors.New("the order names no node or no folder")

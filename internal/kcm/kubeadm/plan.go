@@ -56,7 +56,9 @@ func Plan(want Wanted, facts *Facts, now time.Time) (Step, error) {
 	p.step.Ledger = p.Ledger
 
 	p.listNodes()
-	p.collect()
+	if err := p.collect(); err != nil {
+		return Step{}, err
+	}
 	p.noticeRewrites()
 	if want.Invalid == nil {
 		p.noteGood()
