@@ -46,6 +46,26 @@ func TestAManifestWorkTakesNoPlainSecret(t *testing.T) {
 	}
 }
 
+func TestAManifestWorkTakesNoCredential(t *testing.T) {
+	const chart = "apiVersion: helm.cattle.io/v1\nkind: HelmChart\nmetadata: {name: c}\nspec: "
+	spec := keelsonv1.RolloutSpec{Clusters: keelsonv1.ClusterSource{Placement: &keelsonv1.PlacementReference{}}}
+	spec.Template.Variables = map[string]string{"WORD": "hunter2"}
+	for text, refusal := range map[string]string{
+		chart + "{values: {existingSecret: db, password: '', passwordFile: /a, useToken: true}}": "",
+		chart + "{chart: 'https://a.test/c.tgz?version=1'}":                                      "",
+		chart + "{values: {db: {password: '${WORD}'}}}":                                          "spec.values.db.password is not encrypted",
+		chart + "{set: {auth.token: hunter2}}":                                                   "spec.set.auth.token is not encrypted",
+		chart + "{valuesContent: 'env: [{name: API_KEY, value: hunter2}]'}":                      "spec.valuesContent holds API_KEY",
+		chart + "{chart: 'https://a.test/c.tgz?private_token=hunter2'}":                          "spec.chart holds a URL with a login or a token",
+		chart + "{repo: 'https://bob:hunter2@a.test'}":                                           "authSecret",
+	} {
+		_, err := deliver(t, spec, text)
+		if (err == nil) != (refusal == "") || (err != nil && (!strings.Contains(err.Error(), refusal) || strings.Contains(err.Error(), "hunter2"))) {
+			t.Errorf("%s\ngot %v, want %q", text, err, refusal)
+		}
+	}
+}
+
 func TestOverridesReplaceWholeFieldsOfTheSettings(t *testing.T) {
 	var spec keelsonv1.RolloutSpec
 	if err := yaml.UnmarshalStrict([]byte(`template: {overrides: [
