@@ -2,7 +2,6 @@ package operator
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 
 	"github.com/spf13/pflag"
@@ -27,18 +26,17 @@ func PublishedLockdown(ctx context.Context, c *cluster.Cluster) (engine.Lockdown
 	if apierrors.IsForbidden(err) {
 		return lockdown, nil
 	}
-	if lease == nil || lease.GetAnnotations()[annotationNotice] == "" {
+	if lease == nil {
+		return lockdown, err
+	}
+	notice, err := readNotice(lease)
+	if err != nil {
 		return lockdown, err
 	}
 	flags := pflag.NewFlagSet("run", pflag.ContinueOnError)
 	flags.ParseErrorsAllowlist.UnknownFlags = true
 	RegisterLockdownFlags(flags, &lockdown)
-	var notice Notice
-	err = json.Unmarshal([]byte(lease.GetAnnotations()[annotationNotice]), &notice)
-	if err == nil {
-		err = flags.Parse(notice.Flags)
-	}
-	if err != nil {
+	if err := flags.Parse(notice.Flags); err != nil {
 		return lockdown, fmt.Errorf("read the operator's flags from the annotation %s of %s: %w", annotationNotice, leaseRef, err)
 	}
 	return lockdown, nil

@@ -40,6 +40,15 @@ func (o *Operator) publish(ctx context.Context, options engine.Options) error {
 	return err
 }
 
+// readNotice returns an empty Notice for a lease that has none.
+func readNotice(lease metav1.Object) (notice Notice, err error) {
+	if text := lease.GetAnnotations()[annotationNotice]; text != "" {
+		record := format.Record{Name: "annotation " + annotationNotice + " of " + leaseRef.String(), Version: noticeFormat, Repair: "restart the operator"}
+		err = record.Decode([]byte(text), &notice)
+	}
+	return notice, err
+}
+
 // CurrentNotice returns that of the operator which holds the lease, or nil if none does. It waits
 // for one that has only just won it.
 func CurrentNotice(ctx context.Context, c *cluster.Cluster) (*Notice, error) {
@@ -52,12 +61,9 @@ func CurrentNotice(ctx context.Context, c *cluster.Cluster) (*Notice, error) {
 		if lease == nil {
 			return nil, err
 		}
-		var notice Notice
-		if text := lease.GetAnnotations()[annotationNotice]; text != "" {
-			record := format.Record{Name: "annotation " + annotationNotice + " of " + leaseRef.String(), Version: noticeFormat, Repair: "restart the operator"}
-			if err := record.Decode([]byte(text), &notice); err != nil {
-				return nil, err
-			}
+		notice, err := readNotice(lease)
+		if err != nil {
+			return nil, err
 		}
 		if notice.Holder == holder.Identity() {
 			return &notice, nil
