@@ -49,7 +49,7 @@ func (f *folderChange) check(ctx context.Context, cmd *cobra.Command) (*checkedC
 		return nil, err
 	}
 	// Problems in the files are worth knowing even when the cluster is out of reach.
-	options.Offline, options.Prune = unreachable != nil, f.prune
+	options.Offline, options.Applies, options.Prune = unreachable != nil, true, f.prune
 	if c.folder, err = check(ctx, cmd.ErrOrStderr(), options); err != nil {
 		return nil, errors.Join(fmt.Errorf("%w; nothing was changed", err), unreachable)
 	} else if unreachable != nil {
@@ -57,10 +57,10 @@ func (f *folderChange) check(ctx context.Context, cmd *cobra.Command) (*checkedC
 	}
 	c.request = addonset.Request{
 		Name: options.Set, Named: f.name != "", Origin: f.origin(), Objects: c.folder.Objects(), Content: slices.Collect(maps.Values(c.folder.Content)),
-		Prune: f.prune, AllowDataLoss: f.allowDataLoss,
+		FileRecord: c.folder.FileRecord, Prune: f.prune, AllowDataLoss: f.allowDataLoss,
 	}
 	if len(c.request.Objects) == 0 && (!f.prune || c.request.Origin == "-") {
-		return nil, errors.New("the manifests hold no objects; to remove everything of an empty folder, pass --prune")
+		return nil, errors.New("the manifests hold no objects; to remove all of a set, run keelson delete AddonSet/" + options.Set)
 	}
 	if c.store, err = addonset.Open(ctx, c.cluster); err != nil {
 		return nil, err

@@ -43,7 +43,7 @@ func (f *files) registerChecks(cmd *cobra.Command) {
 
 func (f *files) registerFolder(cmd *cobra.Command) {
 	f.register(cmd)
-	cmd.Flags().BoolVar(&f.strict, "strict", false, "fail on unknown fields")
+	cmd.Flags().BoolVar(&f.strict, "strict", false, "fail on every unknown field, and on files that look broken")
 	cmd.Flags().StringArrayVar(&f.sources, "source", nil, "NAME=DIR: use a local folder in place of that GitRepository or OCIRepository; may be repeated")
 	// A shell expands `-f *.yaml` to one flag and many arguments.
 	cmd.Args = func(cmd *cobra.Command, args []string) error {

@@ -51,14 +51,16 @@ func (a *fleetApplyCommand) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	r, folder, err := readFleet(ctx, cmd.ErrOrStderr(), options)
+	loaded := manifest.LoadWith(options.Paths, options.Stdin, manifest.Options{})
+	r, folder, err := readFleet(ctx, cmd.ErrOrStderr(), loaded, options)
 	if err := errors.Join(err, unreachable); err != nil {
 		return err
 	}
 	plan, err := a.plan(ctx, s, r)
 	if err == nil {
 		options.Set = r.Name
-		err = printProblems(cmd.ErrOrStderr(), checkFleet(ctx, plan, folder, options))
+		removals, unreadable := fleet.Store{Hub: s.cluster}.CheckRemovals(ctx, r, folder, loaded.Contents)
+		err = errors.Join(unreadable, printProblems(cmd.ErrOrStderr(), append(removals, checkFleet(ctx, plan, folder, options)...)))
 	}
 	if err = errors.Join(err, ctx.Err()); err != nil {
 		return fmt.Errorf("%w; nothing was changed", err)
@@ -83,14 +85,17 @@ func offline(options preflight.Options, objects []manifest.Object) preflight.Opt
 }
 
 // readFleet parts the manifests into the one Rollout, which it checks, and the folder that it carries.
-func readFleet(ctx context.Context, stderr io.Writer, options preflight.Options) (*keelsonv1.Rollout, *fleet.Folder, error) {
-	objects, problems := manifest.Load(options.Paths, options.Stdin)
+func readFleet(ctx context.Context, stderr io.Writer, loaded manifest.Result, options preflight.Options) (*keelsonv1.Rollout, *fleet.Folder, error) {
+	problems := loaded.Problems.With(loaded.Contents.Suspicious())
+	if options.Strict {
+		problems.MakeStrict()
+	}
 	if err := printProblems(stderr, problems); err != nil {
 		return nil, nil, err
 	}
 	folder := &fleet.Folder{Namespace: options.Namespace, Files: map[string][]byte{}}
 	var rollouts []manifest.Object
-	for _, o := range objects {
+	for _, o := range loaded.Objects {
 		if o.GroupVersionKind().GroupKind() == fleet.Kind.GroupKind() {
 			rollouts = append(rollouts, o)
 		} else {

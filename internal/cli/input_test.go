@@ -49,7 +49,7 @@ func TestEveryProblemIsReportedBeforeTheFirstWrite(t *testing.T) {
 		"rendered.yaml":   {helmChart("rendered", "", "chart: charts/wrong"), "rendered.yaml:1: HelmChart rendered: the chart renders "},
 		"shared-a.yaml":   {helmChart("shared-a", "", "chart: charts/fixed"), ""},
 		"shared-b.yaml":   {helmChart("shared-b", "", "chart: charts/fixed"), "shared-b.yaml:1: HelmChart shared-b: ConfigMap default/fixed also comes from shared-a.yaml:1"},
-		"misspelt.yaml":   {helmChart("misspelt", "", "chart: charts/app\n  versions: x"), "misspelt.yaml:8: warning: "},
+		"misspelt.yaml":   {helmChart("misspelt", "", "chart: charts/app\n  versions: x"), `misspelt.yaml:8: HelmChart "misspelt": unknown field spec.versions`},
 		"values-app.yaml": {"replicas: 3\n", "values-app.yaml:1: note: "},
 	}
 	var problems []string
@@ -69,9 +69,9 @@ func TestEveryProblemIsReportedBeforeTheFirstWrite(t *testing.T) {
 	e.Fails([]string{"apply", "-f", "."}, append(problems, "no cluster is configured")...)
 }
 
-func TestUnknownFieldsWarnUnlessStrict(t *testing.T) {
+func TestRetiredFieldsWarnUnlessStrict(t *testing.T) {
 	e := keelsontest.Offline(t)
-	e.Write("a.yaml", helmChart("remote", "", "chart: app\n  repo: https://charts.invalid\n  versions: x"))
+	e.Write("a.yaml", helmChart("remote", "", "chart: app\n  repo: https://charts.invalid\n  pspEnable: x"))
 	var result struct {
 		Valid    bool
 		Problems []struct {
@@ -87,7 +87,7 @@ func TestUnknownFieldsWarnUnlessStrict(t *testing.T) {
 	if want := `{"Valid":true,"Problems":[{"File":"a.yaml","Severity":"note","Line":7},{"File":"a.yaml","Severity":"warning","Line":9}]}`; string(got) != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
-	e.Fails([]string{"validate", "-f", "a.yaml", "--strict"}, "a.yaml:9: ", "versions")
+	e.Fails([]string{"validate", "-f", "a.yaml", "--strict"}, "a.yaml:9: ", "pspEnable")
 }
 
 func TestRenderIsTheSameForEverySpelling(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/object"
+	keelsonschema "github.com/keelson-dev/keelson/internal/schema"
 )
 
 // Frontend translates one kind of add-on: its object into a Unit, and an Outcome into its status.
@@ -91,6 +92,8 @@ type Env interface {
 	Stored(ctx context.Context) (*object.Object, error)
 	List(ctx context.Context, query cluster.Query) ([]*object.Object, error)
 	APIs() *cluster.APIs
+	// Schemas tells which fields the cluster knows. It is nil without a cluster.
+	Schemas(ctx context.Context) *keelsonschema.Cluster
 	// Product returns the Product of another add-on's Unit, or an error that says why there is none.
 	Product(ctx context.Context, addon object.Ref) (any, error)
 	// Content returns what `keelson apply` stored under a name.

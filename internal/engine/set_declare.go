@@ -62,7 +62,7 @@ func (p *pass) declareSet() {
 			if parent := b.entry(ref).parent; !permitted || claimed(ref) || (wanted && parent != p.ref) {
 				continue
 			}
-			if b.setMember(ref, p.ref, nil, p.prunes(ref) && !wanted && !set.Paused); !m.Addon {
+			if b.setMember(ref, p.ref, nil, p.prunes(ref) && !wanted && !set.Paused && !p.doubtsRemoval(ref)); !m.Addon {
 				b.putNode(node)
 			}
 		}

@@ -144,11 +144,14 @@ func (p *pass) gateMember(m *member) error {
 
 func (p *pass) write(members []*member) {
 	var group sync.WaitGroup
-	slots := make(chan struct{}, parallelWrites)
+	slots, checker := make(chan struct{}, parallelWrites), p.fieldChecker()
 	for _, m := range members {
 		slots <- struct{}{}
 		group.Go(func() {
 			defer func() { <-slots }()
+			if m.err = m.checkFields(checker); m.err != nil {
+				return
+			}
 			if m.err = p.blameWebhook(fault.Survive(func() error { return p.writeMember(m) })); m.err != nil {
 				return
 			}

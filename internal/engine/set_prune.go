@@ -147,7 +147,12 @@ func (p *pass) remove(m *member, held error, certainty func() error) {
 		}
 		return
 	}
-	if m.err = held; !errors.Is(held, errChecking) {
+	switch refusal := p.refusesToPrune(m.Ref); {
+	case errors.Is(held, errChecking):
+		m.err = held
+	case refusal != nil:
+		m.err = cmp.Or(p.deferral(m, certainty), held, refusal)
+	default:
 		if m.err = p.linger(m); m.err == nil {
 			m.err = cmp.Or(p.deferral(m, certainty), held)
 		}

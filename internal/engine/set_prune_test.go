@@ -36,6 +36,7 @@ func TestPruningNeedsTheFlag(t *testing.T) {
 	e.Fails(applyAll, "hold no objects")
 	e.Fails([]string{"apply", "-f", "absent", "--name", e.Namespace, "--prune"}, "absent")
 	e.Object("v1", "ConfigMap", "stays").UID()
+	e.Write("kustomization.yaml", "resources: []")
 	e.Apply("--prune")
 	e.Object("v1", "ConfigMap", "stays").ExpectAbsent()
 }
@@ -130,13 +131,13 @@ func TestDataIsDeletedOnlyWithConsent(t *testing.T) {
 
 			e.Fails([]string{"delete", "-f", "."}, c.refusal, "--allow-data-loss")
 			e.Apply("--no-wait") // A refused delete is undone by applying again.
-			e.Remove("data.yaml")
+			e.Write("kustomization.yaml", "resources: []")
 			e.Fails(slices.Concat(applyAll, []string{"--prune"}), c.refusal)
 			guarded.Expect("{.metadata.uid}{.metadata.deletionTimestamp}", uid)
 
 			e.Apply("--prune", "--allow-data-loss")
 			guarded.ExpectAbsent()
-			e.Object("keelson.dev/v1alpha1", "AddonSet", e.Namespace).Expect("{.metadata.annotations}", "")
+			e.Object("keelson.dev/v1alpha1", "AddonSet", e.Namespace).Expect(`{.metadata.annotations.keelson\.dev/command-allows-data-loss}`, "")
 		})
 	}
 }
@@ -208,7 +209,7 @@ func TestConsentThatAKilledCommandLeftExpires(t *testing.T) {
 	e := keelsontest.New(t)
 	e.Write("data.yaml", claim)
 	e.Apply("--no-wait")
-	e.Remove("data.yaml")
+	e.Write("kustomization.yaml", "resources: []")
 	e.Fails(slices.Concat(applyAll, []string{"--prune"}), "would lose its volume")
 	set := e.Object("keelson.dev/v1alpha1", "AddonSet", e.Namespace)
 	set.Patch(`{"metadata": {"annotations": {"keelson.dev/command-allows-data-loss": "2020-01-01T00:00:00Z"}}}`)

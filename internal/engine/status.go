@@ -75,6 +75,7 @@ func (p *pass) store(ctx context.Context, unit *Unit, outcome Outcome) error {
 	}); err != nil {
 		return err
 	}
+	report.Annotations = p.withFileRecord(report.Annotations, unit.Objects, outcome.Set)
 	retry := p.stored.Annotations[keelsonv1.AnnotationRetry]
 	err := p.storeOwn(ctx, report)
 	if err == nil && retry != p.stored.Annotations[annotationRetried] && !p.deleting() {

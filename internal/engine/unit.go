@@ -7,6 +7,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/health"
+	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/release"
 )
@@ -163,4 +164,7 @@ type ObjectSet struct {
 	// Amend, if set, returns a merge patch for an object that the set owns, or nil. It is sent before
 	// anything is deleted, and also while the set is suspended or cannot be built.
 	Amend func(Member) any
+
+	// files is set by JudgeFiles.
+	files *manifest.Verdict
 }

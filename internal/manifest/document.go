@@ -18,6 +18,8 @@ import (
 type document struct {
 	located
 	isJSON bool
+	// source is the text of the document's section.
+	source []byte
 	// flaws are duplicate keys and the like, which matter only if the document is used.
 	flaws Problems
 }
@@ -107,7 +109,7 @@ func (l *loader) documents(file string, text []byte) iter.Seq[document] {
 				if value == nil && len(c.flaws) == 0 {
 					continue
 				}
-				if l.halted || !yield(document{located{value, file, lines}, isJSON, c.flaws}) {
+				if l.halted || !yield(document{located{value, file, lines}, isJSON, s.text, c.flaws}) {
 					return
 				}
 			}

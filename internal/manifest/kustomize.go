@@ -36,6 +36,7 @@ type build struct {
 	generated bool     // the root kustomization is made from the folder's listing
 	ownSchema bool     // a kustomization has replaced kustomize's OpenAPI schema
 
+	named        bool // the root is a path that was asked for, not a folder below one
 	isComponent  bool // the root is only a part for other kustomizations
 	wantsOrigins bool // the root itself asks for origin annotations
 	inPlugin     bool // the settings of a plugin are being checked

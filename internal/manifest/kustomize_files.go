@@ -54,8 +54,11 @@ func (b *build) ReadFile(path string) ([]byte, error) {
 		}
 	case use&asResource != 0:
 		data = b.resourceFile(file, data)
-	case use != asData:
-		data = b.configFile(file, data)
+	default:
+		b.contents.noteInput(file.name, data, use)
+		if use != asData {
+			data = b.configFile(file, data)
+		}
 	}
 	switch {
 	case b.halted:
@@ -102,6 +105,9 @@ func (b *build) count(objects int) {
 func (b *build) configFile(file place, data []byte) []byte {
 	if text, ok := b.decodeText(file.name, data); ok {
 		for doc := range b.documents(file.name, text) {
+			if cause := damage(doc); cause != "" {
+				b.problems.Errorf(doc.position(), "%s", cause)
+			}
 			b.problems = append(b.problems, slices.DeleteFunc(doc.flaws, func(p Problem) bool { return p.Severity != Error })...)
 		}
 	}
@@ -166,6 +172,9 @@ func (b *build) kustomizationFile(file place, dir string, data []byte) []byte {
 		if b.isComponent = kustomization.Kind == types.ComponentKind; b.isComponent {
 			return nil
 		}
+		if b.named && !b.generated && listsNothing(&kustomization) {
+			b.contents.listsNothing = true
+		}
 		if b.overlay != nil {
 			b.applyOverlay(&kustomization, Position{File: file.name})
 		}
@@ -183,6 +192,11 @@ func (b *build) kustomizationFile(file place, dir string, data []byte) []byte {
 		kustomization.Bases = b.localize(kustomization.Bases, docs[0].field("bases"), dir) //nolint:staticcheck // As above.
 	}
 	return b.encode(file, kustomization)
+}
+
+func listsNothing(k *types.Kustomization) bool {
+	listed := slices.Concat(k.Resources, k.Bases, k.Components, k.Generators) //nolint:staticcheck // Files still have bases.
+	return len(listed)+len(k.ConfigMapGenerator)+len(k.SecretGenerator) == 0
 }
 
 var (

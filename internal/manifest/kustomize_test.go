@@ -8,8 +8,6 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-
-	"github.com/keelson-dev/keelson/internal/manifest"
 )
 
 func TestKustomize(t *testing.T) {
@@ -58,7 +56,7 @@ func TestKustomize(t *testing.T) {
 }
 
 func TestKustomizeContent(t *testing.T) {
-	objects, problems := manifest.LoadFS(files{
+	objects, problems := loadFS(files{
 		"kustomization.yaml": "\ufeffnamespace: ns\r\nresources: [a.yaml]\r\npatches: [{path: p.json, target: {name: a}}]\r\n" +
 			"configMapGenerator: [{name: g, files: [a.yaml], options: {disableNameSuffixHash: true}}]",
 		"a.yaml": configMap("a") + "data:\r\n  flag: on\r\n--- # end",
@@ -81,7 +79,7 @@ func TestKustomizeContent(t *testing.T) {
 }
 
 func TestKustomizeKeepsOriginsThatWereAskedFor(t *testing.T) {
-	objects, problems := manifest.LoadFS(files{"kustomization.yaml": "resources: [a.yaml]\nbuildMetadata: [originAnnotations]", "a.yaml": configMap("a")}.fs(), ".")
+	objects, problems := loadFS(files{"kustomization.yaml": "resources: [a.yaml]\nbuildMetadata: [originAnnotations]", "a.yaml": configMap("a")}.fs(), ".")
 	if len(objects) != 1 || objects[0].GetAnnotations()["config.kubernetes.io/origin"] != "path: a.yaml\n" {
 		t.Errorf("got %v, %v", objects, problems)
 	}
@@ -101,7 +99,7 @@ func TestKustomizeFetchesNothing(t *testing.T) {
 		"resources: ['ssh://git@" + host + "/a/b']", "resources: ['git::URL']",
 	} {
 		url := strings.NewReplacer("URL", "http://user:hunter2@"+host+"/a/b")
-		got := outline(manifest.LoadFS(files{
+		got := outline(loadFS(files{
 			"kustomization.yaml": url.Replace(text), "plugin.yaml": url.Replace(plugin), "base/kustomization.yaml": url.Replace("resources: [URL]"),
 		}.fs(), "."))
 		if len(got) != 1 || !strings.HasSuffix(got[0], ".yaml:1: a kustomization cannot fetch remote content; copy it into the folder") {
@@ -110,7 +108,7 @@ func TestKustomizeFetchesNothing(t *testing.T) {
 	}
 
 	folder := "git@127.0.0.1/a/b"
-	got := outline(manifest.LoadFS(files{folder + "/kustomization.yaml": "resources: [a.yaml]", folder + "/a.yaml": configMap("a")}.fs(), folder))
+	got := outline(loadFS(files{folder + "/kustomization.yaml": "resources: [a.yaml]", folder + "/a.yaml": configMap("a")}.fs(), folder))
 	expect(t, got, folder+"/a.yaml:1 a")
 }
 
@@ -123,7 +121,7 @@ func BenchmarkKustomize(b *testing.B) {
 		fsys := files{"kustomization.yaml": "namespace: ns\nresources: [a.yaml]", "a.yaml": text.String()}.fs()
 		b.Run(fmt.Sprint(count), func(b *testing.B) {
 			for b.Loop() {
-				if objects, problems := manifest.LoadFS(fsys, "."); len(objects) != count {
+				if objects, problems := loadFS(fsys, "."); len(objects) != count {
 					b.Fatal(problems)
 				}
 			}

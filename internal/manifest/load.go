@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"io/fs"
@@ -24,7 +25,7 @@ func Load(paths []string, stdin io.Reader) ([]Object, Problems) {
 
 // LoadWith is Load with options.
 func LoadWith(paths []string, stdin io.Reader, options Options) Result {
-	l := &loader{tree: disk{}, seen: map[string]bool{}, options: options}
+	l := &loader{tree: disk{}, seen: map[string]bool{}, options: options, contents: Contents{base: commonFolder(paths)}}
 	for i, path := range paths {
 		switch {
 		case path != "-":
@@ -42,11 +43,10 @@ func LoadWith(paths []string, stdin io.Reader, options Options) Result {
 
 // LoadFS is Load for one path of a fetched source. No link or kustomization can reach outside fsys.
 // Positions name files from the root of fsys.
-func LoadFS(fsys fs.FS, dir string) ([]Object, Problems) {
+func LoadFS(fsys fs.FS, dir string) Result {
 	l := &loader{tree: confined{fsys}, seen: map[string]bool{}}
 	l.loadPath(filepath.Clean(dir))
-	result := l.result()
-	return result.Objects, result.Problems
+	return l.result()
 }
 
 // Parse is Load for the content of one file.
@@ -70,6 +70,7 @@ type loader struct {
 	problems     Problems
 	files, roots []string
 	remote       []Remote
+	contents     Contents
 
 	fileCount, objectCount, aliasBytes int
 	totalBytes                         int64
@@ -78,8 +79,9 @@ type loader struct {
 
 func (l *loader) result() Result {
 	l.problems.Sort()
+	l.contents.objects = len(l.objects)
 	// Several kustomizations may have read the same broken base.
-	return Result{Objects: l.objects, Problems: slices.Compact(l.problems), Files: l.files, Roots: l.roots, Remote: l.remote}
+	return Result{Objects: l.objects, Problems: slices.Compact(l.problems), Files: l.files, Roots: l.roots, Remote: l.remote, Contents: l.contents}
 }
 
 // halt ends the call at a limit that all further input would pass too.
@@ -113,6 +115,7 @@ func (p place) join(name string) place {
 
 // loadPath loads a path that the user named, so that no rule of skipping applies to it.
 func (l *loader) loadPath(name string) {
+	l.contents.folder = cmp.Or(l.contents.folder, name)
 	resolved, info, err := l.tree.resolve(name)
 	switch {
 	case err != nil:
@@ -138,10 +141,13 @@ func (l *loader) loadFolder(folder place, named bool) {
 	case kustomization >= 0:
 		l.seen[folder.resolved] = true
 		if name := entries[kustomization].Name(); l.takesUp(folder.join(name)) {
-			l.newBuild(folder).load(name)
+			b := l.newBuild(folder)
+			b.named = named
+			b.load(name)
 		}
 	case !slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == "Chart.yaml" }):
 		l.seen[folder.resolved] = true
+		l.contents.noteFolder(folder.name, entries)
 		for _, entry := range entries {
 			l.loadEntry(folder.join(entry.Name()), entry)
 		}
@@ -154,14 +160,13 @@ func (l *loader) loadEntry(p place, entry fs.DirEntry) {
 	if strings.HasPrefix(entry.Name(), ".") {
 		return
 	}
-	extension := strings.ToLower(filepath.Ext(entry.Name()))
-	isManifest := extension == ".yaml" || extension == ".yml" || extension == ".json"
+	isManifest := HasManifestExtension(entry.Name())
 	mode := entry.Type()
 	if mode&fs.ModeSymlink != 0 {
 		resolved, info, err := l.tree.resolve(p.resolved)
 		if err != nil {
 			// With no extension it may have been a folder, whose objects would look deleted.
-			if isManifest || extension == "" {
+			if isManifest || filepath.Ext(entry.Name()) == "" {
 				l.problems.Errorf(Position{File: p.name}, "cannot follow the link: %v", withoutPath(err))
 			}
 			return
@@ -176,6 +181,11 @@ func (l *loader) loadEntry(p place, entry fs.DirEntry) {
 	case isManifest:
 		l.problems.Errorf(Position{File: p.name}, "not a regular file")
 	}
+}
+
+// HasManifestExtension reports whether a file of that name in a folder is read for objects.
+func HasManifestExtension(name string) bool {
+	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name)))
 }
 
 // IsKustomizationFile reports whether a base name is one that kustomize looks for.
@@ -206,11 +216,11 @@ func (l *loader) loadData(p place, data []byte) {
 	if strings.EqualFold(filepath.Ext(p.name), ".json") {
 		formatName = ".json"
 	}
-	data, ok := l.decrypt(p.name, formatName, data)
-	if !ok {
-		return
+	plain, ok := l.decrypt(p.name, formatName, data)
+	if !ok || (len(plain) == 0 && len(data) > 0) {
+		return // Options.Decrypt tells of a file that it withholds.
 	}
-	for _, object := range l.parse(p.name, data) {
+	for _, object := range l.parse(p.name, plain) {
 		object.Root = p.resolved
 		l.objects = append(l.objects, object)
 	}
@@ -240,6 +250,10 @@ func (l *loader) read(name string, from io.Reader) ([]byte, bool) {
 		l.unreadable(name, err)
 		return nil, false
 	}
+	if IsLFSPointer(data) {
+		l.problems.Errorf(Position{File: name}, causeLFS)
+		return nil, false
+	}
 	return data, l.admit(name, int64(len(data)))
 }
 
@@ -264,9 +278,22 @@ func (l *loader) parse(name string, data []byte) []Object {
 	if !ok {
 		return nil
 	}
+	before := len(l.problems)
 	var objects []Object
+	var others []document
 	for doc := range l.documents(name, text) {
-		objects = append(objects, l.objectsOf(doc)...)
+		if cause := damage(doc); cause != "" {
+			l.problems.Errorf(doc.position(), "%s", cause)
+			continue
+		}
+		found := l.objectsOf(doc)
+		if len(found) == 0 {
+			others = append(others, doc)
+		}
+		objects = append(objects, found...)
+	}
+	if !l.problems[before:].HasErrors() && !l.halted {
+		l.contents.noteManifest(name, text, len(objects), others)
 	}
 	return objects
 }

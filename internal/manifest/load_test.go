@@ -38,12 +38,17 @@ func (f files) enter(t *testing.T) {
 	t.Chdir(dir)
 }
 
+func loadFS(fsys fs.FS, dir string) ([]manifest.Object, manifest.Problems) {
+	result := manifest.LoadFS(fsys, dir)
+	return result.Objects, result.Problems
+}
+
 // expectBoth loads path from disk and as a source tree, which must agree.
 func (f files) expectBoth(t *testing.T, path string, want ...string) {
 	t.Helper()
 	f.enter(t)
 	expect(t, outline(manifest.Load([]string{path}, nil)), want...)
-	expect(t, outline(manifest.LoadFS(os.DirFS("."), path)), want...)
+	expect(t, outline(loadFS(os.DirFS("."), path)), want...)
 }
 
 func TestFolders(t *testing.T) {
@@ -88,14 +93,14 @@ func TestLoadFSCannotBeLeft(t *testing.T) {
 		"root/links/up":             "-> ../..",
 		"root/k/kustomization.yaml": "resources:\n- ../../s.yaml\n- ../links/up/s.yaml\nsecretGenerator:\n- name: s\n  files: ['k=" + outside + "']",
 	}.enter(t)
-	expect(t, outline(manifest.LoadFS(os.DirFS("root"), ".")),
+	expect(t, outline(loadFS(os.DirFS("root"), ".")),
 		"k/kustomization.yaml:2: cannot read ../../s.yaml: the path leads outside the source",
 		"k/kustomization.yaml:3: cannot read ../links/up/s.yaml: the path leads outside",
 		"k/kustomization.yaml:6: cannot read this entry: the path leads outside",
 		"links/absolute.yaml: cannot follow the link: the path leads outside",
 		"links/relative.yaml: cannot follow the link: the path leads outside",
 		"links/up: cannot follow the link: the path leads outside")
-	expect(t, outline(manifest.LoadFS(os.DirFS("root"), "..")), "..: the path leads outside")
+	expect(t, outline(loadFS(os.DirFS("root"), "..")), "..: the path leads outside")
 }
 
 func TestLimitsAcrossFiles(t *testing.T) {
@@ -103,14 +108,14 @@ func TestLimitsAcrossFiles(t *testing.T) {
 	for i := range 20_002 {
 		many[fmt.Sprintf("%05d.yaml", i)] = &fstest.MapFile{}
 	}
-	expect(t, outline(manifest.LoadFS(many, ".")), "20000.yaml: there are more files than the limit of 20000")
+	expect(t, outline(loadFS(many, ".")), "20000.yaml: there are more files than the limit of 20000")
 
 	// Invalid text is counted like any other, and costs no parsing.
 	large, content := fstest.MapFS{}, &fstest.MapFile{Data: append([]byte("\xe9\n"), make([]byte, 30<<20)...)}
 	for i := range 10 {
 		large[fmt.Sprintf("%d.yaml", i)] = content
 	}
-	expect(t, outline(manifest.LoadFS(large, "."))[8:], "8.yaml: the files add up to more than the limit of 256 MiB")
+	expect(t, outline(loadFS(large, "."))[8:], "8.yaml: the files add up to more than the limit of 256 MiB")
 }
 
 func TestCorpusReadsAsKubectlDoes(t *testing.T) {

@@ -31,6 +31,8 @@ type Result struct {
 	Roots []string
 	// Remote lists the resources that were left out.
 	Remote []Remote
+	// Contents is for Record.Judge.
+	Contents Contents
 }
 
 // Remote is a resource that a kustomization names by its address.

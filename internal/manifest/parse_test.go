@@ -75,11 +75,13 @@ func TestParse(t *testing.T) {
 		"list without items": {"apiVersion: v1\nkind: List\nitem: []", []string{"f:1: a List needs a list"}},
 		"list of junk":       {"kind: List\nitems:\n- hunter2\n- {kind: X}", []string{"f:3: the list item is not", "f:4: the object has no apiVersion", "f:4: the object has no metadata.name"}},
 
-		"values file":   {"replicas: 1\nreplicas: 2\nkind: DaemonSet\n", []string{"f:1: note: skipped: not a Kubernetes object"}},
-		"Chart.yaml":    {"apiVersion: v2\nname: x\n", []string{"f:1: note: skipped"}},
-		"scalar":        {"hunter2", []string{"f:1: note: skipped"}},
-		"JSON patch":    {`[{"op": "add"}, {"op": "remove"}]`, []string{"f:1: note: skipped"}},
-		"kustomization": {"apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\n", []string{"f:1: note: skipped: kustomize"}},
+		"code fence":     {"```yaml\na: 1\n", []string{"f:1: invalid YAML: found character that cannot start any token (remove the ```"}},
+		"no-break space": {"a:\u00a0b\nc: d\n", []string{"f:2: invalid YAML: mapping values are not allowed in this context (line 1 of the document has a no-break space"}},
+		"values file":    {"replicas: 1\nreplicas: 2\nkind: DaemonSet\n", []string{"f:1: note: skipped: not a Kubernetes object"}},
+		"Chart.yaml":     {"apiVersion: v2\nname: x\n", []string{"f:1: note: skipped"}},
+		"scalar":         {"hunter2", []string{"f:1: note: skipped"}},
+		"JSON patch":     {`[{"op": "add"}, {"op": "remove"}]`, []string{"f:1: note: skipped"}},
+		"kustomization":  {"apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\n", []string{"f:1: note: skipped: kustomize"}},
 
 		"no apiVersion":      {"kind: Kustomization\nmetadata: {name: a}\nspec: {}", []string{"f:1: the object has no apiVersion"}},
 		"no kind":            {"apiVersion: v1\nmetadata: {name: a}", []string{"f:1: the object has no kind"}},
@@ -277,7 +279,7 @@ func TestRespellingsGiveEqualObjects(t *testing.T) {
 		for way, load := range map[string]func() ([]manifest.Object, manifest.Problems){
 			"alone": func() ([]manifest.Object, manifest.Problems) { return manifest.Parse("f", []byte(text)) },
 			"through kustomize": func() ([]manifest.Object, manifest.Problems) {
-				return manifest.LoadFS(files{"kustomization.yaml": "resources: [f]", "f": text}.fs(), ".")
+				return loadFS(files{"kustomization.yaml": "resources: [f]", "f": text}.fs(), ".")
 			},
 		} {
 			objects, problems := load()

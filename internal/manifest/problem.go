@@ -36,6 +36,8 @@ type Problem struct {
 	Position Position
 	Severity Severity
 	Message  string
+	// Strict marks a Warning that is an Error under --strict.
+	Strict bool
 }
 
 // String returns "file:line: cause", with "warning: " or "note: " before the cause unless it is an error.
@@ -55,17 +57,44 @@ type Problems []Problem
 
 // Errorf adds an Error.
 func (ps *Problems) Errorf(at Position, format string, args ...any) {
-	*ps = append(*ps, Problem{at, Error, fmt.Sprintf(format, args...)})
+	*ps = append(*ps, Problem{Position: at, Severity: Error, Message: fmt.Sprintf(format, args...)})
 }
 
 // Warnf adds a Warning.
 func (ps *Problems) Warnf(at Position, format string, args ...any) {
-	*ps = append(*ps, Problem{at, Warning, fmt.Sprintf(format, args...)})
+	*ps = append(*ps, Problem{Position: at, Severity: Warning, Message: fmt.Sprintf(format, args...)})
+}
+
+// WarnStrictf adds a Warning that MakeStrict turns into an Error.
+func (ps *Problems) WarnStrictf(at Position, format string, args ...any) {
+	*ps = append(*ps, Problem{Position: at, Severity: Warning, Message: fmt.Sprintf(format, args...), Strict: true})
+}
+
+// MakeStrict does what --strict asks for.
+func (ps Problems) MakeStrict() {
+	for i := range ps {
+		if ps[i].Strict {
+			ps[i].Severity = Error
+		}
+	}
 }
 
 // Notef adds a Note.
 func (ps *Problems) Notef(at Position, format string, args ...any) {
-	*ps = append(*ps, Problem{at, Note, fmt.Sprintf(format, args...)})
+	*ps = append(*ps, Problem{Position: at, Severity: Note, Message: fmt.Sprintf(format, args...)})
+}
+
+// With adds problems about whole documents or files, in place of the milder ones at their positions.
+func (ps Problems) With(graver Problems) Problems {
+	severities := map[Position]Severity{}
+	for _, p := range graver {
+		severities[p.Position] = p.Severity
+	}
+	kept := slices.DeleteFunc(slices.Clone(ps), func(p Problem) bool {
+		severity, covered := severities[p.Position]
+		return covered && p.Severity > severity
+	})
+	return append(kept, graver...)
 }
 
 // HasErrors reports whether any problem is an Error.

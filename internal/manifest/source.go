@@ -25,7 +25,7 @@ type Overlay struct {
 // below it is a resource, hidden or not. A URL that options do not answer is left out, and listed.
 func BuildFS(fsys fs.FS, dir string, overlay Overlay, options Options) Result {
 	added := fstest.MapFS{}
-	l := &loader{tree: extended{confined{fsys}, added}, options: options, added: added}
+	l := &loader{tree: extended{confined{fsys}, added}, options: options, added: added, contents: Contents{folder: dir}}
 	resolved, info, err := l.tree.resolve(filepath.Clean(dir))
 	switch {
 	case err != nil:
@@ -34,7 +34,7 @@ func BuildFS(fsys fs.FS, dir string, overlay Overlay, options Options) Result {
 		l.problems.Errorf(Position{File: dir}, "this is not a folder")
 	default:
 		b := l.newBuild(place{resolved, resolved})
-		b.overlay = &overlay
+		b.overlay, b.named = &overlay, true
 		name := l.kustomizationIn(resolved)
 		if b.generated = name == ""; b.generated {
 			name = konfig.DefaultKustomizationFileName()
@@ -61,6 +61,8 @@ func (l *loader) resourcesBelow(root, below string) (resources []string) {
 	entries, err := l.tree.readDir(filepath.Join(root, below))
 	if err != nil {
 		l.unreadable(filepath.Join(root, below), err)
+	} else if below != "." {
+		l.contents.noteFolder(filepath.Join(root, below), entries)
 	}
 	for _, entry := range entries {
 		name, extension := filepath.Join(below, entry.Name()), filepath.Ext(entry.Name())

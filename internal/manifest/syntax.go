@@ -18,6 +18,7 @@ type syntaxError struct {
 
 var (
 	yamlMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
+	codeFence   = regexp.MustCompile("(?m)^```")
 	// The parser counts lines from 0 in these messages, while the scanner's count from 1.
 	parserCause = regexp.MustCompile(`^did not find expected (key|node content|'-' indicator|',' or|<document start>)|^found undefined tag`)
 )
@@ -49,8 +50,13 @@ func explainYAML(text []byte, err error) *syntaxError {
 			}
 		}
 	}
-	if strings.Contains(cause, "cannot start any token") {
+	switch nbsp := bytes.Index(text, []byte(":\u00a0")); {
+	case codeFence.Match(text) && strings.Contains(cause, "cannot start any token"):
+		cause += " (remove the ``` lines of a Markdown code block)"
+	case strings.Contains(cause, "cannot start any token"):
 		cause += " (a tab in the indentation, or a value that needs quotes)"
+	case nbsp >= 0 && lineAt(text, nbsp) <= line:
+		cause += " (line " + strconv.Itoa(lineAt(text, nbsp)) + " of the document has a no-break space after a colon; use a plain space)"
 	}
 	return &syntaxError{min(line, lineAt(text, len(text)-1)), "invalid YAML: " + cause}
 }

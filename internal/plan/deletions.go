@@ -108,6 +108,9 @@ func (p *planner) planDeletionsOf(ctx context.Context, a *addon, isDoomed func(o
 		case !a.prunes:
 			a.note("%s is no longer in the manifests, and is not pruned", ref)
 			continue
+		case a.item != nil && rules != nil && rules.PruneRefusal() != nil:
+			a.note("%s is not pruned: %v", ref, rules.PruneRefusal())
+			continue
 		case a.owner.Keeps(live), a.item == nil && rules != nil && rules.Rules != nil && rules.Rules(ref).Outlives:
 			a.note("%s is no longer wanted, and is marked to stay", ref)
 			continue

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilversion "k8s.io/apimachinery/pkg/util/version"
@@ -32,7 +31,7 @@ func (f *Folder) learnAPIs(loaded []manifest.Object) error {
 			own = append(own, object.Freeze(source.Unstructured))
 		}
 	}
-	f.checker = keelsonschema.NewChecker(typedCRDs(own)...)
+	f.checker = keelsonschema.NewChecker(keelsonschema.CRDsAmong(loaded)...).Against(f.schemas)
 	if f.options.Cluster != nil {
 		f.base = f.options.Cluster.APIs()
 	} else {
@@ -98,14 +97,4 @@ func (f *Folder) definitionsOf(kinds []schema.GroupVersionKind) []object.Definit
 // own knowledge might call retired. Then the cluster is the judge.
 func (f *Folder) servedOnlyByCluster(kind schema.GroupVersionKind) bool {
 	return f.options.Cluster != nil && !graph.IsCustom(kind.Group) && f.base.Serves(kind) && strings.Trim(kind.Version, "v0123456789") != ""
-}
-
-func typedCRDs(objects []*object.Object) []*apiextensionsv1.CustomResourceDefinition {
-	var crds []*apiextensionsv1.CustomResourceDefinition
-	for _, o := range objects {
-		if crd := new(apiextensionsv1.CustomResourceDefinition); o.Decode(crd) == nil {
-			crds = append(crds, crd)
-		}
-	}
-	return crds
 }

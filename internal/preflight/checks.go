@@ -28,11 +28,7 @@ func (item *Item) rendered() []*object.Object {
 // checkRendered checks what only the charts could tell: their own objects, objects of the kinds that
 // they define, and that no object has two owners.
 func (f *Folder) checkRendered() {
-	fromCharts := f.chartCRDs()
-	checker := f.checker
-	if len(fromCharts) > 0 {
-		checker = keelsonschema.NewChecker(typedCRDs(fromCharts)...)
-	}
+	checker := f.checker.WithChartCRDs(keelsonschema.CRDsAmong(f.chartCRDs())...)
 	for _, item := range f.Items {
 		if warning := engine.Unserved(f.options.Frontends, f.apis, item.Object.Ref()); warning != "" {
 			item.unserved = true
@@ -44,6 +40,7 @@ func (f *Folder) checkRendered() {
 			f.Problems = append(f.Problems, f.checkMember(item, checker)...)
 		}
 	}
+	f.checkFieldsInCluster(checker)
 	owners := map[object.Ref]*Item{}
 	for _, item := range f.Items {
 		if item.Unit == nil || item.Unit.Release == nil || item.Unit.Kubeconfig != nil || item.Unit.Ignored != "" {
@@ -71,18 +68,18 @@ func (item *Item) yields() bool {
 
 // chartCRDs returns the charts' and the sets' CRDs for kinds that the folder or a chart uses. The others may be
 // large, and are not parsed.
-func (f *Folder) chartCRDs() []*object.Object {
+func (f *Folder) chartCRDs() []manifest.Object {
 	used := map[schema.GroupKind]bool{}
 	for _, item := range f.Items {
 		for _, o := range append([]*object.Object{item.Object}, item.rendered()...) {
 			used[o.Ref().GroupKind()] = true
 		}
 	}
-	var crds []*object.Object
+	var crds []manifest.Object
 	for _, item := range f.Items {
 		if item.Parent != nil && item.Object.Ref().GroupKind() == object.CRD {
 			if definition, ok := item.Object.Definition(); ok && used[definition.Kind] {
-				crds = append(crds, item.Object)
+				crds = append(crds, item.source)
 			}
 		}
 		if item.Rendering == nil || !slices.ContainsFunc(item.Rendering.Defines(), func(d object.Definition) bool { return used[d.Kind] }) {
@@ -90,7 +87,7 @@ func (f *Folder) chartCRDs() []*object.Object {
 		}
 		for _, o := range item.Rendering.Everything() {
 			if definition, ok := o.Definition(); ok && used[definition.Kind] {
-				crds = append(crds, o)
+				crds = append(crds, manifest.Object{Unstructured: o.Thaw()})
 			}
 		}
 	}
@@ -113,11 +110,16 @@ func (f *Folder) checkChartObjects(item *Item, checker *keelsonschema.Checker) {
 		if o.Ref().GroupKind() == object.CRD || f.servedOnlyByCluster(o.GroupVersionKind()) {
 			continue
 		}
-		for _, problem := range checker.Check(manifest.Object{Unstructured: o.Thaw()}, false) {
-			if item.incomplete {
-				problem.Severity = manifest.Warning
-			}
-			f.report(item, problem.Severity, errors.New("the chart renders "+problem.Message))
+		rendered, severity := manifest.Object{Unstructured: o.Thaw()}, manifest.Error
+		if item.incomplete {
+			severity = manifest.Warning
+		}
+		for _, problem := range checker.CheckValues(rendered) {
+			f.report(item, severity, errors.New("the chart renders "+problem.Message))
+		}
+		// Helm decides what becomes of an unknown field in a chart.
+		for _, problem := range checker.CheckFields(rendered) {
+			f.report(item, manifest.Warning, errors.New("the chart renders "+problem.Message))
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/keelson-dev/keelson/internal/manifest"
+	keelsonschema "github.com/keelson-dev/keelson/internal/schema"
 	"github.com/keelson-dev/keelson/internal/source"
 )
 
@@ -61,11 +62,12 @@ func (s *survey) buildTree(ctx context.Context, options Options) (*Folder, error
 			options.Loaded[i].Unstructured = options.Loaded[i].DeepCopy()
 		}
 	}
+	schemas := keelsonschema.ReadFrom(ctx, options.Cluster)
 	for {
 		if s.stdin != nil {
 			options.Stdin = bytes.NewReader(s.stdin)
 		}
-		f, loaded, err := load(options, s)
+		f, loaded, err := load(options, s, schemas)
 		if err != nil {
 			return nil, err
 		}

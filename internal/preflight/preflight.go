@@ -54,8 +54,10 @@ type Options struct {
 	NoCharts bool
 	// NoCheckout keeps the Git checkout that holds the first path from standing in for any source.
 	NoCheckout bool
-	// Strict makes unknown fields errors.
+	// Strict makes errors of the warnings about unknown fields, and about files that look broken.
 	Strict bool
+	// Applies says that the files are to replace the content of Set.
+	Applies bool
 	// WithoutSettings leaves the objects as they are before ClusterSettings.
 	WithoutSettings bool
 }
@@ -71,6 +73,8 @@ type Folder struct {
 	Content  map[string][]byte
 	Graph    *graph.Graph
 	Problems manifest.Problems
+	// FileRecord is the manifest.Record for the set to keep, if Options.Applies is set.
+	FileRecord string
 
 	options Options
 	*survey
@@ -78,11 +82,13 @@ type Folder struct {
 	// files holds the resolved names of those that were read, and heldBack the parts of Flux among them.
 	files    []string
 	heldBack []*Item
+	contents manifest.Contents
 	// changes counts the times that an add-on brought something new.
 	changes int
 	// unimplied holds the undefined sources for which nothing stands in.
 	unimplied map[object.Ref]bool
 	checker   *keelsonschema.Checker
+	schemas   *keelsonschema.Cluster
 	// base is what the cluster serves now, and apis what it will once the folder is applied.
 	base, apis *cluster.APIs
 	byRef      map[object.Ref]*Item
@@ -146,7 +152,11 @@ func Check(ctx context.Context, options Options) (*Folder, error) {
 	f.renderAll(ctx)
 	f.checkRendered()
 	f.checkGraph(ctx)
+	f.checkRemovals(ctx)
 	f.closeView()
+	if options.Strict {
+		f.Problems.MakeStrict()
+	}
 	f.Problems.Sort()
 	f.Problems = slices.Compact(f.Problems)
 	return f, context.Cause(ctx)
@@ -160,21 +170,21 @@ func (f *Folder) closeView() {
 
 // Read only names the objects of the files. It builds nothing, and needs no chart.
 func Read(options Options) (*Folder, error) {
-	f, loaded, err := load(options, newSurvey())
+	f, loaded, err := load(options, newSurvey(), nil)
 	for _, source := range loaded {
 		f.add(&Item{source: source}, object.Freeze(source.Unstructured), options.Namespace)
 	}
 	return f, err
 }
 
-func load(options Options, s *survey) (*Folder, []manifest.Object, error) {
+func load(options Options, s *survey, schemas *keelsonschema.Cluster) (*Folder, []manifest.Object, error) {
 	f := &Folder{
-		Content: map[string][]byte{}, Graph: graph.New(), survey: s, vault: newVault(),
+		Content: map[string][]byte{}, Graph: graph.New(), survey: s, vault: newVault(), schemas: schemas,
 		options: options, byRef: map[object.Ref]*Item{}, outsiders: map[object.Ref]*Item{}, unimplied: map[object.Ref]bool{},
 	}
 	result := manifest.LoadWith(options.Paths, options.Stdin, manifest.Options{Decrypt: f.vault.file, Skip: s.skips})
 	loaded := append(slices.DeleteFunc(result.Objects, s.cedes), options.Loaded...)
-	f.Problems, f.files = result.Problems, result.Roots
+	f.Problems, f.files, f.contents = result.Problems.With(result.Contents.Suspicious()), result.Roots, result.Contents
 	if err := f.learnAPIs(loaded); err != nil {
 		return nil, nil, err
 	}
@@ -278,17 +288,18 @@ func (f *Folder) checkSchema(item *Item, checker *keelsonschema.Checker) {
 	if f.servedOnlyByCluster(item.source.GroupVersionKind()) || item.tentative {
 		return
 	}
-	problems := checker.Check(item.source, f.options.Strict)
+	problems := checker.Check(item.source)
 	f.Problems, item.invalid = append(f.Problems, problems...), item.invalid || problems.HasErrors()
-	checker.Prune(item.source)
+	checker.DropUnknown(item.source)
+	checker.DropNulls(item.source)
 }
 
-// checkMember checks an object that a set has from a file. Its unknown fields stay, as they do in the set.
+// checkMember checks an object that a set has from a file.
 func (f *Folder) checkMember(item *Item, checker *keelsonschema.Checker) manifest.Problems {
 	if f.servedOnlyByCluster(item.source.GroupVersionKind()) || item.tentative {
 		return nil
 	}
-	problems := checker.Check(item.source, f.options.Strict)
+	problems := checker.Check(item.source)
 	item.invalid = item.invalid || problems.HasErrors()
 	return problems
 }

@@ -82,9 +82,9 @@ func asCRD(t *testing.T, o manifest.Object) *apiextensionsv1.CustomResourceDefin
 }
 
 // check returns each problem of o as "line severity cause".
-func check(c *schema.Checker, o manifest.Object, strict bool) []string {
+func check(c *schema.Checker, o manifest.Object) []string {
 	var lines []string
-	for _, p := range c.Check(o, strict) {
+	for _, p := range c.Check(o) {
 		cause := strings.TrimPrefix(p.Message, fmt.Sprintf("%s %q: ", o.GetKind(), o.GetName()))
 		lines = append(lines, fmt.Sprint(p.Position.Line, " ", p.Severity, " ", cause))
 	}
@@ -105,11 +105,11 @@ var judged = map[string]struct {
 	}},
 	"enum":      {chart + "spec: {failurePolicy: hunter2}", []string{"4 error spec.failurePolicy must be one of abort, reinstall, retry"}},
 	"list item": {chart + "spec:\n  valuesSecrets:\n  - name: a\n  - keys: hunter2", []string{"7 error spec.valuesSecrets[1].keys must be a list, not a string"}},
-	"unknown fields": {chart + "spec:\n  targetnamespace: a\n  rpeo: hunter2\n  zzz: null", []string{
-		"5 warning unknown field spec.targetnamespace; did you mean targetNamespace?",
-		"6 warning unknown field spec.rpeo; did you mean repo?",
-		"7 warning unknown field spec.zzz",
+	"unknown fields": {chart + "spec:\n  targetnamespace: a\n  rpeo: hunter2", []string{
+		"5 error unknown field spec.targetnamespace; did you mean targetNamespace?",
+		"6 error unknown field spec.rpeo; did you mean repo?",
 	}},
+	"retired field": {chart + "spec: {zzz: null}", []string{"4 warning unknown field spec.zzz is left out"}},
 
 	"full widget":   {widget + "spec: {size: 1, ratio: 2, note: null, free: {a: {b: null}}, inner: {apiVersion: v1, kind: X, any: 1}}\nstatus: {}", nil},
 	"required":      {widget + "spec: {}", []string{"4 error spec.size is required"}},
@@ -132,8 +132,8 @@ var judged = map[string]struct {
 		"8 error spec.containers[0].resources.limits.memory must be a quantity, such as 250m or 64Mi",
 		"9 error spec.containers[0].ports[0].containerPort must be between -2147483648 and 2147483647",
 	}},
-	"generated deployment": {deployment + "spec:\n  selector: {matchLabels: {a: b}}\n  replica: 1\n  template:\n    metadata: {creationTimestamp: null, labels: {a: b}}\n" +
-		"    spec: {containers: [{name: a, image: a, env: null}], volumes: [{name: v, emptyDir: {}}]}\nstatus: {}", []string{"6 warning unknown field spec.replica; did you mean replicas?"}},
+	"generated deployment": {deployment + "spec:\n  selector: {matchLabels: {a: b}}\n  replicas: 1\n  template:\n    metadata: {creationTimestamp: null, labels: {a: b}}\n" +
+		"    spec: {containers: [{name: a, image: a, env: null}], volumes: [{name: v, emptyDir: {}}]}\nstatus: {}", nil},
 	"null selector": {deployment + "spec:\n  selector:\n  template: {spec: {containers: []}}", []string{"5 error spec.selector is required"}},
 	"APIService":    {named("apiregistration.k8s.io/v1", "APIService", "name: v1.x.example.com") + "spec: {group: x.example.com, version: v1, groupPriorityMinimum: 1, versionPriority: 1}", nil},
 
@@ -152,7 +152,7 @@ var judged = map[string]struct {
 func TestCheck(t *testing.T) {
 	c := schema.NewChecker(asCRD(t, parse(t, widgetCRD)))
 	for name, test := range judged {
-		if diff := cmp.Diff(test.want, check(c, parse(t, test.text), false)); diff != "" {
+		if diff := cmp.Diff(test.want, check(c, parse(t, test.text))); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", name, diff)
 		}
 	}
@@ -165,33 +165,36 @@ func TestCheckBeyondTheAPIServer(t *testing.T) {
 		secret + "sops: {}":                     {"4 error the object is encrypted with SOPS; decrypt it first"},
 		named("x/v1", "Unknown", "name: A_"):    nil,
 	} {
-		if diff := cmp.Diff(want, check(schema.NewChecker(), parse(t, text), false)); diff != "" {
+		if diff := cmp.Diff(want, check(schema.NewChecker(), parse(t, text))); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", text, diff)
 		}
 	}
 }
 
 func TestStrict(t *testing.T) {
-	got := schema.NewChecker().Check(parse(t, chart+"spec: {zzz: 1}"), true).Err()
-	if want := `f:4: HelmChart "a": unknown field spec.zzz`; got == nil || got.Error() != want {
+	problems := schema.NewChecker().Check(parse(t, chart+"spec: {zzz: 1}"))
+	problems.MakeStrict()
+	got := problems.Err()
+	if want := `f:4: HelmChart "a": unknown field spec.zzz is left out`; got == nil || got.Error() != want {
 		t.Errorf("got %v, want %s", got, want)
 	}
 }
 
-func TestPrune(t *testing.T) {
+func TestWhatIsDropped(t *testing.T) {
 	c := schema.NewChecker(asCRD(t, parse(t, widgetCRD)))
 	for before, after := range map[string]string{
 		chart + "x: 1\nspec: {x: 1, repo: null, values: {x: null}, valuesSecrets: [{name: a, x: 1}]}": chart + "spec: {values: {x: null}, valuesSecrets: [{name: a}]}",
 		widget + "spec: {note: null, free: {x: 1}, size: wrong}":                                      widget + "spec: {note: null, free: {x: 1}, size: wrong}",
-		pod + "spec: {containers: [{name: a, x: 1, env: null}]}":                                      pod + "spec: {containers: [{name: a, env: null}]}",
+		pod + "spec: {containers: [{name: a, x: 1, env: null}]}":                                      pod + "spec: {containers: [{name: a, x: 1, env: null}]}",
 		named("x/v1", "Unknown", "name: a, x: 1"):                                                     named("x/v1", "Unknown", "name: a, x: 1"),
 	} {
 		o := parse(t, before)
-		c.Check(o, false)
+		c.Check(o)
 		if diff := cmp.Diff(parse(t, before).Object, o.Object); diff != "" {
 			t.Errorf("Check changed the object:\n%s", diff)
 		}
-		c.Prune(o)
+		c.DropUnknown(o)
+		c.DropNulls(o)
 		if diff := cmp.Diff(parse(t, after).Object, o.Object); diff != "" {
 			t.Errorf("(-want +got):\n%s", diff)
 		}
@@ -217,7 +220,7 @@ func TestCorpus(t *testing.T) {
 	}
 	want := map[string][]string{
 		"cert-manager-numeric-version.yaml": {"9 error spec.version must be a string, not a decimal number; quote it"},
-		"rook-unknown-spec-field.yaml":      {"13 warning unknown field spec.pspEnable"},
+		"rook-unknown-spec-field.yaml":      {"13 warning unknown field spec.pspEnable is left out"},
 		"traefik-non-string-set.yaml": {
 			"12 error spec.set.kubernetes must be an integer or a string, not a map",
 			"16 error spec.set.deployment must be an integer or a string, not a map",
@@ -232,7 +235,7 @@ func TestCorpus(t *testing.T) {
 		}
 		var got []string
 		for _, o := range objects {
-			got = append(got, check(c, o, false)...)
+			got = append(got, check(c, o)...)
 		}
 		if diff := cmp.Diff(want[filepath.Base(path)], got, cmpopts.EquateEmpty()); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", path, diff)
@@ -245,7 +248,7 @@ func TestAMisspeltKindIsNotLeftForTheCluster(t *testing.T) {
 		{"v1", "configmap"}: "ConfigMap", {"apps/v1", "' Deployment.'"}: "Deployment", {"helm.cattle.io/v1", "ＨelmChart"}: "HelmChart",
 		{"example.com/v1", "configmap"}: "", {"source.toolkit.fluxcd.io/v1", "Bucket"}: "",
 	} {
-		problems := schema.NewChecker().Check(parse(t, named(given[0], given[1], "name: a")), false)
+		problems := schema.NewChecker().Check(parse(t, named(given[0], given[1], "name: a")))
 		if problems.HasErrors() != (meant != "") || (meant != "" && !strings.HasSuffix(problems[0].Message, "did you mean "+meant+"?")) {
 			t.Errorf("%v: %v", given, problems)
 		}

@@ -27,9 +27,9 @@ func decodedTypes() map[schema.GroupVersionKind]reflect.Type {
 	return scheme.AllKnownTypes()
 }
 
-func customKind(crd *apiextensionsv1.CustomResourceDefinition) *kind {
+func customKind(crd *apiextensionsv1.CustomResourceDefinition, from origin) *kind {
 	gk := schema.GroupKind{Group: crd.Spec.Group, Kind: crd.Spec.Names.Kind}
-	k := &kind{namespaced: crd.Spec.Scope != apiextensionsv1.ClusterScoped, checkName: nameRule(gk), versions: map[string]*kindVersion{}}
+	k := &kind{origin: from, namespaced: crd.Spec.Scope != apiextensionsv1.ClusterScoped, checkName: nameRule(gk), versions: map[string]*kindVersion{}}
 	goTypes := decodedTypes()
 	for _, v := range crd.Spec.Versions {
 		if v.Served {

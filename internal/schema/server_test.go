@@ -72,8 +72,9 @@ func TestAgreesWithAPIServer(t *testing.T) {
 	t.Run("verdicts", func(t *testing.T) {
 		for name, test := range judged {
 			o := parse(t, test.text)
-			refused := checker.Check(o, false).HasErrors()
-			checker.Prune(o)
+			refused := checker.Check(o).HasErrors()
+			checker.DropUnknown(o)
+			checker.DropNulls(o)
 			if err := apply(o.Unstructured, metav1.DryRunAll); refused != (err != nil) {
 				t.Errorf("%s: Check has errors: %t, but the server says: %v", name, refused, err)
 			}

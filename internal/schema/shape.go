@@ -103,7 +103,7 @@ func (s *shape) with(r rule) *shape {
 // visitor is told what a walk finds. A path is valid only during the call.
 type visitor interface {
 	invalid(at path, cause string)
-	unknown(parent map[string]any, at path, known *shape)
+	unknown(parent map[string]any, at path)
 	droppedNull(parent map[string]any, key string)
 }
 
@@ -136,7 +136,7 @@ func (s *shape) walkMap(fields map[string]any, at path, v visitor) {
 		}
 		switch {
 		case field == nil:
-			v.unknown(fields, append(at, key), s)
+			v.unknown(fields, append(at, key))
 		case value == nil && field.rejectsNull:
 			v.droppedNull(fields, key)
 		default:

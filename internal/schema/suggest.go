@@ -12,6 +12,61 @@ import (
 	"github.com/keelson-dev/keelson/api/crds"
 )
 
+// meantBy returns the field that an unknown one is a near miss of, or "". That is one with a similar
+// name in the same place, or one of the same name and type that lies a little higher or lower.
+func (s *shape) meantBy(at path, value any) string {
+	key, parents := at.lastKey(), s.along(at)
+	if name := parents[len(parents)-1].closest(key); name != "" {
+		return name
+	}
+	// The field's own level is searched two levels down, and each level above it one level down.
+	depth := 2
+	for level, parent := range slices.Backward(parents) {
+		for below := 0; below <= depth; below++ {
+			if found := parent.find(key, typeOf(value), below); found != nil {
+				return slices.Concat(at[:level], found).String()
+			}
+		}
+		depth = 1
+	}
+	return ""
+}
+
+// find returns the path of a field of that name and type exactly depth levels below s, or nil.
+func (s *shape) find(key string, valueType jsonType, depth int) path {
+	for _, name := range slices.Sorted(maps.Keys(s.fields)) {
+		field := s.fields[name]
+		switch {
+		case depth == 0 && strings.EqualFold(name, key) && (field.types == 0 || valueType == 0 || field.types&valueType != 0):
+			return path{name}
+		case depth == 0, name == "status":
+			continue
+		}
+		prefix := path{name}
+		if field.types == typeList {
+			field, prefix = field.items, path{name, 0}
+		}
+		if found := field.find(key, valueType, depth-1); found != nil && (name != "metadata" || slices.Contains(writtenMetadata, found[0])) {
+			return append(prefix, found...)
+		}
+	}
+	return nil
+}
+
+// writtenMetadata are the fields of metadata that people write.
+var writtenMetadata = []any{"name", "namespace", "labels", "annotations"}
+
+// stem leaves out of a name its letter case, its separators and the ending of a plural.
+func stem(name string) string {
+	name = strings.NewReplacer("-", "", "_", "", " ", "").Replace(strings.ToLower(name))
+	for _, ending := range []string{"ies", "es", "s", "y", "e"} {
+		if cut, found := strings.CutSuffix(name, ending); found {
+			return cut
+		}
+	}
+	return name
+}
+
 // closest returns the field that key is most likely a slip for, or "".
 func (s *shape) closest(key string) string {
 	key = strings.ToLower(key)
@@ -22,6 +77,11 @@ func (s *shape) closest(key string) string {
 		}
 		if distance := editDistance(key, strings.ToLower(name)); distance < bestDistance {
 			best, bestDistance = name, distance
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.fields)) {
+		if best == "" && stem(name) == stem(key) {
+			best = name
 		}
 	}
 	return best
@@ -57,9 +117,7 @@ func (c *Checker) kindMeantBy(unknown schema.GroupKind) string {
 		}
 		return -1
 	}, norm.NFKC.String(unknown.Kind))
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	kinds := slices.AppendSeq(slices.Collect(maps.Keys(c.builtin)), maps.Keys(c.given))
+	kinds := slices.AppendSeq(slices.Collect(maps.Keys(builtins())), maps.Keys(c.given))
 	for _, crd := range crds.OfGroup(unknown.Group) {
 		kinds = append(kinds, schema.GroupKind{Group: crd.Spec.Group, Kind: crd.Spec.Names.Kind})
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 // An Artifact is a tree of files at one revision. It holds regular files and
-// folders only: as in Flux, links are dropped.
+// folders only: as in Flux, links are dropped. See leavesFolder for what they leave.
 type Artifact struct {
 	// Revision is spelt as Flux spells it, such as main@sha1:<commit>.
 	Revision string
@@ -78,9 +78,14 @@ func parseTree(archive []byte) (*tree, error) {
 	if len(archive) > MaxDownloadSize {
 		return nil, tooLarge("the archive", MaxDownloadSize)
 	}
-	content, _, err := unpack(archive, newBudget(MaxUnpackedSize))
+	content, links, err := unpack(archive, newBudget(MaxUnpackedSize))
 	if err != nil {
 		return nil, err
+	}
+	for _, link := range links {
+		if _, isFile := content[link]; !isFile && leavesFolder(link) {
+			content[link+"/"] = nil
+		}
 	}
 	fsys, err := content.fs()
 	if err != nil {

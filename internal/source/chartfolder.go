@@ -9,12 +9,15 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	"helm.sh/helm/v4/pkg/ignore"
+
+	"github.com/keelson-dev/keelson/internal/manifest"
 )
 
 // ChartFromPath reads a local archive, or packs a local folder with its
@@ -186,6 +189,9 @@ func lockedVersion(wanted *chart.Dependency, lock *chart.Lock) (string, error) {
 	return "", fail(permanent, "Chart.lock has no version of it that Chart.yaml allows; run `helm dependency update`")
 }
 
+// readByHelm matches the files of a chart and its subcharts from which Helm makes objects.
+var readByHelm = regexp.MustCompile(`^(charts/[^/]+/)*(templates/|crds/|values\.yaml$)`)
+
 // readChartFolder reads what Helm would: all that .helmignore leaves, following links.
 func readChartFolder(fsys fs.FS, dir string) (files, error) {
 	fsys, err := fs.Sub(fsys, dir)
@@ -223,6 +229,9 @@ func readChartFolder(fsys fs.FS, dir string) (files, error) {
 			return fs.WalkDir(fsys, name, visit)
 		}
 		content[name], err = readRegular(fsys, name, info, b)
+		if readByHelm.MatchString(name) && manifest.IsLFSPointer(content[name]) {
+			return fail(permanent, "%s is a Git LFS pointer, not the file's content; run git lfs pull, or take the file out of LFS", name)
+		}
 		return err
 	}
 	return content, fs.WalkDir(fsys, ".", visit)

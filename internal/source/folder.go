@@ -41,6 +41,7 @@ func openFolder(dir string, disk fs.FS, ignore string) (*Folder, error) {
 	if _, err := os.ReadDir(dir); err != nil {
 		return nil, fail(refused|missing, "%w; check that the path is a folder", err)
 	}
+	disk = linksAsFolders{disk, dir}
 	l, err := listFS(disk)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", dir, err)

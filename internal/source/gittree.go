@@ -89,6 +89,9 @@ func (w *gitWalk) folder(ctx context.Context, c checkout, dir string, folder *ob
 
 func (w *gitWalk) entry(ctx context.Context, c checkout, name string, e object.TreeEntry) error {
 	isDir := e.Mode == filemode.Dir || e.Mode == filemode.Submodule
+	if e.Mode == filemode.Symlink && leavesFolder(name) && w.inSparseCheckout(name, false) {
+		return w.listing.add(entry{name: name + "/"})
+	}
 	if e.Mode == filemode.Symlink || !w.inSparseCheckout(name, isDir) {
 		return w.listing.budget.spend(name, 0)
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/content"
 	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -33,6 +34,8 @@ type Request struct {
 	Objects []*object.Object
 	// Content holds the local charts and folders that the objects name.
 	Content [][]byte
+	// FileRecord, if set, is the manifest.Record of the files that the objects were read from.
+	FileRecord string
 
 	Prune, SkipReadiness, AllowDataLoss bool
 }
@@ -111,6 +114,9 @@ func (s *Store) Apply(ctx context.Context, request Request) (generation int64, y
 	}
 	set, err := s.write(ctx, request.Name, request.Objects, request.Content, func(set *keelsonv1.AddonSet) {
 		set.Spec.Origin, set.Spec.Prune, set.Spec.SkipReadiness, set.Spec.Delete = origin, request.Prune, request.SkipReadiness, nil
+		if request.FileRecord != "" {
+			metav1.SetMetaDataAnnotation(&set.ObjectMeta, manifest.RecordAnnotation, request.FileRecord)
+		}
 		prepare(set, request.AllowDataLoss)
 	})
 	if err != nil {

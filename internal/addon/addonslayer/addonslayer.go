@@ -21,7 +21,6 @@ import (
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/flux"
 	"github.com/keelson-dev/keelson/internal/object"
-	"github.com/keelson-dev/keelson/internal/schema"
 )
 
 // APIName selects this API.
@@ -42,13 +41,12 @@ func layerRef(name string) object.Ref { return object.NewRef(Kind.GroupKind(), "
 // Frontend translates AddonsLayers.
 type Frontend struct {
 	namespace string
-	checker   *schema.Checker
 	meter
 }
 
 // New returns the front end. As in kraan, RUNTIME_NAMESPACE is the namespace for what names none.
 func New() *Frontend {
-	return &Frontend{namespace: cmp.Or(os.Getenv("RUNTIME_NAMESPACE"), defaultNamespace), checker: schema.NewChecker(), meter: newMeter()}
+	return &Frontend{namespace: cmp.Or(os.Getenv("RUNTIME_NAMESPACE"), defaultNamespace), meter: newMeter()}
 }
 
 // API implements engine.Frontend.
@@ -83,6 +81,8 @@ type build struct {
 	// layer has the spec that is asked for, with the identity and status that are stored.
 	layer  *kraan.AddonsLayer
 	record record
+	// stored holds the annotations of the layer in the cluster.
+	stored map[string]string
 	unit   *engine.Unit
 	set    *engine.ObjectSet
 }
@@ -163,6 +163,9 @@ func (b *build) start(ctx context.Context) error {
 	stored, err := b.env.Stored(ctx)
 	if err != nil {
 		return err
+	}
+	if stored != nil {
+		b.stored = stored.Annotations
 	}
 	if stored != nil && layer.UID == "" {
 		if earlier, _ := decode(stored); earlier != nil {

@@ -1,6 +1,7 @@
 package addonslayer
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -18,13 +19,14 @@ import (
 	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/schema"
 )
 
 // shownProblems bounds the errors, and the warnings, that are told of one folder.
 const shownProblems = 20
 
 // recipe is everything that decides a layer's objects.
-type recipe struct{ files, path, version, namespace, kinds string }
+type recipe struct{ files, path, version, namespace, kinds, kubernetes string }
 
 // content is the objects of a layer's folder, or why they cannot be read.
 type content struct {
@@ -34,13 +36,14 @@ type content struct {
 	// positions says where each object is written, and suspended which releases are written so.
 	positions map[object.Ref]manifest.Position
 	suspended map[object.Ref]bool
+	files     manifest.Contents
 	warnings  []string
 	err       error
 	preview   engine.Preview
 }
 
 // read loads a folder. One fault in it fails all of it, since what is missing would be pruned.
-func (b *build) read(files fs.FS, wanted recipe) *content {
+func (b *build) read(ctx context.Context, files fs.FS, wanted recipe) *content {
 	c := &content{recipe: wanted, positions: map[object.Ref]manifest.Position{}, suspended: map[object.Ref]bool{}}
 	if wanted.kinds != kraan.KindsAll && wanted.kinds != kraan.KindsKraan {
 		err := fault.Stallf("the annotation %s must be %s or %s", kraan.AnnotationKinds, kraan.KindsAll, kraan.KindsKraan)
@@ -48,16 +51,18 @@ func (b *build) read(files fs.FS, wanted recipe) *content {
 		return c
 	}
 	if _, err := fs.Stat(files, path.Clean(wanted.path)); errors.Is(err, fs.ErrNotExist) {
-		c.err = atPath(fmt.Errorf("%s has no folder %s; correct the path, or keep a file such as .gitkeep in a folder that is meant to be empty",
+		c.err = atPath(fmt.Errorf("%s has no folder %s; correct the path, or keep a kustomization.yaml with \"resources: []\" in a folder that is meant to be empty",
 			b.sourceOf(b.layer), wanted.path))
 		return c
 	}
-	loaded, problems := manifest.LoadFS(files, wanted.path)
-	for _, o := range loaded {
+	loaded := manifest.LoadFS(files, wanted.path)
+	problems, checker := loaded.Problems, schema.NewChecker(schema.CRDsAmong(loaded.Objects)...).Against(b.env.Schemas(ctx))
+	for _, o := range loaded.Objects {
 		before := len(c.objects)
-		b.admit(c, o, &problems)
+		b.admit(c, o, checker, &problems)
 		b.notePreview(c, o, len(c.objects) > before)
 	}
+	c.files, problems = loaded.Contents, b.previewStrict(c, problems, loaded.Contents)
 	problems.Sort()
 	var errs []error
 	for _, problem := range problems {
@@ -76,7 +81,7 @@ func (b *build) read(files fs.FS, wanted recipe) *content {
 }
 
 // admit converts, checks and completes one object.
-func (b *build) admit(c *content, o manifest.Object, problems *manifest.Problems) {
+func (b *build) admit(c *content, o manifest.Object, checker *schema.Checker, problems *manifest.Problems) {
 	apis := b.env.APIs()
 	ref := apis.Place(object.RefOf(o.Unstructured), c.recipe.namespace)
 	if c.recipe.kinds == kraan.KindsKraan && passedOver(o.Unstructured) && !slices.Contains(b.set.Inventory, ref) {
@@ -93,8 +98,11 @@ func (b *build) admit(c *content, o manifest.Object, problems *manifest.Problems
 	}
 	// The cluster is the judge of a version that it serves and that Keelson knows as retired.
 	if kind := o.GroupVersionKind(); graph.IsCustom(kind.Group) || !apis.Serves(kind) || strings.Trim(kind.Version, "v0123456789") == "" {
-		*problems = append(*problems, b.frontend.checker.Check(o, false)...)
-		b.frontend.checker.Prune(o)
+		// The values in objects of the layer's own CRDs are left to the server, whose webhooks may complete them.
+		values := schema.NewChecker()
+		*problems = append(*problems, slices.Concat(values.CheckValues(o), checker.CheckFields(o))...)
+		values.DropNulls(o)
+		checker.DropUnknown(o)
 	}
 	if first, twice := c.positions[ref]; twice {
 		problems.Errorf(o.Position, "%s is defined twice; the other is at %s", ref, first)

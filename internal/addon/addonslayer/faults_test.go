@@ -16,7 +16,7 @@ func renameToEarlierLayer(w *world) {
 	w.push(files{"one/all.yaml": renamed, "two/all.yaml": release("old", shared)})
 	w.release("new").AwaitContains(keelsontest.Condition("Ready", "message"), "is also part of HelmRelease NAMESPACE/old")
 
-	w.push(files{"one/all.yaml": renamed, "two/.gitkeep": ""})
+	w.push(files{"one/all.yaml": renamed, "two/kustomization.yaml": "resources: []"})
 	w.awaitDeployed("one")
 	w.awaitState("two", "Pruning", "")
 	w.layer("two").Patch(`{"spec":{"interval":"0s"}}`)
@@ -28,7 +28,7 @@ func renameToEarlierLayer(w *world) {
 func emptyFolder(w *world) {
 	w.begin(files{"one/all.yaml": release("app")}, layer("one", "interval: 2s", "timeout: 1m"))
 	w.awaitDeployed("one")
-	w.push(files{"one/README.md": "Nothing here for now."})
+	w.push(files{"one/kustomization.yaml": "resources: []"})
 	w.awaitDeployed("one")
 	w.release("app").ExpectAbsent()
 	w.config("app").ExpectAbsent()
@@ -174,7 +174,7 @@ func repositoryLifecycle(w *world) {
 	w.push(files{"one/.gitkeep": "", "two/all.yaml": w.chartSource("extra")})
 	w.awaitDeployed("one", "two")
 	repository.Expect("{.metadata.uid} "+belongsTo, uid+" NAMESPACE-two NAMESPACE-two")
-	w.push(files{"one/.gitkeep": "", "two/.gitkeep": ""})
+	w.push(files{"one/.gitkeep": "", "two/kustomization.yaml": "resources: []"})
 	w.awaitDeployed("one", "two")
 	repository.ExpectAbsent()
 }
@@ -202,7 +202,7 @@ func ownerIsRechecked(w *world) {
 	w.begin(files{"one/all.yaml": release("app")}, layer("one", "interval: 1h"))
 	w.awaitDeployed("one")
 	before := w.identity("app")
-	w.push(files{"one/.gitkeep": ""})
+	w.push(files{"one/kustomization.yaml": "resources: []"})
 	w.release("app").AwaitContains(orphaned, "Z")
 	// The window ends in the very write that gives the release to somebody else.
 	w.Create(configMap("heir", ""))

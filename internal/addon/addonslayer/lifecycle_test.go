@@ -28,7 +28,7 @@ func statusIsKraans(w *world) {
 }
 
 func orphanWaits(w *world) {
-	empty := files{"one/.gitkeep": "", "two/.gitkeep": ""}
+	empty := files{"one/kustomization.yaml": "resources: []", "two/kustomization.yaml": "resources: []"}
 	w.begin(files{"one/all.yaml": release("app"), "two/.gitkeep": ""}, layer("one", "interval: 1h"), layer("two", "interval: 1h"))
 	w.awaitDeployed("one", "two")
 	before := w.identity("app")
@@ -73,7 +73,7 @@ func anyKind(w *world) {
 	w.config("plain").Expect("{.metadata.uid} {.data.a} "+belongsTo, uid+" c NAMESPACE-two NAMESPACE-two")
 	w.ExpectHistory("k3s", "")
 
-	w.push(files{"one/.gitkeep": "", "two/all.yaml": inside + configMap("plain", "a: c")})
+	w.push(files{"one/kustomization.yaml": "resources: []", "two/all.yaml": inside + configMap("plain", "a: c")})
 	w.awaitState("one", "Failed", "would also delete ConfigMap NAMESPACE-data/inside")
 	w.Object("v1", "Namespace", "NAMESPACE-data").Expect("{.status.phase}", "Active")
 }

@@ -29,3 +29,20 @@ func (b *build) notePreview(c *content, o manifest.Object, admitted bool) {
 		c.preview.Members = append(c.preview.Members, engine.Previewed{Object: o})
 	}
 }
+
+// previewStrict gives the checks before an apply the warnings that --strict makes errors. It returns the other problems.
+func (b *build) previewStrict(c *content, problems manifest.Problems, files manifest.Contents) (others manifest.Problems) {
+	desk, atDesk := b.env.(engine.Desk)
+	if !atDesk {
+		return problems
+	}
+	for _, problem := range problems.With(files.Suspicious()) {
+		if problem.Strict {
+			problem.Position.File, _ = desk.Locate(b.sourceOf(b.layer), filepath.ToSlash(problem.Position.File))
+			c.preview.Problems = append(c.preview.Problems, problem)
+		} else {
+			others = append(others, problem)
+		}
+	}
+	return others
+}

@@ -77,10 +77,10 @@ func (b *build) readSource(ctx context.Context) error {
 	}
 	wanted := recipe{
 		files: artifact.ContentDigest, path: b.layer.Spec.Source.Path, version: b.layer.Spec.Version,
-		namespace: b.set.Namespace, kinds: b.layer.Annotations[kraan.AnnotationKinds],
+		namespace: b.set.Namespace, kinds: b.layer.Annotations[kraan.AnnotationKinds], kubernetes: b.env.APIs().Version.GitVersion,
 	}
 	if b.content == nil || b.content.recipe != wanted {
-		b.content = b.read(artifact.FS(), wanted)
+		b.content = b.read(ctx, artifact.FS(), wanted)
 	}
 	content := b.content
 	for _, warning := range content.warnings {
@@ -88,6 +88,9 @@ func (b *build) readSource(ctx context.Context) error {
 	}
 	if content.err != nil {
 		return content.err
+	}
+	if err := b.set.JudgeFiles(b.stored, content.files); err != nil {
+		return atPath(err)
 	}
 	// Were the default to change later, every object without a namespace would move.
 	b.settings[kraan.AnnotationNamespace] = b.set.Namespace

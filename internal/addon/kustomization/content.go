@@ -19,6 +19,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/schema"
+	"github.com/keelson-dev/keelson/internal/sops"
 	"github.com/keelson-dev/keelson/internal/substitute"
 )
 
@@ -31,6 +32,7 @@ type content struct {
 
 	objects  []*object.Object
 	digest   string
+	files    manifest.Contents
 	heldBack map[object.Ref]bool
 	secrets  []string
 	warnings []engine.Warning
@@ -38,9 +40,6 @@ type content struct {
 	// preview is filled only at a desk.
 	preview engine.Preview
 }
-
-// checker knows the built-in kinds, and those that Keelson serves.
-var checker = schema.NewChecker()
 
 // produce brings the content up to date.
 func (b *build) produce(ctx context.Context, files *flux.Files) error {
@@ -51,7 +50,7 @@ func (b *build) produce(ctx context.Context, files *flux.Files) error {
 		return err
 	}
 	spec, request := b.ks.Spec, flux.Requested(b.object)
-	inputs := object.Digest(r, holders, spec.PostBuild, spec.CommonMetadata)
+	inputs := object.Digest(r, holders, spec.PostBuild, spec.CommonMetadata, b.Env.APIs().Version.GitVersion)
 	if c := b.content; c == nil || c.inputs != inputs || (c.fetched && c.request != request) {
 		k := b.kustomized
 		if k == nil || k.recipe != object.Digest(r) {
@@ -62,7 +61,7 @@ func (b *build) produce(ctx context.Context, files *flux.Files) error {
 		if b.desk != nil {
 			b.kustomized = k // Here variables turn up one by one. An operator would only hold the memory.
 		}
-		b.content, b.began = b.finish(k, holders), time.Now()
+		b.content, b.began = b.finish(ctx, k, holders), time.Now()
 		b.content.inputs, b.content.request = inputs, request
 		if k.lacksKeys && b.desk == nil {
 			b.content.err = fault.Waitf("%s", r.KeysMissing)
@@ -78,14 +77,15 @@ type finisher struct {
 	*build
 	*content
 	variables *substitute.Variables
+	checker   *schema.Checker
 	problems  manifest.Problems
 	// left names the variables that stay as placeholders.
 	left []string
 }
 
-func (b *build) finish(k *kustomized, holders []holder) *content {
-	c := &content{fetched: k.fetched, secrets: slices.Clone(k.secrets), heldBack: map[object.Ref]bool{}}
-	f := &finisher{build: b, content: c, problems: slices.Clone(k.problems)}
+func (b *build) finish(ctx context.Context, k *kustomized, holders []holder) *content {
+	c := &content{fetched: k.fetched, files: k.contents, secrets: slices.Clone(k.secrets), heldBack: map[object.Ref]bool{}}
+	f := &finisher{build: b, content: c, problems: slices.Clone(k.problems), checker: b.newChecker(ctx, k.objects)}
 	var members []engine.Previewed
 	var wait error
 	if !f.problems.HasErrors() {
@@ -127,6 +127,7 @@ func (f *finisher) finishObject(member *engine.Previewed) bool {
 	if !f.checkTypes(member, retyped) || !f.convert(member) {
 		return false
 	}
+	f.checkFields(member)
 	object.FoldStringData(u)
 	delete(u.Object, "status")
 	unstructured.RemoveNestedField(u.Object, "metadata", "creationTimestamp")
@@ -196,8 +197,8 @@ func (f *finisher) checkTypes(member *engine.Previewed, retyped []string) bool {
 		f.problems.Errorf(member.Position, "the object's apiVersion, kind, name or namespace is no longer text; %s", why)
 	}
 	if len(retyped) > 0 && len(f.problems) == before && !member.Tentative {
-		for _, problem := range checker.Check(member.Object, false) {
-			if problem.Severity == manifest.Error && slices.ContainsFunc(retyped, func(path string) bool { return strings.Contains(problem.Message, lastKey(path)) }) {
+		for _, problem := range schema.NewChecker().CheckValues(member.Object) {
+			if slices.ContainsFunc(retyped, func(path string) bool { return strings.Contains(problem.Message, lastKey(path)) }) {
 				f.problems.Errorf(problem.Position, "%s; %s", strings.TrimSuffix(problem.Message, "; quote it"), why)
 			}
 		}
@@ -218,13 +219,33 @@ func (f *finisher) convert(member *engine.Previewed) bool {
 		for _, warning := range warnings {
 			f.problems.Warnf(member.At("apiVersion"), "%s", warning)
 		}
-		if len(warnings) == 0 {
-			continue
+		if len(warnings) > 0 {
+			f.checker.DropNulls(member.Object)
 		}
-		f.problems = append(f.problems, slices.DeleteFunc(checker.Check(member.Object, false), func(p manifest.Problem) bool { return p.Severity == manifest.Error })...)
-		checker.Prune(member.Object)
 	}
 	return true
+}
+
+// newChecker knows the CRDs that the build applies, and the fields of the cluster.
+func (b *build) newChecker(ctx context.Context, members []engine.Previewed) *schema.Checker {
+	var applied []manifest.Object
+	for _, member := range members {
+		if member.GroupVersionKind().GroupKind() == object.CRD && !displaced(object.Freeze(member.Unstructured)) {
+			applied = append(applied, member.Object)
+		}
+	}
+	return schema.NewChecker(schema.CRDsAmong(applied)...).Against(b.Env.Schemas(ctx))
+}
+
+// checkFields reports the unknown fields of an object that is to be written. Those of an object
+// for another cluster are left to that cluster, which may know more.
+func (f *finisher) checkFields(member *engine.Previewed) {
+	encrypted := member.Tentative && sops.HasMetadata(member.Unstructured)
+	if f.Unit.Kubeconfig != nil || encrypted || f.Unit.Objects.Treat(object.Freeze(member.Unstructured), nil).Untouched {
+		return
+	}
+	f.problems = append(f.problems, f.checker.CheckFields(member.Object)...)
+	f.checker.DropUnknown(member.Object)
 }
 
 // summarize words the warnings. At a desk those with a file of their own are in the preview.

@@ -77,6 +77,8 @@ type memo struct {
 	current          bool
 	kustomized       *kustomized
 	content          *content
+	// broken is set if the content lacks the objects of a broken file.
+	broken bool
 	// began is when this content was first asked for.
 	began time.Time
 }
@@ -120,6 +122,10 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env engine.Env) 
 	set.Fresh = !set.Paused && (set.Fresh || stored.Status.LastAppliedRevision != b.revision)
 	if err := b.produce(ctx, files); err != nil {
 		return b.Unit, err
+	}
+	if err := set.JudgeFiles(stored.Annotations, b.content.files); err != nil {
+		b.broken = true
+		return b.Unit, fault.AtField(fault.WithReason(fluxmeta.BuildFailedReason, err), "spec", "path")
 	}
 	objects := b.content.objects
 	set.Revision, set.Load = b.content.digest, func(context.Context) ([]*object.Object, error) { return objects, nil }

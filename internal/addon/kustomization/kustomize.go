@@ -38,6 +38,7 @@ type kustomized struct {
 	objects  []engine.Previewed
 	problems manifest.Problems
 	files    []string
+	contents manifest.Contents
 	secrets  []string
 	// lacksKeys is set if something is encrypted and the Secret with the keys does not exist.
 	lacksKeys bool
@@ -119,7 +120,10 @@ func (b *build) kustomize(ctx context.Context, files *flux.Files, r recipe) (*ku
 		if len(remote) > before {
 			continue
 		}
-		k.problems = append(k.problems, result.Problems...)
+		k.problems, k.contents = append(k.problems, result.Problems...), result.Contents
+		if b.desk != nil {
+			k.problems = k.problems.With(k.contents.Suspicious())
+		}
 		for _, o := range result.Objects {
 			k.objects = append(k.objects, opener.object(o))
 		}

@@ -61,7 +61,7 @@ func annotations(w *world) {
 	for name, want := range map[string]string{"plain": "2", "once": "1", "never": "", "merged": "2x", "paused": "1", "forced": "2"} {
 		w.config(name).Expect(value+"{.data.extra}", want)
 	}
-	w.push(files{"app/.keep": ""})
+	w.push(files{"app/kustomization.yaml": "resources: []"})
 	w.awaitReady("app")
 	for name, want := range map[string]string{"plain": "", "once": "", "kept": "2", "paused": "1"} {
 		w.config(name).Await(value, want)

@@ -75,7 +75,7 @@ func judge(m *memo, outcome engine.Outcome, deleting bool) verdict {
 		return progressing
 	case outcome.Released:
 		return verdict{status: metav1.ConditionTrue, reason: fluxmeta.ReconciliationSucceededReason, message: "Applied revision: " + m.revision}
-	case !m.current || m.content.err != nil || outcome.Set == nil:
+	case !m.current || m.content.err != nil || m.broken || outcome.Set == nil:
 		return failed(cmp.Or(outcome.Reason, fluxmeta.ReconciliationFailedReason))
 	case outcome.Set.Held && outcome.Reason == engine.ReasonDependency:
 		return failed(fluxmeta.DependencyNotReadyReason)

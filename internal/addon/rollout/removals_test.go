@@ -1,0 +1,31 @@
+package rollout_test
+
+import (
+	"testing"
+
+	"github.com/keelson-dev/keelson/internal/keelsontest"
+	"github.com/keelson-dev/keelson/internal/sandbox/sandboxtest"
+)
+
+func TestABrokenFolderIsNotRolledOut(t *testing.T) {
+	cluster := sandboxtest.New(t)
+	w := newWorld(t, []*sandboxtest.Cluster{cluster, cluster, cluster})
+	w.writeRollout("clusters: {contexts: [{name: a}]}", "template: {prune: true}")
+	w.Write("a.yaml", keelsontest.ConfigMap("a", "x"))
+	w.Write("b.yaml", keelsontest.ConfigMap("b", "x"))
+	w.OK(fleetApply...)
+
+	w.ExpectNoWrites(func() {
+		w.Write("a.yaml", keelsontest.ConfigMap("a", "x")+"\nimutable: true")
+		w.Fails(fleetApply, "a.yaml:5", "did you mean immutable?")
+		w.Write("a.yaml", "")
+		w.Fails(fleetApply, "a.yaml: this file is empty, but the file had objects")
+	})
+	w.rollout.Patch(`{"metadata": {"annotations": {"keelson.dev/files": null}}}`)
+	w.Fails(fleetApply, "a.yaml: this file is empty, and may have had objects")
+	w.a.configMap("a").UID()
+
+	w.Remove("a.yaml")
+	w.OK(fleetApply...)
+	w.a.configMap("a").ExpectAbsent()
+}

@@ -1,0 +1,112 @@
+package preflight
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/keelson-dev/keelson/internal/addon/addonset"
+	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/manifest"
+	"github.com/keelson-dev/keelson/internal/object"
+)
+
+// checkRemovals reports the removals that look like accidents, in the folder's set and in the sets below it.
+func (f *Folder) checkRemovals(ctx context.Context) {
+	if f.options.Cluster == nil {
+		return
+	}
+	if f.options.Applies {
+		if err := f.checkOwnRemovals(ctx); err != nil {
+			f.Problems.Errorf(manifest.Position{}, "AddonSet %s: %v", f.options.Set, err)
+		}
+	}
+	if f.Problems.HasErrors() {
+		return // An object that could not be read would look removed.
+	}
+	for _, item := range f.Items {
+		if item.Unit == nil || item.Unit.Objects == nil || item.Unbuilt() != nil || item.Unit.Kubeconfig != nil {
+			continue
+		}
+		if set := item.Unit.Objects; set.Prune && !set.Paused && set.PruneRefusal() != nil {
+			f.report(item, manifest.Error, f.refusalOf(ctx, item.Object.Ref()))
+		}
+	}
+}
+
+// refusalOf returns why a layer or a Kustomization will not prune, or nil if all that has left it has moved.
+func (f *Folder) refusalOf(ctx context.Context, addon object.Ref) error {
+	stored, err := f.Stored(ctx, addon)
+	if stored == nil || stored.Unit == nil || stored.Unit.Objects == nil {
+		return err
+	}
+	missing, err := f.missing(ctx, stored.Unit.Objects)
+	if len(missing) == 0 {
+		return err
+	}
+	return fmt.Errorf("%s is not pruned: %w", abridge(missing), f.byRef[addon].Unit.Objects.PruneRefusal())
+}
+
+// checkOwnRemovals judges the files by the record of the set that is to hold them, and makes its next record.
+func (f *Folder) checkOwnRemovals(ctx context.Context) error {
+	stored, err := f.Stored(ctx, addonset.Ref(f.options.Set))
+	if err != nil {
+		return err
+	}
+	var record manifest.Record
+	var missing []object.Ref
+	if stored != nil && stored.Unit != nil {
+		if record, err = manifest.ReadRecord(stored.Object.Annotations); err != nil {
+			return err
+		}
+		if missing, err = f.missing(ctx, stored.Unit.Objects); err != nil {
+			return err
+		}
+	}
+	verdict := record.Judge(f.contents)
+	f.FileRecord = verdict.Next(len(missing) > 0 && !f.options.Prune).String()
+	f.Problems = f.Problems.With(verdict.Broken)
+	if f.Problems.HasErrors() || len(missing) == 0 || len(verdict.Unexplained) == 0 {
+		return nil
+	}
+	refusals := verdict.Unexplained
+	if !f.options.Prune {
+		// Without a record, only the last revision shows that a file has lost objects.
+		last, _ := stored.Unit.Objects.Load(ctx) // One that cannot be read shows nothing, and nothing is deleted.
+		if record.Format != 0 || len(object.Without(missing, object.Refs(last))) == len(missing) {
+			return nil
+		}
+		refusals = verdict.Likely
+	}
+	if len(refusals) == 0 {
+		return nil
+	}
+	f.Problems = f.Problems.With(refusals)
+	return fmt.Errorf("%s would leave it; keelson delete removes objects and whole sets by name", abridge(missing))
+}
+
+// missing returns the objects that a stored set has, and that nothing in the folder wants.
+func (f *Folder) missing(ctx context.Context, set *engine.ObjectSet) (missing []object.Ref, err error) {
+	wanted := object.Refs(f.Installed())
+	for ref := range f.byRef {
+		wanted = append(wanted, ref)
+	}
+	for _, ref := range object.Without(set.Inventory, wanted) {
+		live, err := set.Owner.Look(ctx, f.view(), ref, "", true)
+		if err != nil && !fault.IsWait(err) {
+			return nil, err
+		}
+		if live != nil && set.Owner.Owns(live) && !set.Owner.Keeps(live) {
+			missing = append(missing, ref)
+		}
+	}
+	return slices.SortedFunc(slices.Values(missing), object.Compare), nil
+}
+
+func abridge(refs []object.Ref) string {
+	if len(refs) == 1 {
+		return refs[0].String()
+	}
+	return fmt.Sprintf("%s (and %d more)", refs[0], len(refs)-1)
+}
