@@ -234,7 +234,12 @@ func TestPlanAndApplyRefuseABrokenSourceFolder(t *testing.T) {
 			e.Write("repo/one/a.yaml", objectNamed("a"))
 			e.Write("repo/one/b.yaml", objectNamed("b"))
 			e.Write("repo/two/c.yaml", objectNamed("c"))
+			e.Write("repo/two/sub/d.yaml", objectNamed("d"))
+			e.Write("repo/two/sub/README.md", "Nothing reads this.")
 			e.OK(apply...)
+			e.Remove("repo/two/sub/d.yaml")
+			e.OK(apply...)
+			e.Object("v1", "ConfigMap", "d").AwaitAbsent()
 			e.ExpectNoWrites(func() { e.OK(apply...) })
 
 			e.Write("repo/one/a.yaml", "")

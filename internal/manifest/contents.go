@@ -85,7 +85,8 @@ func (c *Contents) noteInput(name string, data []byte, use role) {
 // noteFolder notes a folder that has no entries, as a Git submodule has until it is initialised.
 // One with the name of a manifest is what a source leaves of a link.
 func (c *Contents) noteFolder(name string, entries []fs.DirEntry) {
-	if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() != ".git" }) {
+	hidden := name != c.folder && strings.HasPrefix(filepath.Base(name), ".")
+	if hidden || slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() != ".git" }) {
 		return
 	}
 	cause := causeEmptyFolder

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/format"
 )
 
 const (
@@ -31,17 +31,12 @@ type Record struct {
 	Skipped map[string]int `json:"skipped,omitempty"`
 }
 
-// ReadRecord returns the Record among an object's annotations. A missing or damaged one knows nothing.
-func ReadRecord(annotations map[string]string) (Record, error) {
-	var r Record
-	err := json.Unmarshal([]byte(annotations[RecordAnnotation]), &r)
-	if r.Format > recordFormat {
-		return Record{}, fault.Stallf("its annotation %s has format %d, which this version of Keelson cannot read; upgrade Keelson", RecordAnnotation, r.Format)
+// ReadRecord returns the Record among an object's annotations, or the zero Record if there is none.
+func ReadRecord(annotations map[string]string) (r Record, err error) {
+	if text := annotations[RecordAnnotation]; text != "" {
+		err = format.Record{Name: "annotation " + RecordAnnotation, Version: recordFormat, Repair: "remove it"}.Decode([]byte(text), &r)
 	}
-	if err != nil {
-		r = Record{}
-	}
-	return r, nil
+	return r, err
 }
 
 // String returns the value of RecordAnnotation.

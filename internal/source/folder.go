@@ -18,6 +18,10 @@ const LocalRevision = "local@"
 // partialMarker is an empty file in each packed directory that lacks entries, and that no reader listed.
 const partialMarker = ".keelson-partial"
 
+// unreadMarker is an empty directory in each packed one of whose entries none was read. A directory
+// that looked empty would stop pruning.
+const unreadMarker = ".keelson-unread"
+
 // A Folder is a local directory that stands in for a source. It is a file system under the ignore
 // rules of a Git source, and records what is read from it, so that Pack can leave out the rest.
 type Folder struct {
@@ -172,6 +176,8 @@ func (f *Folder) Pack() ([]byte, error) {
 		}
 		if !f.listed[name] && slices.ContainsFunc(children, func(child string) bool { return !kept[child] }) {
 			content[path.Join(name, partialMarker)] = nil
+		} else if len(children) > 0 && !slices.ContainsFunc(children, func(child string) bool { return kept[child] }) {
+			content[path.Join(name, unreadMarker)+"/"] = nil
 		}
 	}
 	return content.pack("")
