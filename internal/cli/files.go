@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/keelson-dev/keelson/internal/addon/kustomization"
+	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/operator"
 	"github.com/keelson-dev/keelson/internal/preflight"
@@ -127,7 +128,7 @@ func check(ctx context.Context, stderr io.Writer, options preflight.Options) (*p
 func printProblems(w io.Writer, problems manifest.Problems) error {
 	failures := 0
 	for _, problem := range problems {
-		fmt.Fprintln(w, printable(problem.String()))
+		fmt.Fprintln(w, printable(fault.HideLogins(problem.String())))
 		if problem.Severity == manifest.Error {
 			failures++
 		}

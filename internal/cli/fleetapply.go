@@ -155,6 +155,9 @@ func checkFleet(ctx context.Context, plan *fleet.Plan, folder *fleet.Folder, opt
 		if variant := variantOf(t, delivery); !checked[variant] && !problems.HasErrors() {
 			checked[variant] = true
 			plain, _ := delivery.Split()
+			if plan.Rollout.Spec.Clusters.Placement != nil {
+				problems = append(problems, checkExposed(ctx, options, plain)...)
+			}
 			result, err := preflight.Check(ctx, offline(options, plain))
 			if err != nil {
 				all.Errorf(manifest.Position{File: t.Name}, "%v", err)
@@ -200,6 +203,14 @@ func scanFleet(ctx context.Context, plan *fleet.Plan, folder *fleet.Folder, opti
 		}
 	}
 	return nil
+}
+
+func checkExposed(ctx context.Context, options preflight.Options, objects []manifest.Object) manifest.Problems {
+	problems, err := preflight.CheckExposed(ctx, options, objects)
+	if err != nil {
+		problems.Errorf(manifest.Position{}, "%v", err)
+	}
+	return problems
 }
 
 // variantOf is equal for clusters that have the same overrides and name the same charts.

@@ -13,6 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
+
+	"github.com/keelson-dev/keelson/internal/fault"
 )
 
 // exitError ends the program with a specific code and prints nothing.
@@ -46,7 +48,7 @@ func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr
 	if exit, ok := errors.AsType[exitError](err); ok {
 		return exit.code
 	}
-	fmt.Fprintf(stderr, "keelson: %v\n", err)
+	fmt.Fprintf(stderr, "keelson: %s\n", fault.HideLogins(err.Error()))
 	return 1
 }
 

@@ -71,7 +71,9 @@ func (p *pass) describe(err error) {
 	for _, warning := range p.unit.Warnings {
 		out.Warnings = append(out.Warnings, warning.Message)
 	}
-	out.Message, out.Log = p.oneLine(out.Message), p.redact(out.Log)
+	if !out.Ready { // What is ready says only its names and versions.
+		out.Message, out.Log = p.oneLine(out.Message), p.redact(out.Log)
+	}
 	for i, warning := range out.Warnings {
 		out.Warnings[i] = p.oneLine(warning)
 	}

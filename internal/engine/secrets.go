@@ -40,14 +40,34 @@ func (p *pass) redact(text string, about ...*object.Object) string {
 		}
 	}
 	found.Texts = append(found.Texts, secret.Texts(named...)...)
-	// Only a text with a cause in it can quote what a template has made of a secret.
-	if p.unit.Release != nil && (strings.Contains(text, ": ") || text == p.out.Log || found.Redact(text) != text) {
+	if found.Redact(text) != text {
+		found.Public = slices.Concat(found.Public, secret.Public(named...), p.othersTexts(), p.release.chartNames())
+	}
+	// The messages of a release that is on its way to ready need no further rendering.
+	if p.unit.Release != nil && (p.out.State == Failed || text == p.out.Log || found.Redact(text) != text || secret.MayQuote(text, p.release.objects())) {
 		found.Add(p.renderedSecrets())
 	}
-	if found.Redact(text) != text {
-		found.Public = slices.Concat(found.Public, secret.Public(named...), p.othersTexts())
-	}
 	return fault.HideLogins(found.Redact(text))
+}
+
+func (m *releaseMemory) chartNames() (names []string) {
+	if m.rendering != nil {
+		names = append(names, m.rendering.Chart.Name)
+	}
+	if m.record != nil {
+		names = append(names, m.record.ChartName)
+	}
+	return names
+}
+
+func (m *releaseMemory) objects() []*object.Object {
+	switch {
+	case m.rendering != nil:
+		return slices.Concat(m.rendering.Objects, m.rendering.Hooks)
+	case m.record != nil:
+		return m.record.Objects
+	}
+	return nil
 }
 
 // othersTexts returns the names of what the add-on reads or waits for, and what other add-ons say of

@@ -267,7 +267,7 @@ func (p *pass) judgeMember(m *member, budget *int) (moved bool) {
 			}
 			m.Standing = Standing{State: Progressing, Message: p.oneLine(verdict.Message), Applied: true, Stalled: verdict.Failed}
 			m.PodFailure = verdict.PodFailure
-			if m.Log = fault.Redact(verdict.Log, p.unit.Secrets); verdict.Failed {
+			if m.Log = p.redact(verdict.Log, m.desired); verdict.Failed {
 				m.State = Failed
 			}
 		}
@@ -286,11 +286,7 @@ func (p *pass) judgeMember(m *member, budget *int) (moved bool) {
 
 // standingOf describes a member by its error.
 func (p *pass) standingOf(m *member) Standing {
-	message := m.err.Error()
-	if m.desired != nil {
-		message = fault.Redact(message, object.SecretValues(m.desired))
-	}
-	standing := Standing{State: Failed, Message: p.oneLine(message), Stalled: fault.IsStall(m.err)}
+	standing := Standing{State: Failed, Message: p.oneLine(m.err.Error(), m.desired), Stalled: fault.IsStall(m.err)}
 	switch {
 	case errors.Is(m.err, errChecking):
 		standing = Standing{State: Checking}

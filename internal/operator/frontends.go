@@ -52,7 +52,7 @@ func Frontends(settings Settings) []engine.Frontend {
 		&installation.Frontend{},
 		controllermanager.Frontend{},
 		klusterlet.Frontend{Getenv: os.Getenv, Lockdown: settings.Lockdown},
-		rollout.Frontend{Options: settings.Rollout, Apply: settings.applyTo, Pack: settings.pack},
+		rollout.Frontend{Options: settings.Rollout, Apply: settings.applyTo, Pack: settings.packUnexposed},
 	}, fluxsource.New(fetcher), artifactgenerator.New(fetcher, lockdown))
 }
 

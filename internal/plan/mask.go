@@ -67,6 +67,10 @@ func mayHoldUnmarked(set *addon, annotations map[string]string) bool {
 				return true
 			}
 		}
+		// A set with a record has no other secrets from those above it.
+		if set.stored != nil && set.stored.Object.Annotations[secret.Annotation] != "" {
+			return secret.HasMarked(set.stored.Object.Annotations)
+		}
 	}
 	return false
 }

@@ -220,17 +220,6 @@ func (f *Folder) Installed() []*object.Object {
 	return objects
 }
 
-// Secrets returns the values that must not be shown.
-func (f *Folder) Secrets() []string {
-	secrets := slices.Clone(f.vault.Secrets)
-	for _, item := range f.Items {
-		if item.Unit != nil {
-			secrets = append(secrets, item.Unit.Secrets...)
-		}
-	}
-	return secrets
-}
-
 func (f *Folder) frontendOf(kind schema.GroupKind) engine.Frontend {
 	for _, frontend := range f.options.Frontends {
 		if frontend.API().Kind.GroupKind() == kind {
@@ -347,14 +336,7 @@ func (f *Folder) report(item *Item, severity manifest.Severity, err error) {
 		return
 	}
 	name := item.source.GetKind() + " " + item.source.GetName()
-	message := err.Error()
-	if item.Unit != nil {
-		message = fault.Redact(message, item.Unit.Secrets)
-	}
-	for above := item.Parent; above != nil; above = above.Parent {
-		message = fault.Redact(message, above.Unit.Secrets)
-	}
-	message = fault.Redact(message, f.vault.Secrets)
+	message := f.redact(item, err.Error())
 	item.invalid = item.invalid || severity == manifest.Error
 	f.Problems = append(f.Problems, manifest.Problem{
 		Position: item.at(fault.Field(err)...), Severity: severity, Message: name + ": " + strings.Join(strings.Fields(message), " "),

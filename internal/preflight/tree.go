@@ -159,7 +159,7 @@ func (f *Folder) reportBuilds() {
 			if item.uncertain() {
 				problem.Severity = max(problem.Severity, manifest.Warning)
 			}
-			problem.Message = fault.Redact(problem.Message, item.Unit.Secrets)
+			problem.Message = f.redact(item, problem.Message)
 			f.Problems = append(f.Problems, problem)
 		}
 		f.reportBuildError(item, severity)

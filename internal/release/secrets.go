@@ -111,10 +111,16 @@ func (t trace) secretsIn(ctx context.Context, objects []*object.Object) *Secrets
 	if len(found.Texts) > 0 || t.looksUp || t.spec.ClearPostRender != nil {
 		found.vocabulary = secret.Vocabulary{}
 		found.vocabulary.Add(slices.Concat(sources, found.Public, keysOf(t.spec.Values))...)
-		for _, source := range sources {
-			found.Public = append(found.Public, phrase.FindAllString(source, -1)...)
-		}
+	}
+	for _, source := range sources {
+		found.Public = append(found.Public, phrase.FindAllString(source, -1)...)
+	}
+	if found.vocabulary != nil {
 		t.compare(ctx, objects, found)
+	} else {
+		for _, o := range objects {
+			found.Public = append(found.Public, o.Name)
+		}
 	}
 	found.Texts = append(found.Texts, secret.Texts(objects...)...)
 	slices.Sort(found.Public)

@@ -112,3 +112,17 @@ func TestAStandInDiffersInEveryLetterAndDigit(t *testing.T) {
 		t.Errorf("got %v", got)
 	}
 }
+
+func TestOnlyAnUnusualWordOfTheObjectsCallsForAnotherRendering(t *testing.T) {
+	u := thing(t, `image: "example.test/app:9f86d081", mode: CrashLoopBackOff`)
+	u.SetName("migrate-7qfvr")
+	for message, want := range map[string]bool{
+		"installing: waits for hook Thing migrate-7qfvr":        false,
+		"has 0 of 1 ready: pod web-5d8f9: CrashLoopBackOff":     false,
+		"pod web: image pull failed: example.test/app:9f86d081": true,
+	} {
+		if got := secret.MayQuote(message, []*object.Object{object.Freeze(u)}); got != want {
+			t.Errorf("%s: got %t", message, got)
+		}
+	}
+}

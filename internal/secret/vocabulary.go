@@ -1,10 +1,12 @@
 package secret
 
 import (
+	"bytes"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -38,5 +40,22 @@ func (v Vocabulary) Redact(text string) string {
 			return run
 		}
 		return object.Masked
+	})
+}
+
+var ordinaryWord = regexp.MustCompile(`^([A-Z]{1,4}|[A-Z]*[a-z]{2,}([A-Z]+[a-z]{2,})*)$`)
+
+// MayQuote reports whether a message has a word of the objects that is neither ordinary nor part of a
+// name, and so could be what a template made of a secret.
+func MayQuote(message string, objects []*object.Object) bool {
+	return slices.ContainsFunc(word.FindAllString(message, -1), func(part string) bool {
+		if !fault.Distinctive(part) || ordinaryWord.MatchString(part) ||
+			slices.ContainsFunc(objects, func(o *object.Object) bool { return strings.Contains(o.Namespace+"/"+o.Name, part) }) {
+			return false
+		}
+		return slices.ContainsFunc(objects, func(o *object.Object) bool {
+			data, _ := o.MarshalJSON() // It is kept as JSON.
+			return o.Ref().GroupKind() != object.CRD && bytes.Contains(data, []byte(part))
+		})
 	})
 }

@@ -23,6 +23,10 @@ type Variables struct {
 	Unknown func(name string) bool
 	// Lenient reads an undefined variable as empty text, as Flux did before 1.9.
 	Lenient bool
+
+	// omits and omitted are the arguments of Without.
+	omits   func(name string) bool
+	omitted string
 }
 
 var validName = regexp.MustCompile(`^[_a-zA-Z][_a-zA-Z0-9]*$`)
@@ -84,6 +88,17 @@ func (v Variables) Apply(fields map[string]any) (Result, error) {
 	return result, nil
 }
 
+// Without is Apply with a word in place of each expression that uses one of the picked variables. If
+// that gives no object, it returns the fields as they are.
+func (v Variables) Without(fields map[string]any, picks func(name string) bool, word string) map[string]any {
+	v.omits, v.omitted = picks, word
+	result, err := v.Apply(fields)
+	if err != nil {
+		return fields
+	}
+	return result.Object
+}
+
 func mentions(value any) bool {
 	switch value := value.(type) {
 	case string:
@@ -135,7 +150,10 @@ func (v Variables) Text(text string) (replaced string, left []string, err error)
 	var kept []string
 	rest := 0
 	for start, end := range expressions(text) {
-		if unknown := v.unknownIn(text[start:end]); len(unknown) > 0 {
+		if unknown := namesIn(text[start:end], v.Unknown); len(unknown) == 0 && len(namesIn(text[start:end], v.omits)) > 0 {
+			masked.WriteString(text[rest:start] + v.omitted)
+			rest = end
+		} else if len(unknown) > 0 {
 			masked.WriteString(text[rest:start] + fmt.Sprint(mark, len(kept), mark))
 			kept, left, rest = append(kept, fmt.Sprint(mark, len(kept), mark), text[start:end]), append(left, unknown...), end
 		}
@@ -148,15 +166,16 @@ func (v Variables) Text(text string) (replaced string, left []string, err error)
 	return strings.NewReplacer(kept...).Replace(replaced), slices.Compact(left), nil
 }
 
-func (v Variables) unknownIn(expression string) (names []string) {
-	if v.Unknown == nil {
+// namesIn returns the variables of an expression that picks, which may be nil, accepts.
+func namesIn(expression string, picks func(name string) bool) (names []string) {
+	if picks == nil {
 		return nil
 	}
 	if _, err := envsubst.Parse(expression); err != nil {
 		return nil
 	}
 	for _, match := range variableName.FindAllStringSubmatch(expression, -1) {
-		if v.Unknown(match[1]) {
+		if picks(match[1]) {
 			names = append(names, match[1])
 		}
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/schema"
+	"github.com/keelson-dev/keelson/internal/secret"
 	"github.com/keelson-dev/keelson/internal/sops"
 	"github.com/keelson-dev/keelson/internal/substitute"
 )
@@ -50,7 +51,7 @@ func (b *build) produce(ctx context.Context, files *flux.Files) error {
 		return err
 	}
 	spec, request := b.ks.Spec, flux.Requested(b.object)
-	inputs := object.Digest(r, holders, spec.PostBuild, spec.CommonMetadata, b.Env.APIs().Version.GitVersion)
+	inputs := object.Digest(r, holders, spec.PostBuild, b.object.Annotations[secret.Annotation], spec.CommonMetadata, b.Env.APIs().Version.GitVersion)
 	if c := b.content; c == nil || c.inputs != inputs || (c.fetched && c.request != request) {
 		k := b.kustomized
 		if k == nil || k.recipe != object.Digest(r) {
@@ -81,11 +82,15 @@ type finisher struct {
 	problems  manifest.Problems
 	// left names the variables that stay as placeholders.
 	left []string
+	// secretVariables marks the variables that are secret, and inherited holds the other secrets that a
+	// set above has put into the Kustomization.
+	secretVariables map[string]bool
+	inherited       []string
 }
 
 func (b *build) finish(ctx context.Context, k *kustomized, holders []holder) *content {
 	c := &content{fetched: k.fetched, files: k.contents, secrets: slices.Clone(k.secrets), heldBack: map[object.Ref]bool{}}
-	f := &finisher{build: b, content: c, problems: slices.Clone(k.problems), checker: b.newChecker(ctx, k.objects)}
+	f := &finisher{build: b, content: c, problems: slices.Clone(k.problems), checker: b.newChecker(ctx, k.objects), inherited: b.inheritedSecrets()}
 	var members []engine.Previewed
 	var wait error
 	if !f.problems.HasErrors() {
@@ -113,9 +118,11 @@ func (b *build) finish(ctx context.Context, k *kustomized, holders []holder) *co
 // finishObject reports whether the object is still one.
 func (f *finisher) finishObject(member *engine.Previewed) bool {
 	var retyped []string
+	var template map[string]any
 	heldBack := displaced(object.Freeze(member.Unstructured))
 	if f.variables != nil && !heldBack && !optsOut(member.Unstructured) {
-		result, err := f.variables.Apply(member.Object.Object)
+		template = member.Object.Object
+		result, err := f.variables.Apply(template)
 		if err != nil {
 			f.refuseVariable(member, err)
 			return false
@@ -124,6 +131,7 @@ func (f *finisher) finishObject(member *engine.Previewed) bool {
 		member.Tentative, f.left = member.Tentative || len(result.Left) > 0, append(f.left, result.Left...)
 	}
 	u := member.Unstructured
+	f.markSecrets(u, template)
 	if !f.checkTypes(member, retyped) || !f.convert(member) {
 		return false
 	}
@@ -146,7 +154,6 @@ func (f *finisher) finishObject(member *engine.Previewed) bool {
 	if f.objects = append(f.objects, o); heldBack {
 		f.heldBack[o.Ref()] = true
 	}
-	member.Confidential = member.Confidential || (f.desk != nil && fault.Mentions(o, f.secrets))
 	return true
 }
 

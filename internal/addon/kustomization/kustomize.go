@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	fluxmeta "github.com/fluxcd/pkg/apis/meta"
@@ -20,6 +21,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/flux"
 	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/secret"
 	"github.com/keelson-dev/keelson/internal/sops"
 )
 
@@ -124,6 +126,9 @@ func (b *build) kustomize(ctx context.Context, files *flux.Files, r recipe) (*ku
 		if b.desk != nil {
 			k.problems = k.problems.With(k.contents.Suspicious())
 		}
+		if opener.decrypter != nil {
+			opener.fromInputs = slices.Clone(opener.decrypter.InObjects)
+		}
 		for _, o := range result.Objects {
 			k.objects = append(k.objects, opener.object(o))
 		}
@@ -189,6 +194,8 @@ type opener struct {
 	decrypter *sops.Decrypter
 	// closedInput is set once an input has stayed encrypted.
 	closedInput bool
+	// fromInputs holds the decrypted values that kustomize may have put into any object.
+	fromInputs []string
 }
 
 func (o *opener) file(at manifest.Position, formatName string, data []byte) ([]byte, error) {
@@ -213,11 +220,16 @@ func (o *opener) object(built manifest.Object) engine.Previewed {
 		o.problems.Errorf(built.Position, "%s is encrypted with SOPS, and Kustomization %s has no spec.decryption", name, o.build.object.Name)
 		member.Tentative = true
 	case o.decrypter != nil && sops.IsEncrypted(built.Unstructured):
+		encrypted := built.DeepCopy()
 		if err := o.decrypter.Object(built.Unstructured); err == nil {
 			member.Confidential = true
+			secret.Mark(built.Unstructured, secret.Differences(built.Object, encrypted.Object))
 		} else if member.Tentative = true; !o.closedInput {
 			o.refuse(built.Position, name, err)
 		}
+	}
+	if fields := secret.Holding(built.Object, o.fromInputs); len(fields) > 0 {
+		secret.Mark(built.Unstructured, fields)
 	}
 	return member
 }

@@ -25,6 +25,8 @@ type holder struct {
 	Optional bool
 	// Values is nil if the object does not exist.
 	Values map[string]string
+	// Secret marks the names whose values are secret.
+	Secret map[string]bool
 }
 
 func (b *build) readHolders(ctx context.Context) (holders []holder, failure error) {
@@ -35,7 +37,9 @@ func (b *build) readHolders(ctx context.Context) (holders []holder, failure erro
 		h := holder{Ref: object.Ref{Kind: from.Kind, Namespace: b.Namespace, Name: from.Name}, Optional: from.Optional}
 		found, err := b.Env.Get(ctx, h.Ref)
 		if found != nil {
-			h.Values = valuesOf(found.Thaw())
+			u := found.Thaw()
+			h.Values = valuesOf(u)
+			h.Secret = secretKeys(u, h.Values, "data")
 		}
 		holders, failure = append(holders, h), cmp.Or(failure, err)
 	}
@@ -57,20 +61,22 @@ func valuesOf(u *unstructured.Unstructured) map[string]string {
 	return values
 }
 
-// ownValues returns what the build itself is about to make of a holder. Flux reads only the cluster,
-// so there a root needs its variables made by hand, and a new one takes two commits.
-func ownValues(h holder, built []engine.Previewed) map[string]string {
+// ownValues returns what the build itself is about to make of a holder, and which of that is
+// secret. Flux reads only the cluster, so there a root needs its variables made by hand, and a new one takes two commits.
+func ownValues(h holder, built []engine.Previewed) (map[string]string, map[string]bool) {
 	at := slices.IndexFunc(built, func(o engine.Previewed) bool { return object.RefOf(o.Unstructured) == h.Ref })
 	if at < 0 {
-		return h.Values
+		return h.Values, h.Secret
 	}
 	o, values := object.Freeze(built[at].Unstructured), valuesOf(built[at].Unstructured)
 	notFinal := built[at].Tentative || treatment(false)(o, o).Untouched || marked(o, "ssa", "merge") ||
 		slices.ContainsFunc(slices.Collect(maps.Values(values)), func(value string) bool { return strings.Contains(value, "${") || strings.Contains(value, "$$") })
+	isSecret := secretKeys(built[at].Unstructured, values, "data")
 	if h.Values != nil && notFinal {
-		return merged(values, h.Values)
+		maps.Copy(isSecret, h.Secret)
+		return merged(values, h.Values), isSecret
 	}
-	return values
+	return values, isSecret
 }
 
 // chooseVariables leaves them nil if nothing is to be substituted, not even a default.
@@ -82,7 +88,8 @@ func (f *finisher) chooseVariables(holders []holder, built []engine.Previewed) e
 	variables, open := substitute.Variables{Values: map[string]string{}, Lenient: f.options.AllowUndefined}, false
 	address, _ := f.Env.APIServer()
 	for i, h := range holders {
-		values, field := ownValues(h, built), []string{"spec", "postBuild", "substituteFrom", strconv.Itoa(i)}
+		values, isSecret := ownValues(h, built)
+		field := []string{"spec", "postBuild", "substituteFrom", strconv.Itoa(i)}
 		switch {
 		case values != nil:
 		case h.Optional:
@@ -93,11 +100,11 @@ func (f *finisher) chooseVariables(holders []holder, built []engine.Previewed) e
 			open = true
 			f.warnings = append(f.warnings, engine.Warning{Field: field, Message: h.Ref.String() + " is not in the manifests; it must be in the cluster before this is applied"})
 		}
-		if maps.Copy(variables.Values, values); h.Ref.GroupKind() == object.Secret {
-			f.secrets = append(f.secrets, slices.DeleteFunc(slices.Collect(maps.Values(values)), sops.IsCiphertext)...)
-		}
+		maps.Copy(variables.Values, values)
+		f.noteVariables(values, isSecret)
 	}
 	maps.Copy(variables.Values, postBuild.Substitute)
+	f.noteVariables(postBuild.Substitute, secretKeys(f.object.Thaw(), postBuild.Substitute, "spec", "postBuild", "substitute"))
 	if err := variables.Check(); err != nil {
 		return fault.AtField(fault.Stall(err), "spec", "postBuild")
 	}

@@ -72,7 +72,9 @@ func testPull(w *world) {
 		w.T.Errorf("the Secret is shown: %s", result)
 	}
 	w.rollout.ExpectAbsent()
-	w.encryptSecret(w.b, w.c)
+	w.Remove("secret.yaml")
+	w.expectExposuresRefused()
+	w.writeEncryptedValues(w.encryptSecret(w.b, w.c))
 
 	// More than one work can hold, and a local chart.
 	noise := make([]byte, 600_000)
@@ -85,6 +87,7 @@ func testPull(w *world) {
 	w.OK(fleetApply...)
 	w.expectVersions("", "v1 b", "v1 c")
 	w.c.expectDecrypted()
+	w.c.Object("v1", "Secret", "login").Expect("{.data.word}", base64.StdEncoding.EncodeToString([]byte("hunter2")))
 	w.c.ExpectHistory("pulled", "1 deployed")
 	w.c.configMap("large").Expect("{.data.key}", base64.StdEncoding.EncodeToString(noise))
 	if names := w.works("c"); len(names) != 3 {
@@ -110,12 +113,15 @@ func testPull(w *world) {
 	canaryWork.Expect(sent, later)
 	canaryWork.Patch(`{"metadata":{"annotations":{"keelson.dev/sent":null}}}`)
 
+	w.Remove("bad.yaml")
+	w.expectLaterExposureRefused()
+	w.Remove("login.yaml")
+
 	// An outage takes a cluster out of the Placement, and not out of the Rollout.
 	managed := w.Object("cluster.open-cluster-management.io/v1", "ManagedCluster", "c")
 	agentOfC.stopped.Store(true)
 	managed.Patch(`{"spec":{"taints":[{"key":"cluster.open-cluster-management.io/unreachable","effect":"NoSelect","timeAdded":"2026-01-01T00:00:00Z"}]}}`)
 	w.decide(1, "b")
-	w.Remove("bad.yaml")
 	version("v3")
 	w.Fails(fleetApply, "1 of 2 clusters ready, 1 unreachable")
 	w.expectVersions("", "v3 b", "v1 c")

@@ -128,12 +128,13 @@ func (m *member) openGate()  { m.Create(keelsontest.Deployment("gate", "")) }
 const plainSecret = "apiVersion: v1\nkind: Secret\nmetadata: {name: s, namespace: NAMESPACE}\nstringData: {password: hunter2}"
 
 // encryptSecret writes plainSecret in a form that only the given clusters can read.
-func (w *world) encryptSecret(readers ...*member) {
+func (w *world) encryptSecret(readers ...*member) *sopstest.Key {
 	key := sopstest.NewKey(w.T)
 	w.Write("secret.yaml", key.Object(w.Expand(plainSecret)))
 	for _, m := range readers {
 		m.Create("apiVersion: v1\nkind: Secret\nmetadata: {name: keelson-sops, namespace: keelson-system}\nstringData: {fleet.agekey: " + key.Identity + "}")
 	}
+	return key
 }
 
 func (m *member) expectDecrypted() {
