@@ -91,6 +91,5 @@ func (s *session) connect(ctx context.Context, c *connection) error {
 
 // engineOptions sets up an engine that stands aside for the original controllers that are running.
 func (s *session) engineOptions(ctx context.Context) (engine.Options, error) {
-	rivals, err := operator.Rivals(ctx, s.cluster, s.frontends)
-	return engine.Options{Cluster: s.cluster, Frontends: s.frontends, Lockdown: s.settings.Lockdown, Helm: s.helm, Rivals: rivals}, err
+	return operator.WithRivals(ctx, engine.Options{Cluster: s.cluster, Frontends: s.frontends, Lockdown: s.settings.Lockdown, Helm: s.helm})
 }

@@ -63,7 +63,12 @@ URLs, and every field that depends on one of those or on a decrypted value.`,
 }
 
 func (c *checkedChange) plan(ctx context.Context) (*plan.Plan, error) {
+	options, err := c.engineOptions(ctx)
+	if err != nil {
+		return nil, err
+	}
 	return plan.Make(ctx, plan.Request{
+		Frontends: options.Frontends, Rivals: options.Rivals, Lockdown: options.Lockdown,
 		Cluster: c.cluster, Helm: c.helm, Folder: c.folder,
 		Set: addonset.Ref(c.request.Name), Prune: c.request.Prune, AllowDataLoss: c.request.AllowDataLoss,
 	})

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -45,6 +46,8 @@ type shared struct {
 	feedsLock  sync.Mutex
 	feeds      map[schema.GroupKind]map[Query]*feed
 	identities sync.Map // user name to *Cluster
+	// onlyNamespace is set by NarrowWatches.
+	onlyNamespace atomic.Pointer[string]
 }
 
 // Connect reads the cluster's APIs and keeps following them until ctx ends.

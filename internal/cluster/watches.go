@@ -45,6 +45,7 @@ func (c *Cluster) withFeed(query Query, use func(*feed)) (*feed, error) {
 	if err != nil {
 		return nil, err
 	}
+	query = c.narrow(query, resource)
 	query.Version = resource.Version
 	c.feedsLock.Lock()
 	defer c.feedsLock.Unlock()

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/keelson-dev/keelson/internal/apply"
+	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -25,6 +26,15 @@ type board struct {
 	round int
 	// Watchers are woken once; a pass that still waits adds itself again.
 	settleWatchers, graphWatchers watchers
+
+	// rivals describes the original controller that serves an API, by the API's name.
+	rivals map[string]string
+	// bringers holds the add-ons that install one.
+	bringers map[object.Ref]bool
+	// lookAgain asks for a search of the cluster for those that run.
+	lookAgain cluster.Signal
+	// broughtChanges counts the changes of what add-ons bring, and lookedAfter is its value at the start of the last search.
+	broughtChanges, lookedAfter int
 }
 
 // place is an object on the cluster of a declaration's site.
@@ -65,6 +75,8 @@ type declaration struct {
 	known bool
 	// abandons is set when deleting the add-on would leave what it holds in place.
 	abandons bool
+	// brings lists the original controllers that it installs.
+	brings []Brought
 	// content names the stored files of each add-on in a set's manifests, under the tenant flags.
 	content map[object.Ref]string
 }
@@ -108,6 +120,7 @@ func newBoard() *board {
 	return &board{
 		graph: graph.New(), entries: map[object.Ref]*entry{}, undeclared: map[object.Ref]bool{},
 		claimants: map[place][]object.Ref{}, holders: map[place][]object.Ref{},
+		rivals: map[string]string{}, bringers: map[object.Ref]bool{}, lookAgain: cluster.NewSignal(),
 	}
 }
 
@@ -174,6 +187,7 @@ func (b *board) record(ref object.Ref, next declaration) {
 	e := b.entry(ref)
 	old := e.declaration
 	e.declaration = next
+	b.recordBrought(ref, old.brings, next.brings)
 	changed := reindex(b.claimants, ref, old.places(old.claims), next.places(next.claims))
 	if reindex(b.holders, ref, old.places(old.holds), next.places(next.holds)) || changed || old.known != next.known || old.settings != next.settings {
 		b.graphWatchers.wake()

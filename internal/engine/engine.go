@@ -32,9 +32,13 @@ type Options struct {
 	Scope func(lineage []object.Ref) bool
 	// Lockdown is the one that the front ends have.
 	Lockdown Lockdown
-	// Rivals names the original controller that serves an API, by the API's name.
+	// Rivals names the original controller that serves an API at the start, by the API's name. The
+	// engine adds those that its add-ons install.
 	Rivals map[string]string
-	Log    *slog.Logger
+	// FindRivals, if set, is called now and then for those that run. LookedForRivals, if set, is called after it.
+	FindRivals      func(context.Context) (map[string]string, error)
+	LookedForRivals func()
+	Log             *slog.Logger
 	// Meter, if set, is told of the work that is done.
 	Meter Meter
 }
@@ -48,6 +52,8 @@ type Engine struct {
 	changed   cluster.Signal
 	work      sync.WaitGroup
 	remotes   remotes
+	// looking keeps two searches for rivals from overtaking each other.
+	looking sync.Mutex
 
 	// mu guards the board and the runners' scheduling. No request is made while it is held.
 	mu      sync.Mutex
@@ -72,6 +78,7 @@ func New(options Options) *Engine {
 		options: options, frontends: map[schema.GroupKind]Frontend{}, changed: cluster.NewSignal(),
 		board: newBoard(), runners: map[object.Ref]*runner{}, remotes: remotes{byDigest: map[string]*remote{}}, slots: map[schema.GroupKind]chan struct{}{},
 	}
+	maps.Copy(e.board.rivals, options.Rivals)
 	for _, frontend := range options.Frontends {
 		api := frontend.API()
 		if e.frontends[api.Kind.GroupKind()] = frontend; api.Parallel > 0 {
@@ -104,6 +111,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	e.mu.Unlock()
 	e.changed.Raise()
 	e.startSeeders(ctx)
+	e.work.Go(func() { e.followRivals(ctx) })
 
 	// The other kinds are followed once their CRDs appear. This lasts until ctx ends.
 	_ = e.options.Cluster.Until(ctx, func(view *cluster.View, _ func()) (bool, error) {

@@ -13,6 +13,9 @@ func (p *pass) claim() error {
 	if p.observing || p.stored == nil || p.deleting() || slices.Contains(p.unwritten, p.ref) {
 		return nil
 	}
+	if err := p.awaitRivals(); err != nil {
+		return err
+	}
 	changes := metav1.ObjectMeta{ResourceVersion: p.stored.ResourceVersion, Annotations: changed(p.stored.Annotations, p.unit.Annotations)}
 	if finalizer := p.frontend.API().Finalizer; finalizer != "" && !slices.Contains(p.stored.Finalizers, finalizer) {
 		changes.Finalizers = append(slices.Clone(p.stored.Finalizers), finalizer)

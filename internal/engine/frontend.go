@@ -67,19 +67,6 @@ func (a API) Kinds() []schema.GroupVersionKind {
 	return append([]schema.GroupVersionKind{a.Kind}, a.Companions...)
 }
 
-// Original is the evidence of an API's original controller.
-type Original struct {
-	// Leases are the names of its leader-election leases.
-	Leases []string
-	// Images are its image names, without registry or tag.
-	Images []string
-	// Embedded reports whether a control-plane node, given by its metadata, runs it in-process.
-	Embedded func(node *object.Object) bool
-	// WritesDefaults says that it fills in its objects' specs. A manifest overrules those values,
-	// unlike the fields of other controllers.
-	WritesDefaults bool
-}
-
 // Env is what a front end may read. In a cluster it is the shared watches, overlaid with the
 // objects that a set is about to write. Before an apply it is the folder, and the cluster if any.
 type Env interface {

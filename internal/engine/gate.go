@@ -105,6 +105,8 @@ func (p *pass) firstBlocker(b *board, ref object.Ref) error {
 			continue // These only order removal.
 		case edge.Reason == graph.Namespace && edge.To.GroupKind() != object.Namespace:
 			continue // It is enough that the namespace exists.
+		case p.awaitsOwnOriginal(b, edge):
+			continue
 		case inferred && (b.inherited(edge.To).deleting || (scope != nil && !scope(b.graph.Lineage(edge.To)))):
 			continue // Nothing here is going to move it.
 		}

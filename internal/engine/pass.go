@@ -66,7 +66,7 @@ func (p *pass) run() {
 	p.finish(err)
 	p.inputs.Sweep()
 	p.live.Sweep()
-	p.jobs.Sweep()
+	p.direct.Sweep()
 }
 
 func (p *pass) phases() error {
@@ -148,7 +148,7 @@ func (p *pass) load() (err error) {
 }
 
 func (p *pass) build() {
-	rival := p.engine.options.Rivals[p.frontend.API().Name]
+	rival := p.rival()
 	mayAct := !p.observing
 	p.observing = p.observing || rival != ""
 	p.seen = map[object.Ref]*object.Object{}
@@ -263,7 +263,7 @@ func (p *pass) depart() {
 		p.task.end()
 		p.inputs.Close()
 		p.live.Close()
-		p.jobs.Close()
+		p.direct.Close()
 		e.remotes.release(p.runner, nil)
 	}
 }

@@ -14,7 +14,8 @@ import (
 // followsStatus reports whether a set's standing has to be read from its status, because another
 // controller serves it or because it cannot be built here as whoever serves it builds it.
 func (p *pass) followsStatus() bool {
-	return p.observing && p.unit.ReportsReady && !p.deleting() && (p.unit.ServedBy != "" || (p.unbuilt != nil && !errors.Is(p.unbuilt, errChecking)))
+	reports := p.unit.ReportsReady || (p.unit.ServedBy != "" && p.api.Original.InstallsOwnVersion)
+	return p.observing && reports && !p.deleting() && (p.unit.ServedBy != "" || (p.unbuilt != nil && !errors.Is(p.unbuilt, errChecking)))
 }
 
 func (p *pass) followSetStatus() error {

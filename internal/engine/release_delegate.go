@@ -58,7 +58,7 @@ func (p *pass) delegated() bool {
 // syncDelegated is syncRelease for a release that Jobs make.
 func (p *pass) syncDelegated(record *release.Record, leaving bool) error {
 	errand := p.unit.Delegate.Install(nil, false)
-	job, err := errand.Objects.Owner.Look(p.ctx, p.jobs, errand.Job, "", false)
+	job, err := errand.Objects.Owner.Look(p.ctx, p.direct, errand.Job, "", false)
 	if err != nil {
 		return err
 	}
@@ -131,7 +131,11 @@ func (p *pass) clearWayForJob(record *release.Record, rendering *release.Renderi
 	if err := p.awaitPlace(rendering); err != nil {
 		return err
 	}
-	return p.acquireRelease(release.Upgrade, record, rendering)
+	if err := p.acquireRelease(release.Upgrade, record, rendering); err != nil {
+		return err
+	}
+	spec := p.unit.Release // The Job's image may know nothing of Keelson's CRDs.
+	return rendering.ReplacePlaceholders(p.ctx, apply.Applier{Cluster: p.target, Owner: spec.Owner()}, spec.Install)
 }
 
 // errUnfinished is the shortfall of a Job that has not succeeded.
@@ -198,7 +202,7 @@ func (p *pass) followJob(job *object.Object, record *release.Record, unrendered 
 	if verdict.Ready {
 		verdict = health.Verdict{Message: job.Ref().String() + " is suspended"}
 	}
-	verdict = health.Explain(p.ctx, p.jobs, job, verdict)
+	verdict = health.Explain(p.ctx, p.direct, job, verdict)
 	if p.out.Message, p.out.Log = verdict.Message, verdict.Log; !verdict.Failed && !verdict.PodFailure {
 		return nil
 	}
@@ -227,7 +231,7 @@ func (p *pass) uninstallByJob(record *release.Record) error {
 		p.release.backoff = backoff{}
 	}
 	errand := p.unit.Delegate.Uninstall(pruner.AllowDataLoss)
-	job, err := errand.Objects.Owner.Look(p.ctx, p.jobs, errand.Job, "", false)
+	job, err := errand.Objects.Owner.Look(p.ctx, p.direct, errand.Job, "", false)
 	if err == nil && job == nil {
 		err = p.attempt(&p.release.backoff, func() error { return p.spare(pruner) })
 	}

@@ -113,7 +113,7 @@ func (p *pass) withSet(set *ObjectSet, work func(sub *pass) error) error {
 		unit: &Unit{Objects: set, Secrets: p.unit.Secrets}, target: p.engine.options.Cluster, apis: p.apis,
 	}
 	accountView := p.live
-	p.live = p.jobs
+	p.live = p.direct
 	defer func() { p.live = accountView }()
 	defer func() {
 		if p.events = append(p.events, sub.events...); !sub.again.IsZero() {

@@ -74,6 +74,6 @@ func (p *pass) declareRelease(record *release.Record, rendering *release.Renderi
 	} else if !record.Uninstalled() {
 		d.claims, facts = object.Refs(record.Objects), facts.And(record.Describe())
 	}
-	d.claims = append(d.claims, spec.Ref())
+	d.claims, d.brings = append(d.claims, spec.Ref()), p.broughtByRelease(record, rendering, d.known)
 	p.declare(facts, d)
 }

@@ -20,10 +20,11 @@ type runner struct {
 	engine   *Engine
 	ref      object.Ref
 	frontend Frontend
+	api      API
 	// inputs holds what the front end read, and live what the add-on installed.
 	inputs, live *cluster.View
-	// jobs holds the objects of a delegated release's Jobs. Unlike live, it always has Keelson's rights.
-	jobs *cluster.View
+	// direct is like live, but always has Keelson's rights. It holds Jobs and original controllers.
+	direct *cluster.View
 
 	// Guarded by Engine.mu.
 	due, running bool
@@ -46,13 +47,15 @@ type runner struct {
 	set          setMemory
 	task         taskMemory
 	publisher    publisher
+	brought      broughtMemory
+	rivalCheck   rivalCheck
 }
 
 func newRunner(e *Engine, ref object.Ref, frontend Frontend) *runner {
-	r := &runner{engine: e, ref: ref, frontend: frontend, outcome: Outcome{Standing: Standing{State: Checking}}}
+	r := &runner{engine: e, ref: ref, frontend: frontend, api: frontend.API(), outcome: Outcome{Standing: Standing{State: Checking}}}
 	r.inputs = e.options.Cluster.NewView(func() { e.locked(func(*board) { r.invalidate() }) })
 	r.live = e.options.Cluster.NewView(r.wake)
-	r.jobs = e.options.Cluster.NewView(r.wake)
+	r.direct = e.options.Cluster.NewView(r.wake)
 	e.board.join(r)
 	return r
 }
@@ -128,7 +131,7 @@ func (r *runner) stop(ctx context.Context) {
 	r.flush(ctx)
 	r.inputs.Close()
 	r.live.Close()
-	r.jobs.Close()
+	r.direct.Close()
 }
 
 // Retries start quickly and slow down. An error that needs a person is retried too, though later,

@@ -26,17 +26,31 @@ type Seeder interface {
 func (e *Engine) startSeeders(ctx context.Context) {
 	options := e.options
 	for _, frontend := range options.Frontends {
-		if seeder, ok := frontend.(Seeder); ok && !options.ReadOnly && options.Scope == nil && options.Rivals[frontend.API().Name] == "" {
-			e.work.Go(func() { e.seed(ctx, seeder) })
+		if seeder, ok := frontend.(Seeder); ok && !options.ReadOnly && options.Scope == nil {
+			e.work.Go(func() { e.seed(ctx, frontend.API().Name, seeder) })
 		}
 	}
 }
 
-func (e *Engine) seed(ctx context.Context, seeder Seeder) {
+// maySeed is false while an API has a rival, and until the add-ons that were there at the start have declared theirs.
+func (e *Engine) maySeed(api string) (may bool) {
+	e.locked(func(b *board) {
+		starting := b.round == 0 && b.mayBringMore() && time.Since(b.lastProgress) < quietAfter
+		may = !starting && b.rivals[api] == ""
+	})
+	return may
+}
+
+func (e *Engine) seed(ctx context.Context, api string, seeder Seeder) {
 	var failures map[object.Ref]backoff
 	timer := time.AfterFunc(slowestRetry, func() {})
 	defer func() { timer.Stop() }()
 	_ = e.options.Cluster.Until(ctx, func(view *cluster.View, wake func()) (bool, error) { // It fails only when ctx ends.
+		if !e.maySeed(api) {
+			timer.Stop()
+			timer = time.AfterFunc(fastestLook, wake)
+			return false, nil
+		}
 		sources, _ := view.List(ctx, seeder.Seeds()) // A watch that fails tries again, and then wakes the view.
 		failures = e.create(ctx, e.missingSeeds(ctx, view, seeder, sources), failures)
 		if timer.Stop(); len(failures) > 0 {

@@ -12,7 +12,7 @@ import (
 func (p *pass) declareSet() {
 	set, memory, e := p.unit.Objects, &p.set, p.engine
 	d := declaration{owner: set.Owner, claims: memory.claims, holds: memory.inventory, known: p.unbuilt == nil, abandons: p.unit.Abandon != ""}
-	d.content = p.contentOfMembers()
+	d.content, d.brings = p.contentOfMembers(), p.broughtBySet()
 	nodes := p.memberNodes()
 	if memory.revision == "" && !p.deleting() {
 		d.claims = memory.inventory

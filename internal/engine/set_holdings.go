@@ -77,7 +77,7 @@ func (p *pass) viewOf(m *member) Member {
 		view.Rival = contest.rival
 	}
 	frontend := p.engine.frontends[m.Ref.GroupKind()]
-	view.Foreign = frontend == nil || p.engine.options.Rivals[frontend.API().Name] != ""
+	p.engine.locked(func(b *board) { view.Foreign = frontend == nil || b.rivals[frontend.API().Name] != "" })
 	return view
 }
 

@@ -21,7 +21,7 @@ type Row struct {
 type Snapshot struct {
 	// Rows come in the order of the graph.
 	Rows []Row
-	// Busy is set while any pass is running or due, so that rows may be about to change.
+	// Busy is set while any pass or search for rivals is running or due, so that rows may be about to change.
 	Busy bool
 	// Graph returns a copy of the graph as it is when called.
 	Graph func() *graph.Graph
@@ -47,7 +47,7 @@ func (e *Engine) Changed() <-chan struct{} { return e.changed }
 func (e *Engine) Snapshot() Snapshot {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	snapshot := Snapshot{Busy: !e.started || e.busy > 0, Graph: e.copyGraph}
+	snapshot := Snapshot{Busy: !e.started || e.busy > 0 || e.board.lookedAfter < e.board.broughtChanges, Graph: e.copyGraph}
 	for _, ref := range e.board.order() {
 		if r := e.runners[ref]; r != nil {
 			snapshot.Rows = append(snapshot.Rows, Row{Ref: ref, Lineage: e.board.graph.Lineage(ref), Object: r.subject, Outcome: r.outcome})

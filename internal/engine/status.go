@@ -36,6 +36,10 @@ func (p *pass) publish() {
 	if p.observing || p.stored == nil {
 		return
 	}
+	if p.out.State != Checking && p.out.State != Ignored && p.object == p.stored && !p.deleting() && p.awaitRivals() != nil {
+		p.wakeAt(p.now.Add(quietAfter))
+		return
+	}
 	p.sendEvents(p.ctx, p.stored, p.events)
 	if p.out.State == Checking || p.object != p.stored || p.out.State == Ignored {
 		return

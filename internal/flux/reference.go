@@ -13,6 +13,9 @@ import (
 // ReasonAccessDenied marks a reference that the lockdown forbids.
 const ReasonAccessDenied = "AccessDenied"
 
+// Namespaces are those in which Flux's controllers are usually installed, by Flux itself and by kraan.
+var Namespaces = []string{"flux-system", "gotk-system"}
+
 // Lockdown applies the tenant flags to Flux's references.
 type Lockdown struct{ engine.Lockdown }
 

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/keelson-dev/keelson/api/crds"
+	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -24,7 +25,6 @@ const (
 	// annotationDigest is the first release's mark. That release overwrites any CRD that has it with
 	// another value, and leaves alone one without it. So an upgrade removes it.
 	annotationDigest = "keelson.dev/schema-digest"
-	crdManager       = "keelson-crds"
 )
 
 // crdState says how a CRD in the cluster compares with the one built in.
@@ -32,7 +32,7 @@ type crdState int
 
 const (
 	crdAbsent crdState = iota
-	// crdForeign was installed by another tool.
+	// crdForeign was installed or replaced by another tool.
 	crdForeign
 	crdEarlier
 	crdCurrent
@@ -88,6 +88,9 @@ func ensureCRD(ctx context.Context, c *cluster.Cluster, kind schema.GroupVersion
 			live = object.Freeze(fetched.DeepCopy())
 		}
 		state = classifyCRD(live, revision)
+		if fetched != nil && apply.DefinedByOthers(fetched) {
+			state = crdForeign
+		}
 		switch state {
 		case crdAbsent, crdEarlier:
 			return writeCRD(ctx, c, crd, fetched)
@@ -124,9 +127,9 @@ func writeCRD(ctx context.Context, c *cluster.Cluster, crd *apiextensionsv1.Cust
 	desired.SetAnnotations(annotations)
 	var written *unstructured.Unstructured
 	if live == nil {
-		written, err = client.Create(ctx, desired, metav1.CreateOptions{FieldManager: crdManager})
+		written, err = client.Create(ctx, desired, metav1.CreateOptions{FieldManager: apply.CRDManager})
 	} else {
-		written, err = client.Update(ctx, desired, metav1.UpdateOptions{FieldManager: crdManager})
+		written, err = client.Update(ctx, desired, metav1.UpdateOptions{FieldManager: apply.CRDManager})
 	}
 	if err != nil {
 		return fmt.Errorf("write %s: %w", builtIn.Ref(), err)

@@ -94,14 +94,14 @@ func Nudge(ctx context.Context, c *cluster.Cluster, apis []string) error {
 	}
 }
 
-func watchForNudges(ctx context.Context, c *cluster.Cluster, asked chan struct{}) {
+func watchForNudges(ctx context.Context, c *cluster.Cluster, nudged func()) {
 	last := ""
 	// After a failure the regular look still comes.
 	_ = c.Until(ctx, func(view *cluster.View, _ func()) (bool, error) {
 		lease, err := view.Get(ctx, leaseRef)
 		if lease != nil && lease.Annotations[annotationNudge] != last {
 			last = lease.Annotations[annotationNudge]
-			offer(asked, struct{}{})
+			nudged()
 		}
 		return false, err
 	})

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/keelson-dev/keelson/api/crds"
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/metrics"
@@ -16,14 +17,10 @@ import (
 	"github.com/keelson-dev/keelson/internal/version"
 )
 
-const (
-	// DefaultGrace leaves time to tidy up within the 30 seconds that Kubernetes gives a pod.
-	DefaultGrace = 20 * time.Second
-	// rivalInterval is how often the operator looks for original controllers that have come or gone.
-	rivalInterval = time.Minute
-)
+// DefaultGrace leaves time to tidy up within the 30 seconds that Kubernetes gives a pod.
+const DefaultGrace = 20 * time.Second
 
-var errRivalsChanged = errors.New("the other controllers have changed")
+var errCRDRemoved = errors.New("the CRD of an API has been removed")
 
 // Operator keeps the add-ons of a cluster ready. Several may run: one leads, and the others stand by.
 type Operator struct {
@@ -91,7 +88,7 @@ func (o *Operator) term(ctx context.Context, c *cluster.Cluster) error {
 	defer unhook()
 	return Exclusively(detached, c, o.self, standBy, func(work context.Context) (err error) {
 		unhook()
-		for err = errRivalsChanged; errors.Is(err, errRivalsChanged); {
+		for err = errCRDRemoved; errors.Is(err, errCRDRemoved); {
 			err = o.serve(work, ctx)
 		}
 		return err
@@ -99,7 +96,7 @@ func (o *Operator) term(ctx context.Context, c *cluster.Cluster) error {
 }
 
 // serve runs one engine on a connection of its own. The end of work stops it at once; the end of
-// wanted, or a change of rivals, stops it gracefully.
+// wanted, or a CRD that has to be installed again, stops it gracefully.
 func (o *Operator) serve(work, wanted context.Context) error {
 	work, stop := context.WithCancelCause(work)
 	defer stop(nil)
@@ -110,18 +107,19 @@ func (o *Operator) serve(work, wanted context.Context) error {
 	} else if err != nil {
 		return err
 	}
+	looked := cluster.NewSignal()
+	options.LookedForRivals = looked.Raise
 	e := engine.New(options)
 	o.probes.engine.Store(e)
 	defer o.probes.engine.Store(nil)
 	defer o.metrics.Follow(work, e, options.Cluster)()
+	o.announce(work, options, nil)
+	go watchForNudges(work, options.Cluster, e.LookForRivals)
 	go func() {
-		cause := awaitEnd(work, wanted, options)
+		cause := o.awaitEnd(work, wanted, e, options, looked)
 		o.drain(work, e)
 		stop(cause)
 	}()
-	if err := o.publish(work, options); err != nil && work.Err() == nil {
-		o.Log.Warn("cannot publish its flags on the lease", "error", err)
-	}
 	o.probes.ready.Store(true)
 	o.Log.Info("serving", "apis", APINames(o.Frontends))
 	if err := e.Run(work); work.Err() == nil {
@@ -138,34 +136,61 @@ func (o *Operator) engineOptions(ctx context.Context) (options engine.Options, e
 	if err := Prepare(ctx, options.Cluster, o.Frontends); err != nil {
 		return options, err
 	}
-	options.Rivals, err = Rivals(ctx, options.Cluster, o.Frontends)
-	for api, rival := range options.Rivals {
-		o.Log.Warn("standing aside for another controller", "api", api, "evidence", rival)
-	}
-	return options, err
+	return WithRivals(ctx, options)
 }
 
-// awaitEnd returns why an engine should stop.
-func awaitEnd(work, wanted context.Context, options engine.Options) error {
-	ticker := time.NewTicker(rivalInterval)
-	defer ticker.Stop()
-	asked := make(chan struct{}, 1)
-	if len(options.Rivals) > 0 {
-		go watchForNudges(work, options.Cluster, asked)
+// announce logs the rivals that have come or gone, and publishes the operator's notice.
+func (o *Operator) announce(ctx context.Context, options engine.Options, previous map[string]string) {
+	for api, rival := range options.Rivals {
+		if previous[api] == "" {
+			o.Log.Warn("standing aside for another controller", "api", api, "evidence", rival)
+		}
 	}
+	for api := range previous {
+		if options.Rivals[api] == "" {
+			o.Log.Info("the other controller is gone", "api", api)
+		}
+	}
+	if err := o.publish(ctx, options); err != nil && ctx.Err() == nil {
+		o.Log.Warn("cannot publish its flags on the lease", "error", err)
+	}
+}
+
+// awaitEnd announces each change of rivals, and returns why the engine should stop.
+func (o *Operator) awaitEnd(work, wanted context.Context, e *engine.Engine, options engine.Options, looked cluster.Signal) error {
 	for {
 		select {
 		case <-work.Done():
 			return work.Err()
 		case <-wanted.Done():
 			return wanted.Err()
-		case <-ticker.C:
-		case <-asked:
+		case <-looked:
 		}
-		if now, err := Rivals(work, options.Cluster, options.Frontends); err == nil && !maps.Equal(now, options.Rivals) {
-			return errRivalsChanged
+		previous := options.Rivals
+		options.Rivals = e.Rivals()
+		if !maps.Equal(previous, options.Rivals) {
+			o.announce(work, options, previous)
+		}
+		if lacksCRD(options) {
+			return errCRDRemoved
 		}
 	}
+}
+
+// lacksCRD reports whether an API without a rival has lost a CRD, as when an original's chart is uninstalled.
+func lacksCRD(options engine.Options) bool {
+	for _, frontend := range options.Frontends {
+		api := frontend.API()
+		for _, kind := range api.Kinds() {
+			if options.Rivals[api.Name] != "" || options.Cluster.APIs().Serves(kind.GroupKind().WithVersion("")) {
+				continue
+			}
+			if _, builtIn := crds.For(kind.GroupKind()); builtIn {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // drain waits for the Helm actions under way, since one that is cut short runs its hooks again.

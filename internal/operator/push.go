@@ -85,7 +85,7 @@ func (s Settings) applyTo(ctx context.Context, config *rest.Config, d *fleet.Del
 	if err := Prepare(ctx, c, Needed(options.Frontends, kinds)); err != nil {
 		return err
 	}
-	if options.Rivals, err = Rivals(ctx, c, options.Frontends); err != nil {
+	if options, err = WithRivals(ctx, options); err != nil {
 		return err
 	}
 	generation, _, err := store.Apply(ctx, request)

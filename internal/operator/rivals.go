@@ -4,12 +4,12 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/pager"
@@ -20,83 +20,148 @@ import (
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
+// WithRivals returns the options with the original controllers that run now, and the means to look again.
+func WithRivals(ctx context.Context, options engine.Options) (engine.Options, error) {
+	c, frontends := options.Cluster, options.Frontends
+	options.FindRivals = func(ctx context.Context) (map[string]string, error) { return Rivals(ctx, c, frontends) }
+	var err error
+	options.Rivals, err = options.FindRivals(ctx)
+	return options, err
+}
+
 // Rivals finds the original controllers that are running, and describes each by the name of its API.
-// The evidence is a live lease, a running Deployment or a server that embeds one; a CRD is none.
+// The evidence is a workload, a live lease or a server that embeds one, and is never such that the
+// tenant of a namespace could make it. A CRD is none.
 func Rivals(ctx context.Context, c *cluster.Cluster, frontends []engine.Frontend) (map[string]string, error) {
-	var apis []engine.API
+	s := &rivalSearch{cluster: c, found: map[string]string{}}
 	for _, frontend := range frontends {
-		if api := frontend.API(); c.APIs().Serves(api.Kind.GroupKind().WithVersion("")) {
-			apis = append(apis, api)
+		api := frontend.API()
+		if len(api.Original.Images) > 0 && c.APIs().Serves(api.Kind.GroupKind().WithVersion("")) {
+			s.apis = append(s.apis, api)
 		}
 	}
-	rivals := map[string]string{}
-	search := func(selector metav1.ListOptions, list pager.ListPageFunc, evidence func(runtime.Object, engine.Original) string) error {
-		return pager.New(list).EachListItem(ctx, selector, func(item runtime.Object) error {
-			for _, api := range apis {
-				if found := evidence(item, api.Original); found != "" && rivals[api.Name] == "" {
-					rivals[api.Name] = found
-				}
-			}
-			return nil
-		})
+	if len(s.apis) == 0 {
+		return s.found, nil
 	}
-	if len(apis) == 0 {
-		return rivals, nil
+	for _, step := range []func(context.Context) error{s.listWorkloads, s.searchWorkloads, s.searchLeases, s.searchNodes} {
+		if err := step(ctx); err != nil {
+			return nil, fmt.Errorf("look for other controllers: %w", err)
+		}
 	}
-	err := search(metav1.ListOptions{}, func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return c.Typed.AppsV1().Deployments("").List(ctx, options)
-	}, deploymentEvidence)
-	if err == nil {
-		err = search(metav1.ListOptions{FieldSelector: "metadata.namespace!=" + corev1.NamespaceNodeLease}, func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			return c.Typed.CoordinationV1().Leases("").List(ctx, options)
-		}, leaseEvidence)
-	}
-	if err == nil {
-		err = search(metav1.ListOptions{LabelSelector: "node-role.kubernetes.io/control-plane"}, func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			return c.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("nodes")).List(ctx, options)
-		}, nodeEvidence)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("look for other controllers: %w", err)
-	}
-	return rivals, nil
+	return s.found, nil
 }
 
-func deploymentEvidence(item runtime.Object, original engine.Original) string {
-	deployment := item.(*appsv1.Deployment)
-	if ptr.Deref(deployment.Spec.Replicas, 1) == 0 && deployment.Status.Replicas == 0 {
-		return ""
-	}
-	if ContainerOf(deployment, original) == nil {
-		return ""
-	}
-	return "Deployment " + deployment.Namespace + "/" + deployment.Name
+type rivalSearch struct {
+	cluster   *cluster.Cluster
+	apis      []engine.API
+	workloads []workload
+	found     map[string]string
 }
 
-// ContainerOf returns the container in which a Deployment runs an original controller, or nil.
-func ContainerOf(deployment *appsv1.Deployment, original engine.Original) *corev1.Container {
-	for _, container := range deployment.Spec.Template.Spec.Containers {
-		if slices.ContainsFunc(original.Images, func(name string) bool { return isImage(container.Image, name) }) {
-			return &container
+// record notes the evidence for each API that has none yet and that it holds for.
+func (s *rivalSearch) record(evidence string, holds func(engine.API) (bool, error)) error {
+	for _, api := range s.apis {
+		if s.found[api.Name] != "" {
+			continue
+		}
+		proven, err := holds(api)
+		if err != nil {
+			return err
+		}
+		if proven {
+			s.found[api.Name] = evidence
 		}
 	}
 	return nil
 }
 
-// isImage reports whether a reference is to the named image, in any registry and with any tag.
-func isImage(reference, name string) bool {
-	repository, _, _ := strings.Cut(reference, "@")
-	if colon := strings.LastIndexByte(repository, ':'); colon > strings.LastIndexByte(repository, '/') {
-		repository = repository[:colon]
-	}
-	return repository == name || strings.HasSuffix(repository, "/"+name)
+func eachItem[List runtime.Object](ctx context.Context, list func(context.Context, metav1.ListOptions) (List, error), selector metav1.ListOptions, visit func(runtime.Object) error) error {
+	return pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return list(ctx, options)
+	}).EachListItem(ctx, selector, visit)
 }
 
-func leaseEvidence(item runtime.Object, original engine.Original) string {
-	if lease := item.(*coordinationv1.Lease); slices.Contains(original.Leases, lease.Name) && isLive(lease) {
-		return "the holder of Lease " + lease.Namespace + "/" + lease.Name
+// listWorkloads needs the right to list Deployments, and does without the two rarer kinds.
+func (s *rivalSearch) listWorkloads(ctx context.Context) error {
+	apps, all := s.cluster.Typed.AppsV1(), metav1.ListOptions{}
+	if err := eachItem(ctx, apps.Deployments("").List, all, s.addWorkload); err != nil {
+		return err
 	}
-	return ""
+	for _, err := range []error{eachItem(ctx, apps.StatefulSets("").List, all, s.addWorkload), eachItem(ctx, apps.DaemonSets("").List, all, s.addWorkload)} {
+		if err != nil && !apierrors.IsForbidden(err) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *rivalSearch) addWorkload(item runtime.Object) error {
+	metadata := item.(metav1.Object)
+	w := workload{Ref: object.Ref{Group: appsv1.GroupName, Namespace: metadata.GetNamespace(), Name: metadata.GetName()}}
+	var pod *corev1.PodSpec
+	switch item := item.(type) {
+	case *appsv1.Deployment:
+		w.Kind, w.stopped, pod = "Deployment", engine.ScaledToZero(item.Spec.Replicas, item.Status.Replicas), &item.Spec.Template.Spec
+	case *appsv1.StatefulSet:
+		w.Kind, w.stopped, pod = "StatefulSet", engine.ScaledToZero(item.Spec.Replicas, item.Status.Replicas), &item.Spec.Template.Spec
+	case *appsv1.DaemonSet:
+		w.Kind, pod = "DaemonSet", &item.Spec.Template.Spec
+	default:
+		return fmt.Errorf("%T is no workload", item)
+	}
+	w.account = accountOf(pod)
+	for _, api := range s.apis {
+		if api.Original.ContainerIn(pod) != nil {
+			w.hasImage = append(w.hasImage, api.Name)
+		}
+	}
+	s.workloads = append(s.workloads, w)
+	return nil
+}
+
+func (s *rivalSearch) searchWorkloads(ctx context.Context) error {
+	for _, w := range s.workloads {
+		err := s.record(w.String(), func(api engine.API) (bool, error) {
+			if w.stopped || !slices.Contains(w.hasImage, api.Name) {
+				return false, nil
+			}
+			return isInstalled(ctx, s.cluster, api, w.Namespace, w.account)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// searchLeases finds an original whose image has another name, or whose pods have only just ended.
+func (s *rivalSearch) searchLeases(ctx context.Context) error {
+	selector := metav1.ListOptions{FieldSelector: "metadata.namespace!=" + corev1.NamespaceNodeLease}
+	return eachItem(ctx, s.cluster.Typed.CoordinationV1().Leases("").List, selector, func(item runtime.Object) error {
+		lease := item.(*coordinationv1.Lease)
+		return s.record("the holder of Lease "+lease.Namespace+"/"+lease.Name, func(api engine.API) (bool, error) {
+			if !slices.Contains(api.Original.Leases, lease.Name) || !isLive(lease) {
+				return false, nil
+			}
+			return s.mayHoldLeaseIn(ctx, api, lease.Namespace)
+		})
+	})
+}
+
+func (s *rivalSearch) mayHoldLeaseIn(ctx context.Context, api engine.API, namespace string) (bool, error) {
+	if slices.Contains(api.Original.Namespaces, namespace) {
+		return true, nil
+	}
+	for _, w := range s.workloads {
+		if w.Namespace != namespace {
+			continue
+		}
+		rights, err := rightsOf(ctx, s.cluster, api, namespace, w.account)
+		if err != nil || w.vouchesForLease(api, rights) {
+			return err == nil, err
+		}
+	}
+	return false, nil
 }
 
 func isLive(lease *coordinationv1.Lease) bool {
@@ -104,9 +169,12 @@ func isLive(lease *coordinationv1.Lease) bool {
 	return ptr.Deref(lease.Spec.HolderIdentity, "") != "" && lease.Spec.RenewTime != nil && time.Since(lease.Spec.RenewTime.Time) < duration
 }
 
-func nodeEvidence(item runtime.Object, original engine.Original) string {
-	if node := item.(*metav1.PartialObjectMetadata); original.Embedded != nil && original.Embedded(&object.Object{ObjectMeta: node.ObjectMeta}) {
-		return "the server on Node " + node.Name
-	}
-	return ""
+func (s *rivalSearch) searchNodes(ctx context.Context) error {
+	nodes := s.cluster.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("nodes"))
+	return eachItem(ctx, nodes.List, metav1.ListOptions{LabelSelector: "node-role.kubernetes.io/control-plane"}, func(item runtime.Object) error {
+		node := item.(*metav1.PartialObjectMetadata)
+		return s.record("the server on Node "+node.Name, func(api engine.API) (bool, error) {
+			return api.Original.Embedded != nil && api.Original.Embedded(&object.Object{ObjectMeta: node.ObjectMeta}), nil
+		})
+	})
 }

@@ -22,6 +22,7 @@ func (p *planner) compareLive(ctx context.Context, w *want, live *unstructured.U
 	if exempt := w.by.unit().Drift.Exempt; exempt != nil && w.manner == repaired {
 		manifest = w.by.owner.Marked(exempt(w.desired, object.Freeze(live)))
 	}
+	placeholder := apply.IsPlaceholder(live)
 	after, err := w.dryRun(ctx, manifest, live)
 	refused := err != nil
 	if versions := w.applier().CheckStoredVersions(ctx, manifest); fault.IsStall(versions) {
@@ -36,7 +37,7 @@ func (p *planner) compareLive(ctx context.Context, w *want, live *unstructured.U
 		dropRemoved(after.Object, w.previous.Thaw().Object, manifest.Object)
 	}
 	w.change.Fields = diffObjects(live, after)
-	if w.manner == forced && w.revision.options.CRDs != release.ApplyCRDs && len(w.change.Fields) > 0 {
+	if w.manner == forced && w.leavesCRD(placeholder) && len(w.change.Fields) > 0 {
 		w.by.note("%s differs in %d fields, and is left as it is by its policy for CRDs", ref, len(w.change.Fields))
 		w.change.Fields = nil
 	}
@@ -54,11 +55,17 @@ func (p *planner) compareLive(ctx context.Context, w *want, live *unstructured.U
 	return p.maskFields(w, whole, after)
 }
 
+// leavesCRD reports whether the release's policy leaves alone a CRD of its crds folder that exists.
+func (w *want) leavesCRD(placeholder bool) bool {
+	policy := w.revision.options.CRDs
+	return policy == release.SkipCRDs || (policy == release.CreateCRDs && !placeholder)
+}
+
 // dryRun applies as the add-on would, and flags the fields that are somebody else's.
 func (w *want) dryRun(ctx context.Context, manifest, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	applier, ref := w.applier(), w.change.Ref
 	patched := w.revision != nil && w.revision.record != nil && !w.revision.record.ServerSide
-	after, err := applier.Apply(ctx, manifest, apply.Options{DryRun: true, Force: w.change.Action == Move || w.manner == forced || patched})
+	after, err := applier.Apply(ctx, manifest, apply.Options{DryRun: true, Force: w.change.Action == Move || w.manner == forced || patched || apply.IsPlaceholder(live)})
 	if !fault.IsFieldConflict(err) {
 		return after, err
 	}

@@ -160,6 +160,8 @@ func (p *planner) changeHands(w *want, live *unstructured.Unstructured) bool {
 	switch holder := p.held[ref]; {
 	case holder != nil && holder != w.by:
 		w.change.Action, w.change.From = Move, holder.String()
+	case apply.IsPlaceholder(live):
+		w.change.Action, w.change.From = Adopt, "Keelson's placeholder"
 	case otherSet:
 		w.change.Action, w.change.From = Move, other
 	case w.manner == released && w.revision.options.TakeOwnership, w.manner == applied && (other == "" || w.by.unit().Objects.Shares), w.manner == repaired:

@@ -32,6 +32,11 @@ type Request struct {
 	// Set is the AddonSet that will hold the folder.
 	Set                  object.Ref
 	Prune, AllowDataLoss bool
+	// Frontends are those whose originals are looked for among the folder's objects, and Rivals the
+	// originals that run, by the API's name.
+	Frontends []engine.Frontend
+	Rivals    map[string]string
+	Lockdown  engine.Lockdown
 }
 
 // planner holds what the add-ons of one plan know of each other.
@@ -80,7 +85,8 @@ func makeFrom(ctx context.Context, request Request, gather func(*planner, contex
 	}
 	defer p.view.Close()
 	for _, phase := range []func(*planner, context.Context) error{
-		gather, (*planner).gatherReleases, (*planner).gatherDropped, (*planner).compareObjects, (*planner).planDeletions,
+		gather, (*planner).gatherOriginals, (*planner).checkTenants,
+		(*planner).gatherReleases, (*planner).gatherDropped, (*planner).compareObjects, (*planner).planDeletions,
 	} {
 		if err := phase(p, ctx); err != nil {
 			return nil, errors.New(p.redact(err.Error()))

@@ -33,12 +33,14 @@ type Errand struct {
 // An errand with the same labels as the one that made the release was started again by a person, and
 // upgrades although nothing has changed.
 func (h *Helm) Converge(ctx context.Context, e Errand) error {
+	e.Cluster.NarrowWatches(ctx, e.Spec.Storage())
 	run := &errandRun{Errand: e, helm: h}
 	return e.Cluster.Until(ctx, func(view *cluster.View, wake func()) (bool, error) { return run.advance(ctx, view, wake) })
 }
 
 // Remove uninstalls the release, if there is one.
 func (h *Helm) Remove(ctx context.Context, e Errand) error {
+	e.Cluster.NarrowWatches(ctx, e.Spec.Storage())
 	run := &errandRun{Errand: e, helm: h, removing: true}
 	return e.Cluster.Until(ctx, func(view *cluster.View, wake func()) (bool, error) { return run.advance(ctx, view, wake) })
 }

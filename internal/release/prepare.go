@@ -21,6 +21,9 @@ func (s *session) prepare() (*chartv2.Chart, error) {
 	if err := errors.Join(s.createNamespace(), s.clearHooks()); err != nil {
 		return nil, err
 	}
+	if err := s.Rendering.ReplacePlaceholders(s.ctx, s.applier, s.options); err != nil {
+		return nil, err
+	}
 	if err := s.applyCRDs(); err != nil {
 		return nil, err
 	}

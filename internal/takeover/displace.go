@@ -57,7 +57,7 @@ func (t *Takeover) stop(ctx context.Context, w *Workload, progress func(string))
 	if !w.Stopped {
 		progress("stopping " + w.String())
 		patch := map[string]any{
-			"metadata": map[string]any{"uid": w.deployment.UID, "annotations": map[string]string{annotationReplicas: fmt.Sprint(w.Replicas)}},
+			"metadata": map[string]any{"uid": w.deployment.UID, "annotations": map[string]string{engine.AnnotationStopped: fmt.Sprint(w.Replicas)}},
 			"spec":     map[string]int{"replicas": 0},
 		}
 		if _, err := t.cluster.Patch(ctx, w.Ref, types.MergePatchType, patch); err != nil {

@@ -7,7 +7,10 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/flux"
 )
 
 // original is a product that Keelson can replace.
@@ -24,7 +27,7 @@ type controller struct {
 	// api is Keelson's name for what it serves. Its front end knows the evidence of the controller.
 	api string
 	// evidence is for one that serves no API of Keelson's.
-	evidence engine.Original
+	evidence engine.API
 	// flags returns the flags of `keelson run` that keep its behaviour.
 	flags func(settings) []string
 }
@@ -34,7 +37,10 @@ var (
 	kraanController  = &controller{name: "kraan-controller", api: "addonslayer"}
 	tigeraController = &controller{name: "tigera-operator", api: "installation"}
 
-	fluxOperator        = &controller{name: "flux-operator", evidence: engine.Original{Images: []string{"flux-operator"}}}
+	fluxOperator = &controller{name: "flux-operator", evidence: engine.API{
+		Kind:     schema.GroupVersionKind{Group: "fluxcd.controlplane.io", Version: "v1", Kind: "FluxInstance"},
+		Original: engine.Original{Namespaces: flux.Namespaces, Images: []string{"flux-operator"}},
+	}}
 	kustomizeController = &controller{name: "kustomize-controller", api: "kustomization", flags: kustomizeFlags}
 	sourceWatcher       = &controller{name: "source-watcher", api: "artifactgenerator"}
 	helmController      = &controller{name: "helm-controller", api: "helmrelease", flags: helmFlags}

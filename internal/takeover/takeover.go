@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -39,9 +38,10 @@ type Takeover struct {
 	// WayBack lists the commands that undo it.
 	WayBack []string `json:"wayBack"`
 
-	cluster     *cluster.Cluster
-	frontends   []engine.Frontend
-	deployments []appsv1.Deployment
+	cluster   *cluster.Cluster
+	frontends []engine.Frontend
+	// deployed holds the Deployments of every known controller.
+	deployed map[*controller][]*Workload
 	// rivals describes the controllers that are running, by API.
 	rivals map[string]string
 	// sideBySide says that the original cannot be stopped, and is told to leave each add-on alone.
@@ -78,7 +78,14 @@ func Find(ctx context.Context, c *cluster.Cluster, frontends []engine.Frontend, 
 	if err != nil {
 		return nil, fmt.Errorf("look for the controllers: %w", err)
 	}
-	t.deployments = deployments.Items
+	t.deployed = map[*controller][]*Workload{}
+	for _, other := range originals {
+		for _, controller := range other.controllers {
+			if t.deployed[controller], err = t.findWorkloads(ctx, controller, deployments.Items); err != nil {
+				return nil, err
+			}
+		}
+	}
 	if t.rivals, err = operator.Rivals(ctx, c, frontends); err != nil {
 		return nil, err
 	}
@@ -105,7 +112,7 @@ func (t *Takeover) include(c *controller) {
 	if len(t.frontendsOf(c.api)) > 0 {
 		t.APIs = append(t.APIs, c.api)
 	}
-	for _, w := range t.workloadsOf(c) {
+	for _, w := range t.deployed[c] {
 		t.Workloads = append(t.Workloads, w)
 		if c.flags == nil {
 			continue

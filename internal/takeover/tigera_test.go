@@ -41,9 +41,10 @@ func TestTigera(t *testing.T) {
 	node.PatchAs("operator", `{"spec":{"template":{"spec":{"dnsPolicy":"ClusterFirstWithHostNet"}}}}`)
 
 	t.Log("it cannot stop an operator of which it sees only the lease")
-	w.Create(lease("operator-lock", 3600))
+	w.Create(lease("operator-lock", 3600) + controller("tigera-operator", "renamed:v1.43.0", ""))
 	w.refused("tigera", "the holder of Lease NAMESPACE/operator-lock serves the installation API", "stop it yourself")
 	w.Create(controller("tigera-operator", "tigera/operator:v1.43.0", ""))
+	w.Create(strings.Replace(controller("tenants", "tigera/operator:v1.43.0", ""), "serviceAccountName: controller", "serviceAccountName: default", 1))
 
 	t.Log("it refuses the template of another version")
 	node.PatchAs("operator", `{"spec":{"template":{"spec":{"terminationGracePeriodSeconds":17}}}}`)
@@ -70,6 +71,7 @@ func TestTigera(t *testing.T) {
 	w.says(result.Stdout, "operator.tigera.io/goldmane-controller is for a part of Calico that Keelson does not serve", "took over 1 add-on from tigera")
 	node.Expect(`{.metadata.annotations.keelson\.dev/owner}`, "Installation.operator.tigera.io/default")
 	w.deployment("tigera-operator").Expect(replicas, "0")
+	w.deployment("tenants").Expect(replicas, "2")
 	if state() != before {
 		t.Error("a pod template or the CA has changed")
 	}

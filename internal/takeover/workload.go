@@ -1,6 +1,7 @@
 package takeover
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strconv"
@@ -10,13 +11,11 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/keelson-dev/keelson/internal/apply"
+	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/format"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/operator"
 )
-
-// annotationReplicas on a stopped Deployment holds the replicas that it had.
-const annotationReplicas = "keelson.dev/replicas-before-takeover"
 
 // Workload is a Deployment that runs one of the original's controllers.
 type Workload struct {
@@ -30,33 +29,38 @@ type Workload struct {
 	settings   settings
 }
 
-func (t *Takeover) workloadsOf(c *controller) (found []*Workload) {
-	evidence := c.evidence
+// findWorkloads returns the Deployments that run a controller. A tenant's with the same image is none of them.
+func (t *Takeover) findWorkloads(ctx context.Context, c *controller, deployments []appsv1.Deployment) (found []*Workload, err error) {
+	api := c.evidence
 	if frontends := t.frontendsOf(c.api); len(frontends) > 0 {
-		evidence = frontends[0].API().Original
+		api = frontends[0].API()
 	}
-	for i := range t.deployments {
-		d := &t.deployments[i]
-		container := operator.ContainerOf(d, evidence)
-		if container == nil {
+	for i := range deployments {
+		d := &deployments[i]
+		genuine, err := operator.RunsOriginal(ctx, t.cluster, api, d.Namespace, &d.Spec.Template.Spec)
+		if err != nil {
+			return nil, err
+		}
+		if !genuine {
 			continue
 		}
+		container := api.Original.ContainerIn(&d.Spec.Template.Spec)
 		w := &Workload{
 			Ref: object.NewRef(object.Deployment, d.Namespace, d.Name), Replicas: ptr.Deref(d.Spec.Replicas, 1),
 			controller: c, deployment: d, settings: settings{container, d.Namespace},
 		}
 		if w.Stopped = w.Replicas == 0; w.Stopped {
-			before, _ := strconv.ParseInt(d.Annotations[annotationReplicas], 10, 32) // A person has stopped one without it.
+			before, _ := strconv.ParseInt(d.Annotations[engine.AnnotationStopped], 10, 32) // A person has stopped one without it.
 			w.Replicas = max(int32(before), 1)
 		}
 		found = append(found, w)
 	}
-	return found
+	return found, nil
 }
 
 // remains reports whether a controller is running, and is not to be stopped.
 func (t *Takeover) remains(c *controller) bool {
-	running := t.rivals[c.api] != "" || slices.ContainsFunc(t.workloadsOf(c), func(w *Workload) bool { return !w.Stopped })
+	running := t.rivals[c.api] != "" || slices.ContainsFunc(t.deployed[c], func(w *Workload) bool { return !w.Stopped })
 	return running && !slices.Contains(t.APIs, c.api) && !slices.ContainsFunc(t.Workloads, func(w *Workload) bool { return w.controller == c })
 }
 
@@ -72,9 +76,9 @@ func (t *Takeover) checkWorkloads() {
 		t.WayBack = append(t.WayBack, fmt.Sprintf("kubectl -n %s scale deployment %s --replicas %d", w.Namespace, w.Name, w.Replicas))
 	}
 	for _, w := range t.Workloads {
-		if text := w.deployment.Annotations[annotationReplicas]; text != "" {
+		if text := w.deployment.Annotations[engine.AnnotationStopped]; text != "" {
 			if _, err := strconv.ParseInt(text, 10, 32); err != nil {
-				t.Refuse("%v", format.Record{Name: "annotation " + annotationReplicas + " of " + w.Ref.String(), Repair: "remove it"}.Damaged())
+				t.Refuse("%v", format.Record{Name: "annotation " + engine.AnnotationStopped + " of " + w.Ref.String(), Repair: "remove it"}.Damaged())
 			}
 		}
 		if restorer := t.restorerOf(w); restorer != nil {

@@ -58,6 +58,7 @@ func newWorld(t *testing.T, cluster *sandboxtest.Cluster) *world {
 	w := &world{Env: keelsontest.On(t, cluster), charts: sourcetest.NewRepository(t, sourcetest.Options{})}
 	w.archive = sourcetest.Chart(t, "app", "1.0.0", map[string]string{"templates/web.yaml": appTemplate})
 	w.charts.Add(w.archive)
+	w.Create(keelsontest.ClusterAdmin("controller"))
 	return w
 }
 
@@ -107,7 +108,7 @@ spec:
   selector: {matchLabels: {app: %[1]s}}
   template:
     metadata: {labels: {app: %[1]s}}
-    spec: {containers: [{%[2]s}]}
+    spec: {serviceAccountName: controller, containers: [{%[2]s}]}
 `, name, strings.Join(append(fields, "name: manager", "image: 'registry.example.test/"+image+"'"), ", "), labels)
 }
 

@@ -54,7 +54,10 @@ func (f *Frontend) API() engine.API {
 	return engine.API{
 		Name: APIName, Kind: Kind, Uses: []string{flux.HelmReleaseAPI, flux.SourceAPI},
 		Finalizer: kraan.AddonsFinalizer, EventSource: "kraan-controller",
-		Original: engine.Original{Leases: []string{"925331a6.kraan.io"}, Images: []string{"kraan-controller"}},
+		Original: engine.Original{
+			Name: "kraan-controller", Namespaces: flux.Namespaces,
+			Leases: []string{"925331a6.kraan.io"}, Images: []string{"kraan-controller"},
+		},
 	}
 }
 

@@ -22,11 +22,12 @@ type fluxStandIn struct {
 }
 
 func besideFlux(w *world) fluxStandIn {
+	w.Create("{apiVersion: v1, kind: Namespace, metadata: {name: flux-system}}")
 	for _, name := range []string{"source-controller-leader-election", "helm-controller-leader-election"} {
-		w.Create(document("coordination.k8s.io/v1", "Lease", name,
-			fmt.Sprintf("spec: {holderIdentity: flux, leaseDurationSeconds: 3600, renewTime: %q}", time.Now().UTC().Format(metav1.RFC3339Micro))))
+		w.Create(fmt.Sprintf(`{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: %s, namespace: flux-system},
+  spec: {holderIdentity: flux, leaseDurationSeconds: 3600, renewTime: %q}}`, name, time.Now().UTC().Format(metav1.RFC3339Micro)))
 		w.T.Cleanup(func() {
-			_ = w.Cluster.Client.CoordinationV1().Leases(w.Namespace).Delete(context.Background(), name, metav1.DeleteOptions{})
+			_ = w.Cluster.Client.CoordinationV1().Leases("flux-system").Delete(context.Background(), name, metav1.DeleteOptions{})
 		})
 	}
 	return fluxStandIn{w, sourcetest.NewRepository(w.T, sourcetest.Options{})}

@@ -43,7 +43,10 @@ func New(fetcher *source.Fetcher, lockdown flux.Lockdown) []engine.Frontend {
 	return []engine.Frontend{generators{}, artifacts{fetcher, lockdown}}
 }
 
-var original = engine.Original{Leases: []string{"source-watcher-leader-election"}, Images: []string{"fluxcd/source-watcher"}}
+var original = engine.Original{
+	Name: "source-watcher", Namespaces: flux.Namespaces,
+	Leases: []string{"source-watcher-leader-election"}, Images: []string{"fluxcd/source-watcher"},
+}
 
 type generators struct{}
 

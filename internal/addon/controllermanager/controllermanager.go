@@ -28,6 +28,7 @@ func (Frontend) API() engine.API {
 	return engine.API{
 		Name: "controllermanager", Kind: kind,
 		Original: engine.Original{
+			Name: "kube-controller-manager-operator", Namespaces: []string{"openshift-kube-controller-manager-operator"},
 			Leases: []string{"kube-controller-manager-operator-lock"},
 			Images: []string{"cluster-kube-controller-manager-operator", "origin-cluster-kube-controller-manager-operator"},
 		},

@@ -52,7 +52,10 @@ func New(fetcher *source.Fetcher) []engine.Frontend {
 func (f *Frontend) API() engine.API {
 	return engine.API{
 		Name: flux.SourceAPI, Kind: f.kind, Finalizer: sourcev1.SourceFinalizer,
-		Original: engine.Original{Leases: []string{"source-controller-leader-election"}, Images: []string{"fluxcd/source-controller"}},
+		Original: engine.Original{
+			Name: "source-controller", Namespaces: flux.Namespaces,
+			Leases: []string{"source-controller-leader-election"}, Images: []string{"fluxcd/source-controller"},
+		},
 	}
 }
 

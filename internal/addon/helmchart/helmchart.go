@@ -63,6 +63,7 @@ func (f *Frontend) API() engine.API {
 		Companions: []schema.GroupVersionKind{configKind},
 		Finalizer:  helmv1.Finalizer, EventSource: f.options.ControllerName,
 		Original: engine.Original{
+			Name: "helm-controller", Namespaces: []string{"kube-system"},
 			Leases: []string{f.options.ControllerName + "-lock"}, Images: []string{"rancher/helm-controller", "k3s-io/helm-controller"},
 			Embedded: embedsController,
 		},

@@ -100,8 +100,12 @@ func aTenantsJobRunsAsTheTenant(s *site) {
 		s.t.Fatalf("the pod has more than the tenant: %+v", pod)
 	}
 	s.binding().ExpectAbsent()
+	s.runJob(installJob)
+	s.awaitRevision(1)
 	s.chart.Delete()
+	s.runJob(deleteJob)
 	s.chart.AwaitAbsent()
+	s.shown.ExpectAbsent()
 	s.awaitNoJobs()
 }
 

@@ -50,7 +50,10 @@ func New(fetcher *source.Fetcher, options Options) *Frontend {
 func (f *Frontend) API() engine.API {
 	return engine.API{
 		Name: flux.HelmReleaseAPI, Kind: fluxapi.HelmRelease, Uses: []string{flux.SourceAPI}, Finalizer: helmv2.HelmReleaseFinalizer,
-		Original: engine.Original{Leases: []string{"helm-controller-leader-election"}, Images: []string{"fluxcd/helm-controller"}},
+		Original: engine.Original{
+			Name: "helm-controller", Namespaces: flux.Namespaces,
+			Leases: []string{"helm-controller-leader-election"}, Images: []string{"fluxcd/helm-controller"},
+		},
 	}
 }
 

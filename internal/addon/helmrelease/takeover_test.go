@@ -154,9 +154,10 @@ func testTakeoverOfFailure(t *testing.T, w *world) {
 // TestBesideSourceController leaves sources to Flux, and takes the files from where it serves them.
 func TestBesideSourceController(t *testing.T) {
 	w := newWorld(t)
-	w.Create(fmt.Sprintf("apiVersion: coordination.k8s.io/v1\nkind: Lease\nmetadata: {name: source-controller-leader-election}\n"+
+	w.Create("{apiVersion: v1, kind: Namespace, metadata: {name: flux-system}}")
+	w.Create(fmt.Sprintf("apiVersion: coordination.k8s.io/v1\nkind: Lease\nmetadata: {name: source-controller-leader-election, namespace: flux-system}\n"+
 		"spec: {holderIdentity: flux, leaseDurationSeconds: 3600, renewTime: %q}\n", time.Now().UTC().Format("2006-01-02T15:04:05.000000Z")))
-	defer w.Object("coordination.k8s.io/v1", "Lease", "source-controller-leader-election").Delete()
+	defer w.Object("coordination.k8s.io/v1", "Lease", "flux-system/source-controller-leader-election").Delete()
 	w.Operator()
 	w.Create(sourceOf("GitRepository", "git", "interval: 1h, url: "+w.repo.URL+"/unused.git") + helmRelease("app", fromGit("")))
 	w.release("app").Await(ready, "False SourceNotReady")

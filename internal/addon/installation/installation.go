@@ -46,7 +46,10 @@ func (*Frontend) API() engine.API {
 		Companions: []schema.GroupVersionKind{kind.GroupVersion().WithKind(operatorv1.ImageSetKind), statusKind},
 		Unserved:   calico.Companions(),
 		Finalizer:  finalizer, OtherFinalizers: []string{"operator.tigera.io/installation-controller"},
-		Original: engine.Original{Leases: []string{"operator-lock"}, Images: []string{"tigera/operator"}, WritesDefaults: true},
+		Original: engine.Original{
+			Name: "tigera-operator", Namespaces: []string{"tigera-operator"},
+			Leases: []string{"operator-lock"}, Images: []string{"tigera/operator"}, WritesDefaults: true, InstallsOwnVersion: true,
+		},
 	}
 }
 

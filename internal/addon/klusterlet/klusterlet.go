@@ -39,7 +39,10 @@ type Frontend struct {
 func (Frontend) API() engine.API {
 	return engine.API{
 		Name: "klusterlet", Kind: kind, Parallel: parallelConfigs,
-		Original: engine.Original{Images: []string{"klusterlet-addon-controller", "klusterlet-addon-controller-rhel8", "klusterlet-addon-controller-rhel9"}},
+		Original: engine.Original{
+			Name: "klusterlet-addon-controller", Namespaces: []string{"open-cluster-management"},
+			Images: []string{"klusterlet-addon-controller", "klusterlet-addon-controller-rhel8", "klusterlet-addon-controller-rhel9"},
+		},
 	}
 }
 

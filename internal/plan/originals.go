@@ -1,0 +1,85 @@
+package plan
+
+import (
+	"context"
+	"slices"
+
+	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/object"
+)
+
+// bringing is an original controller with the add-on that installs it.
+type bringing struct {
+	by *addon
+	engine.Brought
+}
+
+// gatherOriginals notes the APIs that Keelson will leave to their original controllers.
+func (p *planner) gatherOriginals(ctx context.Context) error {
+	var brought []bringing
+	for _, a := range p.addons {
+		for _, original := range p.broughtBy(ctx, a) {
+			brought = append(brought, bringing{a, original})
+			a.note("%s is the original controller of the %s API, so Keelson will stand aside for that API", original.Workload, original.API)
+		}
+	}
+	for _, a := range p.addons {
+		if a.item.Frontend == nil || a.unit().Assigned {
+			continue
+		}
+		api := a.item.Frontend.API()
+		rival := p.rivalOf(a, api, brought)
+		if rival == "" {
+			continue
+		}
+		a.note("Keelson will stand aside, and only store it: %s serves the %s API", rival, api.Name)
+		if api.Original.InstallsOwnVersion {
+			a.wants, a.KnownAfterApply = nil, api.Original.Name+" decides what it installs"
+		}
+	}
+	return nil
+}
+
+func (p *planner) broughtBy(ctx context.Context, a *addon) []engine.Brought {
+	if a.unit().Kubeconfig != nil || a.unit().Ignored != "" {
+		return nil
+	}
+	var manifests []*object.Object
+	if rendering := a.item.Rendering; rendering != nil {
+		manifests = engine.InstalledBy(rendering.Contents)
+	}
+	for _, w := range a.wants {
+		if !w.treatment(nil).Untouched {
+			manifests = append(manifests, w.desired)
+		}
+	}
+	var found []engine.Brought
+	for _, candidate := range engine.Candidates(p.Frontends, manifests) {
+		if brought, confirmed := candidate.Confirm(ctx, p.view, a.unit().ServiceAccount, true); confirmed {
+			found = append(found, brought)
+		}
+	}
+	return found
+}
+
+// rivalOf returns the original controller that will serve an add-on, or "".
+func (p *planner) rivalOf(a *addon, api engine.API, brought []bringing) string {
+	rival := p.Rivals[api.Name]
+	at := slices.IndexFunc(brought, func(b bringing) bool { return b.API == api.Name })
+	if rival != "" || at < 0 {
+		return rival
+	}
+	b := brought[at]
+	if b.Pending && engine.Prerequisites(p.Folder.Graph, b.addonInGraph(p.Set), b.Brought, api)[a.Ref] {
+		return ""
+	}
+	return b.Workload.String()
+}
+
+// addonInGraph names the add-on as the folder's graph does, in which the folder's own objects have no parent.
+func (b bringing) addonInGraph(set object.Ref) object.Ref {
+	if b.by.Ref == set {
+		return object.Ref{}
+	}
+	return b.by.Ref
+}
