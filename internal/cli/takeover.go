@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -115,7 +116,8 @@ func (t *takeoverCommand) check(ctx context.Context, cmd *cobra.Command, origina
 	if err != nil {
 		return nil, nil, err
 	}
-	s.frontends = operator.Frontends(flags.settings)
+	flags.settings.Lockdown = cmp.Or(flags.settings.Lockdown, s.settings.Lockdown)
+	s.settings, s.frontends = flags.settings, operator.Frontends(flags.settings)
 	image := flags.settings.HelmChart.Jobs.Image
 	return s, change, change.Check(ctx, takeover.Request{Frontends: s.frontends, Helm: s.helm, Accepted: accepted, ForeignJobs: image != "" && image != ownImage})
 }

@@ -75,6 +75,10 @@ func dependsOnStaysInTheNamespace(admin, tenant *keelsontest.Env) {
 	app := tenant.Object(chartAPI, "HelmChart", "app")
 	app.AwaitContains(readyMessage, "references across namespaces are turned off")
 	tenant.ExpectHistory("app", "")
+	tenant.Write("all.yaml", stream(strings.ReplaceAll(configMap("far", ""), "NAMESPACE", admin.Namespace), inlineChart(tenant, "near", "keelson.dev/depends-on: far", "", configMap("near", ""))))
+	if planned := tenant.OK("plan", "-f", "."); !strings.Contains(planned.Stdout, "references across namespaces are turned off") {
+		tenant.T.Errorf("the plan does not tell of the wait: %s", planned)
+	}
 
 	tenant.Create(stream(inlineChart(tenant, "base", "", "", configMap("base", "")), inlineChart(tenant, "app", "keelson.dev/depends-on: base", "", configMap("app", ""))))
 	app.Await(readyStatus, "True")
