@@ -18,6 +18,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/content"
+	"github.com/keelson-dev/keelson/internal/format"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -40,13 +41,33 @@ func decodeRollout(u *unstructured.Unstructured) (*keelsonv1.Rollout, error) {
 
 // Get reads one Rollout.
 func (s Store) Get(ctx context.Context, name string) (*keelsonv1.Rollout, error) {
+	live, err := s.fetch(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return decodeRollout(live)
+}
+
+// getForUpdate refuses a Rollout that this Keelson cannot write back whole.
+func (s Store) getForUpdate(ctx context.Context, name string) (*keelsonv1.Rollout, error) {
+	live, err := s.fetch(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	if err := format.CheckUpdate[keelsonv1.RolloutSpec](live); err != nil {
+		return nil, fmt.Errorf("%s: %w", Ref(name), err)
+	}
+	return decodeRollout(live)
+}
+
+func (s Store) fetch(ctx context.Context, name string) (*unstructured.Unstructured, error) {
 	live, err := s.Hub.Fetch(ctx, Ref(name), Kind.Version)
 	if err != nil {
 		return nil, err
 	} else if live == nil {
 		return nil, fmt.Errorf("%w %s in this context; keelson fleet status lists them", ErrNoRollout, name)
 	}
-	return decodeRollout(live)
+	return live, nil
 }
 
 // List reads every Rollout. It works before their CRD is installed.
@@ -78,12 +99,16 @@ func (s Store) Apply(ctx context.Context, wanted *keelsonv1.Rollout, folder *Fol
 	if err != nil {
 		return nil, err
 	}
-	before, err := s.Get(ctx, wanted.Name)
+	before, err := s.getForUpdate(ctx, wanted.Name)
 	if errors.Is(err, ErrNoRollout) {
 		before, err = s.create(ctx, wanted)
 	}
 	if err != nil {
 		return nil, err
+	}
+	// Content that cannot be read is not replaced.
+	if _, err := ReadFolder(ctx, s.Hub, before); format.IsUnreadable(err) {
+		return nil, fmt.Errorf("%s: %w", Ref(before.Name), err)
 	}
 	store, err := content.Open(ctx, s.Hub, &object.Object{TypeMeta: before.TypeMeta, ObjectMeta: before.ObjectMeta})
 	if err == nil {
@@ -171,7 +196,7 @@ func (s Store) change(ctx context.Context, name string, change func(*keelsonv1.R
 	patient := retry.DefaultRetry
 	patient.Steps = 50
 	err = retry.RetryOnConflict(patient, func() (err error) {
-		if rollout, err = s.Get(ctx, name); err != nil {
+		if rollout, err = s.getForUpdate(ctx, name); err != nil {
 			return err
 		}
 		before := rollout.DeepCopy()

@@ -20,6 +20,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/content"
 	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/format"
 	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -44,6 +45,8 @@ type Request struct {
 type Store struct {
 	cluster *cluster.Cluster
 	sets    map[string]*keelsonv1.AddonSet
+	// unreadable says, for each set that this Keelson must not change, why.
+	unreadable map[string]error
 	// stores holds the content of the sets that were written.
 	stores map[string]*content.Store
 }
@@ -55,7 +58,7 @@ func Open(ctx context.Context, c *cluster.Cluster) (*Store, error) {
 }
 
 func (s *Store) reload(ctx context.Context) error {
-	s.sets = map[string]*keelsonv1.AddonSet{}
+	s.sets, s.unreadable = map[string]*keelsonv1.AddonSet{}, map[string]error{}
 	client, err := s.cluster.Client(Ref(""), Kind.Version)
 	if cluster.IsNotServed(err) {
 		return nil
@@ -77,7 +80,13 @@ func (s *Store) reload(ctx context.Context) error {
 func (s *Store) keep(u *unstructured.Unstructured) error {
 	set := &keelsonv1.AddonSet{}
 	s.sets[u.GetName()] = set
-	return runtime.DefaultUnstructuredConverter.FromUnstructured(u.Object, set)
+	err := runtime.DefaultUnstructuredConverter.FromUnstructured(u.Object, set)
+	if refusal := format.CheckUpdate[keelsonv1.AddonSetSpec](u); refusal != nil {
+		// What could not be decoded must not stop a command that is about other sets.
+		s.unreadable[u.GetName()] = fmt.Errorf("AddonSet %s: %w", u.GetName(), refusal)
+		return nil
+	}
+	return err
 }
 
 // Has reports whether a set exists.
@@ -85,6 +94,11 @@ func (s *Store) Has(name string) bool { return s.sets[name] != nil }
 
 // Check refuses a request that could prune what was applied from somewhere else.
 func (s *Store) Check(request Request) error {
+	for _, name := range append(s.holding(object.Refs(request.Objects)), request.Name) {
+		if err := s.unreadable[name]; err != nil {
+			return err
+		}
+	}
 	existing := s.sets[request.Name]
 	switch {
 	case existing == nil:
@@ -176,6 +190,9 @@ func (s *Store) Remove(ctx context.Context, refs []object.Ref, also []string, al
 
 // objects returns the stored manifests of a set.
 func (s *Store) objects(ctx context.Context, name string) ([]*object.Object, error) {
+	if err := s.unreadable[name]; err != nil {
+		return nil, err
+	}
 	data, err := content.Read(ctx, s.cluster, content.Name(name, s.sets[name].Spec.Revision))
 	if _, missing := content.Missing(err); missing {
 		return nil, nil
@@ -215,6 +232,12 @@ func (s *Store) write(ctx context.Context, name string, objects []*object.Object
 		change(set)
 	}
 	isNew := s.sets[name] == nil
+	if !isNew && s.sets[name].Spec.Revision != content.Digest(data) {
+		// Content that cannot be read is not replaced.
+		if _, err := s.objects(ctx, name); err != nil {
+			return nil, err
+		}
+	}
 	if isNew {
 		if err := s.change(ctx, name, update); err != nil {
 			return nil, err
@@ -244,6 +267,9 @@ func (s *Store) change(ctx context.Context, name string, change func(*keelsonv1.
 		return err
 	}
 	err = retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		if err := s.unreadable[name]; err != nil {
+			return err
+		}
 		old := s.sets[name]
 		set := old.DeepCopy()
 		if old == nil {

@@ -8,6 +8,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/keelson-dev/keelson/internal/format"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -32,6 +33,14 @@ func refOf(id string) (object.Ref, bool) {
 		ref.Name = strings.ReplaceAll(ref.Name, "__", ":")
 	}
 	return ref, ref.Name != "" && ref.Kind != ""
+}
+
+// checkInventory refuses an entry that cannot be read, whose object would otherwise be forgotten.
+func checkInventory(inventory *kustomizev1.ResourceInventory) error {
+	if inventory == nil || len(refsOf(inventory)) == len(inventory.Entries) {
+		return nil
+	}
+	return format.Record{Name: "status.inventory", Repair: "remove each entry whose id is not NAMESPACE_NAME_GROUP_KIND"}.Damaged()
 }
 
 func refsOf(inventory *kustomizev1.ResourceInventory) (refs []object.Ref) {

@@ -107,7 +107,7 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env engine.Env) 
 	stored, storedErr := b.readStored(ctx, env)
 	b.Inputs = flux.Inputs{Env: env, Namespace: o.Namespace, Unit: b.newUnit(stored)}
 	b.warnOfUnsupported()
-	if err := cmp.Or(storedErr, b.ChooseAccess(ctx, b.ks.Spec.KubeConfig, b.ks.Spec.TargetNamespace)); err != nil || o.Deleting() {
+	if err := cmp.Or(storedErr, checkInventory(stored.Status.Inventory), b.ChooseAccess(ctx, b.ks.Spec.KubeConfig, b.ks.Spec.TargetNamespace)); err != nil || o.Deleting() {
 		return b.Unit, err
 	}
 	var err error
