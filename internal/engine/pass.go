@@ -240,6 +240,7 @@ func (p *pass) offer() error {
 		return err
 	}
 	p.out.Standing = allReady
+	p.out.Message = p.unit.Summary
 	return nil
 }
 

@@ -72,7 +72,7 @@ func (p *pass) summarize(held error) {
 
 func (p *pass) describeSet(sum Standing, worst *member, unready int) Standing {
 	if worst == nil {
-		sum.Stalled, sum.Message = false, cmp.Or(p.unit.Objects.Summary, count(len(p.set.members), "object"))
+		sum.Stalled, sum.Message = false, cmp.Or(p.unit.Summary, count(len(p.set.members), "object"))
 		if p.inherited.suspended {
 			sum.State = Suspended
 		}

@@ -66,6 +66,8 @@ type Unit struct {
 	// Annotations are put on the object before the first action.
 	Annotations map[string]string
 	Warnings    []Warning
+	// Summary, if set, is the message of a set or a source that is ready.
+	Summary string
 	// Secrets are removed from every message.
 	Secrets []string
 	// Advice gives the next step for errors with a reason.
@@ -150,8 +152,6 @@ type ObjectSet struct {
 	Fresh bool
 	// Paused is Suspended for the set alone: the add-ons among its members go on as they are stored.
 	Paused bool
-	// Summary, if set, is the message of the ready set, in place of the number of its objects.
-	Summary string
 	// Unfinished, if set, says why the set is not ready even once all its members are.
 	Unfinished error
 	// SkipReadiness lets members start once what they depend on is applied.

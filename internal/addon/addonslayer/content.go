@@ -20,6 +20,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/schema"
+	"github.com/keelson-dev/keelson/internal/source"
 )
 
 // shownProblems bounds the errors, and the warnings, that are told of one folder.
@@ -43,19 +44,19 @@ type content struct {
 }
 
 // read loads a folder. One fault in it fails all of it, since what is missing would be pruned.
-func (b *build) read(ctx context.Context, files fs.FS, wanted recipe) *content {
+func (b *build) read(ctx context.Context, artifact *source.Artifact, wanted recipe) *content {
 	c := &content{recipe: wanted, positions: map[object.Ref]manifest.Position{}, suspended: map[object.Ref]bool{}}
 	if wanted.kinds != kraan.KindsAll && wanted.kinds != kraan.KindsKraan {
 		err := fault.Stallf("the annotation %s must be %s or %s", kraan.AnnotationKinds, kraan.KindsAll, kraan.KindsKraan)
 		c.err = fault.AtField(err, "metadata", "annotations", kraan.AnnotationKinds)
 		return c
 	}
-	if _, err := fs.Stat(files, path.Clean(wanted.path)); errors.Is(err, fs.ErrNotExist) {
-		c.err = atPath(fmt.Errorf("%s has no folder %s; correct the path, or keep a kustomization.yaml with \"resources: []\" in a folder that is meant to be empty",
-			b.sourceOf(b.layer), wanted.path))
+	if _, err := fs.Stat(artifact.FS(), path.Clean(wanted.path)); errors.Is(err, fs.ErrNotExist) {
+		c.err = atPath(fmt.Errorf("%s has no folder %s; %s. A folder that is meant to be empty needs a kustomization.yaml with \"resources: []\"",
+			b.sourceOf(b.layer), wanted.path, artifact.AdviceIfMissing()))
 		return c
 	}
-	loaded := manifest.LoadFS(files, wanted.path)
+	loaded := manifest.LoadFS(artifact.FS(), wanted.path)
 	problems, checker := loaded.Problems, schema.NewChecker(schema.CRDsAmong(loaded.Objects)...).Against(b.env.Schemas(ctx))
 	for _, o := range loaded.Objects {
 		before := len(c.objects)

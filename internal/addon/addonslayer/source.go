@@ -80,7 +80,7 @@ func (b *build) readSource(ctx context.Context) error {
 		namespace: b.set.Namespace, kinds: b.layer.Annotations[kraan.AnnotationKinds], kubernetes: b.env.APIs().Version.GitVersion,
 	}
 	if b.content == nil || b.content.recipe != wanted {
-		b.content = b.read(ctx, artifact.FS(), wanted)
+		b.content = b.read(ctx, artifact, wanted)
 	}
 	content := b.content
 	for _, warning := range content.warnings {

@@ -120,8 +120,9 @@ func (b *build) offerLocal(ctx context.Context, name string) error {
 		err := fault.Stallf("asks for a signature, which a local folder does not have; leave out --source, or remove verify")
 		return fault.AtField(fault.WithReason(sourcev1.VerificationError, err), "spec", "verify")
 	}
+	b.Unit.Summary = "a local folder stands in for it"
 	if _, checking := b.Env.(engine.Desk); !checking { // The checks before an apply know why it stands in, and say so.
-		b.Unit.Warnings = append(b.Unit.Warnings, engine.Warning{Message: "a local folder stands in for it, so it does not follow its server; " + b.wayBack()})
+		b.Unit.Warnings = append(b.Unit.Warnings, engine.Warning{Message: "it offers a local folder, and does not follow its server; " + b.wayBack()})
 	}
 	if b.keepLastGood(object.Digest(name)); b.product != nil {
 		return nil

@@ -90,7 +90,7 @@ func (f Frontend) Build(ctx context.Context, o *object.Object, env engine.Env) (
 	}
 	patches := b.patches
 	set.Revision, set.Unfinished = object.Digest(patches), joinDistinct(failures)
-	set.Summary = fmt.Sprint("add-ons enabled: ", b.enabled)
+	b.unit.Summary = fmt.Sprint("add-ons enabled: ", b.enabled)
 	set.Load = func(context.Context) ([]*object.Object, error) { return patches, nil }
 	return b.unit, nil
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/secret"
 	"github.com/keelson-dev/keelson/internal/sops"
+	"github.com/keelson-dev/keelson/internal/source"
 )
 
 // recipe is all that decides what kustomize and decryption give.
@@ -77,8 +78,10 @@ func (b *build) recipeOf(ctx context.Context, files *flux.Files) (recipe, error)
 	var problem error
 	if !fs.ValidPath(r.Path) {
 		problem = fmt.Errorf("path %s leads outside the source", b.ks.Spec.Path)
-	} else if entries, err := fs.ReadDir(files.FS(), r.Path); err != nil {
-		problem = fmt.Errorf("%s has no folder %s; check the path, and that no ignore rule hides it", files.Source, r.Path)
+	} else if entries, err := fs.ReadDir(files.FS(), r.Path); errors.Is(err, source.ErrNotStored) {
+		problem = fmt.Errorf("%s: %w", files.Source, err)
+	} else if err != nil {
+		problem = fmt.Errorf("%s has no folder %s; %s", files.Source, r.Path, files.AdviceIfMissing())
 	} else if len(entries) == 0 && r.Path == "." {
 		problem = fmt.Errorf("%s has no files; check its ignore rules", files.Source)
 	}
