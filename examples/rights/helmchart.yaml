@@ -13,6 +13,7 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, update, patch]}
   - {apiGroups: [""], resources: [events, namespaces], verbs: [get, list, watch, create, patch]}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get, list, watch, create, patch]}
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
   # Order, health and causes.
   - apiGroups: [""]
     resources: [nodes, pods, pods/log, services]

@@ -62,6 +62,9 @@ func (a Applier) Apply(ctx context.Context, u *unstructured.Unstructured, option
 // Sync applies a changed manifest. It takes fields from people's tools, and leaves those that another
 // controller has changed; it returns the names of such controllers.
 func (a Applier) Sync(ctx context.Context, u *unstructured.Unstructured) (yielded []string, err error) {
+	if err := a.ReplacePlaceholder(ctx, u); err != nil {
+		return nil, err
+	}
 	if err := a.CheckStoredVersions(ctx, u); err != nil {
 		return nil, err
 	}

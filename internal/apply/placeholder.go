@@ -57,6 +57,9 @@ func versionWriters(live *unstructured.Unstructured) (keelson, others bool) {
 // stay. It does nothing if there is no such placeholder, or the account may not see it.
 func (a Applier) ReplacePlaceholder(ctx context.Context, crd *unstructured.Unstructured) error {
 	ref := object.RefOf(crd)
+	if ref.GroupKind() != object.CRD {
+		return nil
+	}
 	live, err := a.Cluster.Fetch(ctx, ref, "")
 	if apierrors.IsForbidden(err) {
 		return nil

@@ -61,7 +61,10 @@ func (f *Frontend) API() engine.API {
 	return engine.API{
 		Name: flux.KustomizationAPI, Kind: fluxapi.Kustomization, Finalizer: kustomizev1.KustomizationFinalizer,
 		Uses: []string{flux.SourceAPI, flux.HelmReleaseAPI, flux.GeneratorAPI}, Unserved: unserved(),
-		Original: engine.Original{Leases: []string{"kustomize-controller-leader-election"}, Images: []string{"fluxcd/kustomize-controller"}},
+		Original: engine.Original{
+			Name: "kustomize-controller", Namespaces: flux.Namespaces,
+			Leases: []string{"kustomize-controller-leader-election"}, Images: []string{"fluxcd/kustomize-controller"},
+		},
 	}
 }
 
