@@ -16,6 +16,9 @@ spec:
   ingress:
   - form: [{podSelector: {matchLabels: {app: web}}}]`
 
+// gatedPod has a field that Kubernetes 1.34 knows, and drops by default.
+const gatedPod = "apiVersion: v1\nkind: Pod\nmetadata: {name: gated, namespace: NAMESPACE}\nspec: {hostnameOverride: x, containers: [{name: a, image: a}]}"
+
 // sizedWidgetCRD has an object without properties, whose content the server drops without a word.
 var sizedWidgetCRD = strings.Replace(keelsontest.WidgetCRD, "x-kubernetes-preserve-unknown-fields: true",
 	"properties: {spec: {type: object, properties: {size: {type: integer}, options: {type: object}}}}", 1)
@@ -41,6 +44,9 @@ func TestAnUnknownFieldStopsTheCommand(t *testing.T) {
 	e.Remove("crd.yaml")
 	e.Create(keelsontest.Stream(sizedWidgetCRD, keelsontest.Widget("established")))
 	expectRefusal(e, flags, aboutWidget)
+
+	e.Write("a.yaml", gatedPod)
+	e.Fails([]string{"plan", "-f", "."}, `a.yaml:4: Pod "gated": this cluster would drop spec.hostnameOverride`)
 
 	// Kubernetes 1.34, which the sandbox runs, has no such field.
 	e.Write("a.yaml", "apiVersion: storage.k8s.io/v1\nkind: CSIDriver\nmetadata: {name: NAMESPACE}\nspec: {serviceAccountTokenInSecrets: true}")
@@ -80,6 +86,10 @@ func TestAnUnknownFieldInACommitIsNotDropped(t *testing.T) {
 			f.push(map[string]string{"one/b.yaml": keelsontest.Widget("b") + "\nspec: {options: {fast: true}}"})
 			f.awaitSaying("unknown field spec.options.fast")
 			e.Object(e.Expand("NAMESPACE.example.com/v1"), "Widget", "b").ExpectAbsent()
+
+			f.push(map[string]string{"one/b.yaml": gatedPod})
+			f.awaitSaying("this cluster would drop spec.hostnameOverride")
+			e.Object("v1", "Pod", "gated").ExpectAbsent()
 
 			f.push(map[string]string{"one/b.yaml": repository("retiredLongAgo: true")})
 			f.awaitApplied()

@@ -149,7 +149,7 @@ func (p *pass) write(members []*member) {
 		slots <- struct{}{}
 		group.Go(func() {
 			defer func() { <-slots }()
-			if m.err = m.checkFields(checker); m.err != nil {
+			if m.err = p.checkFields(m, checker); m.err != nil {
 				return
 			}
 			if m.err = p.blameWebhook(fault.Survive(func() error { return p.writeMember(m) })); m.err != nil {

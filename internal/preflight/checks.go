@@ -27,7 +27,7 @@ func (item *Item) rendered() []*object.Object {
 
 // checkRendered checks what only the charts could tell: their own objects, objects of the kinds that
 // they define, and that no object has two owners.
-func (f *Folder) checkRendered() {
+func (f *Folder) checkRendered(ctx context.Context) {
 	checker := f.checker.WithChartCRDs(keelsonschema.CRDsAmong(f.chartCRDs())...)
 	for _, item := range f.Items {
 		if warning := engine.Unserved(f.options.Frontends, f.apis, item.Object.Ref()); warning != "" {
@@ -40,7 +40,7 @@ func (f *Folder) checkRendered() {
 			f.Problems = append(f.Problems, f.checkMember(item, checker)...)
 		}
 	}
-	f.checkFieldsInCluster(checker)
+	f.checkFieldsInCluster(ctx, checker)
 	owners := map[object.Ref]*Item{}
 	for _, item := range f.Items {
 		if item.Unit == nil || item.Unit.Release == nil || item.Unit.Kubeconfig != nil || item.Unit.Ignored != "" {

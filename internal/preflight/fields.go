@@ -12,7 +12,7 @@ import (
 func (env folderEnv) Schemas(context.Context) *keelsonschema.Cluster { return env.schemas }
 
 // checkFieldsInCluster reports the fields that the cluster would refuse or drop.
-func (f *Folder) checkFieldsInCluster(checker *keelsonschema.Checker) {
+func (f *Folder) checkFieldsInCluster(ctx context.Context, checker *keelsonschema.Checker) {
 	// A chart that is not rendered may bring a newer CRD.
 	crdsMayChange := slices.ContainsFunc(f.Items, func(item *Item) bool {
 		return item.Unit != nil && item.Unit.Release != nil && item.Unit.Ignored == "" && item.rendered() == nil && !item.invalid
@@ -22,6 +22,7 @@ func (f *Folder) checkFieldsInCluster(checker *keelsonschema.Checker) {
 		encrypted := item.tentative && sops.HasMetadata(item.source.Unstructured)
 		if item.hasFile() && !item.invalid && !item.heldBack && !remote && !encrypted {
 			f.Problems = append(f.Problems, checker.CheckInCluster(item.source, crdsMayChange)...)
+			f.Problems = append(f.Problems, checker.CheckGates(ctx, f.options.Cluster, item.source, item.Object.Ref())...)
 		}
 	}
 }

@@ -150,7 +150,7 @@ func Check(ctx context.Context, options Options) (*Folder, error) {
 	f.checkPlaceholders()
 	f.applySettings(ctx)
 	f.renderAll(ctx)
-	f.checkRendered()
+	f.checkRendered(ctx)
 	f.checkGraph(ctx)
 	f.checkRemovals(ctx)
 	f.closeView()

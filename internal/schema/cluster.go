@@ -78,8 +78,16 @@ func readCRD(ctx context.Context, c *cluster.Cluster, gvk schema.GroupVersionKin
 	return nil
 }
 
+// builtinShapes holds the results of readOpenAPI by server version and API. The documents take
+// megabytes, and are the same for all servers of one version.
+var builtinShapes sync.Map
+
 // readOpenAPI returns the shapes of one built-in API, by kind.
 func readOpenAPI(ctx context.Context, c *cluster.Cluster, gv schema.GroupVersion) map[string]*shape {
+	key := [2]string{c.APIs().Version.GitVersion, gv.String()}
+	if known, found := builtinShapes.Load(key); found {
+		return known.(map[string]*shape)
+	}
 	prefix := "/openapi/v3/apis"
 	if gv.Group == "" {
 		prefix = "/openapi/v3/api"
@@ -89,7 +97,9 @@ func readOpenAPI(ctx context.Context, c *cluster.Cluster, gv schema.GroupVersion
 	if err != nil || json.Unmarshal(data, &document) != nil {
 		return nil
 	}
-	return document.kinds(gv)
+	kinds := document.kinds(gv)
+	builtinShapes.Store(key, kinds)
+	return kinds
 }
 
 type openAPIDocument struct {
@@ -126,7 +136,7 @@ func (d *openAPIDocument) named(name string) *shape {
 	return d.shapes[name]
 }
 
-// compile keeps only the names of the fields.
+// compile keeps only the names of the fields, and which may be gated.
 func (d *openAPIDocument) compile(from apiextensionsv1.JSONSchemaProps) *shape {
 	switch {
 	case from.Ref != nil:
@@ -134,9 +144,12 @@ func (d *openAPIDocument) compile(from apiextensionsv1.JSONSchemaProps) *shape {
 	case len(from.AllOf) == 1:
 		return d.compile(from.AllOf[0])
 	}
-	s := &shape{fields: map[string]*shape{}, items: anything()}
+	s := &shape{fields: map[string]*shape{}, gated: map[string]bool{}, items: anything()}
 	for name, property := range from.Properties {
 		s.fields[name] = d.compile(property)
+		if mentionsGate.MatchString(property.Description) {
+			s.gated[name] = true
+		}
 	}
 	if from.Items != nil && from.Items.Schema != nil {
 		s.items = d.compile(*from.Items.Schema)

@@ -73,6 +73,8 @@ type shape struct {
 	others   *shape // of the keys that fields lacks; if nil, they are unknown
 	required []string
 	items    *shape
+	// gated marks the fields that may be behind a feature gate. Only a cluster's shapes have it.
+	gated map[string]bool
 
 	// A Go type has neither of these: to it, null means absent.
 	keepsNull   bool
