@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -39,7 +40,7 @@ func (p *pass) redact(text string, about ...*object.Object) string {
 			named = append(named, m.desired)
 		}
 	}
-	found.Texts = append(found.Texts, secret.Texts(named...)...)
+	found.Texts = append(found.Texts, append(secret.Texts(named...), p.secretsOfInputs()...)...)
 	if found.Redact(text) != text {
 		found.Public = slices.Concat(found.Public, secret.Public(named...), p.othersTexts(), p.release.chartNames())
 	}
@@ -68,6 +69,25 @@ func (m *releaseMemory) objects() []*object.Object {
 		return m.record.Objects
 	}
 	return nil
+}
+
+// secretsOfInputs returns what sets have put into the objects that the add-on reads, such as a token in
+// the URL of its source.
+func (p *pass) secretsOfInputs() (texts []string) {
+	inputs := slices.Collect(maps.Values(p.seen))
+	p.engine.locked(func(*board) {
+		for _, ref := range p.reads {
+			if other := p.engine.runners[ref]; other != nil {
+				inputs = append(inputs, other.subject)
+			}
+		}
+	})
+	for _, o := range inputs {
+		if o != nil {
+			texts = append(texts, secret.MarkedTexts(o)...)
+		}
+	}
+	return texts
 }
 
 // othersTexts returns the names of what the add-on reads or waits for, and what other add-ons say of

@@ -2,6 +2,7 @@ package preflight
 
 import (
 	"context"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -65,11 +66,21 @@ func (f *Folder) redact(item *Item, message string) string {
 	if item.Rendering != nil {
 		found.Add(item.Rendering.Secrets(context.Background()))
 	}
+	for _, ref := range item.reads {
+		if input := f.byRef[ref]; input != nil {
+			found.Texts = append(found.Texts, secret.MarkedTexts(input.Object)...)
+		}
+	}
 	if item.confidential {
 		found.Texts = append(found.Texts, f.vault.Secrets...)
 	}
 	if item.Object != nil && found.Redact(message) != message {
 		found.Public = append(found.Public, secret.Public(item.Object)...)
+		for _, member := range item.preview.Members {
+			if strings.Contains(message, member.GetName()) {
+				found.Public = append(found.Public, secret.Public(object.Freeze(member.Unstructured))...)
+			}
+		}
 	}
 	return fault.HideLogins(found.Redact(message))
 }

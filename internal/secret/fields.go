@@ -38,6 +38,8 @@ type Field struct {
 	Spans []Span `json:"spans,omitempty"`
 	// Key says that the last key of Path is secret too.
 	Key bool `json:"key,omitempty"`
+	// Length is that of the value when it was marked, by which a later change shows.
+	Length int `json:"length,omitempty"`
 }
 
 type storedFields struct {
@@ -54,6 +56,9 @@ func Mark(u *unstructured.Unstructured, fields []Field) {
 		return
 	}
 	fields = append(Marked(u.Object), fields...)
+	for i, field := range fields {
+		fields[i].Length = lengthOf(field.Path.In(u.Object))
+	}
 	slices.SortStableFunc(fields, func(a, b Field) int { return slices.Compare(a.Path, b.Path) })
 	text, _ := json.Marshal(storedFields{fieldsFormat, fields}) // It holds nothing that can fail.
 	metadata, _ := u.Object["metadata"].(map[string]any)
@@ -74,7 +79,15 @@ func Marked(content map[string]any) []Field {
 	text, _ := Path{"metadata", "annotations", Annotation}.In(content).(string)
 	var stored storedFields
 	if text == "" || (json.Unmarshal([]byte(text), &stored) == nil && stored.Format == fieldsFormat) {
-		return slices.DeleteFunc(stored.Fields, func(field Field) bool { return len(field.Path) == 0 })
+		var fields []Field
+		for _, field := range stored.Fields {
+			if len(field.Path) > 0 && field.Length == lengthOf(field.Path.In(content)) {
+				fields = append(fields, field)
+			} else if len(field.Path) > 0 {
+				fields = append(fields, inEveryItem(content, nil, field)...)
+			}
+		}
+		return fields
 	}
 	var all []Field
 	for _, key := range slices.Sorted(maps.Keys(content)) {
@@ -83,6 +96,29 @@ func Marked(content map[string]any) []Field {
 		}
 	}
 	return all
+}
+
+func lengthOf(value any) int {
+	return len(strings.Join(fault.Leaves(value), ""))
+}
+
+// inEveryItem is for a field that has changed since it was marked, as by a mirror or a webhook. Its spans
+// no longer hold, and the secret may have moved to another item of any list on its path.
+func inEveryItem(value any, at Path, field Field) (fields []Field) {
+	if len(at) == len(field.Path) {
+		return []Field{{Path: at, Key: field.Key}}
+	}
+	switch value := value.(type) {
+	case map[string]any:
+		if child, present := value[field.Path[len(at)]]; present {
+			return inEveryItem(child, at.child(field.Path[len(at)]), field)
+		}
+	case []any:
+		for i, item := range value {
+			fields = append(fields, inEveryItem(item, at.child(strconv.Itoa(i)), field)...)
+		}
+	}
+	return fields
 }
 
 // MarkedTexts returns the secrets at the marked fields of an object.

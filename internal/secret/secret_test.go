@@ -97,6 +97,12 @@ func TestMarksSayWhereTheSecretsAre(t *testing.T) {
 		t.Error(diff)
 	}
 
+	// An item comes before the marked one, whose text grows.
+	u = thing(t, `a: [{image: "app:one", b: c}]`)
+	secret.Mark(u, secret.Differences(u.Object, thing(t, `a: [{image: "app:`+secret.Blanked+`", b: c}]`).Object))
+	u.Object["a"] = thing(t, `a: [{image: sidecar.test}, {image: "mirror.test/app:one", b: c}]`).Object["a"]
+	expectMasked(t, secret.Mask(u), `a: [{image: '***'}, {image: '***', b: c}]`)
+
 	u = thing(t, `a: b`)
 	u.SetAnnotations(map[string]string{secret.Annotation: `{"format":2}`})
 	expectMasked(t, secret.Mask(u), `a: '***'`)

@@ -131,7 +131,7 @@ func (f *finisher) finishObject(member *engine.Previewed) bool {
 		member.Tentative, f.left = member.Tentative || len(result.Left) > 0, append(f.left, result.Left...)
 	}
 	u := member.Unstructured
-	f.markSecrets(u, template)
+	f.markVariables(u, template)
 	if !f.checkTypes(member, retyped) || !f.convert(member) {
 		return false
 	}
@@ -146,6 +146,7 @@ func (f *finisher) finishObject(member *engine.Previewed) bool {
 	if u.SetLabels(merged(u.GetLabels(), labels)); len(annotations) > 0 {
 		u.SetAnnotations(merged(u.GetAnnotations(), annotations))
 	}
+	f.markInherited(u)
 	o := object.Freeze(u)
 	if resource, err := f.Env.APIs().Resource(o.GroupVersionKind()); err == nil && resource.Namespaced && o.Namespace == "" && f.Unit.Kubeconfig == nil {
 		f.problems.Errorf(member.Position, "%s has no namespace; give it one, or set targetNamespace on Kustomization %s", o.Ref(), f.object.Name)

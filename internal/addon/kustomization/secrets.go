@@ -37,27 +37,31 @@ func (f *finisher) noteVariables(values map[string]string, isSecret map[string]b
 	}
 }
 
-// markSecrets records on an object where it has a secret. template is the object before its variables
-// were replaced, or nil if they were not. Where the Kustomization has any secret, every object is
-// marked, so that one without secrets can be told from one that Flux wrote.
-func (f *finisher) markSecrets(u *unstructured.Unstructured, template map[string]any) {
-	fields := secret.Holding(u.Object, f.inherited)
-	if template != nil && len(f.secrets) > 0 {
-		without := f.variables.Without(template, func(name string) bool { return f.secretVariables[name] }, secret.Blanked)
-		fields = append(fields, secret.Differences(u.Object, without)...)
-	}
-	if len(f.secrets) == 0 && !secret.HasMarked(f.object.Annotations) {
+// markVariables records on an object where a secret variable went. template is the object before its
+// variables were replaced, or nil if they were not.
+func (f *finisher) markVariables(u *unstructured.Unstructured, template map[string]any) {
+	if template == nil || len(f.secrets) == 0 {
 		return
 	}
-	secret.Mark(u, fields)
+	without := f.variables.Without(template, func(name string) bool { return f.secretVariables[name] }, secret.Blanked)
+	fields := secret.Differences(u.Object, without)
 	if len(fields) == 0 {
 		return
 	}
+	secret.Mark(u, fields)
 	// An expression may have changed a value, and a problem of the build may quote the result.
 	for _, text := range secret.MarkedTexts(object.Freeze(u)) {
 		if !slices.Contains(f.secrets, text) {
 			f.secrets = append(f.secrets, text)
 		}
+	}
+}
+
+// markInherited completes the record of a finished object. Where the Kustomization has any secret, every
+// object has a record, so that one without secrets can be told from one that Flux wrote.
+func (f *finisher) markInherited(u *unstructured.Unstructured) {
+	if len(f.secrets) > 0 || secret.HasMarked(f.object.Annotations) {
+		secret.Mark(u, secret.Holding(u.Object, f.inherited))
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 // whose chart changes it.
 func inheritingTree(template string) files {
 	return files{
-		"top/inner.yaml": kustomization("inner", `postBuild: {substitute: {HANDED: "${WORD:1}", USER: "${LOGIN}"}}`),
+		"top/inner.yaml": kustomization("inner", `postBuild: {substitute: {HANDED: "${WORD:1}", USER: "${LOGIN}"}}`, `commonMetadata: {labels: {a: "${WORD}"}}`),
 		"inner/web.yaml": document("helm.toolkit.fluxcd.io/v2", "HelmRelease", "podinfo", `spec:
   interval: 1h
   values: {word: "${HANDED}", user: "${USER}", image: ghcr.io/stefanprodan/podinfo}
