@@ -14,8 +14,10 @@ import (
 
 // meantBy returns the field that an unknown one is a near miss of, or "". That is one with a similar
 // name in the same place, or one of the same name and type that lies a little higher or lower.
-func (s *shape) meantBy(at path, value any) string {
+// siblings is the map that holds the unknown field.
+func (s *shape) meantBy(at path, siblings map[string]any) string {
 	key, parents := at.lastKey(), s.along(at)
+	value := siblings[key]
 	if name := parents[len(parents)-1].closest(key); name != "" {
 		return name
 	}
@@ -29,7 +31,26 @@ func (s *shape) meantBy(at path, value any) string {
 		}
 		depth = 1
 	}
+	own := parents[len(parents)-1]
+	for _, name := range slices.Sorted(maps.Keys(own.fields)) {
+		if _, set := siblings[name]; !set && own.fields[name].types&typeOf(value) != 0 && rewords(key, name) {
+			return name
+		}
+	}
 	return ""
+}
+
+// rewords reports whether key is name cut short (serviceAccount), with a word before it (chartVersion),
+// or in another form of the same word (verification). A word after it is how new fields are named.
+func rewords(key, name string) bool {
+	const shortestPart = 4
+	if len(name) < 3 {
+		return false
+	}
+	oneWord := key == strings.ToLower(key) && name == strings.ToLower(name)
+	return (len(key) >= shortestPart && strings.HasPrefix(name, key)) ||
+		(len(name) >= shortestPart && strings.HasSuffix(key, strings.ToUpper(name[:1])+name[1:])) ||
+		(oneWord && strings.HasPrefix(key, name[:max(len(name)-1, 3)]))
 }
 
 // find returns the path of a field of that name and type exactly depth levels below s, or nil.

@@ -146,7 +146,7 @@ func (s *shape) unknownFields(object map[string]any) []unknownField {
 	var found collector
 	s.walk(object, nil, &found)
 	for i, field := range found {
-		found[i].meant = s.meantBy(field.at, field.parent[field.at.lastKey()])
+		found[i].meant = s.meantBy(field.at, field.parent)
 	}
 	return slices.DeleteFunc(found, func(field unknownField) bool { return strings.Contains(field.at.lastKey(), "${") })
 }

@@ -14,6 +14,7 @@ import (
 func TestUnknownFields(t *testing.T) {
 	release, layer := named("helm.toolkit.fluxcd.io/v2", "HelmRelease", "name: a"), named("kraan.io/v1alpha1", "AddonsLayer", "name: a")
 	policy := named("networking.k8s.io/v1", "NetworkPolicy", "name: a")
+	git := named("source.toolkit.fluxcd.io/v1", "GitRepository", "name: a")
 	c := schema.NewChecker(asCRD(t, parse(t, widgetCRD)))
 	for text, want := range map[string]string{
 		policy + "spec: {ingress: [{form: []}]}":             "error unknown field spec.ingress[0].form; did you mean from?",
@@ -33,6 +34,11 @@ func TestUnknownFields(t *testing.T) {
 		release + "spec: {chart: {spec: {values: {}}}}":      "error unknown field spec.chart.spec.values; did you mean spec.values?",
 		release + "spec: {upgrade: {createNamespace: true}}": "error unknown field spec.upgrade.createNamespace; did you mean spec.install.createNamespace?",
 		layer + "spec: {dependsOn: [a]}":                     "error unknown field spec.dependsOn; did you mean spec.prereqs.dependsOn?",
+		release + "spec: {serviceAccount: a}":                "error unknown field spec.serviceAccount; did you mean serviceAccountName?",
+		chart + "spec: {chartVersion: '1'}":                  "error unknown field spec.chartVersion; did you mean version?",
+		git + "spec: {reference: {tag: v1}}":                 "error unknown field spec.reference; did you mean ref?",
+		git + "spec: {verification: {}}":                     "error unknown field spec.verification; did you mean verify?",
+		git + "spec: {ref: {}, refPolicy: {}}":               "warning unknown field spec.refPolicy is left out",
 		release + "spec: {somethingNew: true}":               "warning unknown field spec.somethingNew is left out",
 		release + "spec: {values: {vlaues: 1}}":              "",
 	} {
