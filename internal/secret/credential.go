@@ -14,12 +14,12 @@ import (
 var (
 	keyWord = regexp.MustCompile(`[A-Z]+[a-z]*|[a-z]+`)
 	// credentialKey and ambiguousKey match the words of a key, in lower case and joined by spaces.
-	credentialKey = regexp.MustCompile(`(password|passwd|passphrase|token|\bpass|\bpwd?|` +
+	credentialKey = regexp.MustCompile(`(password|passwd|passphrase|token|^(proxy )?authorization|\bpass|\bpwd?|` +
 		`(api|app|access|private|licen[sc]e|encryption|signing|master|account|auth|secret access) ?key|` +
 		`(client|api|app|jwt|shared|cookie|session|signing|hmac|consumer) ?secret)s?( hash| b| base| value)?$`)
 	ambiguousKey = regexp.MustCompile(`(secret|secret ?key|credential|\bcreds|\bdsn|connection ?string)s?$`)
 	// referenceKey matches a key that names where a credential is, or is a switch.
-	referenceKey = regexp.MustCompile(`^(existing|use|enable|create|automount|mount|allow|require|proxy) .*(secret|credential)s?$|^existing |^(proxy|fastcgi|uwsgi|grpc) pass$|` +
+	referenceKey = regexp.MustCompile(`^(existing|use|enable|create|automount|mount|allow|require|proxy) .*(secret|credential)s?$|^(existing|max|min|num) |^(proxy|fastcgi|uwsgi|grpc) pass$|` +
 		`\b(pull|tls|cert|certs|certificate|ca|from|config|env|external|credentials|auth|password|token|admin) secrets?$`)
 	// descriptionKey matches an entry beside a secret that describes it.
 	descriptionKey = regexp.MustCompile(`\b(name|names|namespace|key|keys|ref|path|file|dir|type|kind|mode|provider|source|version|url|host|port|user|username|secret|class|id|length)$`)
@@ -49,7 +49,7 @@ func MayBeCredentialKey(key string) bool {
 // mentionsCredential is a quick test that every credential key, and every text with one, passes.
 func mentionsCredential(text string) bool {
 	text = strings.ToLower(text)
-	return slices.ContainsFunc([]string{"pass", "pw", "token", "key", "secret", "cred", "dsn", "connection"}, func(part string) bool { return strings.Contains(text, part) })
+	return slices.ContainsFunc([]string{"pass", "pw", "token", "key", "secret", "cred", "dsn", "connection", "authorization"}, func(part string) bool { return strings.Contains(text, part) })
 }
 
 // describingKey returns the Key of a map's entry.

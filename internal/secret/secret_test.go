@@ -33,10 +33,10 @@ func expectMasked(t *testing.T, masked *secret.Masked, want string) {
 
 func TestCredentialKeys(t *testing.T) {
 	for want, keys := range map[[2]bool]string{
-		{true, true}:  "password adminPassword DB_PASSWORD db-pass token bearerToken apiKey APIKey apikey clientSecret secretAccessKey privateKey passwordHash",
+		{true, true}:  "password adminPassword DB_PASSWORD db-pass token bearerToken apiKey APIKey apikey clientSecret secretAccessKey privateKey passwordHash Authorization",
 		{false, true}: "secret secretKey webhookSecret credentials dsn",
 		{}: "username secretName existingSecret existingSecretPasswordKey imagePullSecrets tlsSecret passwordFile tokenPath secretKeyRef " +
-			"key topologyKey bypass proxy_pass cert-manager.io/inject-ca-from-secret",
+			"max-tokens authorizationMode key topologyKey bypass proxy_pass cert-manager.io/inject-ca-from-secret",
 	} {
 		for key := range strings.FieldsSeq(keys) {
 			if got := [2]bool{secret.IsCredentialKey(key), secret.MayBeCredentialKey(key)}; got != want {
