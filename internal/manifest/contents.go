@@ -119,7 +119,7 @@ func (f fileContent) advice() string {
 	case f.skipped[0].cause == causeLink:
 		return "put the file in its place, or delete the link"
 	case f.skipped[0].cause == causeEmptyFolder:
-		return "restore its files (for a submodule, run git submodule update --init), or delete the folder"
+		return "restore its files (for a submodule, run git submodule update --init; a source follows no link), or delete the folder"
 	}
 	return "restore it, or to remove objects on purpose delete the file or leave only a comment in it"
 }

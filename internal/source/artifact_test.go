@@ -90,7 +90,7 @@ func TestAWholeFolder(t *testing.T) {
 
 	a := must.Get(wholeFolder(dir))
 	wantFiles(t, a, "app/a.yaml")
-	if err := fstest.TestFS(a.FS(), "app/a.yaml", "emptied"); err != nil {
+	if err := fstest.TestFS(a.FS(), "app/a.yaml", "emptied", "out"); err != nil {
 		t.Error(err)
 	}
 	if a.Revision != "local@"+a.ContentDigest || a.Digest != digestOf(a.Archive()) || a.Size != int64(len(a.Archive())) {

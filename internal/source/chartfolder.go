@@ -16,6 +16,7 @@ import (
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	"helm.sh/helm/v4/pkg/ignore"
+	"sigs.k8s.io/yaml"
 
 	"github.com/keelson-dev/keelson/internal/manifest"
 )
@@ -234,7 +235,21 @@ func readChartFolder(fsys fs.FS, dir string) (files, error) {
 		}
 		return err
 	}
-	return content, fs.WalkDir(fsys, ".", visit)
+	if err := fs.WalkDir(fsys, ".", visit); err != nil {
+		return nil, err
+	}
+	if entries, err := fs.ReadDir(fsys, "templates"); err == nil && len(entries) == 0 && !hasOtherObjects(content) {
+		return nil, fail(permanent, "templates/ is empty, so an upgrade would delete every object; restore its files, or to install nothing delete the folder")
+	}
+	return content, nil
+}
+
+// hasOtherObjects reports whether a chart has CRDs or dependencies, and so may do without templates.
+func hasOtherObjects(content files) bool {
+	var metadata chart.Metadata
+	_ = yaml.Unmarshal(withoutBOM(content[chartFile]), &metadata) // Loading the chart reports that.
+	return len(metadata.Dependencies) > 0 || content["requirements.yaml"] != nil ||
+		slices.ContainsFunc(content.names(), func(name string) bool { return strings.HasPrefix(name, "charts/") || strings.HasPrefix(name, "crds/") })
 }
 
 func helmIgnoreRules(fsys fs.FS) (*ignore.Rules, error) {

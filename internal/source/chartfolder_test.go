@@ -182,3 +182,15 @@ func TestFolderDependencies(t *testing.T) {
 		t.Errorf("charts/ now holds %v", written)
 	}
 }
+
+func TestAChartWhoseTemplatesAreGoneIsRefused(t *testing.T) {
+	for extra, refusal := range map[string]string{"values.yaml": "templates/ is empty", "crds/a.yaml": "", "templates/.gitkeep": ""} {
+		dir := writeFiles(t, map[string]string{"Chart.yaml": chartYAML("app", ""), extra: ""})
+		must.Succeed(t, os.MkdirAll(filepath.Join(dir, "templates"), 0o755))
+		if _, err := ChartFromPath(dir); refusal != "" {
+			wantFailure(t, err, permanent, refusal)
+		} else if err != nil {
+			t.Errorf("with %s: %v", extra, err)
+		}
+	}
+}

@@ -11,8 +11,10 @@ import (
 )
 
 // leavesFolder reports whether a link, which no tree holds, leaves an empty folder in its place. A link
-// with a manifest's name does, since a manifest that had become a link would otherwise look deleted.
-func leavesFolder(link string) bool { return manifest.HasManifestExtension(link) }
+// named like a manifest or a folder does, since one that had become a link would otherwise look deleted.
+func leavesFolder(link string) bool {
+	return manifest.HasManifestExtension(link) || path.Ext(link) == ""
+}
 
 // linksAsFolders shows the links of a directory on disk as a tree has them.
 type linksAsFolders struct {
