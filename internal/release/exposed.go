@@ -158,7 +158,7 @@ func (e *exposureSearch) fillIn(file string, line int) {
 			}
 			for _, match := range valuesPath.FindAllStringSubmatch(lines[line-1], -1) {
 				own := secret.Path(strings.Split(match[1], ".")[1:])
-				path := secret.Path(slices.Concat(strings.Split(chart.ChartPath(), ".")[1:], own))
+				path := slices.Concat(strings.Split(chart.ChartPath(), ".")[1:], own)
 				if own.In(chart.Values) != nil || path.In(e.trial.values) != nil || path.In(e.chart.Values) != nil {
 					continue
 				}

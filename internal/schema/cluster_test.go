@@ -32,7 +32,7 @@ func TestTheClustersSchemaDecides(t *testing.T) {
 	const configMap, chart = "apiVersion: v1\nkind: ConfigMap\n", "apiVersion: helm.cattle.io/v1\nkind: HelmChart\n"
 	for text, want := range map[string][]string{
 		configMap + "future: [{next: {level: 1}}]": nil,
-		configMap + "future: [{next: {levle: 1}}]": {`error ConfigMap "a": unknown field future[0].next.levle; did you mean level?`},
+		configMap + "future: [{next: {levvl: 1}}]": {`error ConfigMap "a": unknown field future[0].next.levvl; did you mean level?`},
 		configMap + "immutable: true":              {`error ConfigMap "a": unknown field immutable: this cluster's Kubernetes v1.99.0 does not have it`},
 		chart + "spec: {repos: x}":                 {`warning HelmChart "a": spec.repos is applied, since its CRD has it, but Keelson does not act on it`},
 		chart + "spec: {rpeo: x}":                  {`error HelmChart "a": unknown field spec.rpeo; did you mean repo?`},

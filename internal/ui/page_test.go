@@ -154,7 +154,8 @@ func TestEveryRequestNeedsTheToken(t *testing.T) {
 	origin := "http://" + must.Get(neturl.Parse(url)).Host
 	expect := func(url string, want int) {
 		t.Helper()
-		response := must.Get(http.DefaultClient.Do(must.Get(http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil))))
+		response, err := http.DefaultClient.Do(must.Get(http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil)))
+		must.Succeed(t, err)
 		response.Body.Close()
 		if response.StatusCode != want {
 			t.Errorf("%s: status %d, want %d", url, response.StatusCode, want)

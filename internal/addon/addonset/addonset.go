@@ -127,7 +127,7 @@ func requireRevision(set *keelsonv1.AddonSet) error {
 // Report implements engine.Frontend.
 func (Frontend) Report(o *object.Object, _ *engine.Unit, outcome engine.Outcome) (engine.Report, error) {
 	if format.CheckAddon(o) != nil {
-		return outcome.ConditionsOnly(o), nil
+		return outcome.ConditionsOnly(o), nil //nolint:nilerr // The outcome has that error.
 	}
 	var set keelsonv1.AddonSet
 	if err := o.Decode(&set); err != nil {

@@ -65,9 +65,9 @@ func (w *world) expectLaterExposureRefused() {
 	w.Object("cluster.open-cluster-management.io/v1", "ManagedCluster", "c").Patch(`{"metadata":{"labels":{"word":"hunter2"}}}`)
 	w.writeRollout("clusters: {placement: {namespace: NAMESPACE, name: all}}", `template: {variables: {WORD: "1"}, variablesFromLabels: {WORD: word}}`)
 	w.Write("login.yaml", keelsontest.HelmChart("login", "", `valuesContent: 'db: {word: "${WORD}"}'`))
-	before := w.works("c")
+	before := w.works()
 	w.Fails(fleetApply, "the value db.word is not encrypted")
-	if after := w.works("c"); !slices.Equal(before, after) {
+	if after := w.works(); !slices.Equal(before, after) {
 		w.T.Errorf("the works of c were %v, and are %v", before, after)
 	}
 }

@@ -31,9 +31,9 @@ func (w *world) decide(count int, clusters ...string) {
 	w.Object(placementAPI, "Placement", "all").Patch(fmt.Sprintf(`{"status":{"numberOfSelectedClusters":%d}}`, count), "status")
 }
 
-// works returns the names of a cluster's works, and checks each against the limit of the hub's webhook.
-func (w *world) works(cluster string) (names []string) {
-	list, err := w.Dynamic.Resource(manifestWorks).Namespace(cluster).List(w.T.Context(), metav1.ListOptions{})
+// works returns the names of cluster c's works, and checks each against the limit of the hub's webhook.
+func (w *world) works() (names []string) {
+	list, err := w.Dynamic.Resource(manifestWorks).Namespace("c").List(w.T.Context(), metav1.ListOptions{})
 	must.Succeed(w.T, err)
 	for _, item := range list.Items {
 		work, err := decodeWork(&item)
@@ -90,7 +90,7 @@ func testPull(w *world) {
 	w.c.Object("v1", "Secret", "login").Expect("{.data.word}", base64.StdEncoding.EncodeToString([]byte("hunter2")))
 	w.c.ExpectHistory("pulled", "1 deployed")
 	w.c.configMap("large").Expect("{.data.key}", base64.StdEncoding.EncodeToString(noise))
-	if names := w.works("c"); len(names) != 3 {
+	if names := w.works(); len(names) != 3 {
 		w.T.Errorf("want the set's work and two of content, got %v", names)
 	}
 	setWork := w.Object("work.open-cluster-management.io/v1", "ManifestWork", "c/keelson-NAMESPACE")
@@ -131,7 +131,7 @@ func testPull(w *world) {
 	w.rollout.Await(states+"{.status.phase}", "b=Ready c=Ready Complete")
 	w.expectVersions("", "v3 b", "v3 c")
 	sandboxtest.Eventually(w.T, func() error {
-		if names := w.works("c"); len(names) != 2 {
+		if names := w.works(); len(names) != 2 {
 			return fmt.Errorf("earlier content is left: %v", names)
 		}
 		return nil

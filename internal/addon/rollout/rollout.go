@@ -130,7 +130,7 @@ func standingOf(name string, status keelsonv1.RolloutStatus) engine.Standing {
 // Report implements engine.Frontend. The status is replaced only as it was read, since turns are given from it.
 func (Frontend) Report(o *object.Object, unit *engine.Unit, outcome engine.Outcome) (engine.Report, error) {
 	if format.CheckAddon(o) != nil {
-		return outcome.ConditionsOnly(o), nil
+		return outcome.ConditionsOnly(o), nil //nolint:nilerr // The outcome has that error.
 	}
 	var stored keelsonv1.Rollout
 	if err := o.Decode(&stored); err != nil {
