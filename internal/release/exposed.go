@@ -82,11 +82,28 @@ func (s *Spec) Exposures(ctx context.Context, chart *source.Chart, apis *cluster
 		load: chart.Load, spec: s, target: Target{APIs: apis}, values: s.Values, funcs: fixedFuncs(),
 		defaults: func(_ *chartv2.Chart, leaf secret.Leaf) any { return leaf.Value },
 	}
-	if err := search.renderBaseline(ctx); err != nil || len(search.secrets) == 0 {
-		return nil, err
-	}
-	if search.narrow(ctx, inputs); ownChart && len(search.found) == 0 {
-		search.findLiterals()
+	// The hub knows neither which APIs a cluster serves, nor whether it installs or upgrades.
+	searched := map[string]bool{}
+	for i, setting := range []struct {
+		upgrades    int
+		hasEveryAPI bool
+	}{{0, false}, {1, false}, {0, true}, {1, true}} {
+		search.trial.target.Upgrades, search.trial.hasEveryAPI = setting.upgrades, setting.hasEveryAPI
+		err := search.renderBaseline(ctx)
+		if err != nil && i == 0 {
+			return nil, err
+		}
+		digest := object.Digest(search.secrets)
+		if err != nil || len(search.secrets) == 0 || searched[digest] {
+			continue
+		}
+		searched[digest] = true
+		if search.narrow(ctx, inputs); ownChart && len(search.found) == 0 {
+			search.findLiterals()
+		}
+		if len(search.found) > 0 {
+			break
+		}
 	}
 	return search.found, context.Cause(ctx)
 }

@@ -25,6 +25,8 @@ func TestExposures(t *testing.T) {
 		"a changed value":          {values: "a: {b: [hunter2]}", field: `{{ index .Values.a.b 0 | sha256sum }}`, want: ":a.b.0"},
 		"a salted value":           {values: "a: hunter2", field: `{{ htpasswd "me" .Values.a }}`, want: ":a"},
 		"beside a random one":      {values: "a: hunter2", field: `{{ randAlpha 5 }}{{ .Values.a }}`, want: ":a"},
+		"only in an upgrade":       {values: "a: hunter2", field: `"{{ if .Release.IsUpgrade }}{{ .Values.a }}{{ end }}"`, want: ":a"},
+		"only with an API":         {values: "a: hunter2", field: `'{{ if .Capabilities.APIVersions.Has "example.com/v1" }}{{ .Values.a }}{{ end }}'`, want: ":a"},
 		"a number":                 {values: "a: 123456", field: `"{{ .Values.a }}"`, want: ":a"},
 		"a default":                {defaults: "a: hunter2", field: "{{ .Values.a }}", want: "app:a"},
 		"an unused password":       {defaults: "password: hunter2", field: "''", want: "app:password"},

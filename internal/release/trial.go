@@ -30,7 +30,15 @@ type trial struct {
 	// defaults changes the values.yaml of the chart and of each subchart.
 	defaults func(chart *chartv2.Chart, leaf secret.Leaf) any
 	funcs    template.FuncMap
+	// hasEveryAPI answers yes to each question about the target's APIs.
+	hasEveryAPI bool
 }
+
+// everyAPI stands in for .Capabilities.APIVersions.
+type everyAPI []string
+
+// Has is called by templates.
+func (everyAPI) Has(string) bool { return true }
 
 // run gives up after RenderTimeout, since a template cannot be cancelled.
 func (t trial) run(ctx context.Context) ([]*object.Object, error) {
@@ -66,9 +74,16 @@ func (t trial) render(ctx context.Context) ([]*object.Object, error) {
 	options := common.ReleaseOptions{
 		Name: t.spec.Name, Namespace: t.spec.Namespace, Revision: t.target.Upgrades + 1, IsInstall: t.target.Upgrades == 0, IsUpgrade: t.target.Upgrades > 0,
 	}
-	values, err := util.ToRenderValuesWithSchemaValidation(chart, t.values, options, capabilitiesOf(t.target.APIs), true)
+	capabilities := capabilitiesOf(t.target.APIs)
+	values, err := util.ToRenderValuesWithSchemaValidation(chart, t.values, options, capabilities, true)
 	if err != nil {
 		return nil, err
+	}
+	if t.hasEveryAPI {
+		values["Capabilities"] = &struct {
+			*common.Capabilities
+			APIVersions everyAPI
+		}{capabilities, everyAPI(capabilities.APIVersions)}
 	}
 	funcs := template.FuncMap{
 		"fail": func(string) string { return "" },
