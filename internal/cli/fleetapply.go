@@ -51,7 +51,7 @@ func (a *fleetApplyCommand) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	loaded := manifest.LoadWith(options.Paths, options.Stdin, manifest.Options{})
+	loaded := manifest.Load(options.Paths, options.Stdin, manifest.Options{})
 	r, folder, err := readFleet(ctx, cmd.ErrOrStderr(), loaded, options)
 	if err := errors.Join(err, unreachable); err != nil {
 		return err

@@ -18,13 +18,7 @@ const StdinName = "<stdin>"
 
 // Load reads files and folders, and stdin for the path "-". Objects come in the order they were met,
 // and problems sorted. If there are errors, the objects are only those that could be read.
-func Load(paths []string, stdin io.Reader) ([]Object, Problems) {
-	result := LoadWith(paths, stdin, Options{})
-	return result.Objects, result.Problems
-}
-
-// LoadWith is Load with options.
-func LoadWith(paths []string, stdin io.Reader, options Options) Result {
+func Load(paths []string, stdin io.Reader, options Options) Result {
 	l := &loader{tree: disk{}, seen: map[string]bool{}, options: options, contents: Contents{base: commonFolder(paths)}}
 	for i, path := range paths {
 		switch {

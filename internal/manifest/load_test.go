@@ -2,6 +2,7 @@ package manifest_test
 
 import (
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -47,7 +48,7 @@ func loadFS(fsys fs.FS, dir string) ([]manifest.Object, manifest.Problems) {
 func (f files) expectBoth(t *testing.T, path string, want ...string) {
 	t.Helper()
 	f.enter(t)
-	expect(t, outline(manifest.Load([]string{path}, nil)), want...)
+	expect(t, outline(load([]string{path}, nil)), want...)
 	expect(t, outline(loadFS(os.DirFS("."), path)), want...)
 }
 
@@ -77,7 +78,7 @@ func TestLoadReadsEachInputOnce(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	got := outline(manifest.Load([]string{"-", ".d/a.yaml", "gone", ".d", absolute, "-"}, strings.NewReader(configMap("b"))))
+	got := outline(load([]string{"-", ".d/a.yaml", "gone", ".d", absolute, "-"}, strings.NewReader(configMap("b"))))
 	expect(t, got, "<stdin>:1 b", ".d/a.yaml:1 a", "gone: no such file or folder")
 }
 
@@ -136,7 +137,7 @@ func TestCorpusReadsAsKubectlDoes(t *testing.T) {
 				want = append(want, object)
 			}
 		}
-		objects, problems := manifest.Load([]string{path}, nil)
+		objects, problems := load([]string{path}, nil)
 		for _, o := range objects {
 			got = append(got, o.Object)
 		}
@@ -144,4 +145,9 @@ func TestCorpusReadsAsKubectlDoes(t *testing.T) {
 			t.Errorf("%s: %v (-kubectl +got):\n%s", path, problems, diff)
 		}
 	}
+}
+
+func load(paths []string, stdin io.Reader) ([]manifest.Object, manifest.Problems) {
+	result := manifest.Load(paths, stdin, manifest.Options{})
+	return result.Objects, result.Problems
 }

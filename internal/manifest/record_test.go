@@ -132,10 +132,10 @@ func TestJudge(t *testing.T) {
 
 func TestARecordHoldsWhereverTheFolderIs(t *testing.T) {
 	files{"one/d/a.yaml": configMap("a"), "one/d/b.yaml": configMap("b"), "two/a.yaml": "", "two/b.yaml": configMap("b")}.enter(t)
-	record := manifest.Record{}.Judge(manifest.LoadWith([]string{"one/d"}, nil, manifest.Options{}).Contents).Next(false)
+	record := manifest.Record{}.Judge(manifest.Load([]string{"one/d"}, nil, manifest.Options{}).Contents).Next(false)
 	t.Chdir("two")
 	for _, paths := range [][]string{{"."}, {"a.yaml", "b.yaml"}} {
-		if got := positions(record.Judge(manifest.LoadWith(paths, nil, manifest.Options{}).Contents).Broken); got != "a.yaml" {
+		if got := positions(record.Judge(manifest.Load(paths, nil, manifest.Options{}).Contents).Broken); got != "a.yaml" {
 			t.Errorf("%v: got %q, want a.yaml", paths, got)
 		}
 	}

@@ -182,7 +182,7 @@ func load(options Options, s *survey, schemas *keelsonschema.Cluster) (*Folder, 
 		Content: map[string][]byte{}, Graph: graph.New(), survey: s, vault: newVault(), schemas: schemas,
 		options: options, byRef: map[object.Ref]*Item{}, outsiders: map[object.Ref]*Item{}, unimplied: map[object.Ref]bool{},
 	}
-	result := manifest.LoadWith(options.Paths, options.Stdin, manifest.Options{Decrypt: f.vault.file, Skip: s.skips})
+	result := manifest.Load(options.Paths, options.Stdin, manifest.Options{Decrypt: f.vault.file, Skip: s.skips})
 	loaded := append(slices.DeleteFunc(result.Objects, s.cedes), options.Loaded...)
 	f.Problems, f.files, f.contents = result.Problems.With(result.Contents.Suspicious()), result.Roots, result.Contents
 	if err := f.learnAPIs(loaded); err != nil {

@@ -229,7 +229,8 @@ func TestCorpus(t *testing.T) {
 	}
 	c := schema.NewChecker()
 	for _, path := range paths {
-		objects, problems := manifest.Load([]string{path}, nil)
+		loaded := manifest.Load([]string{path}, nil, manifest.Options{})
+		objects, problems := loaded.Objects, loaded.Problems
 		if len(objects) == 0 || len(problems) > 0 {
 			t.Fatalf("%s: %v", path, problems)
 		}

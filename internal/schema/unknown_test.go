@@ -58,7 +58,7 @@ func TestRetiredFieldsOfTheCorpusOnlyWarn(t *testing.T) {
 	if len(paths) == 0 {
 		t.Skip("no ../shared/corpus beside the checkout")
 	}
-	objects, _ := manifest.Load(paths, nil)
+	objects := manifest.Load(paths, nil, manifest.Options{}).Objects
 	warnings := 0
 	for _, o := range objects {
 		problems := schema.NewChecker().CheckFields(o)
