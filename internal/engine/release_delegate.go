@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	batchv1 "k8s.io/api/batch/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -114,11 +115,25 @@ func (p *pass) syncDelegated(record *release.Record, leaving bool) error {
 			return err
 		}
 	}
-	errand = p.unit.Delegate.Install(job, record.Protected(p.unit.Release))
+	errand = p.unit.Delegate.Install(job, record.Protected(p.unit.Release) || (job == nil && p.takesOver(record, rendering)))
 	if job, err = p.runErrand(errand, current && p.rerunDue(p.shortfall(job, record))); err != nil {
 		return err
 	}
 	return p.followJob(job, record, unrendered)
+}
+
+// takesOver reports whether a first install may get objects that exist, which its failure must not delete.
+func (p *pass) takesOver(record *release.Record, rendering *release.Rendering) bool {
+	switch spec := p.unit.Release; {
+	case spec.AllowDataLoss || !record.Uninstalled():
+		return false
+	case rendering == nil || rendering.Err != nil:
+		return spec.Install.TakeOwnership
+	}
+	return slices.ContainsFunc(rendering.Objects, func(o *object.Object) bool {
+		live, err := p.target.Fetch(p.ctx, o.Ref(), "")
+		return o.Name != "" && (live != nil || err != nil)
+	})
 }
 
 func (p *pass) clearWayForJob(record *release.Record, rendering *release.Rendering) error {

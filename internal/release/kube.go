@@ -85,7 +85,7 @@ func (k *kubeClient) Build(reader io.Reader, validate bool) (kube.ResourceList, 
 }
 
 // lookAhead finds out at once which of a revision's new objects do not exist. Helm is about to ask
-// that of each in turn, and gets these answers.
+// that of each in turn, and gets these answers. The others are taken over.
 func (k *kubeClient) lookAhead(list kube.ResourceList) {
 	held := k.s.Record.Holds()
 	_ = inParallel(list, func(info *resource.Info) error { // Helm meets any error itself.
@@ -95,6 +95,8 @@ func (k *kubeClient) lookAhead(list kube.ResourceList) {
 		request := info.Client.Get().NamespaceIfScoped(info.Namespace, info.Namespaced()).Resource(info.Mapping.Resource.Resource).Name(info.Name)
 		if apierrors.IsNotFound(request.Do(k.s.ctx).Error()) {
 			k.absent.Store(request.URL().Path, true)
+		} else {
+			k.s.tookOver.Store(true)
 		}
 		return nil
 	})

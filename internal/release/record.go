@@ -62,6 +62,8 @@ type Note struct {
 	Tally   Tally  `json:"tally,omitzero"`
 	// Inherited is kept from a release that was failing when Keelson met it, until it is deployed.
 	Inherited bool `json:"inherited,omitempty"`
+	// TookOver says that the release has objects which existed before it.
+	TookOver bool `json:"tookOver,omitempty"`
 	// EverDeployed outlasts the deployed revision, which Helm may relabel or trim from the history.
 	EverDeployed bool   `json:"everDeployed,omitempty"`
 	RolledBack   bool   `json:"rolledBack,omitempty"`

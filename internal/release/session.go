@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	helmrelease "helm.sh/helm/v4/pkg/release"
 	"helm.sh/helm/v4/pkg/release/common"
@@ -41,6 +42,9 @@ type session struct {
 	// lookedUp holds the values that lookup read from Secrets. secrets is set by the first failure.
 	lookedUp []string
 	secrets  *Secrets
+
+	// tookOver is set if an object that is new to the release exists already.
+	tookOver atomic.Bool
 
 	mu sync.Mutex
 	// failure is the first error that Helm was given, which decides the verdict.
@@ -97,6 +101,7 @@ func (s *session) newNote() Note {
 	if s.Record != nil {
 		note.Inherited, note.EverDeployed = s.Record.Inherited, s.Record.EverDeployed
 	}
+	note.TookOver = s.tookOver.Load() || (!s.Record.Uninstalled() && s.Record.Note.TookOver)
 	if s.Step == Rollback {
 		// The revision answers no request, so the next attempt is an upgrade again.
 		note.Request, note.RolledBack, note.Defines = "rolled back", true, s.Record.Note.Defines

@@ -260,10 +260,10 @@ func Next(state State, r *Record, spec *Spec, tally Tally) Step {
 	return attempt
 }
 
-// Protected reports whether a failure must leave the release installed, because it has been deployed
-// or another program made it. A failure is no request to delete anything.
+// Protected reports whether a failure must leave the release installed, because it has been deployed,
+// another program made it, or it has objects that it did not make. A failure is no request to delete anything.
 func (r *Record) Protected(spec *Spec) bool {
-	return !r.Uninstalled() && (r.EverDeployed || r.Inherited) && !spec.AllowDataLoss
+	return !r.Uninstalled() && (r.EverDeployed || r.Inherited || r.Note.TookOver) && !spec.AllowDataLoss
 }
 
 // remedy returns what must happen to a failed release before, or instead of, another attempt.

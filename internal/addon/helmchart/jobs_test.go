@@ -37,6 +37,7 @@ func TestJobs(t *testing.T) {
 		"sources":                     jobsReachEachKindOfSource,
 		"order and apply":             jobsKeepOrderUnderApply,
 		"policy":                      jobsKeepThePolicy,
+		"policy for existing objects": aJobThatTakesObjectsOverRetries,
 		"out of attempts":             aJobRunsOutOfAttempts,
 		"guard":                       theGuardComesBeforeTheDeleteJob,
 		"takeover":                    aJobOfK3sIsReplaced,
@@ -220,9 +221,16 @@ func jobsKeepOrderUnderApply(s *site) {
 }
 
 // jobsKeepThePolicy restarts one container, as the kubelet does. No hook can run without a node.
+const policy = "{" + podSpecPath + `.containers[0].env[?(@.name=="FAILURE_POLICY")].value}`
+
+func aJobThatTakesObjectsOverRetries(s *site) {
+	s.Create(existing)
+	s.put(s.inline(showValues), "takeOwnership: true")
+	s.job(installJob).Await(policy, "retry")
+}
+
 func jobsKeepThePolicy(s *site) {
 	s.put(s.inline(showValues, hook("pre-upgrade")))
-	const policy = "{" + podSpecPath + `.containers[0].env[?(@.name=="FAILURE_POLICY")].value}`
 	s.runJob(installJob)
 	s.awaitRevision(1)
 	s.job(installJob).Expect(policy, "reinstall")

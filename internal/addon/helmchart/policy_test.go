@@ -47,10 +47,10 @@ func retryStaysInPlace(s *site) {
 
 func aDeployedReleaseIsNotReinstalled(s *site) {
 	s.WriteChart("demo", templates(showValues, hook("pre-upgrade")))
-	s.Write("app.yaml", helmChart("app", "chart: ./demo"))
+	s.Write("app.yaml", helmChart("app", "chart: ./charts/demo"))
 	s.Apply()
 	uid := s.shown.UID()
-	s.Write("app.yaml", helmChart("app", "chart: ./demo", "values: {hook: fail}"))
+	s.Write("app.yaml", helmChart("app", "chart: ./charts/demo", "values: {hook: fail}"))
 	// The flag is consent to what the command deletes, and a failure is no request to delete.
 	s.Fails(append([]string{"apply", "--allow-data-loss"}, applyAll[1:]...), "pre-upgrade hooks failed")
 	s.record(5).Await("{.metadata.labels.status}", "failed")
@@ -93,6 +93,18 @@ func reinstallObeysTheGuard(s *site) {
 	s.shown.Expect("{.metadata.uid}", uid)
 	s.Object("v1", "PersistentVolumeClaim", "data").Expect("{.metadata.name}{.metadata.deletionTimestamp}", "data")
 	s.ExpectHistory("app", "1 failed, 2 failed")
+}
+
+const existing = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: shown, namespace: NAMESPACE}"
+
+func anInstallThatTookObjectsOverStays(s *site) {
+	s.Create(existing)
+	uid := s.shown.UID()
+	s.put(s.inline(showValues, hook("post-install")), "values: {hook: fail}", "takeOwnership: true", "backOffLimit: 2")
+	s.chart.Await(failedReason, "RetriesExceeded")
+	s.ExpectHistory("app", "1 failed, 2 failed, 3 failed")
+	s.shown.Expect("{.metadata.uid}", uid)
+	s.expectNoReinstall()
 }
 
 func aFailedInstallIsReinstalled(s *site) {
