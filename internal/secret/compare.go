@@ -131,7 +131,9 @@ func (c *Comparison) maskValue(m *Masked, shown, manifest, standIn any) any {
 			if _, present := others[key]; declared && !present && !c.isPublic(key) {
 				m.hideKey(key)
 			}
-			if declared {
+			// A secret that only selects a template leaves its images, which a mirror must have.
+			image, _ := value.(string)
+			if declared && (key != "image" || others[key] != nil || image == "" || !c.isPublic(image)) {
 				shown[key] = c.maskValue(m, value, entry, others[key])
 			}
 		}

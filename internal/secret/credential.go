@@ -23,7 +23,7 @@ var (
 		`\b(pull|tls|cert|certs|certificate|ca|from|config|env|external|credentials|auth|password|token|admin) secrets?$`)
 	// descriptionKey matches an entry beside a secret that describes it.
 	descriptionKey = regexp.MustCompile(`\b(name|names|namespace|key|keys|ref|path|file|dir|type|kind|mode|provider|source|version|url|host|port|user|username|secret|class|id|length)$`)
-	placeholder    = regexp.MustCompile(`^(\$\{.*\}|\$\(.*\)|\$[A-Z_]+|\{\{.*\}\}|ENC\[.*\]|\*\*\*|(?i:true|false|null|none)|)$`)
+	placeholder    = regexp.MustCompile(`^(\$\{.*\}|\$\(.*\)|\$[A-Z_]+|\{\{.*\}\}|ENC\[.*\]|\*\*\*|(/[a-z0-9_.-]+){2,}|(?i:true|false|null|none)|)$`)
 )
 
 // KeyWords returns the words of a key in any naming style, in lower case and joined by spaces.
@@ -57,6 +57,8 @@ func describingKey(parent string, entries map[string]any, key string) string {
 	name, _ := entries["name"].(string)
 	_, isText := entries[key].(string)
 	switch {
+	case key == "secretKey" && entries["remoteRef"] != nil: // An ExternalSecret names a key of its Secret so.
+		return "name"
 	case key == "value" && name != "" && !MayBeCredentialKey(parent):
 		return name
 	case key == "value":

@@ -52,6 +52,8 @@ func TestMaskHidesCredentials(t *testing.T) {
 		`env: [{name: API_TOKEN, value: x}, {name: LEVEL, value: x}]`:       `env: [{name: API_TOKEN, value: '***'}, {name: LEVEL, value: x}]`,
 		`secret: {secretName: tls, defaultMode: 420, slack: x}`:             `secret: {secretName: tls, defaultMode: 420, slack: '***'}`,
 		`password: {value: x}, tokens: [x], token: "${TOKEN}"`:              `password: {value: '***'}, tokens: ['***'], token: "${TOKEN}"`,
+		`data: [{secretKey: tls.crt, remoteRef: {key: a}}], secretKey: x`:   `data: [{secretKey: tls.crt, remoteRef: {key: a}}], secretKey: '***'`,
+		`args: [--tls-private-key=/certs/tls.key]`:                          `args: [--tls-private-key=/certs/tls.key]`,
 		`args: [--token=x, --level=x], image: "secret:v1"`:                  `args: [--token=***, --level=x], image: "secret:v1"`,
 		`file: "user: a\npassword: x # old\n", json: '{"token":"x"}'`:       `file: "user: a\npassword: *** # old\n", json: '{"token":"***"}'`,
 		`file: "a: b\npassword: two words\n"`:                               `file: "a: b\npassword: ***\n"`,
@@ -64,14 +66,15 @@ func TestMaskHidesCredentials(t *testing.T) {
 
 func TestMaskHidesWhatDiffersFromTheStandIns(t *testing.T) {
 	for name, c := range map[string]struct{ manifest, standIn, live, want string }{
-		"a field":     {`a: x, b: podinfo`, `a: z, b: podinfo`, "", `a: '***', b: podinfo`},
-		"a key":       {`a: {x: 1, b: 2}`, `a: {z: 1, b: 2}`, "", `a: {'***1': '***', b: 2}`},
-		"a line":      {`a: "one\nx\nthree"`, `a: "one\nz\nthree"`, "", `a: "one\n***\nthree"`},
-		"a new item":  {`a: [b, x, c]`, `a: [b, c]`, "", `a: [b, '***', c]`},
-		"a live edit": {`a: x, b: 1`, `a: z, b: 1`, `a: edited, b: 2`, `a: '***', b: 2`},
-		"a live item": {`a: [{name: b, c: x}]`, `a: [{name: b, c: z}]`, `a: [{name: b, c: x, d: 1}]`, `a: [{name: b, c: '***', d: 1}]`},
-		"a default":   {`port: 4711`, `port: 4710`, `port: 4711, targetPort: 4711`, `port: '***', targetPort: '***'`},
-		"no stand-in": {`a: {b: c}`, "", "", `a: {b: '***'}`},
+		"a field":          {`a: x, b: podinfo`, `a: z, b: podinfo`, "", `a: '***', b: podinfo`},
+		"a key":            {`a: {x: 1, b: 2}`, `a: {z: 1, b: 2}`, "", `a: {'***1': '***', b: 2}`},
+		"a line":           {`a: "one\nx\nthree"`, `a: "one\nz\nthree"`, "", `a: "one\n***\nthree"`},
+		"a new item":       {`a: [b, x, c]`, `a: [b, c]`, "", `a: [b, '***', c]`},
+		"a live edit":      {`a: x, b: 1`, `a: z, b: 1`, `a: edited, b: 2`, `a: '***', b: 2`},
+		"a live item":      {`a: [{name: b, c: x}]`, `a: [{name: b, c: z}]`, `a: [{name: b, c: x, d: 1}]`, `a: [{name: b, c: '***', d: 1}]`},
+		"a default":        {`port: 4711`, `port: 4710`, `port: 4711, targetPort: 4711`, `port: '***', targetPort: '***'`},
+		"a selected image": {`a: {image: nginx}, b: {image: x}`, "", "", `a: {image: nginx}, b: {image: '***'}`},
+		"no stand-in":      {`a: {b: c}`, "", "", `a: {b: '***'}`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			shown := thing(t, c.manifest)
