@@ -284,7 +284,7 @@ func TestAnLFSPointerInALocalChartIsAnError(t *testing.T) {
 	e.Write("app.yaml", keelsontest.HelmChart("app", ""))
 	for _, name := range []string{"templates/a.yaml", "templates/_helpers.tpl", "values.yaml", "crds/a.yaml"} {
 		e.WriteChart("app", map[string]string{"templates/b.yaml": objectNamed("b"), "logo.png": lfsPointer, name: lfsPointer})
-		e.Fails([]string{"validate", "-f", "."}, name+" is a Git LFS pointer")
+		e.Fails([]string{"validate", "-f", "."}, name+": this is a Git LFS pointer")
 	}
 	e.WriteChart("app", map[string]string{"templates/b.yaml": objectNamed("b"), "logo.png": lfsPointer})
 	e.OK("validate", "-f", ".")

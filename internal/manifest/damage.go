@@ -43,14 +43,14 @@ func IsLFSPointer(data []byte) bool {
 	return bytes.HasPrefix(data, []byte("version https://git-lfs.github.com/spec/"))
 }
 
-// damage returns why a document that is no object cannot be a file of settings either, or "".
-func damage(doc document) string {
+// Damage returns why a text is neither a manifest nor a file of settings, or "".
+func Damage(text []byte) string {
 	switch {
-	case IsLFSPointer(bytes.TrimSpace(doc.source)):
+	case IsLFSPointer(bytes.TrimSpace(text)):
 		return causeLFS
-	case webPage.Match(doc.source):
+	case webPage.Match(text):
 		return causeWebPage
-	case httpError.Match(doc.source), jsonError.Match(doc.source):
+	case httpError.Match(text), jsonError.Match(text):
 		return causeHTTPError
 	}
 	return ""

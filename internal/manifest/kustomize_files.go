@@ -105,7 +105,7 @@ func (b *build) count(objects int) {
 func (b *build) configFile(file place, data []byte) []byte {
 	if text, ok := b.decodeText(file.name, data); ok {
 		for doc := range b.documents(file.name, text) {
-			if cause := damage(doc); cause != "" {
+			if cause := Damage(doc.source); cause != "" {
 				b.problems.Errorf(doc.position(), "%s", cause)
 			}
 			b.problems = append(b.problems, slices.DeleteFunc(doc.flaws, func(p Problem) bool { return p.Severity != Error })...)

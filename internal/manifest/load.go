@@ -276,7 +276,7 @@ func (l *loader) parse(name string, data []byte) []Object {
 	var objects []Object
 	var others []document
 	for doc := range l.documents(name, text) {
-		if cause := damage(doc); cause != "" {
+		if cause := Damage(doc.source); cause != "" {
 			l.problems.Errorf(doc.position(), "%s", cause)
 			continue
 		}

@@ -9,16 +9,12 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	"helm.sh/helm/v4/pkg/ignore"
-	"sigs.k8s.io/yaml"
-
-	"github.com/keelson-dev/keelson/internal/manifest"
 )
 
 // ChartFromPath reads a local archive, or packs a local folder with its
@@ -190,9 +186,6 @@ func lockedVersion(wanted *chart.Dependency, lock *chart.Lock) (string, error) {
 	return "", fail(permanent, "Chart.lock has no version of it that Chart.yaml allows; run `helm dependency update`")
 }
 
-// readByHelm matches the files of a chart and its subcharts from which Helm makes objects.
-var readByHelm = regexp.MustCompile(`^(charts/[^/]+/)*(templates/|crds/|values\.yaml$)`)
-
 // readChartFolder reads what Helm would: all that .helmignore leaves, following links.
 func readChartFolder(fsys fs.FS, dir string) (files, error) {
 	fsys, err := fs.Sub(fsys, dir)
@@ -207,11 +200,14 @@ func readChartFolder(fsys fs.FS, dir string) (files, error) {
 		return nil, err
 	}
 	content, b := files{}, newBudget(MaxChartFileSize)
+	var folders []string
+	filled := map[string]bool{}
 	var visit fs.WalkDirFunc
 	visit = func(name string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return err
 		}
+		filled[path.Dir(name)] = true
 		info, err := fs.Stat(fsys, name)
 		if err != nil {
 			if link, _ := entry.Info(); link != nil && rules.Ignore(name, link) {
@@ -225,31 +221,18 @@ func readChartFolder(fsys fs.FS, dir string) (files, error) {
 		case ignored:
 			return nil
 		case entry.IsDir():
+			folders = append(folders, name)
 			return b.spend(name, 0)
 		case info.IsDir():
 			return fs.WalkDir(fsys, name, visit)
 		}
 		content[name], err = readRegular(fsys, name, info, b)
-		if readByHelm.MatchString(name) && manifest.IsLFSPointer(content[name]) {
-			return fail(permanent, "%s is a Git LFS pointer, not the file's content; run git lfs pull, or take the file out of LFS", name)
-		}
 		return err
 	}
 	if err := fs.WalkDir(fsys, ".", visit); err != nil {
 		return nil, err
 	}
-	if entries, err := fs.ReadDir(fsys, "templates"); err == nil && len(entries) == 0 && !hasOtherObjects(content) {
-		return nil, fail(permanent, "templates/ is empty, so an upgrade would delete every object; restore its files, or to install nothing delete the folder")
-	}
-	return content, nil
-}
-
-// hasOtherObjects reports whether a chart has CRDs or dependencies, and so may do without templates.
-func hasOtherObjects(content files) bool {
-	var metadata chart.Metadata
-	_ = yaml.Unmarshal(withoutBOM(content[chartFile]), &metadata) // Loading the chart reports that.
-	return len(metadata.Dependencies) > 0 || content["requirements.yaml"] != nil ||
-		slices.ContainsFunc(content.names(), func(name string) bool { return strings.HasPrefix(name, "charts/") || strings.HasPrefix(name, "crds/") })
+	return content, checkChartFolder(content, slices.DeleteFunc(folders, func(name string) bool { return filled[name] }))
 }
 
 func helmIgnoreRules(fsys fs.FS) (*ignore.Rules, error) {

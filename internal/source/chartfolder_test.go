@@ -183,14 +183,29 @@ func TestFolderDependencies(t *testing.T) {
 	}
 }
 
-func TestAChartWhoseTemplatesAreGoneIsRefused(t *testing.T) {
-	for extra, refusal := range map[string]string{"values.yaml": "templates/ is empty", "crds/a.yaml": "", "templates/.gitkeep": ""} {
-		dir := writeFiles(t, map[string]string{"Chart.yaml": chartYAML("app", ""), extra: ""})
-		must.Succeed(t, os.MkdirAll(filepath.Join(dir, "templates"), 0o755))
-		if _, err := ChartFromPath(dir); refusal != "" {
-			wantFailure(t, err, permanent, refusal)
+func TestADamagedChartIsRefused(t *testing.T) {
+	const declaring = `dependencies: [{name: sub, repository: "file://../sub"}]`
+	for name, c := range map[string]struct{ file, text, emptyFolder, refusal string }{
+		"no templates":             {"values.yaml", "", "templates", "templates/ is empty"},
+		"only CRDs":                {"crds/a.yaml", "", "templates", ""},
+		"a placeholder":            {"templates/.gitkeep", "", "templates", ""},
+		"an error as values":       {"values.yaml", "404: Not Found", "files", "values.yaml: this is a server's error message"},
+		"an error as a template":   {"templates/a.yaml", "<!DOCTYPE html><title>Sign in</title>", "files", "templates/a.yaml: this is an HTML"},
+		"a page among its files":   {"files/404.html", "<!DOCTYPE html>", "docs", ""},
+		"a link in a source":       {"templates/a.yaml", "", "templates/b.yaml", "templates/b.yaml is a link"},
+		"a submodule":              {"templates/a.yaml", "", "charts/sub", "charts/sub is empty"},
+		"a link to its dependency": {"Chart.yaml", chartYAML("app", declaring), "charts/sub", ""},
+	} {
+		content := map[string]string{"app/Chart.yaml": chartYAML("app", ""), "sub/Chart.yaml": chartYAML("sub", "")}
+		content["app/"+c.file] = c.text
+		dir := filepath.Join(writeFiles(t, content), "app")
+		must.Succeed(t, os.MkdirAll(filepath.Join(dir, c.emptyFolder), 0o755))
+		if _, err := ChartFromPath(dir); c.refusal != "" {
+			wantFailure(t, err, permanent, c.refusal)
 		} else if err != nil {
-			t.Errorf("with %s: %v", extra, err)
+			t.Errorf("%s: %v", name, err)
 		}
 	}
+	tree := must.Get(wholeFolder(writeFiles(t, map[string]string{"app/Chart.yaml": chartYAML("app", ""), "prod.yaml": "404: Not Found"})))
+	wantFailure(t, errorOf(newFetcher(t).ChartFromTree(t.Context(), tree, "app", "prod.yaml")), permanent, "values file prod.yaml: this is a server's error")
 }

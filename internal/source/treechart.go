@@ -11,6 +11,8 @@ import (
 
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	"sigs.k8s.io/yaml"
+
+	"github.com/keelson-dev/keelson/internal/manifest"
 )
 
 // A TreeChartRef names a chart inside an Artifact.
@@ -116,6 +118,9 @@ func (v ValuesFiles) merge(fsys fs.FS) (merged map[string]any, err error) {
 		data, err := readRegular(fsys, name, info, b)
 		if err != nil {
 			return nil, err
+		}
+		if cause := manifest.Damage(data); cause != "" {
+			return nil, fail(permanent, "values file %s: %s", name, cause)
 		}
 		layer, err := loader.LoadValues(bytes.NewReader(withoutBOM(data)))
 		if err != nil {
