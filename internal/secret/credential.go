@@ -20,7 +20,7 @@ var (
 	ambiguousKey = regexp.MustCompile(`(secret|secret ?key|credential|\bcreds|\bdsn|connection ?string)s?$`)
 	// referenceKey matches a key that names where a credential is, or is a switch.
 	referenceKey = regexp.MustCompile(`^(existing|use|enable|create|automount|mount|allow|require|proxy) .*(secret|credential)s?$|^(existing|max|min|num) |^(proxy|fastcgi|uwsgi|grpc) pass$|` +
-		`\b(pull|tls|cert|certs|certificate|ca|from|config|env|external|credentials|auth|password|token|admin) secrets?$`)
+		`\b(existing|pull|tls|cert|certs|certificate|ca|from|config|env|external|credentials|auth|password|token|admin) secrets?$`)
 	// descriptionKey matches an entry beside a secret that describes it.
 	descriptionKey = regexp.MustCompile(`\b(name|names|namespace|key|keys|ref|path|file|dir|type|kind|mode|provider|source|version|url|host|port|user|username|secret|class|id|length)$`)
 	placeholder    = regexp.MustCompile(`^(\$\{.*\}|\$\(.*\)|\$[A-Z_]+|\{\{.*\}\}|ENC\[.*\]|\*\*\*|(/[a-z0-9_.-]+){2,}|(?i:true|false|null|none)|)$`)

@@ -35,7 +35,7 @@ func TestCredentialKeys(t *testing.T) {
 	for want, keys := range map[[2]bool]string{
 		{true, true}:  "password adminPassword DB_PASSWORD db-pass token bearerToken apiKey APIKey apikey clientSecret secretAccessKey privateKey passwordHash Authorization",
 		{false, true}: "secret secretKey webhookSecret credentials dsn",
-		{}: "username secretName existingSecret existingSecretPasswordKey imagePullSecrets tlsSecret passwordFile tokenPath secretKeyRef " +
+		{}: "username secretName existingSecret passwordExistingSecret existingSecretPasswordKey imagePullSecrets tlsSecret passwordFile tokenPath secretKeyRef " +
 			"max-tokens authorizationMode key topologyKey bypass proxy_pass cert-manager.io/inject-ca-from-secret",
 	} {
 		for key := range strings.FieldsSeq(keys) {
