@@ -27,3 +27,5 @@ evictionHard:
   memory.available: 0%
 featureGates:
   KubeletInUserNamespace: true
+  # Without cgroupsPerQOS a resize crashes the kubelet, which can start one unasked on a pod that has requests.
+  InPlacePodVerticalScaling: false
