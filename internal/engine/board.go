@@ -313,6 +313,15 @@ func (b *board) setStanding(ref object.Ref, standing Standing, stale bool) {
 	}
 }
 
+// setProduct replaces what an add-on offers. Its standing describes the old product until the next setStanding.
+func (b *board) setProduct(ref object.Ref, product any) {
+	e := b.entry(ref)
+	if e.product != product {
+		e.product, e.stale = product, true
+		e.readers.invalidate()
+	}
+}
+
 // setMember records what a set has in mind for an object, and tells whoever builds on it.
 func (b *board) setMember(ref, parent object.Ref, planned *object.Object, retiring bool) {
 	e := b.entry(ref)

@@ -226,12 +226,7 @@ func (p *pass) ignore() error {
 
 // offer serves a unit that installs nothing.
 func (p *pass) offer() error {
-	p.engine.locked(func(b *board) {
-		if e := b.entry(p.ref); e.product != p.unit.Product {
-			e.product = p.unit.Product
-			e.readers.invalidate()
-		}
-	})
+	p.engine.locked(func(b *board) { b.setProduct(p.ref, p.unit.Product) })
 	p.declare(graph.Facts{}, declaration{known: true})
 	if p.deleting() {
 		return p.releaseFinalizer()
