@@ -15,13 +15,17 @@ provide = command -v $(1) >/dev/null || ! command -v micromamba >/dev/null || \
 # The name of the image. With PUSH=1 it goes to that registry, and otherwise to archives in dist/.
 IMAGE ?= keelson:$(VERSION)
 
-.PHONY: build demo test race e2e chaos fuzz lint generate bench image dist helm-tools node-tools
+.PHONY: build demo short test race e2e chaos fuzz lint generate bench image dist helm-tools node-tools
 
 build:
 	go build -ldflags "-X github.com/keelson-dev/keelson/internal/version.release=$(VERSION)" -o bin/keelson ./cmd/keelson
 
 demo: build
 	bin/keelson sandbox -- sh -c 'bin/keelson apply -f examples/addons && bin/keelson status'
+
+# The tests that need no cluster.
+short:
+	go test -short ./...
 
 # The first sandbox provisions its programs, which can take longer than a test may.
 test: build

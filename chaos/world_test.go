@@ -21,7 +21,7 @@ import (
 
 var (
 	everyWrite = flag.Bool("all", false, "interrupt at every write, and not at a sample")
-	seed       = flag.Uint64("seed", 1, "seed of the sample and of the faults")
+	seed       = flag.Uint64("seed", keelsontest.Seed(), "seed of the sample and of the faults")
 )
 
 func TestMain(m *testing.M) { os.Exit(keelsontest.Main(m)) }

@@ -46,6 +46,7 @@ func shortTempDir(t *testing.T) string {
 
 func startSandbox(t *testing.T, tempDir string, args ...string) *sandboxRun {
 	t.Helper()
+	sandboxtest.SkipIfShort(t)
 	run := &sandboxRun{Cmd: exec.CommandContext(t.Context(), os.Args[0], append([]string{"sandbox"}, args...)...), tempDir: tempDir}
 	run.Env = append(os.Environ(), "KEELSON_TEST_MAIN=1", "TMPDIR="+tempDir)
 	run.SysProcAttr = &syscall.SysProcAttr{Setsid: true}

@@ -17,6 +17,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -36,6 +37,8 @@ type Cluster struct {
 	*sandbox.Cluster
 	// Client is for a test's own setup and checks.
 	Client kubernetes.Interface
+	// marked is the offset of a recent Mark, so that the next need not read the whole audit log.
+	marked atomic.Int64
 }
 
 // An Option changes a private cluster.
@@ -67,9 +70,18 @@ func Main(m *testing.M) int {
 	return code
 }
 
+// SkipIfShort skips a test that needs a cluster under `go test -short`. Shared and New call it.
+func SkipIfShort(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("needs a cluster")
+	}
+}
+
 // Shared returns the test binary's one cluster, and starts it on first use.
 func Shared(t testing.TB) *Cluster {
 	t.Helper()
+	SkipIfShort(t)
 	if shared == nil {
 		t.Fatal("sandboxtest.Shared needs: func TestMain(m *testing.M) { os.Exit(sandboxtest.Main(m)) }")
 	}
@@ -83,6 +95,7 @@ func Shared(t testing.TB) *Cluster {
 // New starts a cluster for this test alone.
 func New(t testing.TB, options ...Option) *Cluster {
 	t.Helper()
+	SkipIfShort(t)
 	cluster, err := start(t.Context(), options...)
 	if err != nil {
 		t.Fatalf("start a sandbox: %v", err)
@@ -133,7 +146,8 @@ type Mark struct {
 // Mark returns the present end of the audit log.
 func (c *Cluster) Mark(t testing.TB) Mark {
 	t.Helper()
-	_, end := c.readAuditLog(t, 0)
+	_, end := c.readAuditLog(t, c.marked.Load())
+	c.marked.Store(end)
 	return Mark{offset: end, at: time.Now().Truncate(time.Microsecond)}
 }
 
