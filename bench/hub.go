@@ -90,19 +90,22 @@ func operate(ctx context.Context, cluster *sandbox.Cluster, keelson string, conf
 	}))
 	defer deadline.Stop()
 	err = followLog(log, configs, func(ready int) {
-		if deadline.Reset(hubPatience); ready == configs {
+		deadline.Reset(hubPatience)
+		if ready == configs {
 			used.wall = time.Since(start)
 			deadline.Reset(hubQuiet)
 		}
 	})
 	err = errors.Join(err, cmd.Wait())
-	if used.cpu = cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime(); len(peak) > 0 {
+	used.cpu = cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
+	if len(peak) > 0 {
 		used.peakMemory = <-peak
 	}
 	requests, _, auditErr := sandbox.ReadAuditLog(cluster.AuditLog, mark)
 	for _, request := range requests {
 		if strings.HasPrefix(request.UserAgent, "keelson") && request.Resource != "leases" {
-			if used.requests++; request.IsWrite() {
+			used.requests++
+			if request.IsWrite() {
 				used.writes++
 			}
 		}

@@ -70,7 +70,8 @@ func run() error {
 		if s.operator != nil {
 			fmt.Fprintf(os.Stderr, "Running %s\n", s)
 			both, err := s.operator(ctx, s, keelsonPath)
-			if results = append(results, both...); err != nil {
+			results = append(results, both...)
+			if err != nil {
 				return fmt.Errorf("%s: %w", s, err)
 			}
 			continue

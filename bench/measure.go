@@ -157,8 +157,10 @@ func audited(cluster *sandbox.Cluster, work func() (usage, error)) (usage, error
 		if request.UserAgent == benchAgent {
 			continue
 		}
-		if used.requests++; request.IsWrite() {
-			if used.writes++; request.Resource == "leases" {
+		used.requests++
+		if request.IsWrite() {
+			used.writes++
+			if request.Resource == "leases" {
 				used.leaseWrites++
 			}
 		}

@@ -83,7 +83,8 @@ func measureSteady(ctx context.Context, s scenario, keelson string) (results []r
 	if s.crowd > 0 {
 		s.name = fmt.Sprintf("idle among %d", s.crowd)
 	}
-	if results = append(results, r.result(s, idle)); err != nil || s.crowd > 0 {
+	results = append(results, r.result(s, idle))
+	if err != nil || s.crowd > 0 {
 		return results, err
 	}
 	var each []usage

@@ -154,7 +154,8 @@ func TestRetryAfterIsHonoured(t *testing.T) {
 	w := newWorld(t, sandboxtest.New(t))
 	var refused, repeated atomic.Pointer[time.Time]
 	w.proxy.Intercept(func(response http.ResponseWriter, r *http.Request, forward http.Handler) {
-		if now := time.Now(); detour.IsWrite(r) && strings.HasSuffix(r.URL.Path, "/configmaps/app") {
+		now := time.Now()
+		if detour.IsWrite(r) && strings.HasSuffix(r.URL.Path, "/configmaps/app") {
 			if refused.CompareAndSwap(nil, &now) {
 				faults["429"](response, r, forward)
 				return

@@ -30,7 +30,8 @@ func (w *world) killLeaderDuringUpgrade() string {
 		if err != nil || len(pods.Items) != 2 {
 			return fmt.Errorf("there are not two pods: %w", err)
 		}
-		if leader, standby = pods.Items[0], pods.Items[1]; w.role(standby) == "leading" {
+		leader, standby = pods.Items[0], pods.Items[1]
+		if w.role(standby) == "leading" {
 			leader, standby = standby, leader
 		}
 		return contains(w.role(leader)+", "+w.role(standby), "leading, standing by")

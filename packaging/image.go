@@ -23,7 +23,8 @@ func (j *job) image(ctx context.Context) error {
 	for _, platform := range j.platforms {
 		if err := j.withProgram(ctx, platform, func(program string) error {
 			built, err := image.Keelson(program, j.version)
-			if images = append(images, built); err != nil || j.push {
+			images = append(images, built)
+			if err != nil || j.push {
 				return err
 			}
 			var archive bytes.Buffer

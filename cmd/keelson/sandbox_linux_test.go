@@ -90,7 +90,8 @@ func (r *sandboxRun) signal(t *testing.T, sig syscall.Signal) {
 
 func (r *sandboxRun) wantExit(t *testing.T, code int) {
 	t.Helper()
-	if err := r.Wait(); r.ProcessState.ExitCode() != code {
+	err := r.Wait()
+	if r.ProcessState.ExitCode() != code {
 		t.Errorf("got %v, want exit code %d:\n%s", err, code, &r.stderr)
 	}
 	sandboxtest.Eventually(t, func() error {

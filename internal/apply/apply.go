@@ -97,7 +97,8 @@ func (a Applier) Drifted(ctx context.Context, u *unstructured.Unstructured) (boo
 	if live == nil || live.GetDeletionTimestamp() != nil {
 		return live == nil && err == nil, err
 	}
-	if yield(u, live, a.Owner); !Differs(u, object.Freeze(live)) {
+	yield(u, live, a.Owner)
+	if !Differs(u, object.Freeze(live)) {
 		return false, nil
 	}
 	return a.WouldChange(ctx, u, live)

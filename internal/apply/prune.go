@@ -78,10 +78,12 @@ func (p Pruner) Delete(ctx context.Context, ref object.Ref) (deleted *unstructur
 	}
 	err = retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		live, err := p.Cluster.Fetch(ctx, ref, "")
-		if deleted = nil; live == nil || !p.deletes(live) {
+		deleted = nil
+		if live == nil || !p.deletes(live) {
 			return err
 		}
-		if deleted = live; live.GetDeletionTimestamp() != nil {
+		deleted = live
+		if live.GetDeletionTimestamp() != nil {
 			return nil
 		}
 		if err := p.guard(ctx, live); err != nil {

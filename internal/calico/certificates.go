@@ -109,7 +109,8 @@ func PlanCertificates(facts *Facts, now time.Time) (*Certificates, error) {
 		return nil, err
 	}
 	for i, pair := range managed {
-		if pair.Holder = rotation.Holders[i]; pair.Reissued != nil {
+		pair.Holder = rotation.Holders[i]
+		if pair.Reissued != nil {
 			c.Issued = append(c.Issued, pair.name+": "+pair.Reissued.Detail)
 			if facts.DaemonSets.Get(Namespace, NodeName) != nil {
 				pair.renewed = string(pair.Reissued.Reason)

@@ -157,7 +157,8 @@ func (f *fleet) pass(mayCrash bool) (changed bool) {
 			continue
 		}
 		if old != nil {
-			if want.Object["status"] = old.Object["status"]; old.Object["status"] == nil {
+			want.Object["status"] = old.Object["status"]
+			if old.Object["status"] == nil {
 				delete(want.Object, "status")
 			}
 			if cmp.Equal(old, want) {
@@ -223,7 +224,8 @@ func (f *fleet) converge() {
 
 func (f *fleet) wantIssued(names ...string) {
 	f.Helper()
-	if slices.Sort(f.issued); !slices.Equal(f.issued, names) {
+	slices.Sort(f.issued)
+	if !slices.Equal(f.issued, names) {
 		f.Errorf("replaced %v, want %v", f.issued, names)
 	}
 	f.issued = nil

@@ -60,7 +60,8 @@ func TestPodsKeepTalkingUnderTheOperator(t *testing.T) {
 	ca.Patch(fmt.Sprintf(`{"metadata":{"annotations":{%q:%q}}}`, pki.RotateAnnotation, fingerprint))
 	h.awaitNewPairs()
 	h.replay(now())
-	if before.roots = h.anyPod(calico.NodeName).roots; handshake(t, before, h.anyPod(calico.TyphaName), now()) == nil {
+	before.roots = h.anyPod(calico.NodeName).roots
+	if handshake(t, before, h.anyPod(calico.TyphaName), now()) == nil {
 		t.Error("the old CA is still trusted")
 	}
 }

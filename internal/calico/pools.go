@@ -82,7 +82,8 @@ func (c *computation) unlistedPools() []operatorv1.IPPool {
 
 func (c *computation) defaultPools() []operatorv1.IPPool {
 	var pools []operatorv1.IPPool
-	if cidrs, _ := c.platformCIDRs(); c.calicoCNI() {
+	cidrs, _ := c.platformCIDRs()
+	if c.calicoCNI() {
 		for _, cidr := range cidrs {
 			pool := operatorv1.IPPool{CIDR: cidr.String()}
 			if !slices.ContainsFunc(pools, func(p operatorv1.IPPool) bool { return isV6(p) == isV6(pool) }) {

@@ -40,7 +40,8 @@ func at(o *unstructured.Unstructured, path string) string {
 			if err != nil {
 				i = slices.IndexFunc(parent, func(item any) bool { return item.(map[string]any)["name"] == step })
 			}
-			if value = nil; i >= 0 && i < len(parent) {
+			value = nil
+			if i >= 0 && i < len(parent) {
 				value = parent[i]
 			}
 		}

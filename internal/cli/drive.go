@@ -38,7 +38,8 @@ func (w *waiting) register(cmd *cobra.Command) {
 }
 
 func (w *waiting) limit(ctx context.Context) (context.Context, context.CancelFunc) {
-	if w.began = time.Now(); w.timeout <= 0 {
+	w.began = time.Now()
+	if w.timeout <= 0 {
 		return context.WithCancel(ctx)
 	}
 	return context.WithTimeoutCause(ctx, w.timeout, fmt.Errorf("timed out after %s", w.timeout))
@@ -78,7 +79,8 @@ func (w *waiting) drive(ctx context.Context, cmd *cobra.Command, s *session, g g
 		shown = slices.DeleteFunc(slices.Clone(rows), func(row engine.Row) bool {
 			return !options.Scope(row.Lineage) || (g.shown != nil && !g.shown(row))
 		})
-		if progress.show(shown); !snapshot.Busy {
+		progress.show(shown)
+		if !snapshot.Busy {
 			done, failure = g.reached(rows)
 		}
 		return done

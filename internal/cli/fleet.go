@@ -82,7 +82,8 @@ func (f *fleetRun) finish(cmd *cobra.Command, s *session, r *keelsonv1.Rollout) 
 		err = fmt.Errorf("%s: %s%s", r.Name, printable(standing.Message), nextStep(r))
 	}
 	return errors.Join(err, f.output.print(cmd.OutOrStdout(), result, func(w io.Writer) {
-		if result.printClusters(w); err == nil {
+		result.printClusters(w)
+		if err == nil {
 			fmt.Fprintf(w, "\n%s: %s\n", r.Name, printable(standing.Message))
 		}
 	}))
@@ -122,7 +123,8 @@ func (f *fleetRun) work(ctx context.Context, stderr io.Writer, s *session, r *ke
 			}
 			return failure != nil
 		}
-		if standing = row.Standing; row.Object.Generation > r.Generation {
+		standing = row.Standing
+		if row.Object.Generation > r.Generation {
 			failure = fmt.Errorf("another command has changed %s", ref)
 		}
 		shown.show(row.Object)

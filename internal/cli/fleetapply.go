@@ -182,7 +182,8 @@ func checkFleet(ctx context.Context, plan *fleet.Plan, folder *fleet.Folder, opt
 		}
 	}
 	for i, name := range packed {
-		if o := folder.Objects[i]; name != "" {
+		o := folder.Objects[i]
+		if name != "" {
 			o.SetAnnotations(labels.Merge(o.GetAnnotations(), labels.Set{keelsonv1.AnnotationContent: name}))
 		}
 	}

@@ -68,7 +68,8 @@ func displayNames(rows []engine.Row) map[object.Ref]string {
 	}
 	names := map[object.Ref]string{}
 	for _, row := range rows {
-		if names[row.Ref] = row.Ref.Name; count[row.Ref.Name] > 1 || row.Ref.GroupKind() == addonset.Kind.GroupKind() {
+		names[row.Ref] = row.Ref.Name
+		if count[row.Ref.Name] > 1 || row.Ref.GroupKind() == addonset.Kind.GroupKind() {
 			names[row.Ref] = row.Ref.Kind + "/" + row.Ref.Key()
 		}
 	}
@@ -98,7 +99,8 @@ func (p *progress) show(rows []engine.Row) {
 			p.update(entry, string(row.State), printable(row.Message))
 		}
 	}
-	if p.entries = entries; p.size != nil && time.Since(p.drawnAt) >= redrawInterval {
+	p.entries = entries
+	if p.size != nil && time.Since(p.drawnAt) >= redrawInterval {
 		p.draw(false)
 	}
 }

@@ -26,13 +26,15 @@ func parseRunFlags(args []string) (*runFlags, error) {
 	run := runCommandFor(newConnection(root), &parsed.settings)
 	root.AddCommand(run)
 	err := run.ParseFlags(append([]string{"--default-job-image=" + ownImage}, args...))
-	if parsed.FlagSet = run.Flags(); err == nil {
+	parsed.FlagSet = run.Flags()
+	if err == nil {
 		err = run.ValidateArgs(parsed.Args())
 	}
 	if err == nil {
 		err = run.PreRunE(run, nil)
 	}
-	if parsed.apis, _ = parsed.GetStringSlice("apis"); err == nil {
+	parsed.apis, _ = parsed.GetStringSlice("apis")
+	if err == nil {
 		_, err = operator.Select(operator.Frontends(operator.Settings{}), parsed.apis)
 	}
 	if err != nil {

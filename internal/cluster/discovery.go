@@ -72,7 +72,8 @@ func (c *Cluster) followAPIs(ctx context.Context) error {
 			err := c.refreshAPIs()
 			crds, _ := view.List(ctx, definitions)
 			delay = min(delay, giveUpAfter)
-			if again = time.After(restRefresh); err != nil || delay < settleAfter || (delay < giveUpAfter && !c.APIs().cover(crds)) {
+			again = time.After(restRefresh)
+			if err != nil || delay < settleAfter || (delay < giveUpAfter && !c.APIs().cover(crds)) {
 				again = time.After(delay)
 			}
 		}

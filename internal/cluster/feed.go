@@ -103,7 +103,8 @@ func (f *feed) put(o *object.Object, gone bool) []change {
 	case gone && old == nil, !gone && old != nil && old.ResourceVersion == o.ResourceVersion:
 		return nil
 	case gone:
-		if delete(f.groups[group], key); len(f.groups[group]) == 0 {
+		delete(f.groups[group], key)
+		if len(f.groups[group]) == 0 {
 			delete(f.groups, group)
 		}
 		return []change{{old, nil}}

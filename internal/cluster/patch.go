@@ -37,7 +37,8 @@ func (c *Cluster) PatchMetadata(ctx context.Context, ref object.Ref, changes met
 	removable := func(values map[string]string) map[string]*string {
 		result := map[string]*string{}
 		for key, value := range values {
-			if result[key] = &value; value == "" {
+			result[key] = &value
+			if value == "" {
 				result[key] = nil
 			}
 		}

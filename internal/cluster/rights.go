@@ -40,7 +40,8 @@ func (c *Cluster) Permit(ctx context.Context, verb string, ref object.Ref) error
 	// Most rights cover a whole kind, and then one answer serves all its objects.
 	right := authorizationv1.ResourceAttributes{Verb: verb, Group: resource.Group, Resource: resource.Resource, Namespace: ref.Namespace}
 	allowed, err := c.allows(ctx, right)
-	if right.Name = ref.Name; err == nil && !allowed && ref.Name != "" {
+	right.Name = ref.Name
+	if err == nil && !allowed && ref.Name != "" {
 		if ref.GroupKind() == object.Namespace {
 			right.Namespace = ref.Name // To the server, a Namespace is inside itself.
 		}

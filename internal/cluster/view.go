@@ -95,13 +95,15 @@ func (v *View) Sweep() {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	for s, fresh := range v.read {
-		if v.read[s] = false; fresh {
+		v.read[s] = false
+		if fresh {
 			continue
 		}
 		delete(v.read, s)
 		f := s.feed
 		f.mu.Lock()
-		if delete(f.readers[s.group], v); len(f.readers[s.group]) == 0 {
+		delete(f.readers[s.group], v)
+		if len(f.readers[s.group]) == 0 {
 			delete(f.readers, s.group)
 		}
 		if len(f.readers) == 0 {

@@ -176,7 +176,8 @@ func (b *board) declared(ref object.Ref) {
 		return
 	}
 	delete(b.undeclared, ref)
-	if b.lastProgress = time.Now(); len(b.undeclared) == 0 {
+	b.lastProgress = time.Now()
+	if len(b.undeclared) == 0 {
 		b.round++
 		b.settleWatchers.wake()
 	}
@@ -265,7 +266,8 @@ func (b *board) claimant(ref, self object.Ref) (object.Ref, bool) {
 func (b *board) cohorts(ref object.Ref) []string {
 	var cohorts []string
 	for _, above := range b.graph.Lineage(ref) {
-		if cohorts = append(cohorts, above.ID()); b.entry(above).cohort != "" {
+		cohorts = append(cohorts, above.ID())
+		if b.entry(above).cohort != "" {
 			cohorts = append(cohorts, b.entry(above).cohort)
 		}
 	}

@@ -23,7 +23,8 @@ func (p *pass) acquire(owner apply.Owner, wanted, held []object.Ref, mayShare bo
 			if rival, claimed := b.claimant(ref, p.ref); claimed && !slices.Contains(held, ref) && (!mayShare || ref.Group == "helm.sh") {
 				b.graphWatchers.add(p.runner)
 				b.entry(rival).declarers.add(p.runner)
-				if err = errChecking; !b.undeclared[rival] {
+				err = errChecking
+				if !b.undeclared[rival] {
 					err = fault.WithReason(ReasonContested, contested{ref, rival})
 				}
 				if b.entry(rival).known || b.undeclared[rival] {
@@ -71,7 +72,8 @@ func (p *pass) awaitCohort() (err error) {
 		}
 		b.entry(other).declarers.add(p.runner)
 		b.graphWatchers.add(p.runner)
-		if err = errChecking; !b.undeclared[other] {
+		err = errChecking
+		if !b.undeclared[other] {
 			err = p.blockedBy(other, b.watch(other, p.runner), " to be built before it deletes anything")
 		}
 	})

@@ -78,7 +78,8 @@ func (p *pass) declare(facts graph.Facts, d declaration) {
 	p.engine.locked(func(b *board) {
 		b.putNode(node)
 		b.record(p.ref, d)
-		if p.inherited = b.inherited(p.ref); p.runner.changes == p.changes && b.undeclared[p.ref] {
+		p.inherited = b.inherited(p.ref)
+		if p.runner.changes == p.changes && b.undeclared[p.ref] {
 			b.declared(p.ref)
 			b.entry(p.ref).declarers.wake()
 		}

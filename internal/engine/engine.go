@@ -81,7 +81,8 @@ func New(options Options) *Engine {
 	maps.Copy(e.board.rivals, options.Rivals)
 	for _, frontend := range options.Frontends {
 		api := frontend.API()
-		if e.frontends[api.Kind.GroupKind()] = frontend; api.Parallel > 0 {
+		e.frontends[api.Kind.GroupKind()] = frontend
+		if api.Parallel > 0 {
 			e.slots[api.Kind.GroupKind()] = make(chan struct{}, api.Parallel)
 		}
 	}

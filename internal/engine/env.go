@@ -72,7 +72,8 @@ func (env liveEnv) Product(_ context.Context, addon object.Ref) (product any, er
 	env.engine.locked(func(b *board) {
 		e := b.entry(addon)
 		e.readers.add(env.runner)
-		if product = e.product; e.runner == nil {
+		product = e.product
+		if e.runner == nil {
 			b.graphWatchers.add(env.runner)
 			err = fault.Waitf("waits for %s, which does not exist", addon)
 		} else if standing := b.watch(addon, env.runner); product == nil || standing.State == Checking {

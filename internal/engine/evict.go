@@ -41,11 +41,12 @@ func (p *pass) evictOne(o *object.Object) error {
 	}
 	var other object.Ref
 	var claimed bool
-	if p.engine.locked(func(b *board) {
+	p.engine.locked(func(b *board) {
 		if other, claimed = b.claimant(ref, p.ref); claimed {
 			b.graphWatchers.add(p.runner)
 		}
-	}); claimed {
+	})
+	if claimed {
 		return fault.WithReason(ReasonContested, fault.Stallf("%s is switched off here, but is part of %s; change one of them", ref, other))
 	}
 	if err := p.target.Delete(p.ctx, ref, metav1.Preconditions{UID: &o.UID}); err != nil && !apierrors.IsConflict(err) {

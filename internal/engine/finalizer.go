@@ -31,7 +31,8 @@ func (p *pass) releaseFinalizer() error {
 	ours := func(finalizer string) bool {
 		return finalizer == api.Finalizer || slices.Contains(api.OtherFinalizers, finalizer)
 	}
-	if p.out.State = Removing; p.observing || !slices.ContainsFunc(p.stored.Finalizers, ours) {
+	p.out.State = Removing
+	if p.observing || !slices.ContainsFunc(p.stored.Finalizers, ours) {
 		p.out.Message = "is being deleted, held by finalizer " + strings.Join(p.stored.Finalizers, ", ")
 		return nil
 	}

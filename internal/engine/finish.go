@@ -19,7 +19,8 @@ func (p *pass) finish(err error) {
 	if !p.hasDeclared && p.object != nil {
 		p.redeclare(false)
 	}
-	if p.describe(err); p.out.Release != nil {
+	p.describe(err)
+	if p.out.Release != nil {
 		p.out.Release.Spec, p.out.Release.Cluster = p.unit.Release, p.target
 	}
 	if failed := err != nil && !fault.IsWait(err); !failed {

@@ -168,18 +168,21 @@ func (p *pass) inspectRelease(owner apply.Owner, objects []*object.Object) (Stan
 			live, err = p.repair(owner, desired, live)
 		}
 		verdict, judgeErr := p.judge(desired, live)
-		if failure = cmp.Or(failure, err, judgeErr); verdict.Ready {
+		failure = cmp.Or(failure, err, judgeErr)
+		if verdict.Ready {
 			continue
 		}
 		serving = serving && !object.IsWebhookConfiguration(desired.Ref().GroupKind())
-		if others++; worst.Ready || gravity(desired, verdict) > gravity(culprit, worst) {
+		others++
+		if worst.Ready || gravity(desired, verdict) > gravity(culprit, worst) {
 			worst, culprit = verdict, live
 		}
 	}
 	if worst.Ready {
 		return allReady, failure
 	}
-	if worst = p.explain(culprit, worst); others > 1 {
+	worst = p.explain(culprit, worst)
+	if others > 1 {
 		worst.Message += fmt.Sprintf(" (and %d more not ready)", others-1)
 	}
 	p.out.Log = worst.Log

@@ -70,7 +70,8 @@ func (p *pass) run() {
 }
 
 func (p *pass) phases() error {
-	if err := p.load(); p.object == nil {
+	err := p.load()
+	if p.object == nil {
 		return err
 	}
 	p.build()
@@ -138,7 +139,8 @@ func (p *pass) load() (err error) {
 	})
 	p.observing = options.ReadOnly || !p.inScope
 	p.stored, err = options.Cluster.Followed(p.ctx, p.frontend.API().Kind, p.ref)
-	if p.object = p.stored; planned != nil && !p.deleting() {
+	p.object = p.stored
+	if planned != nil && !p.deleting() {
 		p.object, p.unwritten = planned, []object.Ref{p.ref}
 	}
 	if !p.deleting() { // The object may have been deleted and made again.
@@ -191,7 +193,8 @@ func (p *pass) connect() error {
 		p.target, p.remote = remote, remote
 	}
 	var acting bool
-	if e.locked(func(*board) { acting = p.action != nil }); !acting {
+	e.locked(func(*board) { acting = p.action != nil })
+	if !acting {
 		defer e.remotes.release(p.runner, p.target) // After the view has moved.
 	}
 	watched := p.target

@@ -106,7 +106,8 @@ func (p *pass) superviseAction() (running bool) {
 	}
 	sameRequest := p.unbuilt == nil && p.unit.Release.Tally().Key == a.key
 	outdated := p.unbuilt == nil && len(p.unwritten) == 0 && !sameRequest
-	if p.redeclare(sameRequest); (outdated || p.deleting()) && a.step != release.Uninstall {
+	p.redeclare(sameRequest)
+	if (outdated || p.deleting()) && a.step != release.Uninstall {
 		a.cancel(errSuperseded)
 	}
 	p.showAction(a)

@@ -203,7 +203,8 @@ func (p *pass) followJob(job *object.Object, record *release.Record, unrendered 
 	if shortfall == nil {
 		return p.rest(record)
 	}
-	if p.out.State = Applying; p.deleting() {
+	p.out.State = Applying
+	if p.deleting() {
 		p.out.State = Removing
 	}
 	if !errors.Is(shortfall, errUnfinished) {
@@ -218,7 +219,8 @@ func (p *pass) followJob(job *object.Object, record *release.Record, unrendered 
 		verdict = health.Verdict{Message: job.Ref().String() + " is suspended"}
 	}
 	verdict = health.Explain(p.ctx, p.direct, job, verdict)
-	if p.out.Message, p.out.Log = verdict.Message, verdict.Log; !verdict.Failed && !verdict.PodFailure {
+	p.out.Message, p.out.Log = verdict.Message, verdict.Log
+	if !verdict.Failed && !verdict.PodFailure {
 		return nil
 	}
 	if unrendered != nil {

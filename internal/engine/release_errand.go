@@ -116,7 +116,8 @@ func (p *pass) withSet(set *ObjectSet, work func(sub *pass) error) error {
 	p.live = p.direct
 	defer func() { p.live = accountView }()
 	defer func() {
-		if p.events = append(p.events, sub.events...); !sub.again.IsZero() {
+		p.events = append(p.events, sub.events...)
+		if !sub.again.IsZero() {
 			p.wakeAt(sub.again)
 		}
 	}()

@@ -24,7 +24,8 @@ func (p *pass) rest(record *release.Record) (err error) {
 		p.out.Warnings = append(p.out.Warnings, fmt.Sprintf(
 			"an earlier release is still installed in namespace %s; remove it with helm uninstall", strings.Join(strays, ", ")))
 	}
-	if p.out.Standing, err = p.inspectRelease(spec.Owner(), record.Objects); p.out.Ready {
+	p.out.Standing, err = p.inspectRelease(spec.Owner(), record.Objects)
+	if p.out.Ready {
 		p.out.Message = fmt.Sprintf("revision %d of %s %s", record.Number, record.ChartName, record.ChartVersion)
 	}
 	if err != nil || len(record.Note.Leftovers) == 0 || !p.writing() {

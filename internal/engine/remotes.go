@@ -64,7 +64,8 @@ func (r *remotes) release(user *runner, kept *cluster.Cluster) {
 	defer r.mu.Unlock()
 	for digest, each := range r.byDigest {
 		if each.Cluster != kept {
-			if delete(each.users, user); len(each.users) == 0 {
+			delete(each.users, user)
+			if len(each.users) == 0 {
 				each.close()
 				delete(r.byDigest, digest)
 			}

@@ -80,7 +80,8 @@ func (r *runner) invalidate() {
 // schedule asks for a pass. The caller holds mu.
 func (r *runner) schedule() {
 	e := r.engine
-	if r.due = true; r.running || !e.started || e.runners[r.ref] != r {
+	r.due = true
+	if r.running || !e.started || e.runners[r.ref] != r {
 		return
 	}
 	r.running = true

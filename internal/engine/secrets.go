@@ -101,7 +101,8 @@ func (p *pass) othersTexts() (texts []string) {
 	}
 	p.engine.locked(func(b *board) {
 		for _, ref := range others {
-			if texts = append(texts, ref.Name, ref.Namespace); b.entries[ref] != nil && b.entries[ref].runner != nil {
+			texts = append(texts, ref.Name, ref.Namespace)
+			if b.entries[ref] != nil && b.entries[ref].runner != nil {
 				texts = append(texts, b.entries[ref].standing.Message)
 			}
 		}

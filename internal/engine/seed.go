@@ -53,7 +53,8 @@ func (e *Engine) seed(ctx context.Context, api string, seeder Seeder) {
 		}
 		sources, _ := view.List(ctx, seeder.Seeds()) // A watch that fails tries again, and then wakes the view.
 		failures = e.create(ctx, e.missingSeeds(ctx, view, seeder, sources), failures)
-		if timer.Stop(); len(failures) > 0 {
+		timer.Stop()
+		if len(failures) > 0 {
 			timer = time.AfterFunc(firstStallRetry, wake)
 		}
 		// A look costs in proportion to the sources, and the change of each asks for one.

@@ -231,7 +231,8 @@ func (p *pass) lookAtMembers() error {
 		if p.ctx.Err() != nil {
 			return err
 		}
-		if m.Live, m.err = live, err; err != nil && !fault.IsWait(err) {
+		m.Live, m.err = live, err
+		if err != nil && !fault.IsWait(err) {
 			// No event marks the moment at which a right that was just granted takes effect.
 			p.wakeAt(p.now.Add(min(time.Second<<min(m.backoff.failures, 16), firstStallRetry)))
 			m.backoff.failures++

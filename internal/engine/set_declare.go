@@ -52,7 +52,8 @@ func (p *pass) declareSet() {
 			if m.Addon {
 				e.runnerFor(m.Ref)
 			}
-			if b.setMember(m.Ref, p.ref, planned, false); !m.Addon {
+			b.setMember(m.Ref, p.ref, planned, false)
+			if !m.Addon {
 				b.putNode(node)
 			}
 		}
@@ -62,7 +63,8 @@ func (p *pass) declareSet() {
 			if parent := b.entry(ref).parent; !permitted || claimed(ref) || (wanted && parent != p.ref) {
 				continue
 			}
-			if b.setMember(ref, p.ref, nil, p.prunes(ref) && !wanted && !set.Paused && !p.doubtsRemoval(ref)); !m.Addon {
+			b.setMember(ref, p.ref, nil, p.prunes(ref) && !wanted && !set.Paused && !p.doubtsRemoval(ref))
+			if !m.Addon {
 				b.putNode(node)
 			}
 		}

@@ -32,7 +32,8 @@ func (p *pass) listAcquired() {
 // with its source out of reach. The suspension holds for those objects too.
 func (p *pass) lookAtUnlisted() error {
 	memory, owner := &p.set, p.unit.Objects.Owner
-	if memory.unlisted = nil; p.unbuilt == nil || !p.unit.Suspended || p.unit.Kubeconfig != nil {
+	memory.unlisted = nil
+	if p.unbuilt == nil || !p.unit.Suspended || p.unit.Kubeconfig != nil {
 		return nil
 	}
 	for _, ref := range object.Without(memory.inventory, memory.claims) {

@@ -261,13 +261,15 @@ func (p *pass) judgeMember(m *member, budget *int) (moved bool) {
 	m.PodFailure = false
 	if m.err == nil && !m.Addon && m.Live != nil && m.Ref != p.ref && !m.rule.Shared && !untouched {
 		verdict, err := p.judge(desired, m.Live)
-		if m.err = err; !verdict.Ready {
+		m.err = err
+		if !verdict.Ready {
 			if *budget--; *budget >= 0 {
 				verdict = p.explain(m.Live, verdict)
 			}
 			m.Standing = Standing{State: Progressing, Message: p.oneLine(verdict.Message), Applied: true, Stalled: verdict.Failed}
 			m.PodFailure = verdict.PodFailure
-			if m.Log = p.redact(verdict.Log, m.desired); verdict.Failed {
+			m.Log = p.redact(verdict.Log, m.desired)
+			if verdict.Failed {
 				m.State = Failed
 			}
 		}

@@ -35,7 +35,8 @@ func (p *pass) droppedMembers() []*member {
 func (p *pass) lookAtDropped() error {
 	memory, owner := &p.set, p.unit.Objects.Owner
 	previous := memory.dropped
-	if memory.dropped = nil; p.unbuilt != nil {
+	memory.dropped = nil
+	if p.unbuilt != nil {
 		return nil //nolint:nilerr // The pass reports why it is unbuilt.
 	}
 	var gone []object.Ref
@@ -166,7 +167,8 @@ func (p *pass) remove(m *member, held error, certainty func() error) {
 	if m.err == nil {
 		m.err = p.attempt(&m.backoff, func() error { return p.delete(m) })
 	}
-	if m.Standing = (Standing{State: Removing, Message: "is being deleted"}); m.err != nil {
+	m.Standing = (Standing{State: Removing, Message: "is being deleted"})
+	if m.err != nil {
 		m.Standing = p.standingOf(m)
 	}
 }

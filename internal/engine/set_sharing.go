@@ -32,7 +32,8 @@ func (p *pass) findKeeper(m *member, others []object.Ref) {
 	p.engine.locked(func(b *board) {
 		for _, other := range others {
 			if m.Live != nil && b.entry(other).owner.Owns(m.Live) || m.Live == nil && slices.Contains(b.graph.Lineage(p.ref), other) {
-				if m.keeper = other; b.undeclared[other] {
+				m.keeper = other
+				if b.undeclared[other] {
 					b.entry(other).declarers.add(p.runner)
 					m.err = errChecking
 				}

@@ -47,7 +47,8 @@ func (p *pass) summarize(held error) {
 		out.Set.Held = out.Set.Held || (held != nil && m.due)
 		done := !m.Dropped && (m.Ready || (m.Applied && p.unit.Objects.SkipReadiness && m.State != Checking))
 		sum.Applied, sum.Serving = sum.Applied && m.Applied && !m.Dropped, sum.Serving && m.Serving
-		if sum.Released = sum.Released && p.releases(m) && !out.Set.Held; done {
+		sum.Released = sum.Released && p.releases(m) && !out.Set.Held
+		if done {
 			continue
 		}
 		unready++
@@ -128,7 +129,8 @@ func (p *pass) checkedMembers() []*member {
 			continue
 		}
 		p.engine.locked(func(*board) { m.Addon = p.isAddon(m.Ref) && p.engine.runners[m.Ref] != nil })
-		if checked = append(checked, m); m.Addon {
+		checked = append(checked, m)
+		if m.Addon {
 			continue
 		}
 		verdict := health.Missing(m.Ref)

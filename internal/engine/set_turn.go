@@ -50,10 +50,12 @@ func (p *pass) awaitPruning() error {
 
 // handOver gives a dropped object to the add-on that wants it, with no wait for anything else.
 func (p *pass) handOver(m *member, heir apply.Owner, held error) {
-	if m.err = held; held == nil {
+	m.err = held
+	if held == nil {
 		m.err = p.attempt(&m.backoff, func() error { return apply.HandOver(p.ctx, p.target, m.Ref, p.unit.Objects.Owner, heir) })
 	}
-	if m.Standing = (Standing{State: Removing, Message: "is being handed over"}); m.err != nil {
+	m.Standing = (Standing{State: Removing, Message: "is being handed over"})
+	if m.err != nil {
 		m.Standing = p.standingOf(m)
 	}
 }

@@ -115,7 +115,8 @@ func (p *pass) clusterSettings() (*object.Object, error) {
 	var retiring bool
 	p.engine.locked(func(b *board) {
 		e := b.entry(podsettings.Ref)
-		if e.readers.add(p.runner); e.parent != p.ref && !b.inherited(e.parent).suspended {
+		e.readers.add(p.runner)
+		if e.parent != p.ref && !b.inherited(e.parent).suspended {
 			planned, retiring = e.planned, e.retiring && !b.inherited(p.ref).deleting
 		}
 	})

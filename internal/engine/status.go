@@ -130,7 +130,8 @@ func (p *pass) storeOwn(ctx context.Context, report Report) error {
 	}
 	p.publisher.sent, p.publisher.stored = wanted, statusDigest(written)
 	if written.Generation == p.stored.Generation {
-		if p.stored = written; same {
+		p.stored = written
+		if same {
 			p.object = written
 		}
 	}
@@ -151,7 +152,8 @@ func dropNulls(node any) {
 	switch node := node.(type) {
 	case map[string]any:
 		for key, value := range node {
-			if dropNulls(value); value == nil {
+			dropNulls(value)
+			if value == nil {
 				delete(node, key)
 			}
 		}

@@ -70,7 +70,8 @@ func Draw(g *graph.Graph) Diagram {
 		source, _ := g.Node(ref)
 		node := Node{ID: ref.ID(), Ref: ref, Addon: source.Addon}
 		if shown[source.Parent] && source.Parent != ref {
-			if node.Set = source.Parent.ID(); !implied[ref] {
+			node.Set = source.Parent.ID()
+			if !implied[ref] {
 				diagram.Edges = append(diagram.Edges, Edge{From: node.Set, To: node.ID, Reason: graph.Contains.String(), Member: true})
 			}
 		}

@@ -89,7 +89,8 @@ func (p *Plan) Advance(findings map[string]Finding, now time.Time) keelsonv1.Rol
 }
 
 func awaitTurn(c *keelsonv1.RolloutCluster, found Finding) {
-	switch c.Digest = ""; {
+	c.Digest = ""
+	switch {
 	case found.Verdict == Unreachable:
 		c.State, c.Message = keelsonv1.ClusterUnreachable, found.Message
 	case found.Verdict != Unknown || c.State != keelsonv1.ClusterUnreachable:

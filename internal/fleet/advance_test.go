@@ -154,7 +154,8 @@ func TestOutagesBreakNoLimit(t *testing.T) {
 		if want := map[bool]keelsonv1.RolloutPhase{true: keelsonv1.RolloutHalted, false: keelsonv1.RolloutComplete}[bad]; settled.Phase != want || (len(settled.History) == 0) != bad {
 			t.Fatalf("seed %d ended as %+v", seed, settled)
 		}
-		if g.step("+1h"); !reflect.DeepEqual(settled, g.rollout.Status) {
+		g.step("+1h")
+		if !reflect.DeepEqual(settled, g.rollout.Status) {
 			t.Fatalf("seed %d: the status moved with time alone", seed)
 		}
 	}

@@ -147,7 +147,8 @@ func (p *Plan) setSoaks() {
 		}
 	}
 	for _, t := range p.Targets {
-		if t.soak = soaks[t.wave]; !vouched {
+		t.soak = soaks[t.wave]
+		if !vouched {
 			t.soak = slices.Max(soaks[:t.wave+1])
 		}
 	}

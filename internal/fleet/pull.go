@@ -59,7 +59,8 @@ func (p Puller) Carry(ctx context.Context, plan *Plan, folder *Folder, now time.
 			verdict, message := s.carry(ctx)
 			mu.Lock()
 			defer mu.Unlock()
-			if findings[t.Name] = (Finding{verdict, message, now}); s.again.After(now) {
+			findings[t.Name] = (Finding{verdict, message, now})
+			if s.again.After(now) {
 				again = sooner(again, s.again)
 			}
 			return nil
@@ -116,7 +117,8 @@ func (s *shipment) carry(ctx context.Context) (Verdict, string) {
 	verdict, message := s.work.judge()
 	switch {
 	case verdict == Ready:
-		if s.again = t.soakEnd(); s.sweep(ctx) != nil {
+		s.again = t.soakEnd()
+		if s.sweep(ctx) != nil {
 			s.again = s.now.Add(writeRetry)
 		}
 	case verdict == Unready && state == keelsonv1.ClusterApplying && s.overdue():

@@ -131,7 +131,8 @@ func (p *Pusher) run(ctx context.Context, v *visit, plan *Plan, folder *Folder, 
 	note := func(verdict Verdict, message string) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if v.found, v.misses = (Finding{verdict, message, time.Now()}), v.misses+1; verdict != Unreachable {
+		v.found, v.misses = (Finding{verdict, message, time.Now()}), v.misses+1
+		if verdict != Unreachable {
 			v.misses = 0
 		}
 		if verdict != Unready {

@@ -75,7 +75,8 @@ func TestRealBetaFilesLoseNoField(t *testing.T) {
 			}
 			before := o.DeepCopy()
 			warnings, err := Convert(o.Unstructured)
-			if converted++; err != nil || len(warnings) != 1 || !reflect.DeepEqual(o.Object["spec"], before.Object["spec"]) {
+			converted++
+			if err != nil || len(warnings) != 1 || !reflect.DeepEqual(o.Object["spec"], before.Object["spec"]) {
 				t.Errorf("%s: %q, %v, %v", path, warnings, err, o.Object["spec"])
 			}
 			data, _ := json.Marshal(o.Object)

@@ -26,7 +26,8 @@ type index[K comparable] map[K]map[object.Ref]bool
 
 func (x index[K]) set(key K, ref object.Ref, present bool) {
 	if !present {
-		if delete(x[key], ref); len(x[key]) == 0 {
+		delete(x[key], ref)
+		if len(x[key]) == 0 {
 			delete(x, key)
 		}
 		return

@@ -107,7 +107,8 @@ func TestLiteral(t *testing.T) {
 func TestVerbosity(t *testing.T) {
 	for level, want := range map[openshiftv1.LogLevel]string{"": "2", "Normal": "2", "Debug": "4", "Trace": "6", "TraceAll": "10", "Other": "2"} {
 		var spec kcm.Spec
-		if spec.LogLevel = level; spec.Verbosity() != want {
+		spec.LogLevel = level
+		if spec.Verbosity() != want {
 			t.Errorf("%q gives -v=%s, want %s", level, spec.Verbosity(), want)
 		}
 	}

@@ -68,7 +68,8 @@ func dropped(value any, path []string, shapes []shape) (paths [][]string) {
 				below = append(below, known[key])
 			}
 		}
-		if at := append(slices.Clip(path), key); len(below) == 0 {
+		at := append(slices.Clip(path), key)
+		if len(below) == 0 {
 			paths = append(paths, at)
 		} else {
 			paths = append(paths, dropped(content[key], at, below)...)

@@ -40,7 +40,8 @@ func (l *loader) decodeText(file string, data []byte) ([]byte, bool) {
 	}
 	number := 0
 	for line := range bytes.Lines(text) {
-		if number++; !utf8.Valid(line) {
+		number++
+		if !utf8.Valid(line) {
 			l.problems.Errorf(Position{file, number}, "the text is not valid UTF-8; save the file as UTF-8")
 			return nil, false
 		}

@@ -46,7 +46,8 @@ func (b *build) ReadFile(path string) ([]byte, error) {
 	switch {
 	case !ok:
 	case IsKustomizationFile(filepath.Base(path)):
-		if checked := b.kustomizationFile(file, filepath.Dir(path), data); use&asData == 0 {
+		checked := b.kustomizationFile(file, filepath.Dir(path), data)
+		if use&asData == 0 {
 			data = checked
 		} else if b.overlay != nil {
 			// It would reach kustomize as it is written, with the addresses that were not checked.

@@ -46,7 +46,8 @@ func expect(t *testing.T, got []string, want ...string) {
 		if strings.Contains(line, "hunter2") {
 			t.Errorf("a secret is quoted: %s", line)
 		}
-		if cut[i] = line; i < len(want) && strings.HasPrefix(line, want[i]) {
+		cut[i] = line
+		if i < len(want) && strings.HasPrefix(line, want[i]) {
 			cut[i] = want[i]
 		}
 	}
@@ -250,7 +251,8 @@ func respell(t *testing.T, r *rand.Rand, objects []any) string {
 			data, err := json.MarshalIndent(v, "", pick("\t", "  "))
 			return []byte(strings.NewReplacer("/", `\/`, "😀", `\ud83d\ude00`).Replace(string(data)) + "\n"), err
 		}
-		if separator = pick("", separator); r.IntN(2) == 0 {
+		separator = pick("", separator)
+		if r.IntN(2) == 0 {
 			objects = []any{objects}
 		}
 	}

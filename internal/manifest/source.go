@@ -132,7 +132,8 @@ func (b *build) applyOverlay(k *types.Kustomization, at Position) {
 			k.Images = append(k.Images, image)
 			continue
 		}
-		if overwrite(&k.Images[at].NewName, image.NewName); image.NewTag != "" || image.Digest != "" {
+		overwrite(&k.Images[at].NewName, image.NewName)
+		if image.NewTag != "" || image.Digest != "" {
 			k.Images[at].NewTag, k.Images[at].Digest = image.NewTag, image.Digest
 		}
 	}

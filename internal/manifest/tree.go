@@ -59,7 +59,8 @@ func (c confined) resolve(name string) (string, fs.FileInfo, error) {
 	rest, err := relativeSteps(name)
 	for links := 0; err == nil && len(rest) > 0; {
 		next := path.Join(resolved, rest[0])
-		if rest = rest[1:]; !fs.ValidPath(next) {
+		rest = rest[1:]
+		if !fs.ValidPath(next) {
 			return "", nil, errOutside
 		}
 		var target string

@@ -42,7 +42,8 @@ func (scrape) Describe(chan<- *prometheus.Desc) {}
 func (s scrape) Collect(out chan<- prometheus.Metric) {
 	var l *leader
 	s.locked(func() { l = s.leader })
-	if out <- flag(leading, l != nil); l == nil {
+	out <- flag(leading, l != nil)
+	if l == nil {
 		return
 	}
 	rows := l.engine.Snapshot().Rows

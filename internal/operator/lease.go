@@ -69,11 +69,13 @@ func campaignFor(c *cluster.Cluster, lease object.Ref, self Holder, delay time.D
 	go func() {
 		defer close(ended)
 		for pause(ctx, delay) {
-			if race.attempt(ctx); race.lock.held {
+			race.attempt(ctx)
+			if race.lock.held {
 				return
 			}
 			// The watch may be a moment behind what the attempt saw.
-			if delay = glance; race.awaitVacancy(ctx) != nil {
+			delay = glance
+			if race.awaitVacancy(ctx) != nil {
 				delay = retryPeriod
 			}
 		}

@@ -102,7 +102,8 @@ func (o *Operator) serve(work, wanted context.Context) error {
 	defer stop(nil)
 	abandonStart := context.AfterFunc(wanted, func() { stop(nil) })
 	options, err := o.engineOptions(work)
-	if abandonStart(); work.Err() != nil {
+	abandonStart()
+	if work.Err() != nil {
 		return context.Cause(work)
 	} else if err != nil {
 		return err
@@ -122,7 +123,8 @@ func (o *Operator) serve(work, wanted context.Context) error {
 	}()
 	o.probes.ready.Store(true)
 	o.Log.Info("serving", "apis", APINames(o.Frontends))
-	if err := e.Run(work); work.Err() == nil {
+	err := e.Run(work)
+	if work.Err() == nil {
 		return err
 	}
 	return context.Cause(work)
@@ -195,7 +197,8 @@ func lacksCRD(options engine.Options) bool {
 
 // drain waits for the Helm actions under way, since one that is cut short runs its hooks again.
 func (o *Operator) drain(ctx context.Context, e *engine.Engine) {
-	if e.Drain(); e.DrainIfIdle() || ctx.Err() != nil {
+	e.Drain()
+	if e.DrainIfIdle() || ctx.Err() != nil {
 		return
 	}
 	o.Log.Info("waiting for Helm actions to end", "grace", o.Grace.String())

@@ -59,7 +59,8 @@ func (s Settings) applyTo(ctx context.Context, config *rest.Config, d *fleet.Del
 	defer disconnect()
 	abandon := context.AfterFunc(ctx, disconnect)
 	c, err := cluster.Connect(connection, config)
-	if abandon(); err != nil {
+	abandon()
+	if err != nil {
 		return err
 	}
 	s.Rollout.Context = nil // What a cluster holds must not reach the command's other contexts.

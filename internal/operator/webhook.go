@@ -26,7 +26,8 @@ func (o *Operator) receive(ctx context.Context, c *cluster.Cluster) error {
 	}
 	context.AfterFunc(ctx, func() { server.Close() })
 	go func() {
-		if err := server.Serve(listener); ctx.Err() == nil {
+		err := server.Serve(listener)
+		if ctx.Err() == nil {
 			o.Log.Error("the webhook has stopped", "error", err)
 		}
 	}()

@@ -55,7 +55,8 @@ func (p *planner) compareObjects(ctx context.Context) error {
 // compare fills in the change of one object, or leaves it empty.
 func (p *planner) compare(ctx context.Context, w *want) error {
 	ref, owner := w.desired.Ref(), w.by.owner
-	switch w.change.Ref = ref; w.manner {
+	w.change.Ref = ref
+	switch w.manner {
 	case kept:
 		return nil
 	case hook:

@@ -278,7 +278,8 @@ func (p *planner) conclude(a *addon) {
 	case onlyMoves || (a.own != nil && a.own.change.Action == Move):
 		a.Action = Move
 	default:
-		if a.Action = Upgrade; a.unit().Release != nil && a.KnownAfterApply == "" {
+		a.Action = Upgrade
+		if a.unit().Release != nil && a.KnownAfterApply == "" {
 			a.Detail = "no new Helm revision"
 		}
 	}

@@ -131,7 +131,8 @@ func TestApplyChangesExactlyWhatThePlanNamed(t *testing.T) {
 			}
 		}
 		slices.Sort(named)
-		if slices.Sort(changed); !slices.Equal(named, changed) {
+		slices.Sort(changed)
+		if !slices.Equal(named, changed) {
 			t.Fatalf("round %d, of %+v:\nthe plan named %v\napply changed  %v", round, w, named, changed)
 		}
 		if again := planOf(e, "--prune"); again.Changes() {

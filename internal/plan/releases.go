@@ -118,7 +118,8 @@ func (p *planner) revise(ctx context.Context, a *addon, record *release.Record, 
 	state := release.Classify(record, spec, rendering, time.Now())
 	switch release.Next(state, record, spec, spec.Tally(a.unit().Tally, tally)) {
 	case release.Adopt:
-		if p.rest(a, record); record.Inherited {
+		p.rest(a, record)
+		if record.Inherited {
 			a.step, a.Detail = Adopt, fmt.Sprintf("revision %d of %s %s, with no new revision", record.Number, record.ChartName, record.ChartVersion)
 		}
 		return nil

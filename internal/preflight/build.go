@@ -135,10 +135,12 @@ func (env folderEnv) Get(ctx context.Context, ref object.Ref) (*object.Object, e
 // look notes what an add-on is built from, and returns the folder's item of that name, or nil.
 func (env folderEnv) look(ref object.Ref) *Item {
 	item, reader := env.byRef[ref], env.item
-	if reader.reads = append(reader.reads, ref); reader.saw == nil {
+	reader.reads = append(reader.reads, ref)
+	if reader.saw == nil {
 		reader.saw = map[object.Ref]*object.Object{}
 	}
-	if reader.saw[ref] = nil; item == nil || item.isBelow(reader) {
+	reader.saw[ref] = nil
+	if item == nil || item.isBelow(reader) {
 		return nil // A set is built from what its members are, not from what it has in mind for them.
 	}
 	reader.saw[ref] = item.Object

@@ -70,7 +70,8 @@ func (f *Folder) checkoutFor(ref object.Ref, u *unstructured.Unstructured) (*loc
 // restrictCheckout ends the first round, and reports whether the checkout has stood in where it may not.
 // What is deployed must come from the repository, and what is checked must be of the same branch.
 func (f *Folder) restrictCheckout() (exceeded bool) {
-	if f.restricted = true; f.options.NoCheckout {
+	f.restricted = true
+	if f.options.NoCheckout {
 		exceeded = slices.ContainsFunc(f.Items, func(item *Item) bool { return item.local != nil && !item.local.asked })
 	} else if f.options.Cluster == nil && f.checkout != nil {
 		f.branches = f.rootBranches()

@@ -52,7 +52,8 @@ func (f *Folder) checkRendered(ctx context.Context) {
 			if other == nil && f.byRef[ref] != item && !f.byRef[ref].yields() {
 				other = f.byRef[ref]
 			}
-			if owners[ref] = item; other != nil && (!spec.Install.TakeOwnership || ref == spec.Ref()) {
+			owners[ref] = item
+			if other != nil && (!spec.Install.TakeOwnership || ref == spec.Ref()) {
 				f.report(item, manifest.Error, fmt.Errorf("%s also comes from %s; keep it in only one of them", ref, other.at()))
 				break
 			}
@@ -150,7 +151,8 @@ func (f *Folder) checkGraph(ctx context.Context) {
 	}
 	for _, item := range f.Items {
 		node, _ := f.Graph.Node(item.Object.Ref())
-		if f.checkNamespaces(ctx, item, node); len(node.DependsOn) == 0 {
+		f.checkNamespaces(ctx, item, node)
+		if len(node.DependsOn) == 0 {
 			continue
 		}
 		unknown, err := f.Graph.Check(node.Ref)

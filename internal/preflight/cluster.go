@@ -39,7 +39,8 @@ func (f *Folder) buildStored(ctx context.Context, item *Item) {
 	item.built = true
 	item.Unit, item.err = item.Frontend.Build(ctx, item.Object, storedEnv{folderEnv{f, item}, f})
 	item.incomplete = fault.IsWait(item.err)
-	if f.report(item, manifest.Warning, item.err); item.Unit != nil {
+	f.report(item, manifest.Warning, item.err)
+	if item.Unit != nil {
 		for _, warning := range item.Unit.Warnings {
 			f.report(item, manifest.Warning, errors.New(warning.Message))
 		}
@@ -54,7 +55,8 @@ type storedEnv struct {
 
 func (env storedEnv) Product(ctx context.Context, addon object.Ref) (any, error) {
 	item := env.folder.byRef[addon]
-	if env.folder.buildStored(ctx, item); item != nil && item.Unit != nil && item.Unit.Product != nil {
+	env.folder.buildStored(ctx, item)
+	if item != nil && item.Unit != nil && item.Unit.Product != nil {
 		return item.Unit.Product, nil
 	}
 	return env.Env.Product(ctx, addon)

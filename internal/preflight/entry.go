@@ -82,7 +82,8 @@ func (f *Folder) sow(item *Item) {
 	if item.sown || (item.Frontend == nil && (item.tentative || item.confidential || hasPlaceholder(item.Object))) {
 		return // It cannot be written as it is.
 	}
-	if item.sown = true; item.Parent == nil && !item.implied {
+	item.sown = true
+	if item.Parent == nil && !item.implied {
 		f.seeds[file] = append(f.seeds[file], ref)
 	}
 	for _, read := range append(slices.Clone(item.reads), object.NewRef(object.Namespace, "", item.Object.Namespace)) {

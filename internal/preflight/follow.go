@@ -40,7 +40,8 @@ func follow(ctx context.Context, options Options) (*Folder, error) {
 }
 
 func beginSurvey(options Options) (s *survey, err error) {
-	if s = newSurvey(); options.Folders != nil {
+	s = newSurvey()
+	if options.Folders != nil {
 		s.folders = options.Folders
 	}
 	if options.Paths[0] != "-" {
@@ -75,7 +76,8 @@ func (s *survey) buildTree(ctx context.Context, options Options) (*Folder, error
 			f.admit(ctx, source)
 		}
 		f.reportClosedFiles()
-		if f.buildAll(ctx); !f.cede() {
+		f.buildAll(ctx)
+		if !f.cede() {
 			return f, nil
 		}
 		f.closeView()

@@ -105,7 +105,8 @@ func (f *Folder) packLocal(ctx context.Context, item *Item) {
 	} else if reader, ok := f.frontendOf(ref.GroupKind()).(engine.LocalReader); ok && !f.options.NoCharts {
 		data, err = reader.ReadLocal(ctx, object.Freeze(u), filepath.Dir(item.source.Position.File))
 	}
-	if f.report(item, manifest.Error, err); data != nil {
+	f.report(item, manifest.Error, err)
+	if data != nil {
 		f.keep(u, data)
 	}
 }
@@ -119,7 +120,8 @@ func (f *Folder) storeLocal(item *Item) error {
 	if err != nil {
 		return err
 	}
-	if f.keep(item.source.Unstructured, data); !item.local.asked {
+	f.keep(item.source.Unstructured, data)
+	if !item.local.asked {
 		f.Problems.Notef(item.at(), "nothing defines %s %s, so it gets its files from the checkout %s, and follows no repository; to follow one, define it",
 			item.source.GetKind(), item.source.GetName(), item.local.dir)
 	}

@@ -238,7 +238,8 @@ func (f *Folder) isServed(kind schema.GroupKind) bool {
 // admit converts and checks an object from a file, and packs the local files that it names.
 func (f *Folder) admit(ctx context.Context, source manifest.Object) {
 	item := &Item{source: source, named: object.RefOf(source.Unstructured)}
-	if f.unseal(item); f.holdBack(item) {
+	f.unseal(item)
+	if f.holdBack(item) {
 		return
 	}
 	for _, frontend := range f.options.Frontends {
@@ -258,7 +259,8 @@ func (f *Folder) admit(ctx context.Context, source manifest.Object) {
 	if !item.invalid {
 		f.packLocal(ctx, item)
 	}
-	if object.FoldStringData(source.Unstructured); item.confidential && f.options.Cluster != nil {
+	object.FoldStringData(source.Unstructured)
+	if item.confidential && f.options.Cluster != nil {
 		seal(source.Unstructured)
 	}
 	f.add(item, object.Freeze(source.Unstructured), f.options.Namespace)

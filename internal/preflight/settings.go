@@ -43,7 +43,8 @@ func (f *Folder) applySettings(ctx context.Context) {
 
 func (f *Folder) adjust(item *Item) {
 	adjusted, err := item.Settings.Apply(item.Object)
-	if f.report(item, manifest.Error, err); err == nil {
+	f.report(item, manifest.Error, err)
+	if err == nil {
 		item.Object, item.written = adjusted, item.Object
 	}
 }

@@ -100,8 +100,10 @@ func (f *Folder) build(ctx context.Context, item *Item) {
 func (f *Folder) replaceMembers(ctx context.Context, set *Item) {
 	var members []engine.Previewed
 	revision := ""
-	if _, previews := set.Frontend.(engine.Previewer); set.err == nil && set.Unit.Objects != nil && set.Unit.Ignored == "" {
-		if members, revision = set.preview.Members, object.Digest(set.Unit.Objects.Revision, set.preview.Files); !previews {
+	_, previews := set.Frontend.(engine.Previewer)
+	if set.err == nil && set.Unit.Objects != nil && set.Unit.Ignored == "" {
+		members, revision = set.preview.Members, object.Digest(set.Unit.Objects.Revision, set.preview.Files)
+		if !previews {
 			var objects []*object.Object
 			objects, set.err = set.Unit.Objects.Load(ctx)
 			for _, o := range objects {
@@ -118,7 +120,8 @@ func (f *Folder) replaceMembers(ctx context.Context, set *Item) {
 	var groups []string
 	var crds []*object.Object
 	for _, member := range members {
-		if groups = append(groups, member.GroupVersionKind().Group); member.GroupVersionKind().GroupKind() == object.CRD {
+		groups = append(groups, member.GroupVersionKind().Group)
+		if member.GroupVersionKind().GroupKind() == object.CRD {
 			crds = append(crds, object.Freeze(member.Unstructured))
 		}
 	}

@@ -98,7 +98,8 @@ func (s *Spec) Exposures(ctx context.Context, chart *source.Chart, apis *cluster
 			continue
 		}
 		searched[digest] = true
-		if search.narrow(ctx, inputs); ownChart && len(search.found) == 0 {
+		search.narrow(ctx, inputs)
+		if ownChart && len(search.found) == 0 {
 			search.findLiterals()
 		}
 		if len(search.found) > 0 {

@@ -246,7 +246,8 @@ func summarize(stored *releasev1.Release, contents Contents) Revision {
 		Contents:   contents, values: digestValues(stored.Config),
 	}
 	for _, hook := range stored.Hooks {
-		if run := hook.LastRun; slices.Contains(hook.Events, releasev1.HookTest) {
+		run := hook.LastRun
+		if slices.Contains(hook.Events, releasev1.HookTest) {
 			revision.TestRuns = append(revision.TestRuns, TestRun{hook.Name, run.Phase.String(), run.StartedAt, run.CompletedAt})
 		} else if run.Phase == releasev1.HookPhaseFailed {
 			if at := slices.IndexFunc(contents.Hooks, func(o *object.Object) bool { return o.Kind == hook.Kind && o.Name == hook.Name }); at >= 0 {

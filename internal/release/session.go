@@ -172,7 +172,8 @@ func (s *session) conclude(revision *releasev1.Release) {
 	if revision.Info.Status.IsPending() || s.note.Holder == "" {
 		return
 	}
-	if s.note.Holder = ""; revision.Info.Status != common.StatusDeployed {
+	s.note.Holder = ""
+	if revision.Info.Status != common.StatusDeployed {
 		revision.Info.Description = s.redact(revision.Info.Description)
 	}
 	switch {

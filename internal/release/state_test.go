@@ -61,7 +61,8 @@ func TestClassify(t *testing.T) {
 			Note:     Note{Format: noteFormat, Request: spec.Request(), Inputs: spec.inputs(), Chart: "content"}, Modified: now,
 		}
 		var rendering *Rendering
-		if c.change(record, spec); c.rendered {
+		c.change(record, spec)
+		if c.rendered {
 			rendering = &Rendering{Chart: &source.Chart{Name: "demo", Version: "1.0.0", ContentDigest: "content"}}
 		}
 		if got := Classify(record, spec, rendering, now); got != c.want {
@@ -193,7 +194,8 @@ func TestATallyCountsOnlyItsOwnRequest(t *testing.T) {
 	if got := spec.Tally(Tally{Key: key, Failures: 2, Reinstalled: true}, Tally{Key: key, Failures: 3}, Tally{Key: "other", Failures: 9}); got != (Tally{Key: key, Failures: 3, Reinstalled: true}) {
 		t.Errorf("the tally is %+v", got)
 	}
-	if spec.Retry = "now"; spec.Tally(Tally{Key: key, Failures: 2}).Failures != 0 {
+	spec.Retry = "now"
+	if spec.Tally(Tally{Key: key, Failures: 2}).Failures != 0 {
 		t.Error("a retry did not reset the count")
 	}
 }

@@ -147,7 +147,8 @@ func (s *session) test() error {
 	testing.Namespace, testing.Timeout = s.Spec.Namespace, Options{Timeout: s.Spec.Test.Timeout}.timeout()
 	testing.Filters[action.IncludeNameFilter], testing.Filters[action.ExcludeNameFilter] = s.Spec.Test.Include, s.Spec.Test.Exclude
 	_, cleanUp, err := testing.Run(s.Spec.Name)
-	if cleanUpErr := cleanUp(); err == nil {
+	cleanUpErr := cleanUp()
+	if err == nil {
 		err = cleanUpErr
 	}
 	if s.ctx.Err() != nil || passing(err) || s.store.written == nil {
@@ -155,9 +156,11 @@ func (s *session) test() error {
 	}
 	s.stored = true
 	note := s.Record.Note
-	if note.Tests = TestsPassed; err != nil {
+	note.Tests = TestsPassed
+	if err != nil {
 		note.Tests = TestsFailed
-		if s.Tally.Upgrading = note.Tally.Upgrading; !s.Spec.Policy(s.Tally).IgnoreTestFailures {
+		s.Tally.Upgrading = note.Tally.Upgrading
+		if !s.Spec.Policy(s.Tally).IgnoreTestFailures {
 			s.Tally.Failures++
 			note.Verdict, note.Tally = verdictFailed, s.Tally
 		}

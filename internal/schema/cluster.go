@@ -47,7 +47,8 @@ func (c *Cluster) shape(gvk schema.GroupVersionKind) *shape {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if gv := gvk.GroupVersion(); builtins()[gvk.GroupKind()] != nil {
+	gv := gvk.GroupVersion()
+	if builtins()[gvk.GroupKind()] != nil {
 		if _, read := c.builtin[gv]; !read {
 			c.builtin[gv] = c.readOpenAPI(gv)
 		}

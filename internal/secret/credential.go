@@ -168,7 +168,8 @@ func assignments(text string) (spans []Span) {
 		value := Span{from + max(match[6], match[8], match[10]), from + max(match[7], match[9], match[11])}
 		// In "secret:v1" the colon belongs to an image or an address.
 		glued := match[2] >= 0 && value[0] == from+match[3]+1
-		if from = value[0]; MayBeCredentialKey(key) && !glued && !placeholder.MatchString(text[value[0]:value[1]]) {
+		from = value[0]
+		if MayBeCredentialKey(key) && !glued && !placeholder.MatchString(text[value[0]:value[1]]) {
 			spans, from = append(spans, value), value[1]
 		}
 	}

@@ -105,7 +105,8 @@ func override(image string, rules []keelsonv1.ImageOverride) string {
 		if rule.NewTag != "" {
 			tag, digest = rule.NewTag, "" // The digest would overrule the tag.
 		}
-		if image = cmp.Or(rule.NewName, name); tag != "" {
+		image = cmp.Or(rule.NewName, name)
+		if tag != "" {
 			image += ":" + tag
 		}
 		if digest = cmp.Or(rule.Digest, digest); digest != "" {

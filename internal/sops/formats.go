@@ -149,7 +149,8 @@ func unflatten(node *yaml.Node, name, value string) {
 	for step := range strings.SplitSeq("map_"+name, "__") {
 		key, isKey := strings.CutPrefix(step, "map_")
 		if isKey {
-			if node.Kind = yaml.MappingNode; fieldIndex(node, key) < 0 {
+			node.Kind = yaml.MappingNode
+			if fieldIndex(node, key) < 0 {
 				node.Content = append(node.Content, text(key), &yaml.Node{})
 			}
 			node = field(node, key)

@@ -99,7 +99,8 @@ func (d *Decrypter) share(group keyGroup) []byte {
 		identities = append(identities, parsed...)
 	}
 	for _, recipient := range group.Age {
-		if key := (&sopsage.MasterKey{EncryptedKey: recipient.Enc}); len(identities) > 0 {
+		key := (&sopsage.MasterKey{EncryptedKey: recipient.Enc})
+		if len(identities) > 0 {
 			identities.ApplyToMasterKey(key)
 			if share, err := key.Decrypt(); err == nil {
 				return share

@@ -200,7 +200,8 @@ func TestADamagedChartIsRefused(t *testing.T) {
 		content["app/"+c.file] = c.text
 		dir := filepath.Join(writeFiles(t, content), "app")
 		must.Succeed(t, os.MkdirAll(filepath.Join(dir, c.emptyFolder), 0o755))
-		if _, err := ChartFromPath(dir); c.refusal != "" {
+		_, err := ChartFromPath(dir)
+		if c.refusal != "" {
 			wantFailure(t, err, permanent, c.refusal)
 		} else if err != nil {
 			t.Errorf("%s: %v", name, err)

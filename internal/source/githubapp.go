@@ -61,7 +61,8 @@ func (f *Fetcher) installationToken(ctx context.Context, app GitHubApp, access A
 				break
 			}
 		}
-		if app.InstallationID = answer.ID.String(); err != nil {
+		app.InstallationID = answer.ID.String()
+		if err != nil {
 			return "", err
 		}
 	}

@@ -92,7 +92,8 @@ func TestGitHubApp(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if must.Get(f.AsGitHubApp(t.Context(), app, Access{Username: "other", Password: "login"})); issued.Load() != before+1 {
+			must.Get(f.AsGitHubApp(t.Context(), app, Access{Username: "other", Password: "login"}))
+			if issued.Load() != before+1 {
 				t.Errorf("got %d tokens for two logins, want one", issued.Load()-before)
 			}
 		})

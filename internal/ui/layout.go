@@ -43,7 +43,8 @@ type line struct {
 func worthDrawing(edges []explain.Edge) []explain.Edge {
 	ordered, next := map[string]bool{}, map[string][]string{}
 	for _, edge := range edges {
-		if next[edge.From] = append(next[edge.From], edge.To); !edge.Member {
+		next[edge.From] = append(next[edge.From], edge.To)
+		if !edge.Member {
 			ordered[edge.From], ordered[edge.To] = true, true
 		}
 	}

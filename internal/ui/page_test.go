@@ -141,7 +141,8 @@ func TestOnlyThisMachineMayRead(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if response.Body.Close(); response.StatusCode != c.want {
+		response.Body.Close()
+		if response.StatusCode != c.want {
 			t.Errorf("%s as %s: status %d, want %d", c.method, c.host, response.StatusCode, c.want)
 		}
 	}

@@ -155,7 +155,8 @@ func (s *Store) Apply(ctx context.Context, request Request) (generation int64, y
 
 // prepare records a command's consent, and has a set that is stalled try again.
 func prepare(set *keelsonv1.AddonSet, allowDataLoss bool) {
-	if delete(set.Annotations, annotationConsent); allowDataLoss {
+	delete(set.Annotations, annotationConsent)
+	if allowDataLoss {
 		metav1.SetMetaDataAnnotation(&set.ObjectMeta, annotationConsent, time.Now().Add(consentLasts).UTC().Format(time.RFC3339))
 	}
 	if meta.IsStatusConditionTrue(set.Status.Conditions, "Stalled") {
@@ -276,7 +277,8 @@ func (s *Store) change(ctx context.Context, name string, change func(*keelsonv1.
 			set = &keelsonv1.AddonSet{ObjectMeta: metav1.ObjectMeta{Name: name, Finalizers: []string{keelsonv1.Finalizer}}}
 			set.SetGroupVersionKind(Kind)
 		}
-		if change(set); reflect.DeepEqual(old, set) {
+		change(set)
+		if reflect.DeepEqual(old, set) {
 			return nil
 		}
 		fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(set)

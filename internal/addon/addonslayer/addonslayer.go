@@ -202,7 +202,8 @@ func (b *build) onHold() bool {
 // hold stops the layer and its releases. The source is still read, so that no other layer deletes
 // an object that is moving here.
 func (b *build) hold() {
-	if b.unit.Resume = "set hold: false in " + layerRef(b.layer.Name).String(); !b.layer.Spec.Hold {
+	b.unit.Resume = "set hold: false in " + layerRef(b.layer.Name).String()
+	if !b.layer.Spec.Hold {
 		b.unit.Resume = "run: keelson resume " + b.layer.Name
 	}
 	b.stop = &verdict{kraan.HoldCondition, kraan.AddonsLayerHoldMsg}

@@ -41,7 +41,8 @@ func (m meter) Passed(layer object.Ref, took time.Duration) {
 func (m meter) Export(rows []engine.Row, out chan<- prometheus.Metric) {
 	present := map[string]bool{}
 	for _, row := range rows {
-		if present[row.Ref.Name] = true; row.Object == nil {
+		present[row.Ref.Name] = true
+		if row.Object == nil {
 			continue
 		}
 		if layer, _ := decode(row.Object); layer != nil {

@@ -25,7 +25,8 @@ func (b *build) notePreview(c *content, o manifest.Object, admitted bool) {
 	if _, local := desk.Locate(source, filepath.ToSlash(o.Root)); local != "" {
 		c.preview.Files = append(c.preview.Files, local)
 	}
-	if o.Position.File, _ = desk.Locate(source, filepath.ToSlash(o.Position.File)); admitted {
+	o.Position.File, _ = desk.Locate(source, filepath.ToSlash(o.Position.File))
+	if admitted {
 		c.preview.Members = append(c.preview.Members, engine.Previewed{Object: o})
 	}
 }

@@ -107,7 +107,8 @@ func TestKilledDuringAMove(t *testing.T) {
 				}
 				w.awaitDeployed(fourLayers...)
 			}))
-			if t.Logf("killed %d times", kills); kills < 4 {
+			t.Logf("killed %d times", kills)
+			if kills < 4 {
 				t.Errorf("two handovers and two records should have taken more than %d kills", kills)
 			}
 		})

@@ -110,7 +110,8 @@ func (r *report) status(v *verdict) (kraan.AddonsLayerStatus, []engine.Event) {
 	}
 	if len(status.Conditions) == 1 {
 		stored := status.Conditions[0]
-		if stored.LastTransitionTime = condition.LastTransitionTime; stored == condition {
+		stored.LastTransitionTime = condition.LastTransitionTime
+		if stored == condition {
 			if r.restarted {
 				status.Conditions = []metav1.Condition{condition}
 			}
@@ -163,7 +164,8 @@ func resourceOf(m engine.Member) kraan.Resource {
 	if ready == nil || (cmp.Or(ready.ObservedGeneration, release.Status.ObservedGeneration, m.Live.Generation) != m.Live.Generation && !isSuspended(m.Live)) {
 		return resource
 	}
-	if resource.Status, resource.LastTransitionTime = ready.Reason, ready.LastTransitionTime; ready.Status == metav1.ConditionTrue {
+	resource.Status, resource.LastTransitionTime = ready.Reason, ready.LastTransitionTime
+	if ready.Status == metav1.ConditionTrue {
 		resource.Status = kraan.Deployed
 	}
 	return resource

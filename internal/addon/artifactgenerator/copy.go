@@ -29,7 +29,8 @@ func aliasesOf(artifact watcherv1.OutputArtifact) (aliases []string) {
 		uses = append(uses, operation.From)
 	}
 	for _, use := range uses {
-		if alias, _ := splitAlias(use); use != "" {
+		alias, _ := splitAlias(use)
+		if use != "" {
 			aliases = append(aliases, alias)
 		}
 	}
@@ -103,7 +104,8 @@ func (c *copying) matches(pattern, to string) error {
 		if isContents {
 			relative = strings.TrimPrefix(name, folder+"/")
 		}
-		switch done[name] = true; {
+		done[name] = true
+		switch {
 		case c.Strategy == watcherv1.ExtractStrategy && isArchive(name):
 			err = c.extract(name, to)
 		case c.Strategy != watcherv1.ExtractStrategy && !done[path.Dir(name)]:

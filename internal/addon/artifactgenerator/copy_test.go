@@ -43,7 +43,8 @@ func TestCopies(t *testing.T) {
 		}
 		var got []string
 		_ = fs.WalkDir(files.FS(), ".", func(name string, entry fs.DirEntry, _ error) error {
-			if data, _ := fs.ReadFile(files.FS(), name); !entry.IsDir() {
+			data, _ := fs.ReadFile(files.FS(), name)
+			if !entry.IsDir() {
 				got = append(got, name+"="+string(data))
 			}
 			return nil

@@ -73,7 +73,8 @@ func (b *build) kubeadm(ctx context.Context) error {
 	}
 	b.install(objects)
 	b.wakeAt(step.WakeAt)
-	if b.warn(step.Warnings); b.connected() {
+	b.warn(step.Warnings)
+	if b.connected() {
 		b.warn(kubeadm.Warnings(b.spec))
 	} else {
 		b.warn(b.spec.PortableWarnings())

@@ -87,7 +87,8 @@ func (s *status) setRolloutConditions(ledger *kubeadm.Ledger) {
 	}
 	s.set(len(failed) > 0, "NodeInstallerDegraded", "InstallerPodFailed", strings.Join(failed, "\n"))
 	const rotation = "CertRotation_CSRSigningCert_Degraded"
-	if s.set(len(signerFailed) > 0, rotation, "RotationError", strings.Join(signerFailed, "\n")); ledger.Signers == nil {
+	s.set(len(signerFailed) > 0, rotation, "RotationError", strings.Join(signerFailed, "\n"))
+	if ledger.Signers == nil {
 		s.remove(rotation)
 	}
 }

@@ -33,7 +33,8 @@ func (b *build) openShift(ctx context.Context) error {
 	}
 	if status := statusOf(b.stored); b.env.Observing() && status.find(readyCondition) == nil && status.find(targetConfigDegraded) != nil {
 		// OpenShift's operator words its objects differently, so only its own verdict says whether they are right.
-		if b.install(nil); status.find(targetConfigDegraded).Status == openshiftv1.ConditionTrue {
+		b.install(nil)
+		if status.find(targetConfigDegraded).Status == openshiftv1.ConditionTrue {
 			b.unit.Objects.Unfinished = errors.New(status.find(targetConfigDegraded).Message)
 		}
 		return nil

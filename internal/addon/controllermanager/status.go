@@ -40,7 +40,8 @@ func (Frontend) Report(o *object.Object, unit *engine.Unit, outcome engine.Outco
 	switch memo := unit.Memo.(type) {
 	case *kubeadmMemo:
 		memo.report(s, outcome)
-		if report.Status = s.KubeControllerManagerStatus; outcome.Set != nil {
+		report.Status = s.KubeControllerManagerStatus
+		if outcome.Set != nil {
 			report.Annotations, err = engine.AnnotateInventory(outcome.Set.Inventory)
 		}
 		return report, err
@@ -126,7 +127,8 @@ func (s *status) setUnless(trouble bool, kind, reason, message string) {
 
 // setWhile writes a condition that is present only while it holds.
 func (s *status) setWhile(holds bool, kind, reason, message string) {
-	if s.put(kind, holds, reason, message); !holds {
+	s.put(kind, holds, reason, message)
+	if !holds {
 		s.remove(kind)
 	}
 }

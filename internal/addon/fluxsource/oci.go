@@ -30,7 +30,8 @@ func (b *build) oci(ctx context.Context) (treeRequest, error) {
 	}
 	var keysErr, accessErr error
 	if verify := spec.Verify; verify != nil {
-		if ref.Verify, keysErr = b.Cosign(ctx, cmp.Or(verify.Provider, "cosign"), verify.SecretRef); verify.TrustedRootSecretRef != nil {
+		ref.Verify, keysErr = b.Cosign(ctx, cmp.Or(verify.Provider, "cosign"), verify.SecretRef)
+		if verify.TrustedRootSecretRef != nil {
 			ref.Verify, keysErr = &source.Cosign{}, fault.WithReason(sourcev1.VerificationError,
 				fault.Stallf("trustedRootSecretRef cannot be checked, since no transparency log is consulted; verify with a public key alone"))
 		}

@@ -35,7 +35,8 @@ func (f *Frontend) Report(o *object.Object, unit *engine.Unit, outcome engine.Ou
 	conditions, message := flux.NewConditions(stored.Status.Conditions, o.Generation), ""
 	if remembered.artifact != nil {
 		next.Artifact, message = remembered.artifact.DeepCopy(), fmt.Sprintf("stored artifact for revision '%s'", remembered.artifact.Revision)
-		if next.Artifact.LastUpdateTime = metav1.Now(); sameArtifact(stored.Status.Artifact, next.Artifact) {
+		next.Artifact.LastUpdateTime = metav1.Now()
+		if sameArtifact(stored.Status.Artifact, next.Artifact) {
 			next.Artifact.LastUpdateTime = stored.Status.Artifact.LastUpdateTime
 		} else {
 			conditions.Events = append(conditions.Events, engine.Event{Reason: "NewArtifact", Message: message})

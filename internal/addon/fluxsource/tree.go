@@ -124,7 +124,8 @@ func (b *build) offerLocal(ctx context.Context, name string) error {
 	if _, checking := b.Env.(engine.Desk); !checking { // The checks before an apply know why it stands in, and say so.
 		b.Unit.Warnings = append(b.Unit.Warnings, engine.Warning{Message: "it offers a local folder, and does not follow its server; " + b.wayBack()})
 	}
-	if b.keepLastGood(object.Digest(name)); b.product != nil {
+	b.keepLastGood(object.Digest(name))
+	if b.product != nil {
 		return nil
 	}
 	data, err := b.Env.Content(ctx, name)

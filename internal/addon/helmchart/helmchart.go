@@ -97,7 +97,8 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env engine.Env) 
 		return unit, nil
 	}
 	if version := chart.Spec.HelmVersion; version != "" && version != "v3" {
-		if unit.Delegate.Wanted = false; !hasJobs {
+		unit.Delegate.Wanted = false
+		if !hasJobs {
 			unit.Abandon = "its helmVersion is not supported"
 		}
 		err := fault.Stallf("helmVersion %q is not supported; remove the field", version)

@@ -84,7 +84,8 @@ func (j *jobs) delegate(unit *engine.Unit) *engine.Delegate {
 	possible := strings.TrimSpace(spec.JobImage) != "" || (j.options.Image != "" && spec.ServiceAccountName == "")
 	asked := j.options.Always || strings.TrimSpace(spec.JobImage) != ""
 	for i, set := range []bool{spec.PodSecurityContext != nil, spec.SecurityContext != nil} {
-		if asked = asked || set; set && !possible {
+		asked = asked || set
+		if set && !possible {
 			field := []string{"podSecurityContext", "securityContext"}[i]
 			unit.Warnings = append(unit.Warnings, engine.Warning{
 				Field: []string{"spec", field}, Message: field + " has no effect unless Helm runs in a Job, for which no image is set here",

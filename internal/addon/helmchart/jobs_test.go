@@ -103,7 +103,8 @@ func theJobIsShapedAsOnK3s(s *site) {
 		}
 	}
 	for i, mount := range container.VolumeMounts {
-		if mounts[mount.Name] = mount.MountPath; mount.Name == "values" || mount.Name == "dockerconfig" {
+		mounts[mount.Name] = mount.MountPath
+		if mount.Name == "values" || mount.Name == "dockerconfig" {
 			files[mount.Name] = slices.Sorted(maps.Keys(s.filesOf(pod.Volumes[i])))
 		}
 	}

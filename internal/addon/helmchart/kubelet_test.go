@@ -56,7 +56,8 @@ func (s *site) filesOf(volume corev1.Volume) map[string][]byte {
 	files, core := map[string][]byte{}, s.Cluster.Client.CoreV1()
 	addSecret := func(name string, items []corev1.KeyToPath) {
 		found, err := core.Secrets(s.Namespace).Get(s.t.Context(), name, metav1.GetOptions{})
-		if s.check(err); len(items) == 0 {
+		s.check(err)
+		if len(items) == 0 {
 			maps.Copy(files, found.Data)
 		}
 		for _, item := range items {

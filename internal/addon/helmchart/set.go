@@ -68,7 +68,8 @@ func escapeCommas(text string) string {
 		if r == ',' && backslashes%2 == 0 {
 			escaped.WriteByte('\\')
 		}
-		if backslashes++; r != '\\' {
+		backslashes++
+		if r != '\\' {
 			backslashes = 0
 		}
 		escaped.WriteRune(r)

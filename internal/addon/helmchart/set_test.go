@@ -55,7 +55,8 @@ func FuzzSetAssignsOneKey(f *testing.F) {
 			return
 		}
 		// As on k3s, Helm goes on reading keys after a list.
-		if delete(values, "a"); len(values) > 0 && !strings.HasPrefix(text, "{") {
+		delete(values, "a")
+		if len(values) > 0 && !strings.HasPrefix(text, "{") {
 			t.Errorf("%q also set %v", text, values)
 		}
 	})

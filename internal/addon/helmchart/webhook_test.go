@@ -43,7 +43,8 @@ func (s *site) stallServices() *atomic.Pointer[chan struct{}] {
 			http.Error(w, err.Error(), http.StatusBadRequest)
 			return
 		}
-		if called.Store(true); !*review.Request.DryRun {
+		called.Store(true)
+		if !*review.Request.DryRun {
 			if arrived := next.Swap(nil); arrived != nil {
 				close(*arrived)
 				<-r.Context().Done()

@@ -106,12 +106,14 @@ func (b *build) chartFromReference(ctx context.Context, ref *helmv2.CrossNamespa
 	version, tracked := info.Version, ""
 	if from.Kind == sourcev1.OCIRepositoryKind {
 		tag, digest, hasTag := strings.Cut(artifact.Revision, "@")
-		if b.ociDigest = digest; !hasTag {
+		b.ociDigest = digest
+		if !hasTag {
 			b.ociDigest = artifact.Revision
 		} else if err := checkTag(tag, info); err != nil {
 			return fmt.Errorf("%s: %w", from, err)
 		}
-		if tracked = source.WithBuild(info.Version, flux.ShortRevision(artifact.Revision)); b.hr.Annotations[fluxapi.AnnotationDigestInVersion] != "false" {
+		tracked = source.WithBuild(info.Version, flux.ShortRevision(artifact.Revision))
+		if b.hr.Annotations[fluxapi.AnnotationDigestInVersion] != "false" {
 			version = tracked
 		}
 	}

@@ -140,7 +140,8 @@ func (b *build) newUnit() *engine.Unit {
 		unit.Abandon = "it is suspended"
 	}
 	if last := recordedIdentity(hr); last != nil && *last != spec.Identity {
-		if unit.Replaces = last; b.object.Deleting() {
+		unit.Replaces = last
+		if b.object.Deleting() {
 			spec.Identity, unit.Replaces = *last, nil
 		}
 	}

@@ -117,7 +117,8 @@ func (r *report) describeRelease(self object.Ref) {
 	switch {
 	case record.Uninstalled() && last != nil && r.unit.Replaces == nil:
 		setStatus(last, common.StatusUninstalled)
-		if r.status.Inventory = nil; r.outcome.Release.Tally.Failures > 0 {
+		r.status.Inventory = nil
+		if r.outcome.Release.Tally.Failures > 0 {
 			last.Action = helmv2.ReleaseActionUninstallRemediation
 			r.Set(helmv2.RemediatedCondition, isTrue, helmv2.UninstallSucceededReason, "Helm uninstall remediation succeeded for "+describe(last))
 		}
@@ -127,7 +128,8 @@ func (r *report) describeRelease(self object.Ref) {
 	default:
 		entry := r.recordRevision(record)
 		r.Remove(helmv2.RemediatedCondition)
-		if r.setResult(helmv2.ReleasedCondition, record, entry); r.outcome.Release.Finished == release.Unlock {
+		r.setResult(helmv2.ReleasedCondition, record, entry)
+		if r.outcome.Release.Finished == release.Unlock {
 			r.Set(helmv2.ReleasedCondition, isFalse, "PendingRelease", "Unlocked Helm "+describe(entry)+", whose action was cut short")
 		}
 		r.describeTests(record, entry)
@@ -211,7 +213,8 @@ func (r *report) describeReadiness() {
 		} else if failing && r.retriesRemain() {
 			outcome.Stalled = false // To Flux's clients, Stalled means that nothing more is tried.
 		}
-		if r.Set(fluxmeta.ReadyCondition, isFalse, reason, message); outcome.State == engine.Failed && !failing {
+		r.Set(fluxmeta.ReadyCondition, isFalse, reason, message)
+		if outcome.State == engine.Failed && !failing {
 			r.Announce(fluxmeta.ReadyCondition, isFalse)
 		}
 	}

@@ -51,7 +51,8 @@ func TestLongReleaseNamesAreShortened(t *testing.T) {
 		strings.Repeat("a", 22): hr.Spec.TargetNamespace + "-" + strings.Repeat("a", 22),
 		strings.Repeat("a", 23): hr.Spec.TargetNamespace + "-aaaaaaaaa-2af66375da02",
 	} {
-		if hr.Name = name; releaseName(hr) != want {
+		hr.Name = name
+		if releaseName(hr) != want {
 			t.Errorf("got %s, want %s", releaseName(hr), want)
 		}
 	}

@@ -119,7 +119,8 @@ func (f *Frontend) build(ctx context.Context, env engine.Env, o, stored *object.
 	found := unit.Memo.(*memo)
 	computed, warnings, refusals := calico.Compute(installation, overlay, facts)
 	found.computed, found.refusals = computed, refusals
-	if warn(unit, warnings); len(refusals) > 0 {
+	warn(unit, warnings)
+	if len(refusals) > 0 {
 		return refusal(refusals)
 	}
 	now := f.now()
@@ -128,7 +129,8 @@ func (f *Frontend) build(ctx context.Context, env engine.Env, o, stored *object.
 		return fault.WithReason(string(operatorv1.CertificateError), fault.Stall(err))
 	}
 	found.issued = certificates.Issued
-	if warn(unit, certificates.Warnings); !certificates.WakeAt.IsZero() {
+	warn(unit, certificates.Warnings)
+	if !certificates.WakeAt.IsZero() {
 		// A timer stands still while its machine sleeps.
 		unit.Recheck = min(certificates.WakeAt.Sub(now), time.Hour)
 	}

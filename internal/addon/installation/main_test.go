@@ -51,7 +51,8 @@ func (s *site) secret(name string) keelsontest.Object {
 func step(t *testing.T, name string, run func()) {
 	t.Helper()
 	t.Log("step:", name)
-	if run(); t.Failed() {
+	run()
+	if t.Failed() {
 		t.FailNow()
 	}
 }

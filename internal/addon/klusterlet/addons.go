@@ -73,7 +73,8 @@ func (b *build) visit(name string) error {
 		return fault.Stallf("%s: %w", ref, err)
 	}
 	// A member costs memory for as long as the set has it, and a hub has tens of thousands of add-ons.
-	if b.enabled++; live == nil || apply.Changes(patch, live) {
+	b.enabled++
+	if live == nil || apply.Changes(patch, live) {
 		b.patches = append(b.patches, patch)
 	}
 	return nil

@@ -51,7 +51,8 @@ func (d *detection) record(status *agentv1.KlusterletAddonConfigStatus) {
 // It is not watched, since a hub's Secrets do not fit in memory. If the read fails, the status stands.
 func (b *build) detectProxy() error {
 	stored, err := b.env.Stored(b.ctx)
-	if b.detected = statusOf(stored).OCPGlobalProxy; err != nil || b.env.Observing() {
+	b.detected = statusOf(stored).OCPGlobalProxy
+	if err != nil || b.env.Observing() {
 		return err
 	}
 	occasion := object.Digest(b.cluster.ResourceVersion, b.config.UID, b.config.Generation, b.config.Annotations)

@@ -87,10 +87,12 @@ func withdraw(values tree, own ownKeys) {
 	global, _ := values["global"].(tree)
 	for name, keys := range own.Global {
 		section, ok := global[name].(tree)
-		if maps.DeleteFunc(section, func(key string, _ any) bool { return slices.Contains(keys, key) }); !ok || len(section) > 0 {
+		maps.DeleteFunc(section, func(key string, _ any) bool { return slices.Contains(keys, key) })
+		if !ok || len(section) > 0 {
 			continue
 		}
-		if delete(global, name); len(global) == 0 {
+		delete(global, name)
+		if len(global) == 0 {
 			delete(values, "global")
 		}
 	}

@@ -143,7 +143,8 @@ func (f *finisher) finishObject(member *engine.Previewed) bool {
 	if common := f.ks.Spec.CommonMetadata; common != nil {
 		labels, annotations = merged(common.Labels, labels), common.Annotations
 	}
-	if u.SetLabels(merged(u.GetLabels(), labels)); len(annotations) > 0 {
+	u.SetLabels(merged(u.GetLabels(), labels))
+	if len(annotations) > 0 {
 		u.SetAnnotations(merged(u.GetAnnotations(), annotations))
 	}
 	f.markInherited(u)
@@ -152,7 +153,8 @@ func (f *finisher) finishObject(member *engine.Previewed) bool {
 		f.problems.Errorf(member.Position, "%s has no namespace; give it one, or set targetNamespace on Kustomization %s", o.Ref(), f.object.Name)
 		return false
 	}
-	if f.objects = append(f.objects, o); heldBack {
+	f.objects = append(f.objects, o)
+	if heldBack {
 		f.heldBack[o.Ref()] = true
 	}
 	return true
@@ -194,7 +196,8 @@ func (f *finisher) checkTypes(member *engine.Previewed, retyped []string) bool {
 	for _, field := range []string{"labels", "annotations"} {
 		entries, _ := metadata[field].(map[string]any)
 		for key, value := range entries {
-			if _, isText := value.(string); value == nil {
+			_, isText := value.(string)
+			if value == nil {
 				entries[key] = ""
 			} else if !isText {
 				f.problems.Errorf(member.At("metadata", field, key), "%s: metadata.%s.%s must be a string; %s", object.RefOf(member.Unstructured), field, key, why)
@@ -273,7 +276,8 @@ func (f *finisher) summarize() {
 		}
 		warn("path", "these would install Flux, whose work Keelson does, and are neither applied nor pruned: %s", strings.Join(names, ", "))
 	}
-	if slices.Sort(f.left); len(f.left) > 0 {
+	slices.Sort(f.left)
+	if len(f.left) > 0 {
 		warn("postBuild", "these variables cannot be known here, so their placeholders stay: %s", strings.Join(slices.Compact(f.left), ", "))
 	}
 	const shown = 5

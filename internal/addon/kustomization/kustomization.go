@@ -211,7 +211,8 @@ func (b *build) readSource(ctx context.Context) (*flux.Files, error) {
 		return nil, fault.AtField(err, "spec", "sourceRef")
 	}
 	// The artifacts of a namespace are, as a rule, cut from one repository.
-	if b.Unit.Cohort = ref.ID(); ref.GroupKind() == fluxapi.ExternalArtifact.GroupKind() {
+	b.Unit.Cohort = ref.ID()
+	if ref.GroupKind() == fluxapi.ExternalArtifact.GroupKind() {
 		b.Unit.Cohort = ref.GroupKind().String() + "/" + ref.Namespace
 	}
 	files, err := flux.FilesOf(ctx, b.Env, ref)

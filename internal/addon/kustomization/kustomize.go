@@ -227,8 +227,11 @@ func (o *opener) object(built manifest.Object) engine.Previewed {
 		if err := o.decrypter.Object(built.Unstructured); err == nil {
 			member.Confidential = true
 			secret.Mark(built.Unstructured, secret.Differences(built.Object, encrypted.Object))
-		} else if member.Tentative = true; !o.closedInput {
-			o.refuse(built.Position, name, err)
+		} else {
+			member.Tentative = true
+			if !o.closedInput {
+				o.refuse(built.Position, name, err)
+			}
 		}
 	}
 	if fields := secret.Holding(built.Object, o.fromInputs); len(fields) > 0 {

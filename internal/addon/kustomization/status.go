@@ -50,7 +50,8 @@ func (f *Frontend) Report(o *object.Object, unit *engine.Unit, outcome engine.Ou
 	if v.status == metav1.ConditionFalse && v.ofHealth {
 		outcome.State = engine.Failed
 	}
-	if settled := conditions.Summarize(outcome, v.reason); v.status == metav1.ConditionTrue {
+	settled := conditions.Summarize(outcome, v.reason)
+	if v.status == metav1.ConditionTrue {
 		status.ObservedGeneration, status.LastAppliedRevision, status.LastAppliedOriginRevision = o.Generation, m.revision, m.origin
 	} else if settled && v.reason == fluxmeta.InvalidCELExpressionReason {
 		status.ObservedGeneration = o.Generation

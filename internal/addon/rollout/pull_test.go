@@ -43,7 +43,8 @@ func (w *world) works() (names []string) {
 			data, _ := manifest.MarshalJSON()
 			size += len(data)
 		}
-		if names = append(names, item.GetName()); size == 0 || size > 512_000 {
+		names = append(names, item.GetName())
+		if size == 0 || size > 512_000 {
 			w.T.Errorf("%s has %d bytes of manifests", item.GetName(), size)
 		}
 	}

@@ -29,7 +29,8 @@ func TestFleet(t *testing.T) {
 	for i := range clusters {
 		started.Go(func() { clusters[i] = sandboxtest.New(t, sandboxtest.WithNodes(1)) })
 	}
-	if started.Wait(); t.Failed() {
+	started.Wait()
+	if t.Failed() {
 		return
 	}
 	// These take the clusters' leases, and so go one at a time.
@@ -180,7 +181,8 @@ func newLine(t *testing.T, server string) *line {
 func (l *line) join(near, far net.Conn) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.open = append(l.open, near, far); l.down {
+	l.open = append(l.open, near, far)
+	if l.down {
 		l.closeAll()
 	}
 	for _, ends := range [][2]net.Conn{{near, far}, {far, near}} {
@@ -194,7 +196,8 @@ func (l *line) join(near, far net.Conn) {
 func (l *line) setDown(down bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.down = down; down {
+	l.down = down
+	if down {
 		l.closeAll()
 	}
 }

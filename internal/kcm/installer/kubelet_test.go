@@ -64,7 +64,8 @@ func start(cmd *exec.Cmd) (*process, error) {
 		defer runtime.UnlockOSThread()
 		defer close(p.done)
 		err := cmd.Start()
-		if started <- err; err == nil {
+		started <- err
+		if err == nil {
 			_ = cmd.Wait() // ProcessState tells.
 		}
 	}()
@@ -244,7 +245,8 @@ func (n *node) report(ctx context.Context, pod *corev1.Pod, w *workload) {
 		return
 	}
 	ready := corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionFalse}
-	switch pod.Status.Phase = corev1.PodRunning; {
+	pod.Status.Phase = corev1.PodRunning
+	switch {
 	case w.status.Ready:
 		ready.Status = corev1.ConditionTrue
 	case w.finished() && w.status.State.Terminated.ExitCode == 0:

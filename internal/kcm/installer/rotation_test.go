@@ -151,7 +151,8 @@ func (c *customer) present(ctx context.Context, pair pki.Pair) error {
 			return err == nil && review.Status.UserInfo.Username == user, nil
 		})
 		utilnet.CloseIdleConnectionsFor(transport.Transport)
-		if c.presented++; err != nil {
+		c.presented++
+		if err != nil {
 			return fmt.Errorf("%s, given a certificate from %s: %w", server.Host, pair.Leaf().Issuer.CommonName, err)
 		}
 	}

@@ -58,7 +58,8 @@ func TestWhatTheNextInstallerDoesWithOnlyTheDisk(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			in := killedHalfWay(t)
 			file := in.Dir.Manifest(kubeadm.ControllerManager)
-			if in.Pod = c.pod; c.rewrite != "" {
+			in.Pod = c.pod
+			if c.rewrite != "" {
 				must.Succeed(t, writeFile(file, []byte(c.rewrite)))
 			}
 			ctx, stop := context.WithCancel(t.Context())

@@ -72,7 +72,8 @@ func (p *planner) collect() error {
 		p.fail(node, order, result)
 		return nil
 	}
-	switch node.Setback = nil; order.Task {
+	node.Setback = nil
+	switch order.Task {
 	case Install:
 		node.CurrentRevision, node.Runs, node.Rewritten = max(node.CurrentRevision, order.Revision), order.Settings.Digest(), false
 		if r := p.revision(order.Revision); r != nil && order.Prove {
@@ -93,7 +94,8 @@ func (p *planner) fail(node *Node, order Order, result *Result) {
 		}
 		node.LastFailedRevision, node.LastFailedTime, node.LastFailedReason = order.Revision, ptr.To(p.time()), result.Reason
 		node.LastFailedRevisionErrors = []string{result.Cause}
-		if node.LastFailedCount++; result.Reason == OperandFailedFallback {
+		node.LastFailedCount++
+		if result.Reason == OperandFailedFallback {
 			node.LastFallbackCount++
 		}
 	}
@@ -130,7 +132,8 @@ func (p *planner) withdraw() {
 	}
 	node := p.node(job.Node)
 	outdated := job.Task != Install && (p.Signers == nil || job.Signer != p.Signers.Newest || (job.Task == Sign && !p.want.Settings.Signer))
-	if goal := p.goalOf(node); job.Task == Install {
+	goal := p.goalOf(node)
+	if job.Task == Install {
 		outdated = goal == nil || goal.Number != job.Revision
 	}
 	if outdated {

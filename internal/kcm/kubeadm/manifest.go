@@ -244,7 +244,8 @@ func (m *Manifest) apply(change edit, labels, annotations map[string]string) *Ma
 	setList(raw, "command", c.Command)
 	setList(raw, "args", c.Args)
 	replaceEnv(raw, change.Env)
-	if raw["terminationMessagePolicy"] = string(change.Policy); change.Policy == "" {
+	raw["terminationMessagePolicy"] = string(change.Policy)
+	if change.Policy == "" {
 		delete(raw, "terminationMessagePolicy")
 	}
 	movePort(raw, m.Flag("secure-port"), last(flagValues(c, "secure-port")))
@@ -259,7 +260,8 @@ func remark(have, marks map[string]string, old ...string) map[string]string {
 	all := map[string]string{}
 	maps.Copy(all, have)
 	maps.DeleteFunc(all, func(key, _ string) bool { return slices.Contains(old, key) })
-	if maps.Copy(all, marks); len(all) == 0 {
+	maps.Copy(all, marks)
+	if len(all) == 0 {
 		return nil
 	}
 	return all

@@ -103,7 +103,8 @@ func (p *planner) listNodes() {
 			p.Job = nil
 		}
 	}
-	if p.Nodes = nodes; p.Job != nil && p.node(p.Job.Node) == nil {
+	p.Nodes = nodes
+	if p.Job != nil && p.node(p.Job.Node) == nil {
 		p.Job = nil
 	}
 }
@@ -153,7 +154,8 @@ func (p *planner) retry() bool {
 	if p.Retry == p.want.Retry || p.want.Retry == "" {
 		return false
 	}
-	if p.Retry = p.want.Retry; p.Signers != nil {
+	p.Retry = p.want.Retry
+	if p.Signers != nil {
 		p.Signers.Failure = ""
 	}
 	for i := range p.Nodes {

@@ -62,7 +62,8 @@ func TestAFailedRevisionWaitsForAPerson(t *testing.T) {
 	w.refuse = failOn("a", OperandFailedFallback, 1)
 	w.expect("1@a!", "keelson retry")
 	w.now = w.now.Add(24 * time.Hour)
-	if w.expect("", "keelson retry"); !fault.IsStall(w.step.Unfinished) {
+	w.expect("", "keelson retry")
+	if !fault.IsStall(w.step.Unfinished) {
 		t.Error("the verdict is no stall")
 	}
 	w.want.Retry = "now"
@@ -101,7 +102,8 @@ func TestOnlyAnEditToOneOfKeelsonsFlagsIsUndone(t *testing.T) {
 	w.expect("", "")
 	w.setFlags("a", "--flag=edited")
 	w.expect("", "rewritten manifest")
-	if w.now = w.step.WakeAt; w.plan() == nil {
+	w.now = w.step.WakeAt
+	if w.plan() == nil {
 		t.Error("no installer is sent")
 	}
 }
@@ -150,7 +152,8 @@ func TestRandomRolloutsKeepAGoodNodeAndConverge(t *testing.T) {
 				t.Fatalf("seed %d: the last good node %s is given unproven settings:\n%s", seed, job.Node, w.Ledger)
 			}
 			w.refuse = func(Order) string { return reason }
-			if w.finish(job); reason == "" && job.Prove {
+			w.finish(job)
+			if reason == "" && job.Prove {
 				proven[job.Settings.Digest()] = true
 			}
 		}

@@ -67,7 +67,8 @@ func (w *world) setFlags(node string, args ...string) {
 func (w *world) crash(node string) { w.mirror(ControllerManager, node).Status.Conditions = nil }
 
 func (w *world) setReachable(index int, reachable bool) {
-	if w.Nodes[index].Status.Conditions = nil; !reachable {
+	w.Nodes[index].Status.Conditions = nil
+	if !reachable {
 		w.Nodes[index].Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionUnknown}}
 	}
 }
@@ -119,7 +120,8 @@ func (w *world) finish(job *Job) string {
 	if job.Task == Install {
 		text = fmt.Sprint(job.Revision)
 	}
-	if text += "@" + job.Node; job.Prove {
+	text += "@" + job.Node
+	if job.Prove {
 		text += "!"
 	}
 	return text
@@ -157,7 +159,8 @@ func (w *world) expectAt(when time.Time, jobs, verdict string) {
 	if !w.step.WakeAt.Equal(when) {
 		w.t.Fatalf("the plan asks to be woken at %s, want %s", w.step.WakeAt, when)
 	}
-	if w.now = when.Add(-1); w.plan() != nil {
+	w.now = when.Add(-1)
+	if w.plan() != nil {
 		w.t.Fatalf("a job starts before %s", when)
 	}
 	w.now = when

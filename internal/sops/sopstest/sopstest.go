@@ -68,7 +68,8 @@ func (k *Key) Object(manifest string) string {
 		for i := 0; i < len(node.Content); i += 2 {
 			walk(node.Content[i+1], path+node.Content[i].Value+":")
 		}
-		if mac.Write([]byte(node.Value)); node.Kind == yaml.ScalarNode && (strings.HasPrefix(path, "data:") || strings.HasPrefix(path, "stringData:")) {
+		mac.Write([]byte(node.Value))
+		if node.Kind == yaml.ScalarNode && (strings.HasPrefix(path, "data:") || strings.HasPrefix(path, "stringData:")) {
 			node.Value = encrypt(node.Value, path)
 		}
 	}
