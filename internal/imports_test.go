@@ -12,9 +12,11 @@ var layers = [][]string{
 	{"keelsontest", "docgen", "realnode"},
 	{"cli", "ui"},
 	{"operator", "install", "takeover", "plan", "preflight", "explain", "metrics", "receiver"},
-	{"addon"},
+	{"addon/*"},
 	{"flux", "fleet"},
 	{"engine"},
+	{"changeset"},
+	{"addon"},
 	{"release", "apply", "health", "graph", "content", "source", "manifest", "schema", "pki", "settings", "sops", "substitute", "calico", "kcm", "image", "sandbox"},
 	{"cluster", "object", "secret", "fault", "format", "version", "must"},
 }
@@ -31,7 +33,11 @@ func TestImportsPointDownwards(t *testing.T) {
 		if parts[0] == "api" || len(parts) == 1 {
 			return len(layers)
 		}
-		at := slices.IndexFunc(layers, func(layer []string) bool { return slices.Contains(layer, parts[1]) })
+		name := parts[1]
+		if name == "addon" && len(parts) > 2 {
+			name = "addon/*"
+		}
+		at := slices.IndexFunc(layers, func(layer []string) bool { return slices.Contains(layer, name) })
 		if at < 0 {
 			t.Fatalf("%s has no layer; give it one here and in docs/architecture.md", path)
 		}

@@ -98,7 +98,7 @@ func (a Applier) Drifted(ctx context.Context, u *unstructured.Unstructured) (boo
 		return live == nil && err == nil, err
 	}
 	yield(u, live, a.Owner)
-	if !Differs(u, object.Freeze(live)) {
+	if !Differs(u, object.FromUnstructured(live)) {
 		return false, nil
 	}
 	return a.WouldChange(ctx, u, live)
@@ -148,8 +148,8 @@ func (a Applier) CheckStoredVersions(ctx context.Context, u *unstructured.Unstru
 	if live == nil {
 		return err
 	}
-	current, _ := object.Freeze(live).Definition()
-	next, _ := object.Freeze(u).Definition()
+	current, _ := object.FromUnstructured(live).Definition()
+	next, _ := object.FromUnstructured(u).Definition()
 	dropped := slices.DeleteFunc(current.Stored, func(version string) bool { return slices.Contains(next.Listed, version) })
 	if len(dropped) == 0 {
 		return nil

@@ -37,7 +37,7 @@ func Differs(u *unstructured.Unstructured, live *object.Object) bool {
 	delete(want.Object, "status")
 	unstructured.RemoveNestedField(want.Object, "metadata", "creationTimestamp")
 	comparison := comparison{edited: slices.ContainsFunc(live.Managers, byHand)}
-	return !comparison.holds(want.Object, live.Thaw().Object)
+	return !comparison.holds(want.Object, live.ToUnstructured().Object)
 }
 
 type comparison struct {

@@ -41,7 +41,7 @@ func TestDiffers(t *testing.T) {
 		"stringData":               {"Secret", "stringData: {a: x}", "data: {a: eA==}", "", false},
 		"other stringData":         {"Secret", "stringData: {a: y1}", "data: {a: eA==}", "", true},
 	} {
-		live := object.Freeze(parse(t, c.kind, c.live))
+		live := object.FromUnstructured(parse(t, c.kind, c.live))
 		live.Managers = []string{c.manager}
 		if got := Differs(parse(t, c.kind, c.desired), live); got != c.want {
 			t.Errorf("%s: got %t", name, got)

@@ -15,9 +15,9 @@ import (
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
-// AnnotationSealed identifies decrypted content. A set holds only the name of such an object, with
+// AnnotationDecrypted identifies decrypted content. A set holds only the name of such an object, with
 // this annotation; the command that has the key writes it.
-const AnnotationSealed = "keelson.dev/sealed"
+const AnnotationDecrypted = "keelson.dev/sealed"
 
 // Successor marks objects as an API's original controller does, under its field manager. Its
 // objects are watched by the presence of the label watched, so those that it left need no change.
@@ -38,7 +38,7 @@ func (o Owner) Original() Owner {
 
 // Keeps reports whether an object is to outlive its manifest.
 func (o Owner) Keeps(live metav1.Object) bool {
-	return Kept(live) || (o.Spares != nil && o.Spares(live))
+	return Kept(live) || (o.SkipPrune != nil && o.SkipPrune(live))
 }
 
 func (o Owner) watchSelector() string {

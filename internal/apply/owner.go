@@ -48,8 +48,8 @@ type Owner struct {
 	// Exclusive owners take back the fields that another controller has changed, and take over all
 	// those of an object that they adopt.
 	Exclusive bool
-	// Spares, if set, picks further live objects that are never deleted.
-	Spares func(live metav1.Object) bool
+	// SkipPrune, if set, picks further live objects that are never deleted.
+	SkipPrune func(live metav1.Object) bool
 	// The watch label is common to many owners, so that one watch per kind serves them all.
 	watchLabel, watchValue string
 }
@@ -72,9 +72,9 @@ func SetOwner(addon object.Ref) Owner {
 	}
 }
 
-// Stamp returns a plain object in its namespace, with the digest by which a later pass knows its manifest.
-func Stamp(o *object.Object, namespace string) *object.Object {
-	u := o.Thaw()
+// WithDigest returns a plain object in its namespace, with the digest by which a later pass knows its manifest.
+func WithDigest(o *object.Object, namespace string) *object.Object {
+	u := o.ToUnstructured()
 	u.SetNamespace(namespace)
 	object.FoldStringData(u)
 	annotations := map[string]string{}
@@ -83,12 +83,12 @@ func Stamp(o *object.Object, namespace string) *object.Object {
 	u.SetAnnotations(annotations)
 	annotations[AnnotationDigest] = object.Digest(u.Object)
 	u.SetAnnotations(annotations)
-	return object.Freeze(u)
+	return object.FromUnstructured(u)
 }
 
-// Unmark removes what any owner adds to an object, and what the server keeps of its own.
-func Unmark(u *unstructured.Unstructured) {
-	for _, key := range []string{AnnotationOwner, AnnotationDigest, AnnotationSealed, annotationRelease, annotationReleaseNamespace} {
+// StripMetadata removes what any owner adds to an object, and what the server keeps of its own.
+func StripMetadata(u *unstructured.Unstructured) {
+	for _, key := range []string{AnnotationOwner, AnnotationDigest, AnnotationDecrypted, annotationRelease, annotationReleaseNamespace} {
 		unstructured.RemoveNestedField(u.Object, "metadata", "annotations", key)
 	}
 	for _, key := range []string{labelManaged, labelManagedBy} {
@@ -125,9 +125,9 @@ func (o Owner) Owns(live metav1.Object) bool {
 	return has(live.GetAnnotations(), o.Annotations) || (OwnerOf(live) == "" && has(live.GetLabels(), o.Labels))
 }
 
-// Marked returns the object as the owner applies it.
-func (o Owner) Marked(desired *object.Object) *unstructured.Unstructured {
-	u := desired.Thaw()
+// WithMetadata returns the object as the owner applies it.
+func (o Owner) WithMetadata(desired *object.Object) *unstructured.Unstructured {
+	u := desired.ToUnstructured()
 	o.mark(u)
 	return u
 }
@@ -153,10 +153,10 @@ func (o Owner) Watches(live metav1.Object) bool {
 	return has && (value == o.watchValue || o.watchValue == "")
 }
 
-// Look reads the live state of an object from the shared watches; an empty version means the
+// GetCached reads the live state of an object from the shared watches; an empty version means the
 // preferred one. An object that is expected and is not under the watch label gets a watch of its
 // own, since only the label may be gone.
-func (o Owner) Look(ctx context.Context, view *cluster.View, ref object.Ref, version string, expected bool) (*object.Object, error) {
+func (o Owner) GetCached(ctx context.Context, view *cluster.View, ref object.Ref, version string, expected bool) (*object.Object, error) {
 	live, err := view.Find(ctx, cluster.Query{Kind: ref.GroupKind(), Version: version, Labels: o.watchSelector()}, ref)
 	if live != nil || !expected {
 		return live, err

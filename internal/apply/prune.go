@@ -27,11 +27,11 @@ type Pruner struct {
 	Owner   Owner
 	// Claimant returns the other add-on that wants an object, if there is one.
 	Claimant func(object.Ref) (Owner, bool)
-	// Going lists objects that are deleted along with the one at hand, and so are not its data.
-	Going []object.Ref
-	// Doomed, if set, picks objects that others will have deleted by then, or will delete in any case.
-	Doomed        func(object.Ref, metav1.Object) bool
-	AllowDataLoss bool
+	// DeletedWith lists objects that are deleted along with the one at hand, and so are not its data.
+	DeletedWith []object.Ref
+	// DeletedByOthers, if set, picks objects that others will have deleted by then, or will delete in any case.
+	DeletedByOthers func(object.Ref, metav1.Object) bool
+	AllowDataLoss   bool
 	// Propagation defaults to the background.
 	Propagation metav1.DeletionPropagation
 }
@@ -114,7 +114,7 @@ func (p Pruner) Delete(ctx context.Context, ref object.Ref) (deleted *unstructur
 }
 
 func holdsData(ref object.Ref) bool {
-	return slices.Contains([]schema.GroupKind{object.CRD, object.Claim, object.Namespace}, ref.GroupKind())
+	return slices.Contains([]schema.GroupKind{object.CRD, object.PVC, object.Namespace}, ref.GroupKind())
 }
 
 // guard refuses to delete a claim, a CRD that has objects, or a Namespace that is not empty.
@@ -123,10 +123,10 @@ func (p Pruner) guard(ctx context.Context, live *unstructured.Unstructured) erro
 	if p.AllowDataLoss || !holdsData(ref) || live.GetAnnotations()[keelsonv1.AnnotationAllowDataLoss] == "true" {
 		return nil
 	}
-	if ref.GroupKind() == object.Claim {
+	if ref.GroupKind() == object.PVC {
 		return fault.Stallf("deleting %s would lose its volume; %w", ref, ErrDataLoss)
 	}
-	content, err := p.contentOf(ctx, object.Freeze(live))
+	content, err := p.contentOf(ctx, object.FromUnstructured(live))
 	if err != nil {
 		return fmt.Errorf("check what %s holds: %w", ref, err)
 	}
@@ -159,7 +159,7 @@ func (p Pruner) contentOf(ctx context.Context, container *object.Object) (*objec
 
 // incidental reports whether an object is in a namespace only because of something else.
 func (p Pruner) incidental(ref object.Ref, o metav1.Object) bool {
-	if ref.GroupKind() == object.Claim {
+	if ref.GroupKind() == object.PVC {
 		return false
 	}
 	ownRecord := o.GetLabels()["owner"] == "helm" && o.GetLabels()["name"] == p.Owner.Annotations[annotationRelease]
@@ -182,8 +182,8 @@ func (p Pruner) first(ctx context.Context, resource cluster.Resource, namespace 
 			ref := object.Ref{Group: resource.Group, Kind: resource.Kind, Namespace: item.Namespace, Name: item.Name}
 			_, claimed := p.Claimant(ref)
 			// A claim that the guard refuses to delete must not go with its namespace instead.
-			guarded := ref.GroupKind() == object.Claim && item.Annotations[keelsonv1.AnnotationAllowDataLoss] != "true"
-			going := (slices.Contains(p.Going, ref) && p.deletes(item) && !claimed && !guarded) || (p.Doomed != nil && p.Doomed(ref, item))
+			guarded := ref.GroupKind() == object.PVC && item.Annotations[keelsonv1.AnnotationAllowDataLoss] != "true"
+			going := (slices.Contains(p.DeletedWith, ref) && p.deletes(item) && !claimed && !guarded) || (p.DeletedByOthers != nil && p.DeletedByOthers(ref, item))
 			if item.DeletionTimestamp == nil && !going && (ignore == nil || !ignore(ref, item)) {
 				return &ref, nil
 			}

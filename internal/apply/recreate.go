@@ -37,6 +37,6 @@ func (a Applier) MergeOrRecreate(ctx context.Context, patch, live *object.Object
 	if err != nil {
 		return fmt.Errorf("delete %s, to change its immutable field: %w", patch.Ref(), err)
 	}
-	_, err = a.Create(ctx, object.Freeze(successor))
+	_, err = a.Create(ctx, object.FromUnstructured(successor))
 	return err
 }

@@ -18,7 +18,7 @@ func (a Applier) Create(ctx context.Context, desired *object.Object) (*object.Ob
 	client, err := a.Cluster.Client(desired.Ref(), desired.Version())
 	if err == nil {
 		var created *unstructured.Unstructured
-		if created, err = client.Create(ctx, desired.Thaw(), metav1.CreateOptions{FieldManager: a.Owner.Manager}); err == nil {
+		if created, err = client.Create(ctx, desired.ToUnstructured(), metav1.CreateOptions{FieldManager: a.Owner.Manager}); err == nil {
 			return a.Cluster.Remember(created), nil
 		}
 	}
@@ -32,7 +32,7 @@ func (a Applier) Merge(ctx context.Context, patch, live *object.Object) error {
 		_, err := a.Create(ctx, patch)
 		return err
 	}
-	u := patch.Thaw()
+	u := patch.ToUnstructured()
 	u.SetResourceVersion(live.ResourceVersion)
 	data, err := json.Marshal(u)
 	if err != nil {

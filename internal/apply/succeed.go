@@ -13,9 +13,9 @@ import (
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
-// Succeed gives the owner the fields of those who wrote an object before it, so that a later
+// TakeFieldOwnership gives the owner the fields of those who wrote an object before it, so that a later
 // manifest can drop them. They are the managers of any field that u sets. They keep the metadata.
-func (a Applier) Succeed(ctx context.Context, u, live *unstructured.Unstructured) error {
+func (a Applier) TakeFieldOwnership(ctx context.Context, u, live *unstructured.Unstructured) error {
 	metadata := fieldpath.NewSet(fieldpath.MakePathOrDie("metadata"))
 	taken, entries := fieldpath.NewSet(), live.GetManagedFields()
 	for i, entry := range entries {

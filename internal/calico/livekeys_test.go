@@ -18,9 +18,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	frontend "github.com/keelson-dev/keelson/internal/addon/installation"
 	"github.com/keelson-dev/keelson/internal/calico"
-	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/keelsontest"
 	"github.com/keelson-dev/keelson/internal/must"
 	"github.com/keelson-dev/keelson/internal/operator"
@@ -37,7 +37,7 @@ func TestPodsKeepTalkingUnderTheOperator(t *testing.T) {
 	now := func() time.Time { return time.Now().Add(time.Duration(ahead.Load())) }
 	ctx, stop := context.WithCancel(t.Context())
 	ended := make(chan error)
-	keelson := &operator.Operator{Config: s.Cluster.Config, Frontends: []engine.Frontend{&frontend.Frontend{Now: now}}, Log: slog.New(slog.DiscardHandler)}
+	keelson := &operator.Operator{Config: s.Cluster.Config, Frontends: []addon.Frontend{&frontend.Frontend{Now: now}}, Log: slog.New(slog.DiscardHandler)}
 	go func() { ended <- keelson.Run(ctx) }()
 	defer func() { stop(); must.Succeed(t, <-ended) }()
 

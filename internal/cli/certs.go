@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/operator"
@@ -19,7 +20,7 @@ import (
 )
 
 type certificateList struct {
-	Certificates []engine.Certificate `json:"certificates"`
+	Certificates []addon.Certificate `json:"certificates"`
 }
 
 func newCertsCommand(c *connection) *cobra.Command {
@@ -52,14 +53,14 @@ func newCertsCommand(c *connection) *cobra.Command {
 	return cmd
 }
 
-func listCertificates(ctx context.Context, s *session, namespace string) ([]engine.Certificate, error) {
+func listCertificates(ctx context.Context, s *session, namespace string) ([]addon.Certificate, error) {
 	view := s.cluster.NewView(func() {})
 	defer view.Close()
-	all, err := engine.Certificates(ctx, view, s.frontends)
-	return slices.DeleteFunc(all, func(c engine.Certificate) bool { return namespace != "" && c.Namespace != namespace }), err
+	all, err := addon.Certificates(ctx, view, s.frontends)
+	return slices.DeleteFunc(all, func(c addon.Certificate) bool { return namespace != "" && c.Namespace != namespace }), err
 }
 
-func printCertificates(w io.Writer, all []engine.Certificate) {
+func printCertificates(w io.Writer, all []addon.Certificate) {
 	fmt.Fprintln(w, "NAMESPACE\tNAME\tSUBJECT\tEXPIRES\tLEFT\tRENEWED BY")
 	for _, c := range all {
 		left, by := "expired", "you"
@@ -128,38 +129,38 @@ func (r *rotateCommand) run(cmd *cobra.Command, name string) error {
 }
 
 // find returns the one managed certificate that is called "name" or "namespace/name".
-func (r *rotateCommand) find(ctx context.Context, s *session, name string) (engine.Certificate, error) {
+func (r *rotateCommand) find(ctx context.Context, s *session, name string) (addon.Certificate, error) {
 	all, err := listCertificates(ctx, s, r.namespace)
 	if err != nil {
-		return engine.Certificate{}, err
+		return addon.Certificate{}, err
 	}
-	all = slices.DeleteFunc(all, func(c engine.Certificate) bool { return c.Name != name && c.Secret().Key() != name })
-	managed := slices.DeleteFunc(slices.Clone(all), func(c engine.Certificate) bool { return !c.Managed })
+	all = slices.DeleteFunc(all, func(c addon.Certificate) bool { return c.Name != name && c.Secret().Key() != name })
+	managed := slices.DeleteFunc(slices.Clone(all), func(c addon.Certificate) bool { return !c.Managed })
 	switch {
 	case len(all) == 0:
-		return engine.Certificate{}, fmt.Errorf("there is no certificate %q; list them with: keelson certs", name)
+		return addon.Certificate{}, fmt.Errorf("there is no certificate %q; list them with: keelson certs", name)
 	case len(managed) == 0:
-		return engine.Certificate{}, fmt.Errorf("%s is your own, and Keelson never overwrites it; replace it yourself", all[0].Secret().Key())
+		return addon.Certificate{}, fmt.Errorf("%s is your own, and Keelson never overwrites it; replace it yourself", all[0].Secret().Key())
 	case len(managed) > 1:
-		return engine.Certificate{}, fmt.Errorf("%q could be %s or %s; write the one you mean", name, managed[0].Secret().Key(), managed[1].Secret().Key())
+		return addon.Certificate{}, fmt.Errorf("%q could be %s or %s; write the one you mean", name, managed[0].Secret().Key(), managed[1].Secret().Key())
 	}
 	return managed[0], nil
 }
 
 // rotators returns the add-ons that would serve a request, and fails if none will.
-func rotators(ctx context.Context, s *session, rows []engine.Row, c engine.Certificate) ([]object.Ref, error) {
+func rotators(ctx context.Context, s *session, rows []engine.Row, c addon.Certificate) ([]object.Ref, error) {
 	options, err := s.engineOptions(ctx)
 	if err != nil {
 		return nil, err
 	}
 	for _, frontend := range s.frontends {
-		if api := frontend.API(); api.Kind.GroupKind() == c.Owner() && options.Rivals[api.Name] != "" {
-			return nil, fmt.Errorf("%s serves the %s, so Keelson cannot rotate its certificates", options.Rivals[api.Name], c.Kind)
+		if api := frontend.API(); api.Kind.GroupKind() == c.Owner() && options.Originals[api.Name] != "" {
+			return nil, fmt.Errorf("%s serves the %s, so Keelson cannot rotate its certificates", options.Originals[api.Name], c.Kind)
 		}
 	}
 	var roots []object.Ref
 	for _, row := range rows {
-		if row.Ref.GroupKind() == c.Owner() && row.State != engine.Ignored {
+		if row.Ref.GroupKind() == c.Owner() && row.State != addon.Ignored {
 			roots = append(roots, row.Ref)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/operator"
@@ -64,7 +65,7 @@ type session struct {
 	// cluster is nil until connect.
 	cluster   *cluster.Cluster
 	settings  operator.Settings
-	frontends []engine.Frontend
+	frontends []addon.Frontend
 	self      operator.Holder
 	helm      *release.Helm
 }

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/addon/addonset"
 	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -202,19 +203,19 @@ func (d *deleteCommand) deleteLoose(ctx context.Context, s *session, ref object.
 
 // removed reports whether the objects are gone, or all that remain of them are stalled.
 func removed(refs, roots []object.Ref, rows []engine.Row) (bool, error) {
-	standings := map[object.Ref]engine.Standing{}
+	standings := map[object.Ref]addon.Status{}
 	for _, root := range roots {
 		switch row := find(rows, root); {
 		case row == nil:
-		case row.State == engine.Checking:
+		case row.State == addon.Checking:
 			return false, nil
 		case slices.Contains(refs, root):
 			row.Stalled = row.Stalled && row.Object != nil && row.Object.Deleting()
-			standings[root] = row.Standing
+			standings[root] = row.Status
 		case row.Set != nil:
 			for _, member := range row.Set.Members {
 				if slices.Contains(refs, member.Ref) {
-					standings[member.Ref] = member.Standing
+					standings[member.Ref] = member.Status
 				}
 			}
 		}

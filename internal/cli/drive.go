@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/addon/addonset"
 	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -63,7 +64,7 @@ func (w *waiting) drive(ctx context.Context, cmd *cobra.Command, s *session, g g
 	if err != nil {
 		return nil, err
 	}
-	for api, rival := range options.Rivals {
+	for api, rival := range options.Originals {
 		fmt.Fprintf(stderr, "note: %s serves the %s API, so Keelson only stores and watches those objects\n", rival, api)
 	}
 	options.Scope = func(lineage []object.Ref) bool {
@@ -126,8 +127,8 @@ func within(rows []engine.Row, root object.Ref) []engine.Row {
 // printCauses lists what is not ready, and ends with the culprits: those that wait for no other.
 func printCauses(w io.Writer, rows []engine.Row) {
 	var effects, causes []string
-	add := func(ref object.Ref, standing engine.Standing, log string, isEffect bool) {
-		if standing.Ready || standing.State == engine.Checking {
+	add := func(ref object.Ref, standing addon.Status, log string, isEffect bool) {
+		if standing.Ready || standing.State == addon.Checking {
 			return
 		}
 		text := printable(ref.String() + ": " + strings.TrimPrefix(standing.Message, ref.String()+" "))
@@ -141,13 +142,13 @@ func printCauses(w io.Writer, rows []engine.Row) {
 		}
 	}
 	for _, row := range rows {
-		if row.Set == nil || row.State == engine.Waiting || row.WaitsFor == (object.Ref{}) {
-			add(row.Ref, row.Standing, row.Log, find(rows, row.WaitsFor) != nil)
+		if row.Set == nil || row.State == addon.Waiting || row.WaitsFor == (object.Ref{}) {
+			add(row.Ref, row.Status, row.Log, find(rows, row.WaitsFor) != nil)
 			continue
 		}
 		for _, member := range row.Set.Members {
-			if own := find(rows, member.Ref); own == nil || own.Standing != member.Standing {
-				add(member.Ref, member.Standing, member.Log, member.State == engine.Waiting && len(rows) > 1)
+			if own := find(rows, member.Ref); own == nil || own.Status != member.Status {
+				add(member.Ref, member.Status, member.Log, member.State == addon.Waiting && len(rows) > 1)
 			}
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/addon/addonset"
 	"github.com/keelson-dev/keelson/internal/addon/rollout"
 	"github.com/keelson-dev/keelson/internal/engine"
@@ -77,7 +78,7 @@ func (f *fleetRun) finish(cmd *cobra.Command, s *session, r *keelsonv1.Rollout) 
 		return errors.Join(err, readErr)
 	}
 	result := rolloutResultOf(r)
-	paused := standing.State == engine.Waiting && standing.Stalled && result.Phase == keelsonv1.RolloutAwaitingApproval
+	paused := standing.State == addon.Waiting && standing.Stalled && result.Phase == keelsonv1.RolloutAwaitingApproval
 	if err == nil && !standing.Ready && !paused {
 		err = fmt.Errorf("%s: %s%s", r.Name, printable(standing.Message), nextStep(r))
 	}
@@ -103,7 +104,7 @@ func nextStep(r *keelsonv1.Rollout) string {
 }
 
 // work runs the Rollout here, or watches the hub's operator do it, and prints each cluster's changes.
-func (f *fleetRun) work(ctx context.Context, stderr io.Writer, s *session, r *keelsonv1.Rollout) (standing engine.Standing, failure error) {
+func (f *fleetRun) work(ctx context.Context, stderr io.Writer, s *session, r *keelsonv1.Rollout) (standing addon.Status, failure error) {
 	ref, byContexts := fleet.Ref(r.Name), len(r.Spec.Clusters.Contexts) > 0
 	options, err := s.engineOptions(ctx)
 	if err != nil {
@@ -123,12 +124,12 @@ func (f *fleetRun) work(ctx context.Context, stderr io.Writer, s *session, r *ke
 			}
 			return failure != nil
 		}
-		standing = row.Standing
+		standing = row.Status
 		if row.Object.Generation > r.Generation {
 			failure = fmt.Errorf("another command has changed %s", ref)
 		}
 		shown.show(row.Object)
-		return failure != nil || (!snapshot.Busy && (row.Ready || row.Stalled || row.State == engine.Waiting || row.State == engine.Suspended))
+		return failure != nil || (!snapshot.Busy && (row.Ready || row.Stalled || row.State == addon.Waiting || row.State == addon.Suspended))
 	}
 	holds := func(other operator.Holder) {
 		fmt.Fprintf(stderr, "note: %s holds the lease\n", printable(other.String()))

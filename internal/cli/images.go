@@ -95,7 +95,7 @@ func imagesOf(ctx context.Context, folder *preflight.Folder) (result imagesResul
 			if len(settings.Images(o)) == 0 {
 				continue
 			}
-			for _, image := range settings.Images(object.Freeze(mask(o))) {
+			for _, image := range settings.Images(object.FromUnstructured(mask(o))) {
 				own, err := item.Settings.For(o.Annotations)
 				if err != nil {
 					return result, nil, fmt.Errorf("%s: %w", o.Ref(), err)

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/install"
 	"github.com/keelson-dev/keelson/internal/operator"
@@ -135,7 +135,7 @@ func openInstaller(ctx context.Context, cmd *cobra.Command, c *connection) (inst
 	}
 	_, rows, err := survey(ctx, c)
 	for _, row := range rows {
-		if row.Ref.ID() == install.Manager(record) && row.State != engine.Suspended {
+		if row.Ref.ID() == install.Manager(record) && row.State != addon.Suspended {
 			err = fmt.Errorf("%s manages the operator's release; change that, or first run: keelson suspend %s", row.Ref, row.Ref.Name)
 		}
 	}
@@ -149,7 +149,7 @@ func printInstallation(ctx context.Context, w io.Writer, output format, installe
 	}
 	var items []*unstructured.Unstructured
 	for _, o := range objects {
-		items = append(items, o.Thaw())
+		items = append(items, o.ToUnstructured())
 	}
 	return output.printObjects(w, items)
 }

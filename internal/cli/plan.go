@@ -68,7 +68,7 @@ func (c *checkedChange) plan(ctx context.Context) (*plan.Plan, error) {
 		return nil, err
 	}
 	return plan.Make(ctx, plan.Request{
-		Frontends: options.Frontends, Rivals: options.Rivals, Lockdown: options.Lockdown,
+		Frontends: options.Frontends, Originals: options.Originals, Lockdown: options.Lockdown,
 		Cluster: c.cluster, Helm: c.helm, Folder: c.folder,
 		Set: addonset.Ref(c.request.Name), Prune: c.request.Prune, AllowDataLoss: c.request.AllowDataLoss,
 	})

@@ -45,30 +45,30 @@ func summaryOf(p *plan.Plan) string {
 }
 
 func risksOf(p *plan.Plan) (risks []string) {
-	for _, addon := range p.Addons {
-		for _, risk := range addon.Risks {
+	for _, planned := range p.Addons {
+		for _, risk := range planned.Risks {
 			risks = append(risks, printable(fmt.Sprintf("%s: %s", risk.Object, risk.Message)))
 		}
 	}
 	return risks
 }
 
-func headingOf(addon *plan.Addon) string {
-	heading := addon.String()
-	if addon.Action != plan.Nothing {
-		heading = string(addon.Action) + " " + heading
+func headingOf(planned *plan.Addon) string {
+	heading := planned.String()
+	if planned.Action != plan.Nothing {
+		heading = string(planned.Action) + " " + heading
 	}
-	if addon.Detail != "" {
-		heading += " (" + addon.Detail + ")"
+	if planned.Detail != "" {
+		heading += " (" + planned.Detail + ")"
 	}
 	return printable(heading)
 }
 
-func detailsOf(addon *plan.Addon) (lines []line) {
-	if len(addon.Values) > 0 {
-		lines = append(lines, line{0, "~", "values: " + strings.Join(addon.Values, ", ")})
+func detailsOf(planned *plan.Addon) (lines []line) {
+	if len(planned.Values) > 0 {
+		lines = append(lines, line{0, "~", "values: " + strings.Join(planned.Values, ", ")})
 	}
-	for _, change := range addon.Objects {
+	for _, change := range planned.Objects {
 		text := change.String()
 		switch {
 		case change.From != "":
@@ -90,10 +90,10 @@ func detailsOf(addon *plan.Addon) (lines []line) {
 			lines = append(lines, line{1, "?", "known after apply: " + change.KnownAfterApply})
 		}
 	}
-	if addon.KnownAfterApply != "" {
-		lines = append(lines, line{0, "?", "known after apply: " + addon.KnownAfterApply})
+	if planned.KnownAfterApply != "" {
+		lines = append(lines, line{0, "?", "known after apply: " + planned.KnownAfterApply})
 	}
-	for _, note := range addon.Notes {
+	for _, note := range planned.Notes {
 		lines = append(lines, line{0, " ", "note: " + note})
 	}
 	return lines
@@ -172,13 +172,13 @@ func printPlan(w io.Writer, p *plan.Plan, color bool) error {
 		}
 		put(line{0, "!", risk})
 	}
-	for _, addon := range p.Addons {
-		details := detailsOf(addon)
-		if addon.Action == plan.Nothing && len(details) == 0 {
+	for _, planned := range p.Addons {
+		details := detailsOf(planned)
+		if planned.Action == plan.Nothing && len(details) == 0 {
 			continue
 		}
 		fmt.Fprintln(out)
-		put(line{0, marks[addon.Action], headingOf(addon)})
+		put(line{0, marks[planned.Action], headingOf(planned)})
 		for _, l := range details {
 			put(line{l.depth + 1, l.mark, l.text})
 		}
@@ -201,19 +201,19 @@ func printPlanMarkdown(w io.Writer, p *plan.Plan) error {
 		}
 		fmt.Fprintf(out, "> - %s\n", escape(risk))
 	}
-	for _, addon := range p.Addons {
+	for _, planned := range p.Addons {
 		var body strings.Builder
-		for _, l := range detailsOf(addon) {
+		for _, l := range detailsOf(planned) {
 			fmt.Fprintf(&body, "%s %s%s\n", strings.Replace(l.mark, "~", "!", 1), strings.Repeat("    ", l.depth), printable(l.text))
 		}
-		if addon.Action == plan.Nothing && body.Len() == 0 {
+		if planned.Action == plan.Nothing && body.Len() == 0 {
 			continue
 		}
 		fence := "```"
 		for _, run := range backticks.FindAllString(body.String(), -1) {
 			fence = max(fence, run+"`")
 		}
-		fmt.Fprintf(out, "\n<details><summary>%s</summary>\n\n%sdiff\n%s%s\n\n</details>\n", escape(headingOf(addon)), fence, &body, fence)
+		fmt.Fprintf(out, "\n<details><summary>%s</summary>\n\n%sdiff\n%s%s\n\n</details>\n", escape(headingOf(planned)), fence, &body, fence)
 	}
 	return out.Flush()
 }

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/addon/addonset"
 	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -89,13 +90,13 @@ func (p *progress) show(rows []engine.Row) {
 	for _, row := range rows {
 		entry := p.byRef[row.Ref]
 		if entry == nil {
-			entry = &progressEntry{state: string(engine.Checking)}
+			entry = &progressEntry{state: string(addon.Checking)}
 			p.byRef[row.Ref] = entry
 		}
 		entry.name, entries = names[row.Ref], append(entries, entry)
 		// A line about a set would repeat the line about its member.
 		repeats := p.size == nil && row.Set != nil && !row.Ready && names[row.WaitsFor] != ""
-		if row.State != engine.Checking && row.Object != nil && row.Reason != engine.ReasonUnwritten && !repeats {
+		if row.State != addon.Checking && row.Object != nil && row.Reason != addon.ReasonUnwritten && !repeats {
 			p.update(entry, string(row.State), printable(row.Message))
 		}
 	}
@@ -120,7 +121,7 @@ func (p *progress) update(entry *progressEntry, state, message string) {
 }
 
 func atRest(state string) bool {
-	return slices.Contains([]string{string(engine.Ready), string(engine.Ignored), stateRemoved}, state)
+	return slices.Contains([]string{string(addon.Ready), string(addon.Ignored), stateRemoved}, state)
 }
 
 func (p *progress) end() {
@@ -167,10 +168,10 @@ func (p *progress) draw(last bool) {
 
 // paint colours the state, which follows the name in a line.
 func (p *progress) paint(line string, nameWidth int, state string) string {
-	code := map[engine.State]string{
-		engine.Ready: "32", stateRemoved: "32", engine.Failed: "31", engine.Waiting: "33", engine.Suspended: "33",
-		engine.Applying: "36", engine.Progressing: "36", engine.Removing: "36",
-	}[engine.State(state)]
+	code := map[addon.State]string{
+		addon.Ready: "32", stateRemoved: "32", addon.Failed: "31", addon.Waiting: "33", addon.Suspended: "33",
+		addon.Applying: "36", addon.Progressing: "36", addon.Removing: "36",
+	}[addon.State(state)]
 	if !p.color || code == "" || len(line) <= nameWidth {
 		return line
 	}

@@ -208,9 +208,9 @@ func TestRealChartsArePlannedTogetherOnABareCluster(t *testing.T) {
 	if len(writes) > 0 || len(planned.Addons) != len(charts)+1 {
 		t.Fatalf("the plan has %d add-ons, and wrote %v", len(planned.Addons), writes)
 	}
-	for _, addon := range planned.Addons[1:] {
-		if addon.Action != plan.Create || len(addon.Objects) < 3 || len(addon.Risks) > 0 || addon.KnownAfterApply != "" {
-			t.Errorf("%s: %s with %d objects, the risks %v and unknown %q", addon.Name, addon.Action, len(addon.Objects), addon.Risks, addon.KnownAfterApply)
+	for _, each := range planned.Addons[1:] {
+		if each.Action != plan.Create || len(each.Objects) < 3 || len(each.Risks) > 0 || each.KnownAfterApply != "" {
+			t.Errorf("%s: %s with %d objects, the risks %v and unknown %q", each.Name, each.Action, len(each.Objects), each.Risks, each.KnownAfterApply)
 		}
 	}
 }

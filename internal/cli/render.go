@@ -60,7 +60,7 @@ It follows Kustomizations and layers to their leaves.`,
 }
 
 func unmasked(o *object.Object) *unstructured.Unstructured {
-	u := o.Thaw()
+	u := o.ToUnstructured()
 	secret.Unmark(u)
 	return u
 }

@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/engine"
@@ -63,7 +64,7 @@ func (w *sealedWriter) dependenciesMet(ref object.Ref, rows []engine.Row) bool {
 		for _, row := range rows {
 			unready := row.Ref == on && !row.Ready && (!w.noWait || !row.Applied)
 			if row.Set != nil {
-				unready = unready || slices.ContainsFunc(row.Set.Members, func(m engine.Member) bool { return m.Ref == on && !m.Ready && (!w.noWait || !m.Applied) })
+				unready = unready || slices.ContainsFunc(row.Set.Members, func(m addon.Member) bool { return m.Ref == on && !m.Ready && (!w.noWait || !m.Applied) })
 			}
 			if err == nil && unready && !node.Addon {
 				return false
@@ -75,7 +76,7 @@ func (w *sealedWriter) dependenciesMet(ref object.Ref, rows []engine.Row) bool {
 
 func (w *sealedWriter) writeOne(ctx context.Context, o *object.Object) error {
 	owner := apply.SetOwner(w.set)
-	applier, desired := apply.Applier{Cluster: w.cluster, Owner: owner}, owner.Marked(apply.Stamp(o, o.Namespace))
+	applier, desired := apply.Applier{Cluster: w.cluster, Owner: owner}, owner.WithMetadata(apply.WithDigest(o, o.Namespace))
 	live, err := w.cluster.Fetch(ctx, o.Ref(), o.Version())
 	if err != nil {
 		return err
@@ -85,7 +86,7 @@ func (w *sealedWriter) writeOne(ctx context.Context, o *object.Object) error {
 		if other != "" && !strings.HasPrefix(other, w.set.GroupKind().String()+"/") {
 			return fault.Stallf("it belongs to %s; remove it from there first", other)
 		}
-		if !apply.Differs(desired, object.Freeze(live)) {
+		if !apply.Differs(desired, object.FromUnstructured(live)) {
 			return nil
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -24,7 +25,7 @@ type addonStatus struct {
 	object.Ref
 	// Set is the ID of the set that applies the add-on.
 	Set      string         `json:"set,omitempty"`
-	State    engine.State   `json:"state"`
+	State    addon.State    `json:"state"`
 	Ready    bool           `json:"ready"`
 	Stalled  bool           `json:"stalled,omitempty"`
 	Message  string         `json:"message,omitempty"`

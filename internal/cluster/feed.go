@@ -67,7 +67,7 @@ func (f *feed) groupOf(o *object.Object) string {
 
 func (f *feed) freeze(item any) *object.Object {
 	if u, ok := item.(*unstructured.Unstructured); ok {
-		return object.Freeze(u)
+		return object.FromUnstructured(u)
 	}
 	return metadataOnly(f.query.Kind.WithVersion(f.resource.Version), item.(*metav1.PartialObjectMetadata))
 }

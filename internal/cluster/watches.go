@@ -156,7 +156,7 @@ func (c *Cluster) followed(kind schema.GroupVersionKind) *feed {
 
 // Remember gives the watches the server's answer to a write, and returns it frozen.
 func (c *Cluster) Remember(written *unstructured.Unstructured) *object.Object {
-	o := object.Freeze(written)
+	o := object.FromUnstructured(written)
 	c.remember(o.GroupVersionKind(), o, o)
 	return o
 }

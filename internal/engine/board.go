@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/graph"
@@ -49,7 +50,7 @@ type entry struct {
 	// watchers wait on the standing, and declarers on the next declaration. readers are built from
 	// the object or the product.
 	watchers, declarers, readers watchers
-	standing                     Standing
+	standing                     addon.Status
 	// stale is set while the standing may describe an earlier request.
 	stale   bool
 	product any
@@ -76,7 +77,7 @@ type declaration struct {
 	// abandons is set when deleting the add-on would leave what it holds in place.
 	abandons bool
 	// brings lists the original controllers that it installs.
-	brings []Brought
+	brings []addon.InstalledOriginal
 	// content names the stored files of each add-on in a set's manifests, under the tenant flags.
 	content map[object.Ref]string
 }
@@ -126,7 +127,7 @@ func newBoard() *board {
 
 func (b *board) entry(ref object.Ref) *entry {
 	if b.entries[ref] == nil {
-		b.entries[ref] = &entry{standing: Standing{State: Checking}}
+		b.entries[ref] = &entry{standing: addon.Status{State: addon.Checking}}
 	}
 	return b.entries[ref]
 }
@@ -206,23 +207,23 @@ func (d *declaration) places(refs []object.Ref) []place {
 	return places
 }
 
-func reindex(index map[place][]object.Ref, addon object.Ref, old, next []place) (changed bool) {
+func reindex(index map[place][]object.Ref, holder object.Ref, old, next []place) (changed bool) {
 	if slices.Equal(old, next) {
 		return false
 	}
 	for _, at := range old {
-		if index[at] = slices.DeleteFunc(index[at], func(other object.Ref) bool { return other == addon }); len(index[at]) == 0 {
+		if index[at] = slices.DeleteFunc(index[at], func(other object.Ref) bool { return other == holder }); len(index[at]) == 0 {
 			delete(index, at)
 		}
 	}
 	for _, at := range next {
-		index[at] = append(index[at], addon)
+		index[at] = append(index[at], holder)
 	}
 	return true
 }
 
 // placeOf returns the object that an add-on means by ref.
-func (b *board) placeOf(ref, addon object.Ref) place { return place{b.entry(addon).site, ref} }
+func (b *board) placeOf(ref, holder object.Ref) place { return place{b.entry(holder).site, ref} }
 
 // wakeBelow has the add-ons under a set look again at what they inherit from it.
 func (b *board) wakeBelow(set object.Ref, afresh bool) {
@@ -254,9 +255,9 @@ func (b *board) inherited(ref object.Ref) settings {
 
 // claimant returns another add-on that wants an object and is here to stay.
 func (b *board) claimant(ref, self object.Ref) (object.Ref, bool) {
-	for _, addon := range slices.SortedFunc(slices.Values(b.claimants[b.placeOf(ref, self)]), object.Compare) {
-		if addon != self && !b.inherited(addon).deleting {
-			return addon, true
+	for _, holder := range slices.SortedFunc(slices.Values(b.claimants[b.placeOf(ref, self)]), object.Compare) {
+		if holder != self && !b.inherited(holder).deleting {
+			return holder, true
 		}
 	}
 	return object.Ref{}, false
@@ -293,21 +294,21 @@ func (b *board) undecided(ref object.Ref) (object.Ref, bool) {
 }
 
 // watch returns a node's standing as its dependants may rely on it, and wakes r when it changes.
-func (b *board) watch(ref object.Ref, r *runner) Standing {
+func (b *board) watch(ref object.Ref, r *runner) addon.Status {
 	e := b.entry(ref)
 	if e.runner != r && (e.runner != nil || e.parent != r.ref) {
 		e.watchers.add(r)
 	}
 	switch {
 	case e.stale:
-		return Standing{State: Checking}
+		return addon.Status{State: addon.Checking}
 	case e.planned != nil && e.standing.Applied:
-		return Standing{State: Waiting, Message: "has not been applied yet"}
+		return addon.Status{State: addon.Waiting, Message: "has not been applied yet"}
 	}
 	return e.standing
 }
 
-func (b *board) setStanding(ref object.Ref, standing Standing, stale bool) {
+func (b *board) setStanding(ref object.Ref, standing addon.Status, stale bool) {
 	e := b.entry(ref)
 	if e.standing != standing || e.stale != stale {
 		e.standing, e.stale = standing, stale

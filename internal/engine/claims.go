@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -25,7 +26,7 @@ func (p *pass) acquire(owner apply.Owner, wanted, held []object.Ref, mayShare bo
 				b.entry(rival).declarers.add(p.runner)
 				err = errChecking
 				if !b.undeclared[rival] {
-					err = fault.WithReason(ReasonContested, contested{ref, rival})
+					err = fault.WithReason(addon.ReasonContested, contested{ref, rival})
 				}
 				if b.entry(rival).known || b.undeclared[rival] {
 					return
@@ -87,7 +88,7 @@ func (p *pass) awaitDependants(ref object.Ref) (err error) {
 			if e := b.entry(dependant); e.deleting || e.retiring {
 				b.graphWatchers.add(p.runner)
 				standing := b.watch(dependant, p.runner)
-				err = p.blockedBy(dependant, Standing{State: Waiting, Stalled: e.refused || (e.deleting && standing.Stalled)}, " to be removed first")
+				err = p.blockedBy(dependant, addon.Status{State: addon.Waiting, Stalled: e.refused || (e.deleting && standing.Stalled)}, " to be removed first")
 				return
 			}
 		}
@@ -106,7 +107,7 @@ func (p *pass) awaitLeavingDependants() (err error) {
 			related := slices.Contains(b.graph.Lineage(other), p.ref) || slices.Contains(b.graph.Lineage(p.ref), other)
 			if e := b.entry(other); e.deleting && !related && err == nil {
 				b.graphWatchers.add(p.runner)
-				err = p.blockedBy(other, Standing{State: Waiting, Stalled: b.watch(other, p.runner).Stalled}, " to be removed first")
+				err = p.blockedBy(other, addon.Status{State: addon.Waiting, Stalled: b.watch(other, p.runner).Stalled}, " to be removed first")
 			}
 		}
 	})
@@ -118,14 +119,14 @@ func (p *pass) pruner(owner apply.Owner) apply.Pruner {
 	return p.prunerOf(p.ref, owner)
 }
 
-func (p *pass) prunerOf(addon object.Ref, owner apply.Owner) apply.Pruner {
+func (p *pass) prunerOf(holder object.Ref, owner apply.Owner) apply.Pruner {
 	e := p.engine
 	pruner := apply.Pruner{Cluster: p.target, Owner: owner}
-	e.locked(func(b *board) { pruner.AllowDataLoss = b.inherited(addon).allowDataLoss })
+	e.locked(func(b *board) { pruner.AllowDataLoss = b.inherited(holder).allowDataLoss })
 	pruner.Claimant = func(ref object.Ref) (heir apply.Owner, claimed bool) {
 		e.locked(func(b *board) {
 			var other object.Ref
-			if other, claimed = b.claimant(ref, addon); claimed {
+			if other, claimed = b.claimant(ref, holder); claimed {
 				heir = b.entry(other).owner
 			}
 		})
@@ -133,6 +134,3 @@ func (p *pass) prunerOf(addon object.Ref, owner apply.Owner) apply.Pruner {
 	}
 	return pruner
 }
-
-// ReasonContested marks an object that two add-ons want.
-const ReasonContested = "Contested"

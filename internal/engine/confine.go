@@ -7,6 +7,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -114,8 +115,5 @@ func (p *pass) syncPermittedRelease() error {
 	}
 	// It is a wait, since a set may be about to write the account's bindings, or their namespace.
 	p.wakeAt(p.now.Add(firstStallRetry))
-	return cmp.Or(p.awaitWrites(), fault.WithReason(ReasonDenied, fault.Waitf("waits for its rights: %s", err.Error())))
+	return cmp.Or(p.awaitWrites(), fault.WithReason(addon.ReasonDenied, fault.Waitf("waits for its rights: %s", err.Error())))
 }
-
-// ReasonDenied marks an add-on whose account may not keep a release where it is asked to.
-const ReasonDenied = "AccessDenied"

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/release"
@@ -23,7 +24,7 @@ import (
 // Options set up an engine.
 type Options struct {
 	Cluster   *cluster.Cluster
-	Frontends []Frontend
+	Frontends []addon.Frontend
 	Helm      *release.Helm
 	// ReadOnly makes the engine observe and write nothing.
 	ReadOnly bool
@@ -31,14 +32,14 @@ type Options struct {
 	// are only observed.
 	Scope func(lineage []object.Ref) bool
 	// Lockdown is the one that the front ends have.
-	Lockdown Lockdown
-	// Rivals names the original controller that serves an API at the start, by the API's name. The
+	Lockdown addon.Lockdown
+	// Originals names the original controller that serves an API at the start, by the API's name. The
 	// engine adds those that its add-ons install.
-	Rivals map[string]string
-	// FindRivals, if set, is called now and then for those that run. LookedForRivals, if set, is called after it.
-	FindRivals      func(context.Context) (map[string]string, error)
-	LookedForRivals func()
-	Log             *slog.Logger
+	Originals map[string]string
+	// FindOriginals, if set, is called now and then for those that run. LookedForRivals, if set, is called after it.
+	FindOriginals    func(context.Context) (map[string]string, error)
+	OnOriginalsFound func()
+	Log              *slog.Logger
 	// Meter, if set, is told of the work that is done.
 	Meter Meter
 }
@@ -47,7 +48,7 @@ type Options struct {
 // it has something to do, so one that is stuck delays nobody else.
 type Engine struct {
 	options   Options
-	frontends map[schema.GroupKind]Frontend
+	frontends map[schema.GroupKind]addon.Frontend
 	slots     map[schema.GroupKind]chan struct{} // for the APIs that bound their passes
 	changed   cluster.Signal
 	work      sync.WaitGroup
@@ -75,10 +76,10 @@ func New(options Options) *Engine {
 		options.Meter = noMeter{}
 	}
 	e := &Engine{
-		options: options, frontends: map[schema.GroupKind]Frontend{}, changed: cluster.NewSignal(),
+		options: options, frontends: map[schema.GroupKind]addon.Frontend{}, changed: cluster.NewSignal(),
 		board: newBoard(), runners: map[object.Ref]*runner{}, remotes: remotes{byDigest: map[string]*remote{}}, slots: map[schema.GroupKind]chan struct{}{},
 	}
-	maps.Copy(e.board.rivals, options.Rivals)
+	maps.Copy(e.board.rivals, options.Originals)
 	for _, frontend := range options.Frontends {
 		api := frontend.API()
 		e.frontends[api.Kind.GroupKind()] = frontend

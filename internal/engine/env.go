@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/content"
 	"github.com/keelson-dev/keelson/internal/fault"
@@ -26,7 +27,7 @@ func (env liveEnv) Peek(ctx context.Context, ref object.Ref) (*object.Object, er
 		if live == nil {
 			return nil, err
 		}
-		return object.Freeze(live), nil
+		return object.FromUnstructured(live), nil
 	})
 }
 
@@ -67,17 +68,17 @@ func (env liveEnv) List(ctx context.Context, query cluster.Query) ([]*object.Obj
 
 func (env liveEnv) APIs() *cluster.APIs { return env.inputs.APIs() }
 
-func (env liveEnv) Product(_ context.Context, addon object.Ref) (product any, err error) {
-	env.reads = append(env.reads, addon)
+func (env liveEnv) Artifact(_ context.Context, ref object.Ref) (product any, err error) {
+	env.reads = append(env.reads, ref)
 	env.engine.locked(func(b *board) {
-		e := b.entry(addon)
+		e := b.entry(ref)
 		e.readers.add(env.runner)
 		product = e.product
 		if e.runner == nil {
 			b.graphWatchers.add(env.runner)
-			err = fault.Waitf("waits for %s, which does not exist", addon)
-		} else if standing := b.watch(addon, env.runner); product == nil || standing.State == Checking {
-			product, err = nil, env.blockedBy(addon, standing, "")
+			err = fault.Waitf("waits for %s, which does not exist", ref)
+		} else if standing := b.watch(ref, env.runner); product == nil || standing.State == addon.Checking {
+			product, err = nil, env.blockedBy(ref, standing, "")
 		}
 	})
 	return product, err
@@ -104,17 +105,6 @@ func (env liveEnv) APIServer() (string, []byte) { return env.engine.options.Clus
 
 func (env liveEnv) Observing() bool { return env.observing }
 
-// ReasonUnwritten marks an add-on whose set has yet to write its object.
-const ReasonUnwritten = "NotApplied"
-
-// Recall returns the Memo of the add-on's last Unit, or nil. It lasts as long as the engine has the add-on.
-func Recall(env Env) any {
-	if live, ok := env.(liveEnv); ok {
-		return live.memo
-	}
-	return nil
-}
-
 // awaitWrites holds an action back until the objects that it was built from are stored.
 func (p *pass) awaitWrites() error {
 	if len(p.unwritten) == 0 {
@@ -122,19 +112,17 @@ func (p *pass) awaitWrites() error {
 	}
 	ref := slices.MinFunc(p.unwritten, object.Compare)
 	if slices.Contains(p.unwritten, p.ref) {
-		return fault.WithReason(ReasonUnwritten, fault.Waitf("has not been applied yet"))
+		return fault.WithReason(addon.ReasonUnwritten, fault.Waitf("has not been applied yet"))
 	}
 	var err error
 	p.engine.locked(func(b *board) { err = p.blockedBy(ref, b.watch(ref, p.runner), "") })
 	return err
 }
 
-// Find is Env.Get for a kind of which thousands of objects are read. They share the watch of the
-// query, where Get would start one for each.
-func Find(ctx context.Context, env Env, query cluster.Query, ref object.Ref) (*object.Object, error) {
-	live, ok := env.(liveEnv)
-	if !ok {
-		return env.Get(ctx, ref)
-	}
-	return live.read(ref, true, func() (*object.Object, error) { return live.inputs.Find(ctx, query, ref) })
+func (env liveEnv) Previous() any { return env.memo }
+
+func (env liveEnv) HasCluster() bool { return true }
+
+func (env liveEnv) Find(ctx context.Context, query cluster.Query, ref object.Ref) (*object.Object, error) {
+	return env.read(ref, true, func() (*object.Object, error) { return env.inputs.Find(ctx, query, ref) })
 }

@@ -8,11 +8,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
 // sendEvents does its best: an event that is lost costs nothing but itself.
-func (p *pass) sendEvents(ctx context.Context, o *object.Object, events []Event) {
+func (p *pass) sendEvents(ctx context.Context, o *object.Object, events []addon.Event) {
 	namespace := cmp.Or(o.Namespace, metav1.NamespaceDefault)
 	source := cmp.Or(p.frontend.API().EventSource, "keelson")
 	for _, event := range events {
@@ -34,5 +35,5 @@ func (p *pass) sendEvents(ctx context.Context, o *object.Object, events []Event)
 }
 
 func (p *pass) notify(warning bool, reason, message string) {
-	p.events = append(p.events, Event{Warning: warning, Reason: reason, Message: p.oneLine(message)})
+	p.events = append(p.events, addon.Event{Warning: warning, Reason: reason, Message: p.oneLine(message)})
 }

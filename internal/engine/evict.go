@@ -7,6 +7,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -47,7 +48,7 @@ func (p *pass) evictOne(o *object.Object) error {
 		}
 	})
 	if claimed {
-		return fault.WithReason(ReasonContested, fault.Stallf("%s is switched off here, but is part of %s; change one of them", ref, other))
+		return fault.WithReason(addon.ReasonContested, fault.Stallf("%s is switched off here, but is part of %s; change one of them", ref, other))
 	}
 	if err := p.target.Delete(p.ctx, ref, metav1.Preconditions{UID: &o.UID}); err != nil && !apierrors.IsConflict(err) {
 		return err

@@ -6,6 +6,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/keelson-dev/keelson/internal/addon"
 )
 
 // claim puts the finalizer and the unit's annotations on the object, before anything is installed.
@@ -31,7 +33,7 @@ func (p *pass) releaseFinalizer() error {
 	ours := func(finalizer string) bool {
 		return finalizer == api.Finalizer || slices.Contains(api.OtherFinalizers, finalizer)
 	}
-	p.out.State = Removing
+	p.out.State = addon.Removing
 	if p.observing || !slices.ContainsFunc(p.stored.Finalizers, ours) {
 		p.out.Message = "is being deleted, held by finalizer " + strings.Join(p.stored.Finalizers, ", ")
 		return nil
@@ -40,7 +42,7 @@ func (p *pass) releaseFinalizer() error {
 		return err
 	}
 	p.sendEvents(p.ctx, p.stored, append(p.events, p.unit.Farewell...))
-	p.events, p.out.State = nil, Checking
+	p.events, p.out.State = nil, addon.Checking
 	remaining := slices.DeleteFunc(slices.Clone(p.stored.Finalizers), ours)
 	return p.patchOwn(metav1.ObjectMeta{ResourceVersion: p.stored.ResourceVersion, Finalizers: remaining})
 }

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"strings"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/health"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -14,7 +15,7 @@ import (
 // finish turns the error that ended the pass into the outcome, and publishes it.
 func (p *pass) finish(err error) {
 	if p.unit == nil {
-		p.unit = &Unit{}
+		p.unit = &addon.Unit{}
 	}
 	if !p.hasDeclared && p.object != nil {
 		p.redeclare(false)
@@ -29,17 +30,17 @@ func (p *pass) finish(err error) {
 		p.backoff.fail(err)
 		p.wakeAt(p.backoff.until)
 	}
-	var previous Outcome
+	var previous addon.Outcome
 	p.engine.locked(func(b *board) {
-		b.setStanding(p.ref, p.out.Standing, p.runner.changes != p.changes)
+		b.setStanding(p.ref, p.out.Status, p.runner.changes != p.changes)
 		previous, p.outcome = p.outcome, p.out
 		p.subject = p.stored
 	})
-	if p.out.State != Checking && (previous.State != p.out.State || previous.Message != p.out.Message) && !p.observing {
+	if p.out.State != addon.Checking && (previous.State != p.out.State || previous.Message != p.out.Message) && !p.observing {
 		level := slog.LevelInfo
-		if p.out.State == Failed {
+		if p.out.State == addon.Failed {
 			level = slog.LevelWarn
-		} else if p.out.State.passing() && previous.State == p.out.State {
+		} else if p.out.State.Transient() && previous.State == p.out.State {
 			level = slog.LevelDebug
 		}
 		p.engine.options.Log.Log(p.ctx, level, string(p.out.State), "addon", p.ref.ID(), "message", p.out.Message)
@@ -51,22 +52,22 @@ func (p *pass) describe(err error) {
 	out := &p.out
 	if err != nil {
 		out.Message, out.Reason, out.Stalled = err.Error(), fault.Reason(err), fault.IsStall(err)
-		out.Log, out.Released, out.Ready = cmp.Or(fault.Log(err), out.Log), false, false
+		out.Log, out.ReadyByAPI, out.Ready = cmp.Or(fault.Log(err), out.Log), false, false
 		if advice := p.unit.Advice[out.Reason]; advice != "" {
 			out.Message += "; " + advice
 		}
 		switch {
 		case errors.Is(err, errChecking):
-			out.State, out.Message = Checking, ""
+			out.State, out.Message = addon.Checking, ""
 		case !fault.IsWait(err):
-			out.State = Failed
+			out.State = addon.Failed
 		case p.deleting():
-			out.State = Removing
-		case out.State != Suspended:
-			out.State = Waiting
+			out.State = addon.Removing
+		case out.State != addon.Suspended:
+			out.State = addon.Waiting
 		}
 	}
-	if out.State == Failed {
+	if out.State == addon.Failed {
 		out.Log = cmp.Or(p.failedHookLog(), out.Log)
 	}
 	for _, warning := range p.unit.Warnings {
@@ -89,7 +90,7 @@ func (p *pass) failedHookLog() string {
 	if hook == nil {
 		return ""
 	}
-	return health.Explain(p.ctx, p.live, hook, health.JudgeHook(hook)).Log
+	return health.Explain(p.ctx, p.live, hook, health.ComputeHook(hook)).Log
 }
 
 // longestMessage keeps a message within what conditions and events take.

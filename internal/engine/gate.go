@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/health"
@@ -47,8 +48,8 @@ func (p *pass) awaitDeclarations() (err error) {
 }
 
 // blockedBy describes a wait for another node. It is a stall if that node is stalled.
-func (p *pass) blockedBy(ref object.Ref, standing Standing, why string) error {
-	if standing.State == Checking {
+func (p *pass) blockedBy(ref object.Ref, standing addon.Status, why string) error {
+	if standing.State == addon.Checking {
 		return errChecking
 	}
 	name := ref.String()
@@ -61,25 +62,22 @@ func (p *pass) blockedBy(ref object.Ref, standing Standing, why string) error {
 	message := "waits for " + name + why
 	// A chain of waits is told one link at a time, or each change would rewrite every status in it.
 	// A tenant is not told what goes on in another namespace.
-	if standing.State != Waiting && standing.Message != "" && (!p.confined() || ref.Namespace == p.ref.Namespace) {
+	if standing.State != addon.Waiting && standing.Message != "" && (!p.confined() || ref.Namespace == p.ref.Namespace) {
 		message += ": " + standing.Message
 	}
-	err := fault.WithReason(ReasonDependency, fault.Waitf("%s", message))
+	err := fault.WithReason(addon.ReasonDependency, fault.Waitf("%s", message))
 	if standing.Stalled {
 		return fault.Stall(err)
 	}
 	return err
 }
 
-// ReasonDependency marks a wait for another add-on or object.
-const ReasonDependency = "DependencyNotReady"
-
 // awaitEdges returns what holds a node back in the graph.
 func (p *pass) awaitEdges(ref object.Ref) (err error) {
 	var unknown []object.Pattern
 	p.engine.locked(func(b *board) {
 		if unknown, err = b.graph.Check(ref); err != nil {
-			err = fault.WithReason(ReasonDependency, fault.Stall(err))
+			err = fault.WithReason(addon.ReasonDependency, fault.Stall(err))
 		} else {
 			err = p.firstBlocker(b, ref)
 		}
@@ -89,7 +87,7 @@ func (p *pass) awaitEdges(ref object.Ref) (err error) {
 	})
 	for _, pattern := range unknown {
 		if err == nil {
-			err = fault.WithReason(ReasonDependency, p.awaitOutsider(pattern))
+			err = fault.WithReason(addon.ReasonDependency, p.awaitOutsider(pattern))
 		}
 	}
 	return err
@@ -128,11 +126,11 @@ func (p *pass) firstBlocker(b *board, ref object.Ref) error {
 	return first
 }
 
-func met(edge graph.Edge, standing Standing, skipReadiness bool) bool {
+func met(edge graph.Edge, standing addon.Status, skipReadiness bool) bool {
 	switch {
 	case skipReadiness:
-	case edge.Reason == graph.Declared && edge.Released:
-		return standing.Released
+	case edge.Reason == graph.Declared && edge.ByAPI:
+		return standing.ReadyByAPI
 	case edge.Reason == graph.Declared, edge.Reason == graph.Network:
 		return standing.Ready
 	case edge.Reason == graph.Webhook:
@@ -156,7 +154,7 @@ func (p *pass) awaitOutsider(pattern object.Pattern) error {
 	} else if live == nil {
 		return fault.Waitf("waits for %s, which does not exist", ref)
 	}
-	verdict, err := health.Refine(p.ctx, p.live, live, health.Judge(live))
+	verdict, err := health.Refine(p.ctx, p.live, live, health.Compute(live))
 	if err != nil || verdict.Ready || p.inherited.skipReadiness {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/graph"
@@ -61,7 +62,7 @@ func (p *pass) awaitNamespace(name string) error {
 	if err != nil {
 		return err
 	}
-	return fault.WithReason(ReasonNamespace, fault.Waitf("waits for Namespace %s, which does not exist", name))
+	return fault.WithReason(addon.ReasonNamespace, fault.Waitf("waits for Namespace %s, which does not exist", name))
 }
 
 func (p *pass) providerOf(fact graph.Fact) (note string) {
@@ -84,6 +85,3 @@ func (p *pass) blameWebhook(err error) error {
 	}
 	return err
 }
-
-// ReasonNamespace marks a wait for a namespace that nothing is known to create.
-const ReasonNamespace = "NamespaceMissing"

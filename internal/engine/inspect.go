@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/health"
@@ -26,7 +27,7 @@ type finding struct {
 	desired *object.Object
 	// judged and compared are the resource versions of the last health and drift checks.
 	judged, compared string
-	verdict          health.Verdict
+	verdict          health.Result
 	checks           *health.Expressions
 	definition       object.Definition
 	drifted          bool
@@ -57,10 +58,10 @@ func (p *pass) repair(owner apply.Owner, desired, live *object.Object) (*object.
 		version = live.ResourceVersion
 	}
 	foreign := live != nil && !owner.Owns(live) && apply.OwnerOf(live) != ""
-	if !p.writing() || drift.Mode == IgnoreDrift || foreign || (live != nil && live.Deleting()) || !p.apis.Serves(desired.GroupVersionKind()) {
+	if !p.writing() || drift.Mode == addon.IgnoreDrift || foreign || (live != nil && live.Deleting()) || !p.apis.Serves(desired.GroupVersionKind()) {
 		return live, nil
 	}
-	if f.compared != version || (f.drifted && drift.Mode == RepairDrift) {
+	if f.compared != version || (f.drifted && drift.Mode == addon.RepairDrift) {
 		if drift.Exempt != nil {
 			desired = drift.Exempt(desired, live)
 		}
@@ -68,11 +69,11 @@ func (p *pass) repair(owner apply.Owner, desired, live *object.Object) (*object.
 			return live, nil
 		}
 		err := p.attempt(&f.backoff, func() (err error) {
-			applier, u := apply.Applier{Cluster: p.target, Owner: owner}, owner.Marked(desired)
+			applier, u := apply.Applier{Cluster: p.target, Owner: owner}, owner.WithMetadata(desired)
 			if f.drifted = apply.Differs(u, live); f.drifted {
 				f.drifted, err = applier.Drifted(p.ctx, u)
 			}
-			if err != nil || !f.drifted || drift.Mode != RepairDrift {
+			if err != nil || !f.drifted || drift.Mode != addon.RepairDrift {
 				return err
 			}
 			if err := f.countRepair(ref, p.now); err != nil {
@@ -80,7 +81,7 @@ func (p *pass) repair(owner apply.Owner, desired, live *object.Object) (*object.
 			}
 			repaired, err := applier.Apply(p.ctx, u, apply.Options{Force: true})
 			if err == nil {
-				live, f.drifted = object.Freeze(repaired), false
+				live, f.drifted = object.FromUnstructured(repaired), false
 				version = live.ResourceVersion
 				p.notify(false, "DriftCorrected", "restored "+ref.String())
 				p.engine.options.Meter.Repaired(p.ref)
@@ -88,7 +89,7 @@ func (p *pass) repair(owner apply.Owner, desired, live *object.Object) (*object.
 			return err
 		})
 		if err != nil {
-			return live, fault.WithReason(ReasonRepair, fmt.Errorf("cannot repair drift: %w", p.blameWebhook(err)))
+			return live, fault.WithReason(addon.ReasonRepair, fmt.Errorf("cannot repair drift: %w", p.blameWebhook(err)))
 		}
 		f.compared = version
 	}
@@ -97,9 +98,6 @@ func (p *pass) repair(owner apply.Owner, desired, live *object.Object) (*object.
 	}
 	return live, nil
 }
-
-// ReasonRepair marks a failure to repair drift.
-const ReasonRepair = "DriftCorrectionFailed"
 
 func (f *finding) countRepair(ref object.Ref, now time.Time) error {
 	if now.Sub(f.repairsSince) > repairWindow {
@@ -114,13 +112,13 @@ func (f *finding) countRepair(ref object.Ref, now time.Time) error {
 }
 
 // judge returns the health of an applied object.
-func (p *pass) judge(desired, live *object.Object) (health.Verdict, error) {
+func (p *pass) judge(desired, live *object.Object) (health.Result, error) {
 	if live == nil {
 		return health.Missing(desired.Ref()), nil
 	}
 	f := p.finding(desired)
 	if checks := p.unit.Health; f.judged != live.ResourceVersion || f.checks != checks {
-		f.judged, f.checks, f.verdict = live.ResourceVersion, checks, checks.Judge(live)
+		f.judged, f.checks, f.verdict = live.ResourceVersion, checks, checks.Compute(live)
 		f.definition, _ = live.Definition()
 	}
 	verdict, err := f.verdict, error(nil)
@@ -129,7 +127,7 @@ func (p *pass) judge(desired, live *object.Object) (health.Verdict, error) {
 	}
 	for _, version := range f.definition.Served {
 		if verdict.Ready && !p.apis.Serves(f.definition.Kind.WithVersion(version)) {
-			verdict = health.Verdict{Message: desired.Ref().String() + " is not served yet"}
+			verdict = health.Result{Message: desired.Ref().String() + " is not served yet"}
 		}
 	}
 	if verdict.Ready {
@@ -141,7 +139,7 @@ func (p *pass) judge(desired, live *object.Object) (health.Verdict, error) {
 }
 
 // explain adds the cause to the verdict on an object that has been unready for a while.
-func (p *pass) explain(live *object.Object, verdict health.Verdict) health.Verdict {
+func (p *pass) explain(live *object.Object, verdict health.Result) health.Result {
 	if live == nil || verdict.Ready {
 		return verdict
 	}
@@ -155,12 +153,12 @@ func (p *pass) explain(live *object.Object, verdict health.Verdict) health.Verdi
 }
 
 // inspectRelease repairs and judges the objects of a deployed release.
-func (p *pass) inspectRelease(owner apply.Owner, objects []*object.Object) (Standing, error) {
-	worst, serving, others := health.Verdict{Ready: true}, true, 0
+func (p *pass) inspectRelease(owner apply.Owner, objects []*object.Object) (addon.Status, error) {
+	worst, serving, others := health.Result{Ready: true}, true, 0
 	var culprit *object.Object
 	var failure error
 	for _, desired := range objects {
-		live, err := owner.Look(p.ctx, p.live, desired.Ref(), p.versionOf(desired), true)
+		live, err := owner.GetCached(p.ctx, p.live, desired.Ref(), p.versionOf(desired), true)
 		if err == nil && live == nil && desired.Expires() {
 			continue
 		}
@@ -179,16 +177,16 @@ func (p *pass) inspectRelease(owner apply.Owner, objects []*object.Object) (Stan
 		}
 	}
 	if worst.Ready {
-		return allReady, failure
+		return addon.AllReady, failure
 	}
 	worst = p.explain(culprit, worst)
 	if others > 1 {
 		worst.Message += fmt.Sprintf(" (and %d more not ready)", others-1)
 	}
 	p.out.Log = worst.Log
-	standing := Standing{State: Progressing, Message: worst.Message, Applied: true, Serving: serving, Released: p.unit.ReleasedOnDeploy}
+	standing := addon.Status{State: addon.Progressing, Message: worst.Message, Applied: true, Serving: serving, ReadyByAPI: p.unit.ReadyWithoutHealth}
 	if worst.Failed {
-		standing.State, standing.Stalled = Failed, true
+		standing.State, standing.Stalled = addon.Failed, true
 	}
 	return standing, failure
 }
@@ -202,7 +200,7 @@ func (p *pass) versionOf(desired *object.Object) string {
 }
 
 // gravity ranks unready objects, so that the likeliest cause is the one named.
-func gravity(o *object.Object, verdict health.Verdict) int {
+func gravity(o *object.Object, verdict health.Result) int {
 	switch {
 	case verdict.Failed:
 		return 2

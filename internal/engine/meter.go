@@ -10,11 +10,11 @@ import (
 // Meter is told of work that leaves no trace in a Snapshot. It is called from many goroutines, and must not block.
 type Meter interface {
 	// Passed follows each pass over an add-on.
-	Passed(addon object.Ref, took time.Duration)
+	Passed(ref object.Ref, took time.Duration)
 	// Acted follows each Helm action.
-	Acted(addon object.Ref, step release.Step, took time.Duration, err error)
+	Acted(ref object.Ref, step release.Step, took time.Duration, err error)
 	// Repaired follows each repair of a drifted object.
-	Repaired(addon object.Ref)
+	Repaired(ref object.Ref)
 }
 
 type noMeter struct{}

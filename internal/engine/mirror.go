@@ -6,19 +6,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
-	"github.com/keelson-dev/keelson/internal/object"
 )
 
-// Mirror is an object that exists only to carry a status. It lasts as long as the add-on.
-type Mirror struct {
-	Object *object.Object
-	// Status returns the status that is to replace that of the stored object. Without it, the
-	// object is one that the API's original controller made, and is only deleted with the add-on.
-	Status func(stored *object.Object) any
-}
-
-func (p *pass) storeMirrors(ctx context.Context, mirrors []Mirror) error {
+func (p *pass) storeMirrors(ctx context.Context, mirrors []addon.StatusObject) error {
 	c := p.engine.options.Cluster
 	for _, mirror := range mirrors {
 		if mirror.Status == nil {
@@ -50,7 +42,7 @@ func (p *pass) deleteMirrors() error {
 	if err != nil {
 		return nil //nolint:nilerr // An object that cannot be reported on has none, and must still be able to go.
 	}
-	for _, mirror := range report.Mirrors {
+	for _, mirror := range report.StatusObjects {
 		if err := p.engine.options.Cluster.Delete(p.ctx, mirror.Object.Ref(), metav1.Preconditions{}); err != nil {
 			return err
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/format"
@@ -22,7 +23,7 @@ type pass struct {
 
 	// stored is the add-on's object in the cluster, if any, and object the one that was built.
 	stored, object *object.Object
-	unit           *Unit
+	unit           *addon.Unit
 	// unbuilt is why the unit does not say what is wanted.
 	unbuilt error
 	// contentRefusal is why the add-on may not read the stored files that it names.
@@ -42,8 +43,8 @@ type pass struct {
 	// remote is the cluster of the add-on's kubeconfig, once it is connected.
 	remote *cluster.Cluster
 
-	out         Outcome
-	events      []Event
+	out         addon.Outcome
+	events      []addon.Event
 	hasDeclared bool
 	// settled is set once the pass has no more declarations to wait for.
 	settled bool
@@ -82,8 +83,8 @@ func (p *pass) phases() error {
 		p.task.end()
 		return err
 	}
-	if p.deleting() && p.unit.Abandon != "" {
-		p.notify(true, "Abandoned", "left in place what it installed: "+p.unit.Abandon)
+	if p.deleting() && p.unit.Orphan != "" {
+		p.notify(true, "Abandoned", "left in place what it installed: "+p.unit.Orphan)
 		return p.releaseFinalizer()
 	}
 	if p.unit.ServedBy != "" && p.unit.ReportsReady && p.unit.Kubeconfig != nil {
@@ -157,7 +158,7 @@ func (p *pass) build() {
 	p.contentRefusal = p.checkContent()
 	p.unit, p.unbuilt = p.frontend.Build(p.ctx, p.object, liveEnv{p})
 	if p.unit == nil {
-		p.unit = &Unit{}
+		p.unit = &addon.Unit{}
 	}
 	if p.contentRefusal != nil { // The front end may have the files in a cache.
 		p.unit.Product, p.unbuilt = nil, p.contentRefusal
@@ -174,10 +175,10 @@ func (p *pass) build() {
 		p.wakeAt(time.Now().Add(p.unit.Recheck))
 	}
 	var err error
-	p.node, err = NodeOf(p.object, p.unit, p.reads)
+	p.node, err = addon.NodeOf(p.object, p.unit, p.reads)
 	p.unbuilt = cmp.Or(p.unbuilt, err)
 	if p.unit.Health == nil {
-		p.unit.Health, _ = healthChecks(p.object) // NodeOf has reported its error.
+		p.unit.Health, _ = addon.HealthChecks(p.object) // NodeOf has reported its error.
 	}
 }
 
@@ -188,7 +189,7 @@ func (p *pass) connect() error {
 	if p.unit.Kubeconfig != nil {
 		remote, err := e.remotes.open(e.ctx, p.unit.Kubeconfig, p.runner)
 		if err != nil {
-			return fault.WithReason(ReasonAccess, err)
+			return fault.WithReason(addon.ReasonAccess, err)
 		}
 		p.target, p.remote = remote, remote
 	}
@@ -214,13 +215,10 @@ func (p *pass) connect() error {
 	return nil
 }
 
-// ReasonAccess marks a failure to reach the cluster that an add-on names.
-const ReasonAccess = "ClusterUnreachable"
-
 // ignore leaves an object alone, but does not hold up its deletion.
 func (p *pass) ignore() error {
 	p.declare(graph.Facts{}, declaration{known: true})
-	p.out.Standing = Standing{State: Ignored, Message: p.unit.Ignored, Applied: true, Serving: true, Released: true, Ready: true}
+	p.out.Status = addon.Status{State: addon.Ignored, Message: p.unit.Ignored, Applied: true, Serving: true, ReadyByAPI: true, Ready: true}
 	if p.deleting() {
 		return p.releaseFinalizer()
 	}
@@ -237,7 +235,7 @@ func (p *pass) offer() error {
 	if err := cmp.Or(p.unbuilt, p.awaitWrites()); err != nil {
 		return err
 	}
-	p.out.Standing = allReady
+	p.out.Status = addon.AllReady
 	p.out.Message = p.unit.Summary
 	return nil
 }

@@ -4,16 +4,10 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/release"
-)
-
-// Reasons for the errors of a release.
-const (
-	ReasonChart  = "ChartUnavailable"
-	ReasonRender = "RenderFailed"
-	ReasonGaveUp = "RetriesExceeded"
 )
 
 // releaseMemory is what a runner keeps of its release between passes. All of it can be worked out
@@ -24,7 +18,7 @@ type releaseMemory struct {
 	// rendering is kept only until the release answers the request.
 	rendering      *release.Rendering
 	renderedFrom   string
-	tally          release.Tally
+	tally          release.FailureCount
 	backoff        backoff
 	finished       release.Step
 	failure        string
@@ -48,8 +42,8 @@ func (p *pass) syncRelease() error {
 	} else if err != nil {
 		return err
 	}
-	memory.record, memory.tally = record, spec.Tally(p.unit.Tally, noted(record).Tally, memory.tally)
-	p.out.Release = &ReleaseOutcome{Record: record, Tally: memory.tally, Finished: memory.finished, Failure: memory.failure}
+	memory.record, memory.tally = record, spec.CountFailures(p.unit.Tally, noted(record).Count, memory.tally)
+	p.out.Release = &addon.ReleaseOutcome{Record: record, Failures: memory.tally, Finished: memory.finished, Failure: memory.failure}
 
 	var leaving bool
 	p.engine.locked(func(b *board) { leaving = b.inherited(p.ref).deleting || p.deleting() })
@@ -111,7 +105,7 @@ func (p *pass) step(record *release.Record, rendering *release.Rendering) error 
 			return err
 		}
 		p.keepRepairing(record)
-		return fault.WithReason(cmp.Or(fault.Reason(rendering.Err), ReasonRender), rendering.Err)
+		return fault.WithReason(cmp.Or(fault.Reason(rendering.Err), addon.ReasonRender), rendering.Err)
 	}
 	if done, err := p.removeReplaced(rendering); !done {
 		return err
@@ -179,7 +173,7 @@ func (p *pass) awaitPlace(rendering *release.Rendering) error {
 			}
 		}
 	}
-	return p.awaitGround(rendering.Objects, Describe(spec).And(rendering.Ground()))
+	return p.awaitGround(rendering.Objects, addon.Describe(spec).And(rendering.Ground()))
 }
 
 // acquireRelease takes the release and its objects over from other add-ons.
@@ -201,5 +195,5 @@ func (p *pass) gaveUp(record *release.Record) error {
 		cause = record.Description
 	}
 	err := fault.Stallf("%s; no further attempt is made until you run: keelson retry %s", cmp.Or(cause, "it failed"), p.ref.Name)
-	return fault.WithReason(ReasonGaveUp, fault.WithLog(err, fault.Log(p.release.backoff.err)))
+	return fault.WithReason(addon.ReasonGaveUp, fault.WithLog(err, fault.Log(p.release.backoff.err)))
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -34,7 +35,7 @@ func (p *pass) start(a release.Action) error {
 	if err := p.heldBack(&p.release.backoff); err != nil {
 		return p.actionError(err)
 	}
-	a.Addon, a.Cluster, a.Tally, a.Pruner = p.ref, p.target, p.release.tally, p.pruner(a.Spec.Owner())
+	a.Addon, a.Cluster, a.Count, a.Pruner = p.ref, p.target, p.release.tally, p.pruner(a.Spec.Owner())
 	a.Secrets = append(secret.MarkedTexts(p.object), p.unit.Secrets...)
 	if a.Spec.Identity != p.unit.Release.Identity {
 		// What the new release also has is handed to it, and not deleted.
@@ -51,7 +52,7 @@ func (p *pass) start(a release.Action) error {
 		p.notify(true, "Reinstalling", fmt.Sprintf("uninstalls %s and installs it again, unless that would lose data, after: %s", a.Spec.Ref(), a.Record.Description))
 	}
 	ctx, cancel := context.WithCancelCause(e.ctx)
-	running := &action{step: a.Step, key: a.Tally.Key, cancel: cancel}
+	running := &action{step: a.Step, key: a.Count.Key, cancel: cancel}
 	a.Progress = func(wait error) {
 		e.locked(func(*board) {
 			running.waitsFor = wait
@@ -104,7 +105,7 @@ func (p *pass) superviseAction() (running bool) {
 		p.conclude(a)
 		return false
 	}
-	sameRequest := p.unbuilt == nil && p.unit.Release.Tally().Key == a.key
+	sameRequest := p.unbuilt == nil && p.unit.Release.CountFailures().Key == a.key
 	outdated := p.unbuilt == nil && len(p.unwritten) == 0 && !sameRequest
 	p.redeclare(sameRequest)
 	if (outdated || p.deleting()) && a.step != release.Uninstall {
@@ -116,13 +117,13 @@ func (p *pass) superviseAction() (running bool) {
 
 func (p *pass) showAction(a action) {
 	memory := &p.release
-	p.out.Release = &ReleaseOutcome{Record: memory.record, Tally: memory.tally, Step: a.step, Finished: memory.finished, Failure: memory.failure}
-	p.out.State, p.out.Message = Applying, a.step.String()
+	p.out.Release = &addon.ReleaseOutcome{Record: memory.record, Failures: memory.tally, Step: a.step, Finished: memory.finished, Failure: memory.failure}
+	p.out.State, p.out.Message = addon.Applying, a.step.String()
 	switch {
 	case p.deleting():
-		p.out.State = Removing
+		p.out.State = addon.Removing
 	case a.step == release.Adopt:
-		p.out.State = Checking // Nothing changes, so no status should.
+		p.out.State = addon.Checking // Nothing changes, so no status should.
 	}
 	if a.waitsFor != nil {
 		p.out.Message += ": " + a.waitsFor.Error()
@@ -134,7 +135,7 @@ func (p *pass) showAction(a action) {
 
 func (p *pass) conclude(a action) {
 	memory, result := &p.release, a.result
-	memory.reader, memory.tally = result.Reader, result.Tally
+	memory.reader, memory.tally = result.Reader, result.Count
 	if errors.Is(result.Err, errSuperseded) {
 		return
 	}
@@ -152,7 +153,7 @@ func (p *pass) conclude(a action) {
 	err := p.blameWebhook(result.Err)
 	memory.backoff.fail(err)
 	memory.failure = p.oneLine(err.Error())
-	if interval := p.unit.Release.Policy(result.Tally).Interval; interval > 0 && result.Tally.Failures > 0 {
+	if interval := p.unit.Release.Policy(result.Count).Interval; interval > 0 && result.Count.Failures > 0 {
 		memory.backoff.until = time.Now().Add(interval)
 	}
 }

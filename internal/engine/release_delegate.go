@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/health"
@@ -16,38 +17,10 @@ import (
 	"github.com/keelson-dev/keelson/internal/release"
 )
 
-// Delegate has Jobs run Helm for a release, in place of this process. The engine still orders the
-// release among the others, guards its removal, and judges and repairs what it installs.
-type Delegate struct {
-	// Wanted is false where Helm is to run in this process. The objects of earlier Jobs are then removed.
-	Wanted bool
-	// Install makes the release what is asked for. It is told of the Job that exists, if any, and
-	// whether a failure must leave the release installed.
-	Install func(existing *object.Object, protected bool) Errand
-	// Uninstall removes it.
-	Uninstall func(allowDataLoss bool) Errand
-}
-
-// Errand is one Job, with the objects that it needs.
-type Errand struct {
-	Job object.Ref
-	// HostAccess names what the Job's pod gets of its node, such as the host's network. It is empty for most.
-	HostAccess string
-	// Objects include the Job. Their Inventory names all that the add-on may have from any errand so far.
-	Objects ObjectSet
-	// Begun is sent when the Job is created, and Finished once the release is gone.
-	Begun, Finished Event
-}
-
 const (
-	// AnnotationDelegated is on an add-on from before its first Job until its last one is removed.
-	AnnotationDelegated = "keelson.dev/delegated"
 	// annotationRequest on a Job says which request it serves. An observer goes by that, since it
 	// does not know the settings that shape the rest of the Job.
 	annotationRequest = "keelson.dev/request"
-
-	// ReasonJobFailed marks a Job that has run out of attempts.
-	ReasonJobFailed = "JobFailed"
 )
 
 // delegated reports whether the release is, or until now was, in the hands of a Job.
@@ -59,13 +32,13 @@ func (p *pass) delegated() bool {
 // syncDelegated is syncRelease for a release that Jobs make.
 func (p *pass) syncDelegated(record *release.Record, leaving bool) error {
 	errand := p.unit.Delegate.Install(nil, false)
-	job, err := errand.Objects.Owner.Look(p.ctx, p.direct, errand.Job, "", false)
+	job, err := errand.Objects.Owner.GetCached(p.ctx, p.direct, errand.Job, "", false)
 	if err != nil {
 		return err
 	}
 	p.out.Release.Job = job
 	retiring := !p.observing && !p.unit.Delegate.Wanted
-	current := p.unbuilt == nil && job != nil && !job.Deleting() && job.Annotations[annotationRequest] == p.unit.Release.Tally().Key
+	current := p.unbuilt == nil && job != nil && !job.Deleting() && job.Annotations[annotationRequest] == p.unit.Release.CountFailures().Key
 	answered := current && p.shortfall(job, record) == nil
 
 	// The preview only serves the order. A Job may reach a chart that this process cannot.
@@ -88,7 +61,7 @@ func (p *pass) syncDelegated(record *release.Record, leaving bool) error {
 	} else if err != nil {
 		return err
 	}
-	p.unit.Annotations = labels.Merge(p.unit.Annotations, labels.Set{AnnotationDelegated: "job"})
+	p.unit.Annotations = labels.Merge(p.unit.Annotations, labels.Set{addon.AnnotationDelegated: "job"})
 	if err := p.claim(); err != nil {
 		return err
 	}
@@ -203,9 +176,9 @@ func (p *pass) followJob(job *object.Object, record *release.Record, unrendered 
 	if shortfall == nil {
 		return p.rest(record)
 	}
-	p.out.State = Applying
+	p.out.State = addon.Applying
 	if p.deleting() {
-		p.out.State = Removing
+		p.out.State = addon.Removing
 	}
 	if !errors.Is(shortfall, errUnfinished) {
 		p.out.Message = fmt.Sprintf("%s has finished, but %s; it will run again", job.Ref(), shortfall)
@@ -214,9 +187,9 @@ func (p *pass) followJob(job *object.Object, record *release.Record, unrendered 
 		}
 		return nil
 	}
-	verdict := health.Judge(job)
+	verdict := health.Compute(job)
 	if verdict.Ready {
-		verdict = health.Verdict{Message: job.Ref().String() + " is suspended"}
+		verdict = health.Result{Message: job.Ref().String() + " is suspended"}
 	}
 	verdict = health.Explain(p.ctx, p.direct, job, verdict)
 	p.out.Message, p.out.Log = verdict.Message, verdict.Log
@@ -229,7 +202,7 @@ func (p *pass) followJob(job *object.Object, record *release.Record, unrendered 
 		verdict.Message += ": " + record.Description
 	}
 	if verdict.Failed {
-		return fault.WithReason(ReasonJobFailed, fault.Stallf("%s; to start a new Job, run: keelson retry %s", verdict.Message, p.ref.Name))
+		return fault.WithReason(addon.ReasonJobFailed, fault.Stallf("%s; to start a new Job, run: keelson retry %s", verdict.Message, p.ref.Name))
 	}
 	return errors.New(verdict.Message)
 }
@@ -243,12 +216,12 @@ func (p *pass) uninstallByJob(record *release.Record) error {
 	}
 	owner := p.unit.Release.Owner()
 	pruner := p.pruner(owner)
-	pruner.Going = record.Holds()
+	pruner.DeletedWith = record.Holds()
 	if pruner.AllowDataLoss {
 		p.release.backoff = backoff{}
 	}
 	errand := p.unit.Delegate.Uninstall(pruner.AllowDataLoss)
-	job, err := errand.Objects.Owner.Look(p.ctx, p.direct, errand.Job, "", false)
+	job, err := errand.Objects.Owner.GetCached(p.ctx, p.direct, errand.Job, "", false)
 	if err == nil && job == nil {
 		err = p.attempt(&p.release.backoff, func() error { return p.spare(pruner) })
 	}
@@ -263,10 +236,10 @@ func (p *pass) uninstallByJob(record *release.Record) error {
 
 // spare refuses to lose data, and hands over the objects that other add-ons want.
 func (p *pass) spare(pruner apply.Pruner) error {
-	if err := pruner.Check(p.ctx, pruner.Going); err != nil {
+	if err := pruner.Check(p.ctx, pruner.DeletedWith); err != nil {
 		return err
 	}
-	for _, ref := range pruner.Going {
+	for _, ref := range pruner.DeletedWith {
 		if heir, claimed := pruner.Claimant(ref); claimed {
 			if err := apply.HandOver(p.ctx, p.target, ref, pruner.Owner, heir); err != nil {
 				return err
@@ -284,5 +257,5 @@ func (p *pass) retireJobs() error {
 	if err := p.clearErrands(); err != nil {
 		return err
 	}
-	return p.patchOwn(metav1.ObjectMeta{UID: p.stored.UID, Annotations: map[string]string{AnnotationDelegated: ""}})
+	return p.patchOwn(metav1.ObjectMeta{UID: p.stored.UID, Annotations: map[string]string{addon.AnnotationDelegated: ""}})
 }

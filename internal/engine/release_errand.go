@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -16,16 +17,16 @@ import (
 
 // runErrand applies an errand's objects, and returns its Job. A Job that differs, or that must run
 // again, is first deleted with its pods, so that two never work on one release.
-func (p *pass) runErrand(errand Errand, again bool) (*object.Object, error) {
-	set, request := errand.Objects, p.unit.Release.Tally().Key
+func (p *pass) runErrand(errand addon.JobResources, again bool) (*object.Object, error) {
+	set, request := errand.Objects, p.unit.Release.CountFailures().Key
 	set.Revision = object.Digest(set.Revision, request)
 	set.Load = func(ctx context.Context) ([]*object.Object, error) {
 		objects, err := errand.Objects.Load(ctx)
 		for i, o := range objects {
 			if o.Ref() == errand.Job {
-				u := o.Thaw()
+				u := o.ToUnstructured()
 				u.SetAnnotations(labels.Merge(u.GetAnnotations(), labels.Set{annotationRequest: request}))
-				objects[i] = object.Freeze(u)
+				objects[i] = object.FromUnstructured(u)
 			}
 		}
 		return objects, err
@@ -73,7 +74,7 @@ func (p *pass) runErrand(errand Errand, again bool) (*object.Object, error) {
 
 // refuseHostAccess returns an error for a tenant's Job whose pod would reach into its node. The server
 // refuses such a pod only in namespaces that enforce Pod Security.
-func (p *pass) refuseHostAccess(errand Errand) error {
+func (p *pass) refuseHostAccess(errand addon.JobResources) error {
 	if errand.HostAccess == "" || !p.engine.options.Lockdown.Enabled() || p.observing {
 		return nil
 	}
@@ -88,7 +89,7 @@ func (p *pass) refuseHostAccess(errand Errand) error {
 
 // hasJobs reports whether objects of the release's Jobs may exist.
 func (p *pass) hasJobs() bool {
-	return p.unit.Delegate != nil && p.stored != nil && p.stored.Annotations[AnnotationDelegated] != ""
+	return p.unit.Delegate != nil && p.stored != nil && p.stored.Annotations[addon.AnnotationDelegated] != ""
 }
 
 // clearErrands deletes every Job of the add-on, and after those what they needed.
@@ -100,17 +101,17 @@ func (p *pass) clearErrands() error {
 
 // withSet lends the phases of a set to a release. The objects take no part in the graph, since the
 // release has had its turn there. They are read and deleted with Keelson's own rights, also during removal.
-func (p *pass) withSet(set *ObjectSet, work func(sub *pass) error) error {
+func (p *pass) withSet(set *addon.ObjectSet, work func(sub *pass) error) error {
 	set.Delete = set.Inventory
-	set.Rules = func(ref object.Ref) Rule {
+	set.Rules = func(ref object.Ref) addon.Rule {
 		if ref.GroupKind() == object.Job {
-			return Rule{Stage: 1}
+			return addon.Rule{Stage: 1}
 		}
-		return Rule{}
+		return addon.Rule{}
 	}
 	sub := &pass{
 		runner: p.runner, ctx: p.ctx, now: p.now, stored: p.stored, object: p.object, unwritten: p.unwritten,
-		unit: &Unit{Objects: set, Secrets: p.unit.Secrets}, target: p.engine.options.Cluster, apis: p.apis,
+		unit: &addon.Unit{Objects: set, Secrets: p.unit.Secrets}, target: p.engine.options.Cluster, apis: p.apis,
 	}
 	accountView := p.live
 	p.live = p.direct

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/release"
 )
@@ -16,20 +17,20 @@ func (p *pass) observeRelease(record *release.Record, answered bool) error {
 	switch {
 	case len(p.unwritten) > 0:
 		return p.awaitWrites()
-	case p.unit.ReportsReady && !p.inherited.suspended && (p.unit.ServedBy != "" || errors.Is(p.unbuilt, ErrNotFetched)):
+	case p.unit.ReportsReady && !p.inherited.suspended && (p.unit.ServedBy != "" || errors.Is(p.unbuilt, addon.ErrNotFetched)):
 		return p.followStatus(record)
 	case p.inherited.suspended:
 		return p.suspend(record, answered)
 	case answered && release.Classify(record, spec, nil, p.now) == release.Current, asFound:
 		return p.rest(record)
-	case p.unbuilt != nil && !errors.Is(p.unbuilt, ErrNotFetched):
+	case p.unbuilt != nil && !errors.Is(p.unbuilt, addon.ErrNotFetched):
 		return p.unbuilt
 	}
 	if p.recorded() {
-		p.out.Stalled = p.out.Stalled || (p.out.State == Failed && p.needsHelp(record))
+		p.out.Stalled = p.out.Stalled || (p.out.State == addon.Failed && p.needsHelp(record))
 		return nil
 	}
-	if errors.Is(p.unbuilt, ErrNotFetched) && record.Deployed() {
+	if errors.Is(p.unbuilt, addon.ErrNotFetched) && record.Deployed() {
 		return p.rest(record)
 	}
 	return p.awaitOthers()
@@ -57,18 +58,14 @@ func (p *pass) followStatus(record *release.Record) (err error) {
 	} else if p.recorded() {
 		return nil
 	}
-	state, message := recordedState(p.stored)
-	if state != Ready {
+	state, message := addon.RecordedState(p.stored)
+	if state != addon.Ready {
 		return p.awaitOthers()
 	}
-	p.out.Standing = Standing{State: Ready, Message: message, Applied: true, Serving: true, Ready: true}
+	p.out.Status = addon.Status{State: addon.Ready, Message: message, Applied: true, Serving: true, Ready: true}
 	if record.Deployed() {
 		err = p.rest(record)
 	}
-	p.out.Released = true
+	p.out.ReadyByAPI = true
 	return err
 }
-
-// ErrNotFetched is what a front end returns for content that it did not fetch, because it was told
-// that the engine is only observing.
-var ErrNotFetched = errors.New("its content is not fetched")

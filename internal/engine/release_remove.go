@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/release"
@@ -13,9 +14,9 @@ import (
 // removeRelease uninstalls, and lets the object go once the release is seen to be gone.
 func (p *pass) removeRelease(record *release.Record) error {
 	spec := p.unit.Release
-	p.out.State = Removing
+	p.out.State = addon.Removing
 	if p.observing {
-		if p.recorded() && p.out.State != Removing {
+		if p.recorded() && p.out.State != addon.Removing {
 			return nil
 		}
 		return p.releaseFinalizer()

@@ -3,11 +3,10 @@ package engine
 import (
 	"cmp"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
-	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/release"
-	"github.com/keelson-dev/keelson/internal/source"
 )
 
 // render fetches and previews the chart, unless the last preview still holds.
@@ -26,7 +25,7 @@ func (p *pass) render(record *release.Record) (*release.Rendering, error) {
 	memory.rendering = nil
 	chart, err := record.Fetch(p.ctx, spec)
 	if err != nil {
-		err = fault.WithReason(cmp.Or(fault.Reason(err), ReasonChart), SourceError(err))
+		err = fault.WithReason(cmp.Or(fault.Reason(err), addon.ReasonChart), addon.SourceError(err))
 		if !fault.IsWait(err) && p.ctx.Err() == nil {
 			memory.backoff.fail(err)
 			p.wakeAt(memory.backoff.until)
@@ -45,27 +44,10 @@ func (p *pass) render(record *release.Record) (*release.Rendering, error) {
 	return rendering, nil
 }
 
-// SourceError marks the errors of package source that retrying will not mend.
-func SourceError(err error) error {
-	if source.IsPermanent(err) || source.IsRefused(err) {
-		return fault.Stall(err)
-	}
-	return err
-}
-
-// Describe returns what a release needs and provides besides what its objects say.
-func Describe(spec *release.Spec) graph.Facts {
-	facts := graph.Facts{Needs: []graph.Fact{graph.NamespaceFact(spec.Namespace), graph.NamespaceFact(spec.Storage())}}
-	if spec.CreateNamespace {
-		facts.Provides = []graph.Fact{graph.NamespaceFact(spec.Namespace)}
-	}
-	return facts
-}
-
 // declareRelease claims the rendered objects. While those are unknown it claims the deployed ones.
 func (p *pass) declareRelease(record *release.Record, rendering *release.Rendering, answered bool) {
 	spec := p.unit.Release
-	facts, d := Describe(spec), declaration{owner: spec.Owner(), holds: record.Holds(), known: answered || p.unit.ServedBy != ""}
+	facts, d := addon.Describe(spec), declaration{owner: spec.Owner(), holds: record.Holds(), known: answered || p.unit.ServedBy != ""}
 	if rendering != nil {
 		facts = facts.And(rendering.Describe())
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -24,7 +25,7 @@ func (p *pass) rest(record *release.Record) (err error) {
 		p.out.Warnings = append(p.out.Warnings, fmt.Sprintf(
 			"an earlier release is still installed in namespace %s; remove it with helm uninstall", strings.Join(strays, ", ")))
 	}
-	p.out.Standing, err = p.inspectRelease(spec.Owner(), record.Objects)
+	p.out.Status, err = p.inspectRelease(spec.Owner(), record.Objects)
 	if p.out.Ready {
 		p.out.Message = fmt.Sprintf("revision %d of %s %s", record.Number, record.ChartName, record.ChartVersion)
 	}
@@ -38,7 +39,7 @@ func (p *pass) rest(record *release.Record) (err error) {
 func (p *pass) pruneLeftovers(record *release.Record) error {
 	spec := p.unit.Release
 	if err := p.awaitCohort(); errors.Is(err, errChecking) {
-		p.out.State, p.out.Ready = Checking, false
+		p.out.State, p.out.Ready = addon.Checking, false
 		return nil
 	} else if err != nil {
 		p.out.WaitsFor = object.Ref{}
@@ -46,7 +47,7 @@ func (p *pass) pruneLeftovers(record *release.Record) error {
 		return nil //nolint:nilerr // It has become a warning.
 	}
 	pruner := p.pruner(spec.Owner())
-	pruner.Going = record.Note.Leftovers
+	pruner.DeletedWith = record.Note.Leftovers
 	if pruner.AllowDataLoss && errors.Is(p.release.leftoverChecks.err, apply.ErrDataLoss) {
 		p.release.leftoverChecks = backoff{}
 	}
@@ -85,10 +86,10 @@ func (p *pass) keepRepairing(record *release.Record) {
 func (p *pass) suspend(record *release.Record, answered bool) error {
 	if answered {
 		if err := p.rest(record); err != nil || p.out.Ready {
-			p.out.State = Suspended
+			p.out.State = addon.Suspended
 			return err
 		}
 	}
-	p.out.State = Suspended
+	p.out.State = addon.Suspended
 	return fault.Stall(fault.Waitf("is suspended, and %s; to go on, %s", cmp.Or(p.out.Message, "has a change waiting"), p.inherited.resume))
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -14,15 +15,15 @@ import (
 // it looks sooner, since pods and leases take a moment to follow.
 const fastestLook, slowestLook = time.Second, time.Minute
 
-// Rivals returns the original controllers that the engine stands aside for, by the API's name.
-func (e *Engine) Rivals() map[string]string {
+// Originals returns the original controllers that the engine stands aside for, by the API's name.
+func (e *Engine) Originals() map[string]string {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return maps.Clone(e.board.rivals)
 }
 
-// LookForRivals has the engine call FindRivals soon.
-func (e *Engine) LookForRivals() { e.board.lookAgain.Raise() }
+// RefreshOriginals has the engine call FindRivals soon.
+func (e *Engine) RefreshOriginals() { e.board.lookAgain.Raise() }
 
 // followRivals keeps the rivals up to date until ctx ends.
 func (e *Engine) followRivals(ctx context.Context) {
@@ -48,12 +49,12 @@ func (e *Engine) followRivals(ctx context.Context) {
 // refreshRivals is the only place where a rival is dropped, so that an original whose add-on is gone
 // keeps its API for as long as it still runs.
 func (e *Engine) refreshRivals(ctx context.Context) error {
-	if e.options.FindRivals == nil {
+	if e.options.FindOriginals == nil {
 		return nil
 	}
 	e.looking.Lock()
 	defer e.looking.Unlock()
-	running, err := e.options.FindRivals(ctx)
+	running, err := e.options.FindOriginals(ctx)
 	if err != nil {
 		return err
 	}
@@ -61,18 +62,18 @@ func (e *Engine) refreshRivals(ctx context.Context) error {
 		previous := b.rivals
 		b.rivals = map[string]string{}
 		maps.Copy(b.rivals, running)
-		for _, addon := range slices.SortedFunc(maps.Keys(b.bringers), object.Compare) {
-			b.addRivals(b.entry(addon).brings)
+		for _, installer := range slices.SortedFunc(maps.Keys(b.bringers), object.Compare) {
+			b.addRivals(b.entry(installer).brings)
 		}
 		b.invalidateAPIs(func(api string) bool { return b.rivals[api] != previous[api] })
 	})
-	if e.options.LookedForRivals != nil {
-		e.options.LookedForRivals()
+	if e.options.OnOriginalsFound != nil {
+		e.options.OnOriginalsFound()
 	}
 	return nil
 }
 
-func (b *board) addRivals(brings []Brought) {
+func (b *board) addRivals(brings []addon.InstalledOriginal) {
 	for _, brought := range brings {
 		if b.rivals[brought.API] == "" {
 			b.rivals[brought.API] = brought.Workload.String()
@@ -81,18 +82,18 @@ func (b *board) addRivals(brings []Brought) {
 }
 
 // recordBrought makes rivals of an add-on's originals in the step in which it declares them.
-func (b *board) recordBrought(addon object.Ref, old, next []Brought) {
+func (b *board) recordBrought(installer object.Ref, old, next []addon.InstalledOriginal) {
 	if slices.Equal(old, next) {
 		return
 	}
-	delete(b.bringers, addon)
+	delete(b.bringers, installer)
 	if len(next) > 0 {
-		b.bringers[addon] = true
+		b.bringers[installer] = true
 	}
 	b.addRivals(next)
 	changed := slices.Concat(old, next)
 	b.invalidateAPIs(func(api string) bool {
-		return slices.ContainsFunc(changed, func(brought Brought) bool { return brought.API == api })
+		return slices.ContainsFunc(changed, func(brought addon.InstalledOriginal) bool { return brought.API == api })
 	})
 	b.broughtChanges++
 	b.lookAgain.Raise()
@@ -115,13 +116,13 @@ func (b *board) invalidateAPIs(changed func(api string) bool) {
 func (p *pass) rival() (rival string) {
 	p.engine.locked(func(b *board) {
 		rival = b.rivals[p.api.Name]
-		for addon := range b.bringers {
-			for _, brought := range b.entry(addon).brings {
+		for installer := range b.bringers {
+			for _, brought := range b.entry(installer).brings {
 				if brought.API != p.api.Name || !brought.Pending {
 					continue
 				}
 				b.graphWatchers.add(p.runner)
-				if Prerequisites(b.graph, addon, brought, p.api)[p.ref] {
+				if addon.Prerequisites(b.graph, installer, brought, p.api)[p.ref] {
 					rival = ""
 				}
 			}
@@ -130,31 +131,12 @@ func (p *pass) rival() (rival string) {
 	return rival
 }
 
-// Prerequisites returns the nodes without which an add-on cannot install an original controller of an API.
-func Prerequisites(g *graph.Graph, addon object.Ref, brought Brought, api API) map[object.Ref]bool {
-	return g.Prerequisites(installingNode(g, addon, brought), func(edge graph.Edge) bool { return leftToOriginal(g, edge, api) })
-}
-
-// installingNode is the workload itself if it is a set's member, and otherwise its add-on.
-func installingNode(g *graph.Graph, addon object.Ref, brought Brought) object.Ref {
-	if node, _ := g.Node(brought.Workload); node.Parent == addon {
-		return brought.Workload
-	}
-	return addon
-}
-
-// leftToOriginal reports whether an edge is inferred, and leads to an object that only the API's original may serve.
-func leftToOriginal(g *graph.Graph, edge graph.Edge, api API) bool {
-	return api.Original.InstallsOwnVersion && edge.Reason > graph.Reads &&
-		slices.ContainsFunc(g.Lineage(edge.To), func(ref object.Ref) bool { return ref.GroupKind() == api.Kind.GroupKind() })
-}
-
 // awaitsOwnOriginal reports whether an edge would have an original controller wait for an object that it is to serve.
 func (p *pass) awaitsOwnOriginal(b *board, edge graph.Edge) bool {
 	for _, brought := range b.entry(p.ref).brings {
 		for _, frontend := range p.engine.options.Frontends {
 			api := frontend.API()
-			if api.Name == brought.API && edge.From == installingNode(b.graph, p.ref, brought) && leftToOriginal(b.graph, edge, api) {
+			if api.Name == brought.API && edge.From == addon.InstallingNode(b.graph, p.ref, brought) && addon.LeftToOriginal(b.graph, edge, api) {
 				return true
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -19,8 +20,8 @@ var errSuperseded = errors.New("superseded by a newer spec")
 type runner struct {
 	engine   *Engine
 	ref      object.Ref
-	frontend Frontend
-	api      API
+	frontend addon.Frontend
+	api      addon.API
 	// inputs holds what the front end read, and live what the add-on installed.
 	inputs, live *cluster.View
 	// direct is like live, but always has Keelson's rights. It holds Jobs and original controllers.
@@ -31,7 +32,7 @@ type runner struct {
 	// changes counts the changes of the inputs.
 	changes    int
 	cancelPass context.CancelCauseFunc
-	outcome    Outcome
+	outcome    addon.Outcome
 	subject    *object.Object
 	action     *action
 
@@ -51,8 +52,8 @@ type runner struct {
 	rivalCheck   rivalCheck
 }
 
-func newRunner(e *Engine, ref object.Ref, frontend Frontend) *runner {
-	r := &runner{engine: e, ref: ref, frontend: frontend, api: frontend.API(), outcome: Outcome{Standing: Standing{State: Checking}}}
+func newRunner(e *Engine, ref object.Ref, frontend addon.Frontend) *runner {
+	r := &runner{engine: e, ref: ref, frontend: frontend, api: frontend.API(), outcome: addon.Outcome{Status: addon.Status{State: addon.Checking}}}
 	r.inputs = e.options.Cluster.NewView(func() { e.locked(func(*board) { r.invalidate() }) })
 	r.live = e.options.Cluster.NewView(r.wake)
 	r.direct = e.options.Cluster.NewView(r.wake)

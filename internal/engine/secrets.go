@@ -5,27 +5,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/release"
 	"github.com/keelson-dev/keelson/internal/secret"
 )
-
-// KnownSecrets returns what can be told of an add-on's secrets without rendering anything: those that
-// its front end read, those that its set put into its object, and those among its values.
-func (u *Unit) KnownSecrets(addon *object.Object) *release.Secrets {
-	found := &release.Secrets{}
-	if u != nil && u.Release != nil {
-		found = u.Release.Secrets()
-	}
-	if u != nil {
-		found.Texts = append(found.Texts, u.Secrets...)
-	}
-	if addon != nil {
-		found.Texts, found.Public = append(found.Texts, secret.Texts(addon)...), append(found.Public, addon.Name, addon.Namespace)
-	}
-	return found
-}
 
 // redact removes the add-on's secrets from a message or a log, and those of the members that it is
 // about. Any of those may be nil.
@@ -45,7 +30,7 @@ func (p *pass) redact(text string, about ...*object.Object) string {
 		found.Public = slices.Concat(found.Public, secret.Public(named...), p.othersTexts(), p.release.chartNames())
 	}
 	// The messages of a release that is on its way to ready need no further rendering.
-	if p.unit.Release != nil && (p.out.State == Failed || text == p.out.Log || found.Redact(text) != text || secret.MayQuote(text, p.release.objects())) {
+	if p.unit.Release != nil && (p.out.State == addon.Failed || text == p.out.Log || found.Redact(text) != text || secret.MayQuote(text, p.release.objects())) {
 		found.Add(p.renderedSecrets())
 	}
 	return fault.HideLogins(found.Redact(text))

@@ -8,25 +8,17 @@ import (
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
-// Seeder is a Frontend whose API creates add-ons for objects of another kind. Only an operator
-// does so. It never changes an add-on that exists, and creates a deleted one again.
-type Seeder interface {
-	// Seeds selects the objects that may call for an add-on.
-	Seeds() cluster.Query
-	// Seed returns the add-on that one of them calls for, or nil.
-	Seed(source *object.Object) *object.Object
-}
-
 // startSeeders runs each until ctx ends.
 func (e *Engine) startSeeders(ctx context.Context) {
 	options := e.options
 	for _, frontend := range options.Frontends {
-		if seeder, ok := frontend.(Seeder); ok && !options.ReadOnly && options.Scope == nil {
+		if seeder, ok := frontend.(addon.AutoCreator); ok && !options.ReadOnly && options.Scope == nil {
 			e.work.Go(func() { e.seed(ctx, frontend.API().Name, seeder) })
 		}
 	}
@@ -41,7 +33,7 @@ func (e *Engine) maySeed(api string) (may bool) {
 	return may
 }
 
-func (e *Engine) seed(ctx context.Context, api string, seeder Seeder) {
+func (e *Engine) seed(ctx context.Context, api string, seeder addon.AutoCreator) {
 	var failures map[object.Ref]backoff
 	timer := time.AfterFunc(slowestRetry, func() {})
 	defer func() { timer.Stop() }()
@@ -51,7 +43,7 @@ func (e *Engine) seed(ctx context.Context, api string, seeder Seeder) {
 			timer = time.AfterFunc(fastestLook, wake)
 			return false, nil
 		}
-		sources, _ := view.List(ctx, seeder.Seeds()) // A watch that fails tries again, and then wakes the view.
+		sources, _ := view.List(ctx, seeder.Triggers()) // A watch that fails tries again, and then wakes the view.
 		failures = e.create(ctx, e.missingSeeds(ctx, view, seeder, sources), failures)
 		timer.Stop()
 		if len(failures) > 0 {
@@ -67,9 +59,9 @@ func (e *Engine) seed(ctx context.Context, api string, seeder Seeder) {
 }
 
 // missingSeeds returns the add-ons that are called for, can be created, and that no set is about to write.
-func (e *Engine) missingSeeds(ctx context.Context, view *cluster.View, seeder Seeder, sources []*object.Object) (missing []*object.Object) {
+func (e *Engine) missingSeeds(ctx context.Context, view *cluster.View, seeder addon.AutoCreator, sources []*object.Object) (missing []*object.Object) {
 	for _, source := range sources {
-		wanted := seeder.Seed(source)
+		wanted := seeder.AddonFor(source)
 		if wanted == nil {
 			continue
 		}

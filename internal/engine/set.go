@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/graph"
@@ -40,10 +41,10 @@ type setMemory struct {
 
 // member is one object of a set.
 type member struct {
-	Member
+	addon.Member
 	desired *object.Object
 	node    graph.Node
-	rule    Rule
+	rule    addon.Rule
 	// expected is set once the object is known to have existed; written, once it had this manifest.
 	expected, written bool
 	// due is set while the object has to be written.
@@ -73,7 +74,7 @@ func (p *pass) syncSet() error {
 		// A front end may come to know of objects that the API's original controller left.
 		memory.inventory = object.Union(set.Inventory)
 	}
-	p.out.Set = &SetOutcome{Inventory: memory.inventory, Applied: memory.applied}
+	p.out.Set = &addon.SetOutcome{Inventory: memory.inventory, Applied: memory.applied}
 	if p.followsStatus() {
 		return p.followSetStatus()
 	}
@@ -107,14 +108,14 @@ func (p *pass) syncSet() error {
 	case p.deleting() && len(memory.inventory) == 0:
 		return p.releaseFinalizer()
 	case p.goesByRecord():
-		p.out.Standing, p.out.WaitsFor = *p.unit.Recorded, object.Ref{}
+		p.out.Status, p.out.WaitsFor = *p.unit.Recorded, object.Ref{}
 		return nil
-	case errors.Is(p.unbuilt, ErrNotFetched):
+	case errors.Is(p.unbuilt, addon.ErrNotFetched):
 		p.recorded()
 		return nil
-	case p.observing && !p.out.Ready && (p.out.Set.Held || p.recordedStall()) && p.recorded():
+	case p.observing && !p.out.Ready && (p.out.Set.Blocked || p.recordedStall()) && p.recorded():
 		p.out.WaitsFor = object.Ref{} // Whoever acts on the set knows why it has not been applied.
-	case p.out.Set.Held && !p.out.Set.Pruning:
+	case p.out.Set.Blocked && !p.out.Set.Pruning:
 		return cmp.Or(p.unbuilt, held)
 	case p.out.Ready:
 		return cmp.Or(p.unbuilt, set.Unfinished, evicting)
@@ -161,7 +162,7 @@ func (p *pass) loadMembers() error {
 			untouched = append(untouched, m.Ref)
 			continue
 		}
-		if warning := Unserved(p.engine.options.Frontends, apis, m.Ref); warning != "" {
+		if warning := addon.Unserved(p.engine.options.Frontends, apis, m.Ref); warning != "" {
 			unserved = append(unserved, warning)
 			continue
 		}
@@ -187,13 +188,13 @@ func (p *pass) createOnly(ref object.Ref) bool {
 func (p *pass) newMember(o *object.Object, ref object.Ref) (*member, error) {
 	rule := p.ruleOf(ref)
 	if rule.Shared {
-		return &member{desired: o, rule: rule, Member: Member{Ref: ref}}, nil
+		return &member{desired: o, rule: rule, Member: addon.Member{Ref: ref}}, nil
 	}
-	m := &member{desired: apply.Stamp(o, ref.Namespace), rule: rule, Member: Member{Ref: ref, Addon: p.isAddon(ref)}}
+	m := &member{desired: apply.WithDigest(o, ref.Namespace), rule: rule, Member: addon.Member{Ref: ref, Addon: p.isAddon(ref)}}
 	_, m.expected = slices.BinarySearchFunc(p.set.inventory, ref, object.Compare)
 	m.written = m.expected && p.set.applied == p.unit.Objects.Revision
 	var err error
-	m.node, err = NodeOf(m.desired, nil, nil)
+	m.node, err = addon.NodeOf(m.desired, nil, nil)
 	return m, err
 }
 
@@ -227,7 +228,7 @@ func (p *pass) lookAtMembers() error {
 			continue
 		}
 		createOnly, others := p.createOnly(m.Ref), p.othersWanting(m)
-		live, err := owner.Look(p.ctx, p.live, m.Ref, p.versionOf(m.desired), m.expected || createOnly || len(others) > 0)
+		live, err := owner.GetCached(p.ctx, p.live, m.Ref, p.versionOf(m.desired), m.expected || createOnly || len(others) > 0)
 		if p.ctx.Err() != nil {
 			return err
 		}

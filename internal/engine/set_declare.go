@@ -11,7 +11,7 @@ import (
 // written, so that no add-on acts on part of a revision.
 func (p *pass) declareSet() {
 	set, memory, e := p.unit.Objects, &p.set, p.engine
-	d := declaration{owner: set.Owner, claims: memory.claims, holds: memory.inventory, known: p.unbuilt == nil, abandons: p.unit.Abandon != ""}
+	d := declaration{owner: set.Owner, claims: memory.claims, holds: memory.inventory, known: p.unbuilt == nil, abandons: p.unit.Orphan != ""}
 	d.content, d.brings = p.contentOfMembers(), p.broughtBySet()
 	nodes := p.memberNodes()
 	if memory.revision == "" && !p.deleting() {

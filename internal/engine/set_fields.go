@@ -28,7 +28,7 @@ func (p *pass) checkFields(m *member, checker *schema.Checker) error {
 	if m.Addon || m.rule.Shared {
 		return nil
 	}
-	o := manifest.Object{Unstructured: m.desired.Thaw()}
+	o := manifest.Object{Unstructured: m.desired.ToUnstructured()}
 	var errs []error
 	for _, problem := range append(checker.CheckInCluster(o, false), checker.CheckGates(p.ctx, p.target, o, m.Ref)...) {
 		errs = append(errs, errors.New(problem.Message))

@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -37,12 +38,12 @@ func (p *pass) lookAtUnlisted() error {
 		return nil
 	}
 	for _, ref := range object.Without(memory.inventory, memory.claims) {
-		live, err := owner.Look(p.ctx, p.live, ref, "", true)
+		live, err := owner.GetCached(p.ctx, p.live, ref, "", true)
 		if err != nil {
 			return err
 		}
 		if live != nil && owner.Owns(live) && ref != p.ref {
-			memory.unlisted = append(memory.unlisted, &member{Member: Member{Ref: ref, Live: live, Addon: p.isAddon(ref)}})
+			memory.unlisted = append(memory.unlisted, &member{Member: addon.Member{Ref: ref, Live: live, Addon: p.isAddon(ref)}})
 		}
 	}
 	return nil
@@ -70,12 +71,12 @@ func (p *pass) amend() error {
 }
 
 // viewOf returns a member as front ends see it.
-func (p *pass) viewOf(m *member) Member {
+func (p *pass) viewOf(m *member) addon.Member {
 	view := m.Member
 	view.Finalizer, view.Written = m.rule.Finalizer, !m.due && m.err == nil
 	view.Blocked, view.Reason = m.err != nil, fault.Reason(m.err)
 	if contest, ok := errors.AsType[contested](m.err); ok {
-		view.Rival = contest.rival
+		view.WantedBy = contest.rival
 	}
 	frontend := p.engine.frontends[m.Ref.GroupKind()]
 	p.engine.locked(func(b *board) { view.Foreign = frontend == nil || b.rivals[frontend.API().Name] != "" })
@@ -87,11 +88,11 @@ func (p *pass) viewOf(m *member) Member {
 func (p *pass) doomedWith(set object.Ref) func(object.Ref, metav1.Object) bool {
 	doomed := map[object.Ref]bool{}
 	p.engine.locked(func(b *board) {
-		for _, addon := range b.graph.Descendants(set) {
-			if e := b.entry(addon); !e.abandons && e.site == "" {
+		for _, holder := range b.graph.Descendants(set) {
+			if e := b.entry(holder); !e.abandons && e.site == "" {
 				for _, ref := range slices.Concat(e.holds, e.claims) {
-					_, wanted := b.claimant(ref, addon)
-					doomed[ref] = !wanted && ref.GroupKind() != object.Claim
+					_, wanted := b.claimant(ref, holder)
+					doomed[ref] = !wanted && ref.GroupKind() != object.PVC
 				}
 			}
 		}
@@ -109,7 +110,7 @@ func (p *pass) doomedWith(set object.Ref) func(object.Ref, metav1.Object) bool {
 func (p *pass) collected(pruner apply.Pruner) func(object.Ref, metav1.Object) bool {
 	return func(ref object.Ref, live metav1.Object) bool {
 		_, wanted := pruner.Claimant(ref)
-		return metav1.IsControlledBy(live, p.stored) && !wanted && !apply.Kept(live) && ref.GroupKind() != object.Claim &&
+		return metav1.IsControlledBy(live, p.stored) && !wanted && !apply.Kept(live) && ref.GroupKind() != object.PVC &&
 			!slices.Contains(p.set.inventory, ref)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/graph"
@@ -92,8 +93,8 @@ func (p *pass) holdSet() error {
 	if len(object.Without(inventory, p.unit.Objects.Inventory)) == 0 {
 		return nil
 	}
-	ahead := Outcome{Standing: Standing{State: Applying, Message: "applying " + count(len(memory.members), "object")}}
-	ahead.Set = &SetOutcome{Inventory: inventory, Applied: memory.applied}
+	ahead := addon.Outcome{Status: addon.Status{State: addon.Applying, Message: "applying " + count(len(memory.members), "object")}}
+	ahead.Set = &addon.SetOutcome{Inventory: inventory, Applied: memory.applied}
 	if err := p.store(p.ctx, p.unit, ahead); err != nil {
 		return err
 	}
@@ -165,7 +166,7 @@ func (p *pass) write(members []*member) {
 	}
 	group.Wait()
 	for _, m := range members {
-		if fault.Reason(m.err) == ReasonContested && !m.taken {
+		if fault.Reason(m.err) == addon.ReasonContested && !m.taken {
 			m.taken, m.err = true, errChecking
 			p.wake()
 			continue
@@ -181,7 +182,7 @@ func (p *pass) write(members []*member) {
 		if m.Live == nil && p.set.applied == p.set.revision {
 			p.notify(false, "DriftCorrected", "restored "+m.Ref.String())
 		}
-		m.Live, m.err = p.unit.Objects.Owner.Look(p.ctx, p.live, m.Ref, m.desired.Version(), true)
+		m.Live, m.err = p.unit.Objects.Owner.GetCached(p.ctx, p.live, m.Ref, m.desired.Version(), true)
 	}
 }
 
@@ -208,12 +209,12 @@ func (p *pass) writeMember(m *member) (err error) {
 		case existing != nil && p.handsOff(existing):
 			return nil
 		case existing != nil && !owner.Owns(existing) && apply.OwnerOf(existing) != "" && !p.ownerIsGone(existing.GetAnnotations()):
-			return fault.WithReason(ReasonContested, fault.Stallf("%s belongs to %s; remove it from there first", m.Ref, apply.OwnerOf(existing)))
+			return fault.WithReason(addon.ReasonContested, fault.Stallf("%s belongs to %s; remove it from there first", m.Ref, apply.OwnerOf(existing)))
 		case existing != nil && owner.Controller != nil && !owner.Owns(existing) && metav1.GetControllerOf(existing) != nil:
 			other := metav1.GetControllerOf(existing)
-			return fault.WithReason(ReasonContested, fault.Stallf("%s is controlled by %s %s; remove it from there first", m.Ref, other.Kind, other.Name))
+			return fault.WithReason(addon.ReasonContested, fault.Stallf("%s is controlled by %s %s; remove it from there first", m.Ref, other.Kind, other.Name))
 		case existing != nil && owner.Exclusive:
-			if err := applier.Succeed(p.ctx, m.desired.Thaw(), existing); err != nil {
+			if err := applier.TakeFieldOwnership(p.ctx, m.desired.ToUnstructured(), existing); err != nil {
 				return err
 			}
 		}
@@ -221,7 +222,7 @@ func (p *pass) writeMember(m *member) (err error) {
 	if m.Addon && p.engine.frontends[m.Ref.GroupKind()].API().Original.WritesDefaults {
 		applier.Owner.Exclusive = true
 	}
-	m.yielded, err = applier.Sync(p.ctx, owner.Marked(m.desired))
+	m.yielded, err = applier.Sync(p.ctx, owner.WithMetadata(m.desired))
 	return err
 }
 
@@ -257,7 +258,7 @@ func (p *pass) judgeMember(m *member, budget *int) (moved bool) {
 	if m.err == nil && !m.due && m.Live != nil && !p.createOnly(m.Ref) && !m.rule.Shared && !p.handsOff(m.Live) && !untouched && !m.kept() && !m.sealed() {
 		m.Live, m.err = p.repair(owner, desired, m.Live)
 	}
-	m.Standing, m.Log = allReady, ""
+	m.Status, m.Log = addon.AllReady, ""
 	m.PodFailure = false
 	if m.err == nil && !m.Addon && m.Live != nil && m.Ref != p.ref && !m.rule.Shared && !untouched {
 		verdict, err := p.judge(desired, m.Live)
@@ -266,34 +267,34 @@ func (p *pass) judgeMember(m *member, budget *int) (moved bool) {
 			if *budget--; *budget >= 0 {
 				verdict = p.explain(m.Live, verdict)
 			}
-			m.Standing = Standing{State: Progressing, Message: p.oneLine(verdict.Message), Applied: true, Stalled: verdict.Failed}
+			m.Status = addon.Status{State: addon.Progressing, Message: p.oneLine(verdict.Message), Applied: true, Stalled: verdict.Failed}
 			m.PodFailure = verdict.PodFailure
 			m.Log = p.redact(verdict.Log, m.desired)
 			if verdict.Failed {
-				m.State = Failed
+				m.State = addon.Failed
 			}
 		}
 	}
 	if m.err != nil {
-		m.Standing = p.standingOf(m)
+		m.Status = p.standingOf(m)
 	}
 	p.engine.locked(func(b *board) {
 		if e := b.entry(m.Ref); e.parent == p.ref && !m.Addon {
-			moved = e.standing != m.Standing
-			b.setStanding(m.Ref, m.Standing, false)
+			moved = e.standing != m.Status
+			b.setStanding(m.Ref, m.Status, false)
 		}
 	})
 	return moved
 }
 
 // standingOf describes a member by its error.
-func (p *pass) standingOf(m *member) Standing {
-	standing := Standing{State: Failed, Message: p.oneLine(m.err.Error(), m.desired), Stalled: fault.IsStall(m.err)}
+func (p *pass) standingOf(m *member) addon.Status {
+	standing := addon.Status{State: addon.Failed, Message: p.oneLine(m.err.Error(), m.desired), Stalled: fault.IsStall(m.err)}
 	switch {
 	case errors.Is(m.err, errChecking):
-		standing = Standing{State: Checking}
+		standing = addon.Status{State: addon.Checking}
 	case fault.IsWait(m.err):
-		standing.State = Waiting
+		standing.State = addon.Waiting
 	}
 	return standing
 }

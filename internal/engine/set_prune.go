@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/health"
@@ -48,7 +49,7 @@ func (p *pass) lookAtDropped() error {
 			continue
 		}
 		// One that was seen under the watch label needs no watch of its own to be known as deleted.
-		live, err := owner.Look(p.ctx, p.live, ref, "", m == nil || !m.written)
+		live, err := owner.GetCached(p.ctx, p.live, ref, "", m == nil || !m.written)
 		if err != nil {
 			return err
 		}
@@ -57,8 +58,8 @@ func (p *pass) lookAtDropped() error {
 			continue
 		}
 		if m == nil {
-			m = &member{rule: rule, Member: Member{Ref: ref, Addon: p.isAddon(ref), Dropped: true}}
-			m.node, _ = NodeOf(live, nil, nil) // A malformed dependency does not block removal.
+			m = &member{rule: rule, Member: addon.Member{Ref: ref, Addon: p.isAddon(ref), Dropped: true}}
+			m.node, _ = addon.NodeOf(live, nil, nil) // A malformed dependency does not block removal.
 		}
 		m.Live, m.err, m.written, m.Deferred = live, nil, owner.Watches(live), false
 		if memory.dropped == nil {
@@ -80,7 +81,7 @@ func (p *pass) prune() {
 		false: sync.OnceValue(func() error { return cmp.Or(p.holdDeleting(), p.holdPruning()) }),
 	}
 	for _, m := range p.droppedMembers() {
-		m.Standing = allReady
+		m.Status = addon.AllReady
 		if heir, wanted := p.pruner(p.unit.Objects.Owner).Claimant(m.Ref); wanted && p.unit.Objects.PruneFirst && p.prunes(m.Ref) && !m.Live.Deleting() {
 			p.handOver(m, heir, holds[true]())
 		} else if p.prunes(m.Ref) {
@@ -96,7 +97,7 @@ func (p *pass) prune() {
 				b.graphWatchers.wake()
 			}
 			if !m.Addon {
-				b.setStanding(m.Ref, m.Standing, false)
+				b.setStanding(m.Ref, m.Status, false)
 			}
 		})
 	}
@@ -124,7 +125,7 @@ func (p *pass) holdPruning() error {
 	var err error
 	p.engine.locked(func(b *board) {
 		for _, m := range p.set.members {
-			standing := m.Standing
+			standing := m.Status
 			if m.Addon && m.err == nil {
 				standing = b.watch(m.Ref, p.runner)
 			}
@@ -139,12 +140,12 @@ func (p *pass) holdPruning() error {
 
 func (p *pass) remove(m *member, held error, certainty func() error) {
 	if m.Live.Deleting() {
-		m.Standing = Standing{State: Removing, Message: health.Judge(m.Live).Message}
+		m.Status = addon.Status{State: addon.Removing, Message: health.Compute(m.Live).Message}
 		if held != nil {
 			return
 		}
 		if m.err = p.attempt(&m.backoff, func() error { return p.letGo(m) }); m.err != nil {
-			m.Standing = p.standingOf(m)
+			m.Status = p.standingOf(m)
 		}
 		return
 	}
@@ -167,9 +168,9 @@ func (p *pass) remove(m *member, held error, certainty func() error) {
 	if m.err == nil {
 		m.err = p.attempt(&m.backoff, func() error { return p.delete(m) })
 	}
-	m.Standing = (Standing{State: Removing, Message: "is being deleted"})
+	m.Status = (addon.Status{State: addon.Removing, Message: "is being deleted"})
 	if m.err != nil {
-		m.Standing = p.standingOf(m)
+		m.Status = p.standingOf(m)
 	}
 }
 
@@ -204,7 +205,7 @@ func (p *pass) delete(m *member) error {
 		pruner.Propagation = metav1.DeletePropagationForeground
 	}
 	if p.deleting() {
-		pruner.Doomed = p.collected(pruner)
+		pruner.DeletedByOthers = p.collected(pruner)
 	}
 	if _, wanted := pruner.Claimant(m.Ref); m.Addon && !wanted {
 		var theirs declaration
@@ -213,7 +214,7 @@ func (p *pass) delete(m *member) error {
 			theirs.holds = nil // Only its own guard can look at another cluster.
 		}
 		guard := p.prunerOf(m.Ref, theirs.owner)
-		guard.Going, guard.Doomed = theirs.holds, p.doomedWith(m.Ref)
+		guard.DeletedWith, guard.DeletedByOthers = theirs.holds, p.doomedWith(m.Ref)
 		if err := guard.Check(p.ctx, theirs.holds); err != nil && !theirs.abandons {
 			return err
 		}

@@ -1,45 +1,22 @@
 package engine
 
 import (
-	"fmt"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
-	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
-// Rule says how a set treats one object. It follows from the object's name alone, so that it also
-// holds for one that has left the set.
-type Rule struct {
-	// Stage orders the set in place of the graph. An object is written once those of earlier stages
-	// are, and deleted once those of later stages are gone, with their pods.
-	Stage int
-	// Shared objects belong to somebody else. The manifest is a merge patch, which creates the object
-	// if need be. It is sent only against the state that Build read, and the object is never deleted.
-	Shared bool
-	// Recreate lets a shared object be deleted and made again, to change an immutable field.
-	Recreate bool
-	// Outlives keeps the object when the add-on is deleted. It is still pruned when dropped.
-	Outlives bool
-	// Finalizer is one that the manifest carries, and that the set removes to let the object go.
-	Finalizer string
-}
-
-// Claims reports whether the set would own an object, so that no other add-on may have it.
-func (s *ObjectSet) Claims(ref object.Ref) bool {
-	return (s.CreateOnly == nil || !s.CreateOnly(ref)) && (s.Rules == nil || !s.Rules(ref).Shared)
-}
-
 func (p *pass) staged() bool { return p.unit.Objects.Rules != nil }
 
-func (p *pass) ruleOf(ref object.Ref) Rule {
+func (p *pass) ruleOf(ref object.Ref) addon.Rule {
 	if !p.staged() {
-		return Rule{}
+		return addon.Rule{}
 	}
 	return p.unit.Objects.Rules(ref)
 }
@@ -97,7 +74,7 @@ func (p *pass) awaitOwner(m *member) error {
 func (p *pass) awaitEarlierStages(m *member) error {
 	for _, other := range p.set.members {
 		if other.rule.Stage < m.rule.Stage && !other.Applied {
-			return p.blockedBy(other.Ref, Standing{State: other.State, Stalled: other.Stalled}, "")
+			return p.blockedBy(other.Ref, addon.Status{State: other.State, Stalled: other.Stalled}, "")
 		}
 	}
 	return nil
@@ -109,7 +86,7 @@ func (p *pass) awaitLaterStages(m *member) error {
 	}
 	for _, other := range p.droppedMembers() {
 		if other.rule.Stage > m.rule.Stage {
-			return p.blockedBy(other.Ref, Standing{State: Waiting, Stalled: other.Stalled}, " to be removed first")
+			return p.blockedBy(other.Ref, addon.Status{State: addon.Waiting, Stalled: other.Stalled}, " to be removed first")
 		}
 	}
 	return nil
@@ -131,13 +108,4 @@ func (p *pass) letGo(m *member) error {
 		return nil // That change starts another pass.
 	}
 	return err
-}
-
-// Unserved returns the warning for an object that a set passes over, or "". Such an object is of a
-// kind that comes with a front end's API, has no controller here, and is not known to the cluster.
-func Unserved(frontends []Frontend, apis *cluster.APIs, ref object.Ref) string {
-	if apis.Serves(ref.GroupKind().WithVersion("")) || !slices.ContainsFunc(frontends, func(f Frontend) bool { return slices.Contains(f.API().Unserved, ref.GroupKind()) }) {
-		return ""
-	}
-	return fmt.Sprintf("%s %s is left out: Keelson does not serve this kind", ref.Kind, ref.Name)
 }

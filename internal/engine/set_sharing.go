@@ -60,7 +60,7 @@ func (m *member) keeperWarning() []string {
 		return nil
 	}
 	if m.compared != m.Live.ResourceVersion {
-		u := m.desired.Thaw()
+		u := m.desired.ToUnstructured()
 		delete(u.Object, "metadata")
 		m.compared, m.differs = m.Live.ResourceVersion, apply.Differs(u, m.Live)
 	}

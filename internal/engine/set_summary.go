@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/health"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -18,15 +19,15 @@ func (p *pass) summarize(held error) {
 	p.engine.locked(func(b *board) {
 		for _, m := range all {
 			if m.Addon && m.err == nil && (!m.Dropped || m.Live.Deleting()) {
-				m.Standing = b.watch(m.Ref, p.runner)
+				m.Status = b.watch(m.Ref, p.runner)
 			}
 		}
 	})
-	sum := Standing{State: Ready, Applied: true, Serving: true, Released: true, Ready: true, Stalled: true}
+	sum := addon.Status{State: addon.Ready, Applied: true, Serving: true, ReadyByAPI: true, Ready: true, Stalled: true}
 	var worst *member
 	var stale []string
 	unready := 0
-	out.Set.Held = held != nil && p.unit.Objects.Fresh
+	out.Set.Blocked = held != nil && p.unit.Objects.Fresh
 	for _, m := range all {
 		out.Set.Members, out.Warnings = append(out.Set.Members, p.viewOf(m)), append(out.Warnings, m.keeperWarning()...)
 		if m.Deferred {
@@ -44,16 +45,16 @@ func (p *pass) summarize(held error) {
 			continue
 		}
 		out.Set.Pruning = out.Set.Pruning || m.Dropped
-		out.Set.Held = out.Set.Held || (held != nil && m.due)
-		done := !m.Dropped && (m.Ready || (m.Applied && p.unit.Objects.SkipReadiness && m.State != Checking))
+		out.Set.Blocked = out.Set.Blocked || (held != nil && m.due)
+		done := !m.Dropped && (m.Ready || (m.Applied && p.unit.Objects.SkipReadiness && m.State != addon.Checking))
 		sum.Applied, sum.Serving = sum.Applied && m.Applied && !m.Dropped, sum.Serving && m.Serving
-		sum.Released = sum.Released && p.releases(m) && !out.Set.Held
+		sum.ReadyByAPI = sum.ReadyByAPI && p.releases(m) && !out.Set.Blocked
 		if done {
 			continue
 		}
 		unready++
 		sum.Ready, sum.Stalled = false, sum.Stalled && m.Stalled
-		if worst == nil || urgency(m.Standing) > urgency(worst.Standing) {
+		if worst == nil || urgency(m.Status) > urgency(worst.Status) {
 			worst = m
 		}
 	}
@@ -65,17 +66,17 @@ func (p *pass) summarize(held error) {
 		memory.applied = memory.revision
 	}
 	out.Set.Inventory, out.Set.Applied = memory.inventory, memory.applied
-	out.Standing, out.WaitsFor = p.describeSet(sum, worst, unready), object.Ref{}
+	out.Status, out.WaitsFor = p.describeSet(sum, worst, unready), object.Ref{}
 	if worst != nil {
 		out.WaitsFor, out.Log, out.Reason = worst.Ref, worst.Log, fault.Reason(worst.err)
 	}
 }
 
-func (p *pass) describeSet(sum Standing, worst *member, unready int) Standing {
+func (p *pass) describeSet(sum addon.Status, worst *member, unready int) addon.Status {
 	if worst == nil {
 		sum.Stalled, sum.Message = false, cmp.Or(p.unit.Summary, count(len(p.set.members), "object"))
 		if p.inherited.suspended {
-			sum.State = Suspended
+			sum.State = addon.Suspended
 		}
 		return sum
 	}
@@ -86,23 +87,23 @@ func (p *pass) describeSet(sum Standing, worst *member, unready int) Standing {
 		sum.Message += fmt.Sprintf(" (and %d more not ready)", unready-1)
 	}
 	switch {
-	case worst.State == Checking:
-		sum.State, sum.Message = Checking, ""
-	case worst.State == Failed:
-		sum.State = Failed
+	case worst.State == addon.Checking:
+		sum.State, sum.Message = addon.Checking, ""
+	case worst.State == addon.Failed:
+		sum.State = addon.Failed
 	case p.deleting():
-		sum.State = Removing
+		sum.State = addon.Removing
 	case p.inherited.suspended:
-		sum.State = Suspended
+		sum.State = addon.Suspended
 	default:
-		sum.State = Progressing
+		sum.State = addon.Progressing
 	}
 	return sum
 }
 
 // urgency ranks the states of members, so that a cause is named before its effects.
-func urgency(s Standing) int {
-	return slices.Index([]State{Checking, Waiting, Suspended, Removing, Applying, Progressing, Failed}, s.State)
+func urgency(s addon.Status) int {
+	return slices.Index([]addon.State{addon.Checking, addon.Waiting, addon.Suspended, addon.Removing, addon.Applying, addon.Progressing, addon.Failed}, s.State)
 }
 
 func count(n int, noun string) string {
@@ -124,7 +125,7 @@ func abridge(items []string) string {
 func (p *pass) checkedMembers() []*member {
 	var checked []*member
 	for _, ref := range p.unit.Objects.Checks {
-		m := &member{Member: Member{Ref: p.apis.Place(ref, ""), Checked: true}}
+		m := &member{Member: addon.Member{Ref: p.apis.Place(ref, ""), Checked: true}}
 		if m.Ref == p.ref || p.deleting() {
 			continue
 		}
@@ -135,18 +136,18 @@ func (p *pass) checkedMembers() []*member {
 		}
 		verdict := health.Missing(m.Ref)
 		if m.Live, m.err = p.live.Get(p.ctx, m.Ref); m.Live != nil {
-			verdict = p.unit.Health.Judge(m.Live)
+			verdict = p.unit.Health.Compute(m.Live)
 		} else if p.hasExpired(m.Ref) {
-			verdict = health.Verdict{Ready: true}
+			verdict = health.Result{Ready: true}
 		}
-		m.Standing = Standing{State: Progressing, Message: p.oneLine(verdict.Message), Applied: true, Serving: true, Stalled: verdict.Failed}
+		m.Status = addon.Status{State: addon.Progressing, Message: p.oneLine(verdict.Message), Applied: true, Serving: true, Stalled: verdict.Failed}
 		switch {
 		case m.err != nil:
-			m.Standing = p.standingOf(m)
+			m.Status = p.standingOf(m)
 		case verdict.Ready:
-			m.State, m.Released, m.Ready = Ready, true, true
+			m.State, m.ReadyByAPI, m.Ready = addon.Ready, true, true
 		case verdict.Failed:
-			m.State = Failed
+			m.State = addon.Failed
 		}
 	}
 	return checked
@@ -161,8 +162,8 @@ func (p *pass) releases(m *member) bool {
 	switch {
 	case m.Dropped:
 		return p.unit.ReportsReady && !p.deleting() && (m.err == nil || fault.IsWait(m.err))
-	case p.unit.ReleasedOnDeploy && !m.Checked:
+	case p.unit.ReadyWithoutHealth && !m.Checked:
 		return !m.due && m.err == nil
 	}
-	return m.Released
+	return m.ReadyByAPI
 }

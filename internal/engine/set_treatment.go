@@ -5,30 +5,21 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
-// Treatment is how a set writes one object, where that follows from its manifest or its live state.
-type Treatment struct {
-	// Untouched objects are neither written nor awaited, and stay in the inventory.
-	Untouched bool
-	// Recreate deletes the object and makes it again if an immutable field has changed.
-	Recreate bool
-	// DropsHandEdits removes the fields that kubectl added, whenever a new manifest is written.
-	DropsHandEdits bool
-}
-
-func (p *pass) treatment(desired, live *object.Object) Treatment {
+func (p *pass) treatment(desired, live *object.Object) addon.Treatment {
 	if p.unit.Objects.Treat == nil {
-		return Treatment{}
+		return addon.Treatment{}
 	}
 	return p.unit.Objects.Treat(desired, live)
 }
 
 // sealed reports whether the set has only the member's name, and a command writes the rest.
-func (m *member) sealed() bool { return m.desired.Annotations[apply.AnnotationSealed] != "" }
+func (m *member) sealed() bool { return m.desired.Annotations[apply.AnnotationDecrypted] != "" }
 
 // lookCloser corrects whether a member is due, for the objects that are not simply the set's to write.
 func (p *pass) lookCloser(m *member, others []object.Ref) {
@@ -38,7 +29,7 @@ func (p *pass) lookCloser(m *member, others []object.Ref) {
 	case m.Live != nil && p.treatment(m.desired, m.Live).Untouched:
 		m.due = false
 	case m.Live != nil && m.sealed():
-		m.due = !owner.Owns(m.Live) || m.Live.Annotations[apply.AnnotationSealed] != m.desired.Annotations[apply.AnnotationSealed]
+		m.due = !owner.Owns(m.Live) || m.Live.Annotations[apply.AnnotationDecrypted] != m.desired.Annotations[apply.AnnotationDecrypted]
 	case m.Live != nil && owner.Inherits(m.Live):
 		m.due = !m.written && !p.observing // It bears no digest, so only the server can tell.
 	case p.unit.Objects.Shares && (m.Live == nil || !owner.Owns(m.Live)):
@@ -54,9 +45,9 @@ func (p *pass) asApplied(m *member) (*object.Object, apply.Owner) {
 		return m.desired, owner
 	}
 	if m.unmarked == nil {
-		u := m.desired.Thaw()
+		u := m.desired.ToUnstructured()
 		unstructured.RemoveNestedField(u.Object, "metadata", "annotations", apply.AnnotationDigest)
-		m.unmarked = object.Freeze(u)
+		m.unmarked = object.FromUnstructured(u)
 	}
 	return m.unmarked, owner.Original()
 }
@@ -69,16 +60,16 @@ func (p *pass) writeTreated(m *member) (err error) {
 	if err != nil {
 		return err
 	}
-	var treatment Treatment
+	var treatment addon.Treatment
 	if existing != nil {
-		m.Live = object.Freeze(existing)
+		m.Live = object.FromUnstructured(existing)
 		if treatment = p.treatment(m.desired, m.Live); treatment.Untouched {
 			return nil
 		}
 		if owner.Inherits(existing) {
 			// A refusal is met again below, where it can be dealt with.
 			desired, original := p.asApplied(m)
-			if changes, err := applier.WouldChange(p.ctx, original.Marked(desired), existing.DeepCopy()); err == nil && !changes {
+			if changes, err := applier.WouldChange(p.ctx, original.WithMetadata(desired), existing.DeepCopy()); err == nil && !changes {
 				return nil
 			}
 		}
@@ -88,11 +79,11 @@ func (p *pass) writeTreated(m *member) (err error) {
 			}
 		}
 	}
-	m.yielded, err = applier.Sync(p.ctx, owner.Marked(m.desired))
-	if err == nil || !treatment.Recreate || !applier.OnlyImmutable(p.ctx, owner.Marked(m.desired), err) {
+	m.yielded, err = applier.Sync(p.ctx, owner.WithMetadata(m.desired))
+	if err == nil || !treatment.Recreate || !applier.OnlyImmutable(p.ctx, owner.WithMetadata(m.desired), err) {
 		return err
 	}
-	owner.Spares = nil
+	owner.SkipPrune = nil
 	if deleted, refusal := p.pruner(owner).Delete(p.ctx, m.Ref); refusal != nil {
 		return fmt.Errorf("cannot be recreated for its immutable field: %w", refusal)
 	} else if deleted == nil {

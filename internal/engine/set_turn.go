@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/graph"
@@ -30,7 +31,7 @@ func (p *pass) awaitTurn(held error) error {
 		p.out.WaitsFor = member
 		return held
 	}
-	p.out.Set.Held = true
+	p.out.Set.Blocked = true
 	return err
 }
 
@@ -42,7 +43,7 @@ func (p *pass) awaitPruning() error {
 	}
 	for _, m := range p.droppedMembers() {
 		if m.Addon && p.prunes(m.Ref) && !m.Deferred {
-			return p.blockedBy(m.Ref, Standing{State: Waiting, Stalled: m.Stalled}, " to be removed first")
+			return p.blockedBy(m.Ref, addon.Status{State: addon.Waiting, Stalled: m.Stalled}, " to be removed first")
 		}
 	}
 	return nil
@@ -54,9 +55,9 @@ func (p *pass) handOver(m *member, heir apply.Owner, held error) {
 	if held == nil {
 		m.err = p.attempt(&m.backoff, func() error { return apply.HandOver(p.ctx, p.target, m.Ref, p.unit.Objects.Owner, heir) })
 	}
-	m.Standing = (Standing{State: Removing, Message: "is being handed over"})
+	m.Status = (addon.Status{State: addon.Removing, Message: "is being handed over"})
 	if m.err != nil {
-		m.Standing = p.standingOf(m)
+		m.Status = p.standingOf(m)
 	}
 }
 
@@ -102,7 +103,7 @@ func (p *pass) deferral(m *member, certainty func() error) error {
 func (p *pass) goesByRecord() bool {
 	recorded := p.unit.Recorded
 	return recorded != nil && p.observing &&
-		(p.unit.ServedBy != "" || errors.Is(p.unbuilt, ErrNotFetched) || (recorded.Stalled && !p.out.Ready))
+		(p.unit.ServedBy != "" || errors.Is(p.unbuilt, addon.ErrNotFetched) || (recorded.Stalled && !p.out.Ready))
 }
 
 // servesMeanwhile reports whether a dependency is ready as it is stored, while its change has to wait
@@ -112,7 +113,7 @@ func (b *board) servesMeanwhile(edge graph.Edge) bool {
 	if edge.Reason != graph.Declared || e.planned == nil || e.runner == nil || e.runner.subject == nil {
 		return false
 	}
-	state, _ := recordedState(e.runner.subject)
+	state, _ := addon.RecordedState(e.runner.subject)
 	// A set follows its own members too, but writes none of them only after another.
-	return state == Ready && !slices.Contains(b.graph.Lineage(edge.From), e.parent) && b.graph.Follows(e.parent, edge.From)
+	return state == addon.Ready && !slices.Contains(b.graph.Lineage(edge.From), e.parent) && b.graph.Follows(e.parent, edge.From)
 }

@@ -1,95 +1,17 @@
 package engine
 
 import (
-	"context"
 	"slices"
-	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-	networkingv1 "k8s.io/api/networking/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"sigs.k8s.io/yaml"
-
-	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
-	"github.com/keelson-dev/keelson/internal/cluster"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
-	"github.com/keelson-dev/keelson/internal/release"
 	podsettings "github.com/keelson-dev/keelson/internal/settings"
 )
 
-// ReadSettings returns what a ClusterSettings, which may be nil, changes in this cluster's pods.
-func ReadSettings(ctx context.Context, env Env, o *object.Object) (*podsettings.Settings, error) {
-	if o == nil {
-		return nil, nil
-	}
-	var stored keelsonv1.ClusterSettings
-	if err := o.Decode(&stored); err != nil {
-		return nil, fault.Stall(err)
-	}
-	var networks []string
-	if stored.Spec.Proxy != nil {
-		var err error
-		if networks, err = readNetworks(ctx, env); err != nil {
-			return nil, err
-		}
-	}
-	return podsettings.New(stored.Spec, networks)
-}
-
-// readNetworks returns the networks and the DNS domain that the cluster says are its own.
-func readNetworks(ctx context.Context, env Env) (networks []string, err error) {
-	ranges, err := env.List(ctx, cluster.Query{Kind: schema.GroupKind{Group: networkingv1.GroupName, Kind: "ServiceCIDR"}})
-	if err != nil {
-		return nil, err
-	}
-	for _, o := range ranges {
-		if services := new(networkingv1.ServiceCIDR); o.Decode(services) == nil {
-			networks = append(networks, services.Spec.CIDRs...)
-		}
-	}
-	o, err := env.Get(ctx, object.NewRef(object.ConfigMap, metav1.NamespaceSystem, "kubeadm-config"))
-	var stored corev1.ConfigMap
-	var kubeadm struct {
-		Networking struct{ PodSubnet, ServiceSubnet, DNSDomain string }
-	}
-	if o == nil || o.Decode(&stored) != nil || yaml.Unmarshal([]byte(stored.Data["ClusterConfiguration"]), &kubeadm) != nil {
-		return networks, err
-	}
-	if domain := kubeadm.Networking.DNSDomain; domain != "" {
-		networks = append(networks, "."+domain)
-	}
-	subnets := kubeadm.Networking.PodSubnet + "," + kubeadm.Networking.ServiceSubnet
-	return append(networks, strings.FieldsFunc(subnets, func(r rune) bool { return r == ',' || r == ' ' })...), nil
-}
-
-// takesSettings reports whether Keelson installs the unit's content, and in this cluster.
-func (u *Unit) takesSettings() bool {
-	return u.Kubeconfig == nil && u.ServedBy == "" && u.Ignored == ""
-}
-
-// UseSettings returns those of the cluster's settings that hold for an add-on, and gives them to its
-// release, if it has one.
-func (u *Unit) UseSettings(all *podsettings.Settings, addon *object.Object) (*podsettings.Settings, error) {
-	if !u.takesSettings() {
-		return nil, nil
-	}
-	own, err := all.For(addon.Annotations)
-	switch {
-	case own == nil || u.Release == nil:
-	case u.Delegate != nil && (u.Delegate.Wanted || addon.Annotations[AnnotationDelegated] != ""):
-		u.Warnings = append(u.Warnings, Warning{Message: "a Job runs Helm for it, so ClusterSettings reach that Job but not the chart's pods"})
-		return nil, nil
-	default:
-		u.Release.Adjust = &release.Adjust{Digest: own.Digest(), Run: own.ApplyStream}
-	}
-	return own, err
-}
-
 // useSettings reads the ClusterSettings, unless the add-on brings its own, and gives them to the unit.
 func (p *pass) useSettings(o *object.Object) (_ *podsettings.Settings, err error) {
-	if !p.unit.takesSettings() {
+	if !p.unit.TakesSettings() {
 		return nil, nil
 	}
 	if o == nil {
@@ -97,11 +19,11 @@ func (p *pass) useSettings(o *object.Object) (_ *podsettings.Settings, err error
 			return nil, err
 		}
 	}
-	all, err := ReadSettings(p.ctx, liveEnv{p}, o)
+	all, err := addon.ReadSettings(p.ctx, liveEnv{p}, o)
 	if fault.IsStall(err) {
 		// Going on without them could pull from a registry, or by a route, that is not allowed.
 		p.out.WaitsFor = podsettings.Ref
-		return nil, fault.WithReason(ReasonDependency, fault.Stall(fault.Waitf("waits for %s: %s", podsettings.Ref, err.Error())))
+		return nil, fault.WithReason(addon.ReasonDependency, fault.Stall(fault.Waitf("waits for %s: %s", podsettings.Ref, err.Error())))
 	} else if err != nil {
 		return nil, err
 	}

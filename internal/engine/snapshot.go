@@ -3,6 +3,7 @@ package engine
 import (
 	"slices"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -14,7 +15,7 @@ type Row struct {
 	Lineage []object.Ref
 	// Object is the stored object that the outcome is about, or nil if there is none yet.
 	Object *object.Object
-	Outcome
+	addon.Outcome
 }
 
 // Snapshot is where every add-on stands.
@@ -37,7 +38,7 @@ func (s Snapshot) Find(ref object.Ref) *Row {
 
 // Settled reports whether every add-on has been looked at, and no pass is due.
 func (s Snapshot) Settled() bool {
-	return !s.Busy && !slices.ContainsFunc(s.Rows, func(row Row) bool { return row.State == Checking })
+	return !s.Busy && !slices.ContainsFunc(s.Rows, func(row Row) bool { return row.State == addon.Checking })
 }
 
 // Changed is raised whenever a Snapshot may have changed.

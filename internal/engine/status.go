@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -36,16 +37,16 @@ func (p *pass) publish() {
 	if p.observing || p.stored == nil {
 		return
 	}
-	if p.out.State != Checking && p.out.State != Ignored && p.object == p.stored && !p.deleting() && p.awaitRivals() != nil {
+	if p.out.State != addon.Checking && p.out.State != addon.Ignored && p.object == p.stored && !p.deleting() && p.awaitRivals() != nil {
 		p.wakeAt(p.now.Add(quietAfter))
 		return
 	}
 	p.sendEvents(p.ctx, p.stored, p.events)
-	if p.out.State == Checking || p.object != p.stored || p.out.State == Ignored {
+	if p.out.State == addon.Checking || p.object != p.stored || p.out.State == addon.Ignored {
 		return
 	}
 	// A status that says ready is never left standing once that is untrue.
-	if state, _ := recordedState(p.stored); p.out.State.passing() && state != Ready {
+	if state, _ := addon.RecordedState(p.stored); p.out.State.Transient() && state != addon.Ready {
 		if p.publisher.pending == nil {
 			p.publisher.since = p.now
 		}
@@ -63,16 +64,16 @@ func (p *pass) publish() {
 
 // flush writes the outcome that was held back.
 func (r *runner) flush(ctx context.Context) {
-	if p := r.publisher.pending; p != nil && r.outcome.State != Checking {
+	if p := r.publisher.pending; p != nil && r.outcome.State != addon.Checking {
 		_ = p.store(ctx, p.unit, p.out) // The next run writes the status anyway.
 	}
 }
 
 // store writes what the front end makes of an outcome.
-func (p *pass) store(ctx context.Context, unit *Unit, outcome Outcome) error {
+func (p *pass) store(ctx context.Context, unit *addon.Unit, outcome addon.Outcome) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), statusTimeout)
 	defer cancel()
-	var report Report
+	var report addon.Report
 	if err := fault.Survive(func() (err error) {
 		report, err = p.frontend.Report(p.stored, unit, outcome)
 		return err
@@ -82,21 +83,13 @@ func (p *pass) store(ctx context.Context, unit *Unit, outcome Outcome) error {
 	report.Annotations = p.withFileRecord(report.Annotations, unit.Objects, outcome.Set)
 	retry := p.stored.Annotations[keelsonv1.AnnotationRetry]
 	err := p.storeOwn(ctx, report)
-	if err == nil && retry != p.stored.Annotations[annotationRetried] && !p.deleting() {
-		_, err = p.engine.options.Cluster.PatchMetadata(ctx, p.ref, metav1.ObjectMeta{UID: p.stored.UID, Annotations: map[string]string{annotationRetried: retry}})
+	if err == nil && retry != p.stored.Annotations[addon.AnnotationRetried] && !p.deleting() {
+		_, err = p.engine.options.Cluster.PatchMetadata(ctx, p.ref, metav1.ObjectMeta{UID: p.stored.UID, Annotations: map[string]string{addon.AnnotationRetried: retry}})
 	}
-	return errors.Join(err, p.storeMirrors(ctx, report.Mirrors))
+	return errors.Join(err, p.storeMirrors(ctx, report.StatusObjects))
 }
 
-// annotationRetried echoes the request of `keelson retry` once the status answers it.
-const annotationRetried = "keelson.dev/retry-handled-at"
-
-// RetryPending reports whether an object's status is from before the last `keelson retry`.
-func RetryPending(o *object.Object) bool {
-	return o.Annotations[keelsonv1.AnnotationRetry] != o.Annotations[annotationRetried]
-}
-
-func (p *pass) storeOwn(ctx context.Context, report Report) error {
+func (p *pass) storeOwn(ctx context.Context, report addon.Report) error {
 	c, same := p.engine.options.Cluster, p.object == p.stored
 	if annotations := changed(p.stored.Annotations, report.Annotations); len(annotations) > 0 {
 		if _, err := c.PatchMetadata(ctx, p.ref, metav1.ObjectMeta{UID: p.stored.UID, Annotations: annotations}); err != nil {

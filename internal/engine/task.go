@@ -3,29 +3,11 @@ package engine
 import (
 	"cmp"
 	"context"
-	"time"
 
-	"github.com/keelson-dev/keelson/internal/cluster"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/graph"
 )
-
-// A Task is the work of an add-on that installs nothing in this cluster. It is called in each pass
-// that may write, and says where the work stands. What takes long it starts with Host.Go.
-type Task func(ctx context.Context, host Host) (Standing, error)
-
-// Host is what the engine lends to a Task.
-type Host struct {
-	// View starts another pass when anything that was read through it changes.
-	View *cluster.View
-	// Wake starts another pass, and may be called from any goroutine. WakeAt is for the Task itself.
-	Wake   func()
-	WakeAt func(time.Time)
-	// Go runs work until it returns or is cancelled, or until the add-on is suspended or deleted.
-	Go func(work func(context.Context)) context.CancelFunc
-	// Memory is the Task's own. It is cleared when the engine ends what Go started.
-	Memory *any
-}
 
 // taskMemory is what a runner keeps of its Task between passes.
 type taskMemory struct {
@@ -57,7 +39,7 @@ func (p *pass) runTask() error {
 	}
 	lifetime := p.task.ctx
 	var err error
-	p.out.Standing, err = p.unit.Task(p.ctx, Host{
+	p.out.Status, err = p.unit.Task(p.ctx, addon.Host{
 		View: p.live, Wake: p.wake, WakeAt: p.wakeAt, Memory: &p.task.own,
 		Go: func(work func(context.Context)) context.CancelFunc {
 			ctx, cancel := context.WithCancel(lifetime)
@@ -77,19 +59,19 @@ func (p *pass) restTask() error {
 	case p.deleting():
 		return p.releaseFinalizer()
 	case p.inherited.suspended:
-		p.out.State = Suspended
+		p.out.State = addon.Suspended
 		return fault.Waitf("is suspended; to go on, %s", p.inherited.resume)
 	case p.stored == nil:
 		return nil
 	}
-	state, message := recordedState(p.stored)
-	if state == Checking || RetryPending(p.stored) {
-		state, message = Progressing, "has not been taken up yet"
+	state, message := addon.RecordedState(p.stored)
+	if state == addon.Checking || addon.RetryPending(p.stored) {
+		state, message = addon.Progressing, "has not been taken up yet"
 	}
-	ready := state == Ready
-	p.out.Standing = Standing{
-		State: state, Message: message, Stalled: !RetryPending(p.stored) && p.recordedStall(),
-		Applied: ready, Serving: ready, Released: ready, Ready: ready,
+	ready := state == addon.Ready
+	p.out.Status = addon.Status{
+		State: state, Message: message, Stalled: !addon.RetryPending(p.stored) && p.recordedStall(),
+		Applied: ready, Serving: ready, ReadyByAPI: ready, Ready: ready,
 	}
 	return nil
 }

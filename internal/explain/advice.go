@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -64,7 +64,7 @@ var causes = []cause{
 }
 
 // advise names the sort of a root cause, and the next step.
-func advise(ref object.Ref, standing engine.Standing) (name, next string) {
+func advise(ref object.Ref, standing addon.Status) (name, next string) {
 	for _, c := range causes {
 		if match := c.sign.FindStringSubmatchIndex(standing.Message); match != nil {
 			template := addonName.ReplaceAllLiteralString(c.next, ref.Name)
@@ -72,9 +72,9 @@ func advise(ref object.Ref, standing engine.Standing) (name, next string) {
 		}
 	}
 	switch {
-	case standing.State == engine.Suspended:
+	case standing.State == addon.Suspended:
 		return "Suspended", "Run keelson resume " + ref.Name + ", or undo the field of its own API that suspends it."
-	case standing.Stalled || standing.State == engine.Failed:
+	case standing.Stalled || standing.State == addon.Failed:
 		return "Failed", "Mend what the message names and apply again, or run: keelson retry " + ref.Name
 	}
 	return cmp.Or(string(standing.State), "Unknown"), "Nothing has failed so far; follow it with: keelson status --watch"

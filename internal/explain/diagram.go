@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -24,9 +24,9 @@ type Node struct {
 	object.Ref
 	Addon bool `json:"addon"`
 	// Set is the ID of the add-on that applies it.
-	Set     string       `json:"set,omitempty"`
-	State   engine.State `json:"state,omitempty"`
-	Message string       `json:"message,omitempty"`
+	Set     string      `json:"set,omitempty"`
+	State   addon.State `json:"state,omitempty"`
+	Message string      `json:"message,omitempty"`
 }
 
 // Edge says that From comes after To, and why.
@@ -43,7 +43,7 @@ func (c *Cluster) Diagram() Diagram {
 	diagram := Draw(c.graph)
 	for i, node := range diagram.Nodes {
 		// The graph may be a moment ahead of the rows.
-		diagram.Nodes[i].State, diagram.Nodes[i].Message = cmp.Or(c.subjects[node.Ref].State, engine.Checking), c.subjects[node.Ref].Message
+		diagram.Nodes[i].State, diagram.Nodes[i].Message = cmp.Or(c.subjects[node.Ref].State, addon.Checking), c.subjects[node.Ref].Message
 	}
 	return diagram
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -31,7 +32,7 @@ func (c *Cluster) Timeline(rows []engine.Row) []Span {
 	var spans []Span
 	for _, row := range rows {
 		span := Span{ID: row.Ref.ID(), Start: startOf(row)}
-		if span.Start.IsZero() || row.Object == nil || row.State == engine.Ignored {
+		if span.Start.IsZero() || row.Object == nil || row.State == addon.Ignored {
 			continue
 		}
 		if row.Ready {
@@ -51,7 +52,7 @@ func startOf(row engine.Row) (start time.Time) {
 		return row.Release.Record.LastDeployed
 	}
 	// A set of add-ons is told by their spans.
-	if row.Set == nil || slices.ContainsFunc(row.Set.Members, func(m engine.Member) bool { return m.Addon }) {
+	if row.Set == nil || slices.ContainsFunc(row.Set.Members, func(m addon.Member) bool { return m.Addon }) {
 		return start
 	}
 	for _, member := range row.Set.Members {

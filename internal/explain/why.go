@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -29,13 +30,13 @@ type Answer struct {
 // Link is one add-on or object on the way to a cause.
 type Link struct {
 	object.Ref
-	State   engine.State `json:"state"`
-	Message string       `json:"message,omitempty"`
+	State   addon.State `json:"state"`
+	Message string      `json:"message,omitempty"`
 }
 
 // subject is an add-on or a member of a set.
 type subject struct {
-	engine.Standing
+	addon.Status
 	waitsFor object.Ref
 	log      string
 }
@@ -50,7 +51,7 @@ type Cluster struct {
 func Of(snapshot engine.Snapshot) *Cluster {
 	c := &Cluster{graph: snapshot.Graph(), subjects: map[object.Ref]subject{}}
 	for _, row := range snapshot.Rows {
-		c.subjects[row.Ref] = subject{row.Standing, row.WaitsFor, row.Log}
+		c.subjects[row.Ref] = subject{row.Status, row.WaitsFor, row.Log}
 	}
 	for _, row := range snapshot.Rows {
 		if row.Set == nil {
@@ -58,8 +59,8 @@ func Of(snapshot engine.Snapshot) *Cluster {
 		}
 		for _, member := range row.Set.Members {
 			// An add-on whose object could not be written knows less of that than its set does.
-			if own, known := c.subjects[member.Ref]; !known || (member.State == engine.Failed && own.State != engine.Failed) {
-				c.subjects[member.Ref] = subject{Standing: member.Standing, log: member.Log}
+			if own, known := c.subjects[member.Ref]; !known || (member.State == addon.Failed && own.State != addon.Failed) {
+				c.subjects[member.Ref] = subject{Status: member.Status, log: member.Log}
 			}
 		}
 	}
@@ -85,7 +86,7 @@ func (c *Cluster) Why(ref object.Ref) Answer {
 		answer.Chain = append(answer.Chain, link)
 	}
 	if !answer.Ready {
-		answer.Cause, answer.Next = advise(root, c.subjects[root].Standing)
+		answer.Cause, answer.Next = advise(root, c.subjects[root].Status)
 	}
 	return answer
 }
@@ -102,7 +103,7 @@ func (c *Cluster) blocker(ref object.Ref) (object.Ref, bool) {
 		return object.Ref{}, false
 	case unready(own.waitsFor):
 		return own.waitsFor, true
-	case own.State != engine.Waiting:
+	case own.State != addon.Waiting:
 		return object.Ref{}, false
 	}
 	// The wait is another process's, which may know of edges that only rendering shows.

@@ -50,7 +50,7 @@ type storedFolder struct {
 func (f *Folder) encode() ([]byte, error) {
 	stored := storedFolder{Format: folderFormat, Namespace: f.Namespace, Files: f.Files}
 	for _, o := range f.Objects {
-		stored.Objects = append(stored.Objects, object.Freeze(o.Unstructured))
+		stored.Objects = append(stored.Objects, object.FromUnstructured(o.Unstructured))
 	}
 	slices.SortFunc(stored.Objects, func(a, b *object.Object) int { return object.Compare(a.Ref(), b.Ref()) })
 	data, err := json.Marshal(stored)
@@ -79,7 +79,7 @@ func ReadFolder(ctx context.Context, hub *cluster.Cluster, rollout *keelsonv1.Ro
 	}
 	folder := &Folder{Namespace: stored.Namespace, Files: stored.Files}
 	for _, o := range stored.Objects {
-		folder.Objects = append(folder.Objects, manifest.Object{Unstructured: o.Thaw()})
+		folder.Objects = append(folder.Objects, manifest.Object{Unstructured: o.ToUnstructured()})
 	}
 	return folder, nil
 }

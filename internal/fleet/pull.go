@@ -204,7 +204,7 @@ func (s *shipment) sweep(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if applied := readWork(object.Freeze(live)).applied; applied == nil || applied.Status != metav1.ConditionTrue {
+		if applied := readWork(object.FromUnstructured(live)).applied; applied == nil || applied.Status != metav1.ConditionTrue {
 			return nil // Its change starts another look.
 		}
 	}

@@ -92,7 +92,7 @@ func (d *Delivery) Split() (plain []manifest.Object, encrypted []*object.Object)
 		}
 		o.SetNamespace(cmp.Or(o.GetNamespace(), d.Namespace))
 		o.SetAnnotations(labels.Merge(o.GetAnnotations(), labels.Set{keelsonv1.AnnotationDecrypt: "true"}))
-		encrypted = append(encrypted, object.Freeze(o.Unstructured))
+		encrypted = append(encrypted, object.FromUnstructured(o.Unstructured))
 	}
 	return plain, encrypted
 }

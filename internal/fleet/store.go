@@ -150,7 +150,7 @@ func (s Store) create(ctx context.Context, wanted *keelsonv1.Rollout) (*keelsonv
 	if err != nil {
 		return nil, err
 	}
-	created, err := apply.Applier{Cluster: s.Hub, Owner: apply.Owner{Manager: apply.Manager}}.Apply(ctx, o.Thaw(), apply.Options{})
+	created, err := apply.Applier{Cluster: s.Hub, Owner: apply.Owner{Manager: apply.Manager}}.Apply(ctx, o.ToUnstructured(), apply.Options{})
 	if err != nil {
 		return nil, err
 	}
@@ -216,7 +216,7 @@ func (s Store) change(ctx context.Context, name string, change func(*keelsonv1.R
 		if err != nil {
 			return err
 		}
-		updated, err := client.Update(ctx, o.Thaw(), metav1.UpdateOptions{FieldManager: apply.Manager})
+		updated, err := client.Update(ctx, o.ToUnstructured(), metav1.UpdateOptions{FieldManager: apply.Manager})
 		if err != nil {
 			return err
 		}

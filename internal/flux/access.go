@@ -23,7 +23,7 @@ func (in Inputs) ChooseAccess(ctx context.Context, wanted *fluxmeta.KubeConfigRe
 		in.ReadRights(ctx, unit.ServiceAccount, namespaces...)
 		account, err := in.Env.Get(ctx, unit.ServiceAccount)
 		if account == nil && err == nil {
-			unit.Abandon = unit.ServiceAccount.String() + " no longer exists"
+			unit.Orphan = unit.ServiceAccount.String() + " no longer exists"
 		}
 		return err
 	}
@@ -34,7 +34,7 @@ func (in Inputs) ChooseAccess(ctx context.Context, wanted *fluxmeta.KubeConfigRe
 	// An empty kubeconfig connects to nothing, so the release is not looked for in this cluster.
 	unit.Kubeconfig = []byte{}
 	if errors.Is(err, ErrMissing) || wanted.SecretRef == nil {
-		unit.Abandon = "its kubeconfig is not available"
+		unit.Orphan = "its kubeconfig is not available"
 	}
 	return fault.AtField(err, "spec", "kubeConfig")
 }

@@ -12,8 +12,8 @@ import (
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 
 	fluxapi "github.com/keelson-dev/keelson/api/flux"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/cluster"
-	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/source"
@@ -63,7 +63,7 @@ func (f *ChartFinder) Find(ctx context.Context, in Inputs, request ChartRequest)
 	}
 	info, err := artifact.ChartAt(request.Chart)
 	if err != nil {
-		return Chart{}, engine.SourceError(fmt.Errorf("%s: %w", from, err))
+		return Chart{}, addon.SourceError(fmt.Errorf("%s: %w", from, err))
 	}
 	ref := source.TreeChartRef{Path: request.Chart, Values: request.valuesFiles()}
 	if ref.Repositories, err = dependencyAccess(ctx, in, info); err != nil {
@@ -82,7 +82,7 @@ func (f *ChartFinder) Find(ctx context.Context, in Inputs, request ChartRequest)
 		Version: version, Identity: identity,
 		Fetch: func(ctx context.Context) (*source.Chart, error) {
 			if offline && slices.ContainsFunc(info.Repositories, isRemote) {
-				return nil, engine.ErrNotFetched
+				return nil, addon.ErrNotFetched
 			}
 			chart, err := f.Fetcher.TreeChart(ctx, artifact, ref)
 			if err != nil {
@@ -187,7 +187,7 @@ func (f *ChartFinder) fetch(ctx context.Context, ref source.ChartRef, offline bo
 	if chart, cached := f.Fetcher.CachedChart(ref); cached {
 		return chart, nil
 	}
-	return nil, engine.ErrNotFetched
+	return nil, addon.ErrNotFetched
 }
 
 // resolve returns the newest version in a range. While the server cannot say, it is the last one used.
@@ -209,14 +209,14 @@ func (f *ChartFinder) resolve(ctx context.Context, ref source.ChartRef, reposito
 	}
 	err := f.poll.Do(ctx, object.Digest(ref, repository.Index, request.Requested), request.Interval.Duration, func() error {
 		chart, err := f.Fetcher.Chart(ctx, ref)
-		unreachable := (err == nil && chart.Stale != nil) || (err != nil && !fault.IsStall(engine.SourceError(err)))
+		unreachable := (err == nil && chart.Stale != nil) || (err != nil && !fault.IsStall(addon.SourceError(err)))
 		switch {
 		case usable && unreachable && ctx.Err() == nil:
 			f.version, err = known, nil
 		case err == nil:
 			f.version = chart.Version
 		}
-		return engine.SourceError(err)
+		return addon.SourceError(err)
 	})
 	return f.version, err
 }

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 )
 
 // WarningCondition is Keelson's addition to Flux's conditions. It lists what is not honoured.
@@ -18,7 +18,7 @@ const WarningCondition = "Warning"
 type Conditions struct {
 	// List is the result, and Events tell of what Announce found changed.
 	List   []metav1.Condition
-	Events []engine.Event
+	Events []addon.Event
 
 	stored     []metav1.Condition
 	generation int64
@@ -61,7 +61,7 @@ func (c *Conditions) Announce(kind string, bad metav1.ConditionStatus) {
 	if now == nil || now.Status == metav1.ConditionUnknown || (before != nil && before.Reason == now.Reason && before.Message == now.Message) {
 		return
 	}
-	event := engine.Event{Warning: now.Status == bad, Reason: now.Reason, Message: now.Message}
+	event := addon.Event{Warning: now.Status == bad, Reason: now.Reason, Message: now.Message}
 	if !slices.Contains(c.Events, event) {
 		c.Events = append(c.Events, event)
 	}
@@ -69,11 +69,11 @@ func (c *Conditions) Announce(kind string, bad metav1.ConditionStatus) {
 
 // Summarize sets what goes with Ready, which must be set: Stalled under the given reason,
 // Reconciling and Warning. It reports whether work on this generation has come to an end.
-func (c *Conditions) Summarize(outcome engine.Outcome, stallReason string) (settled bool) {
+func (c *Conditions) Summarize(outcome addon.Outcome, stallReason string) (settled bool) {
 	ready := c.Get(fluxmeta.ReadyCondition).Status == metav1.ConditionTrue
-	stalled := !ready && outcome.Stalled && outcome.State == engine.Failed
+	stalled := !ready && outcome.Stalled && outcome.State == addon.Failed
 	progress := fluxmeta.ProgressingReason
-	if outcome.State == engine.Failed {
+	if outcome.State == addon.Failed {
 		progress = fluxmeta.ProgressingWithRetryReason
 	}
 	c.Raise(fluxmeta.StalledCondition, stalled, stallReason, outcome.Message)

@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	fluxapi "github.com/keelson-dev/keelson/api/flux"
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/source"
 )
@@ -41,7 +41,7 @@ func (f *Files) Locate(name string) Location {
 }
 
 // FilesOf is Artifact for every kind of source, ExternalArtifact included.
-func FilesOf(ctx context.Context, env engine.Env, from object.Ref) (*Files, error) {
+func FilesOf(ctx context.Context, env addon.Env, from object.Ref) (*Files, error) {
 	if from.GroupKind() != fluxapi.ExternalArtifact.GroupKind() {
 		artifact, err := Artifact(ctx, env, from)
 		return &Files{Artifact: artifact, Source: from}, err
@@ -56,14 +56,6 @@ func FilesOf(ctx context.Context, env engine.Env, from object.Ref) (*Files, erro
 	}
 	files, _ := offered.(*Files)
 	return files, err
-}
-
-// Recall returns the Memo of an add-on's last Unit, in the engine and before an apply alike.
-func Recall(env engine.Env) any {
-	if desk, ok := env.(engine.Desk); ok {
-		return desk.Recall()
-	}
-	return engine.Recall(env)
 }
 
 // ConvertKustomization is Convert for a Kustomization.

@@ -13,7 +13,7 @@ import (
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/source"
@@ -22,15 +22,15 @@ import (
 // Inputs reads the objects that an add-on refers to in one namespace, and notes in its Unit what
 // must stay secret and what its owner should know.
 type Inputs struct {
-	Env       engine.Env
+	Env       addon.Env
 	Namespace string
-	Unit      *engine.Unit
+	Unit      *addon.Unit
 }
 
 // Warn adds a warning about a field of the spec.
 func (in Inputs) Warn(message string, field ...string) {
 	path := append([]string{"spec"}, field...)
-	in.Unit.Warnings = append(in.Unit.Warnings, engine.Warning{Field: path, Message: strings.Join(path, ".") + " " + message})
+	in.Unit.Warnings = append(in.Unit.Warnings, addon.Warning{Field: path, Message: strings.Join(path, ".") + " " + message})
 }
 
 // ErrMissing is in the wait for an object that does not exist.

@@ -10,7 +10,7 @@ import (
 	"github.com/fluxcd/pkg/apis/meta"
 
 	fluxapi "github.com/keelson-dev/keelson/api/flux"
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/source"
@@ -52,7 +52,7 @@ func (t *Tree) open(ctx context.Context, cachedOnly bool) (*source.Artifact, err
 	artifact, cached := t.fetcher.CachedArtifact(t.published.Digest)
 	if !cached {
 		if cachedOnly || t.published.URL == "" {
-			return nil, engine.ErrNotFetched
+			return nil, addon.ErrNotFetched
 		}
 		var err error
 		if artifact, err = t.fetcher.Published(ctx, t.published.URL, t.published.Digest); err != nil {
@@ -69,7 +69,7 @@ func (t *Tree) open(ctx context.Context, cachedOnly bool) (*source.Artifact, err
 // Artifact returns the files of a source. It goes on giving the last good ones while the source is
 // unreachable. With none, the error is a wait that names the source and its trouble, or is
 // engine.ErrNotFetched if env is only observing and they are not in the cache.
-func Artifact(ctx context.Context, env engine.Env, from object.Ref) (*source.Artifact, error) {
+func Artifact(ctx context.Context, env addon.Env, from object.Ref) (*source.Artifact, error) {
 	switch from.GroupKind() {
 	case fluxapi.GitRepository.GroupKind(), fluxapi.OCIRepository.GroupKind(), fluxapi.HelmChart.GroupKind():
 	default:
@@ -99,8 +99,8 @@ type Repository struct {
 // ReasonSourceNotReady marks a wait for a source.
 const ReasonSourceNotReady = "SourceNotReady"
 
-func product[T any](ctx context.Context, env engine.Env, from object.Ref) (T, error) {
-	offered, err := env.Product(ctx, from)
+func product[T any](ctx context.Context, env addon.Env, from object.Ref) (T, error) {
+	offered, err := env.Artifact(ctx, from)
 	typed, ok := offered.(T)
 	if err == nil && !ok {
 		err = fault.Waitf("waits for %s, which has nothing to offer", from)

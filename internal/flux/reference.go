@@ -5,7 +5,7 @@ import (
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -17,7 +17,7 @@ const ReasonAccessDenied = "AccessDenied"
 var Namespaces = []string{"flux-system", "gotk-system"}
 
 // Lockdown applies the tenant flags to Flux's references.
-type Lockdown struct{ engine.Lockdown }
+type Lockdown struct{ addon.Lockdown }
 
 // Source resolves an object's reference to a source, whose namespace defaults to the object's.
 func (l Lockdown) Source(user object.Ref, kind, namespace, name string) (object.Ref, error) {

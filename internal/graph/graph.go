@@ -15,8 +15,8 @@ import (
 type Edge struct {
 	From, To object.Ref
 	Fact
-	// Released is copied from a declared Dependency.
-	Released bool
+	// ByAPI is copied from a declared Dependency.
+	ByAPI bool
 	// yields is set for a dependency that a Stored node inherits.
 	yields bool
 }
@@ -150,7 +150,7 @@ func (g *Graph) candidates(ref object.Ref, limit Reason) []Edge {
 		yields := node.Stored && declaring != ref
 		for _, dependency := range g.nodes[declaring].DependsOn {
 			if to, err := g.Resolve(declaring, dependency); err == nil && (!yields || limit > Contains) {
-				edges = append(edges, Edge{From: ref, To: to, Released: dependency.Released, yields: yields})
+				edges = append(edges, Edge{From: ref, To: to, ByAPI: dependency.ByAPI, yields: yields})
 			}
 		}
 	}

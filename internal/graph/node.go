@@ -44,8 +44,8 @@ type Fact struct {
 // Dependency is an edge that the user declared.
 type Dependency struct {
 	On object.Pattern
-	// Released asks only for what the target's own API calls ready, not for live health.
-	Released bool
+	// ByAPI asks only for what the target's own API calls ready, not for live health.
+	ByAPI bool
 	// Annotated marks one from the depends-on annotation, and not from a field of the API.
 	Annotated bool
 	// Within, if set, is the only namespace in which it matches namespaced nodes.

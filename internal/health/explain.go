@@ -29,7 +29,7 @@ const (
 
 // Explain adds to a verdict the cause that a person can act on, from the object's pods and
 // events. It does its best: what cannot be read is left out.
-func Explain(ctx context.Context, view *cluster.View, o *object.Object, verdict Verdict) Verdict {
+func Explain(ctx context.Context, view *cluster.View, o *object.Object, verdict Result) Result {
 	if verdict.Ready || o.Deleting() {
 		return verdict
 	}
@@ -50,7 +50,7 @@ func Explain(ctx context.Context, view *cluster.View, o *object.Object, verdict 
 		verdict.Log = tail(ctx, view.Cluster(), pod, container)
 		return verdict
 	}
-	if refused := condition(o.Thaw(), "ReplicaFailure"); refused.Status == "True" {
+	if refused := condition(o.ToUnstructured(), "ReplicaFailure"); refused.Status == "True" {
 		verdict.Message += after(refused.Message)
 	} else if len(pods) == 0 {
 		verdict.Message += after(lastWarning(ctx, view, o))

@@ -107,22 +107,22 @@ func (e *Expressions) of(kind schema.GroupKind) *expressions {
 // Covers reports whether the expressions decide for a kind, so that Refine does not apply.
 func (e *Expressions) Covers(kind schema.GroupKind) bool { return e.of(kind) != nil }
 
-// Judge lets the first true expression decide. An object is in progress if there is none, if one
+// Compute lets the first true expression decide. An object is in progress if there is none, if one
 // cannot be evaluated yet, or if its status is of an earlier generation.
-func (e *Expressions) Judge(o *object.Object) Verdict {
+func (e *Expressions) Compute(o *object.Object) Result {
 	ref := o.Ref()
 	rules := e.of(ref.GroupKind())
 	if rules == nil || o.Deleting() {
-		return Judge(o)
+		return Compute(o)
 	}
-	u := o.Thaw()
+	u := o.ToUnstructured()
 	if observed, has, _ := unstructured.NestedInt64(u.Object, "status", "observedGeneration"); has && observed != o.Generation {
 		return unready(ref, "waits for its controller")
 	}
 	detail := after(condition(u, "Ready").Message)
 	for _, step := range []struct {
 		program cel.Program
-		verdict Verdict
+		verdict Result
 	}{
 		{rules.inProgress, unready(ref, "is in progress%s", detail)},
 		{rules.failed, failed(unready(ref, "fails its health check%s", detail))},

@@ -12,8 +12,8 @@ import (
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
-// Verdict is the health of one object.
-type Verdict struct {
+// Result is the health of one object.
+type Result struct {
 	Ready bool
 	// Failed is set when waiting longer will not help, as for a Job that ran out of attempts.
 	Failed bool
@@ -25,19 +25,19 @@ type Verdict struct {
 	Log string
 }
 
-var ready = Verdict{Ready: true}
+var ready = Result{Ready: true}
 
-func unready(ref object.Ref, format string, args ...any) Verdict {
-	return Verdict{Message: ref.String() + " " + fmt.Sprintf(format, args...)}
+func unready(ref object.Ref, format string, args ...any) Result {
+	return Result{Message: ref.String() + " " + fmt.Sprintf(format, args...)}
 }
 
 // Missing is the verdict on an object that should exist and does not.
-func Missing(ref object.Ref) Verdict { return unready(ref, "does not exist") }
+func Missing(ref object.Ref) Result { return unready(ref, "does not exist") }
 
-// Judge reads readiness from the object alone. It follows the conventions of kstatus, as Helm and
+// Compute reads readiness from the object alone. It follows the conventions of kstatus, as Helm and
 // Flux do, except that a Job must complete and an APIService must be available.
-func Judge(o *object.Object) Verdict {
-	ref, u := o.Ref(), o.Thaw()
+func Compute(o *object.Object) Result {
+	ref, u := o.Ref(), o.ToUnstructured()
 	switch {
 	case o.Deleting():
 		return unready(ref, "is being deleted%s", heldBy(o))
@@ -64,25 +64,25 @@ func Judge(o *object.Object) Verdict {
 	}
 }
 
-// JudgeHook says whether a Helm hook has run: a Job or a pod must succeed, and anything else
+// ComputeHook says whether a Helm hook has run: a Job or a pod must succeed, and anything else
 // only has to exist.
-func JudgeHook(o *object.Object) Verdict {
+func ComputeHook(o *object.Object) Result {
 	switch o.Ref().GroupKind() {
 	case object.Job:
-		return Judge(o)
+		return Compute(o)
 	case object.Pod:
-		switch text(o.Thaw(), "status", "phase") {
+		switch text(o.ToUnstructured(), "status", "phase") {
 		case "Succeeded":
 			return ready
 		case "Failed":
-			return Judge(o)
+			return Compute(o)
 		}
 		return unready(o.Ref(), "has not finished")
 	}
 	return ready
 }
 
-func judgeJob(ref object.Ref, u *unstructured.Unstructured) Verdict {
+func judgeJob(ref object.Ref, u *unstructured.Unstructured) Result {
 	if failure := condition(u, "Failed"); failure.Status == "True" {
 		return failed(unready(ref, "failed%s", after(cmp.Or(failure.Message, failure.Reason))))
 	}
@@ -116,7 +116,7 @@ func replicas(u *unstructured.Unstructured) string {
 
 func heldBy(o *object.Object) string {
 	if o.Ref().GroupKind() == object.Namespace {
-		u := o.Thaw()
+		u := o.ToUnstructured()
 		for _, kind := range []string{"NamespaceDeletionDiscoveryFailure", "NamespaceFinalizersRemaining", "NamespaceContentRemaining"} {
 			if held := condition(u, kind); held.Status == "True" {
 				return after(held.Message)
@@ -129,7 +129,7 @@ func heldBy(o *object.Object) string {
 	return ", held by finalizer " + strings.Join(o.Finalizers, ", ")
 }
 
-func failed(v Verdict) Verdict {
+func failed(v Result) Result {
 	v.Failed = true
 	return v
 }

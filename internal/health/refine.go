@@ -22,10 +22,10 @@ var (
 // Refine corrects the verdict of Judge where the object alone misleads: a load balancer without an
 // address, a DaemonSet in a cluster without nodes, a webhook without endpoints, and a claim
 // that only waits for its first pod.
-func Refine(ctx context.Context, view *cluster.View, o *object.Object, judged Verdict) (Verdict, error) {
+func Refine(ctx context.Context, view *cluster.View, o *object.Object, judged Result) (Result, error) {
 	kind := o.Ref().GroupKind()
 	switch {
-	case kind == object.Claim && !judged.Ready && !o.Deleting():
+	case kind == object.PVC && !judged.Ready && !o.Deleting():
 		return refineClaim(ctx, view, o, judged)
 	case !judged.Ready:
 		return judged, nil
@@ -39,10 +39,10 @@ func Refine(ctx context.Context, view *cluster.View, o *object.Object, judged Ve
 	return judged, nil
 }
 
-func refineService(o *object.Object) (Verdict, error) {
+func refineService(o *object.Object) (Result, error) {
 	var service corev1.Service
 	if err := o.Decode(&service); err != nil {
-		return Verdict{}, err
+		return Result{}, err
 	}
 	if service.Spec.Type == corev1.ServiceTypeLoadBalancer && len(service.Status.LoadBalancer.Ingress)+len(service.Spec.ExternalIPs) == 0 {
 		return unready(o.Ref(), "has no load balancer address; the cluster may have no controller that assigns one"), nil
@@ -50,7 +50,7 @@ func refineService(o *object.Object) (Verdict, error) {
 	return ready, nil
 }
 
-func refineDaemonSet(ctx context.Context, view *cluster.View, o *object.Object) (Verdict, error) {
+func refineDaemonSet(ctx context.Context, view *cluster.View, o *object.Object) (Result, error) {
 	var daemonSet appsv1.DaemonSet
 	if err := o.Decode(&daemonSet); err != nil || daemonSet.Status.DesiredNumberScheduled > 0 {
 		return ready, err
@@ -63,7 +63,7 @@ func refineDaemonSet(ctx context.Context, view *cluster.View, o *object.Object) 
 	return unready(o.Ref(), "runs nowhere: the cluster has no nodes"), nil
 }
 
-func refineWebhooks(ctx context.Context, view *cluster.View, o *object.Object) (Verdict, error) {
+func refineWebhooks(ctx context.Context, view *cluster.View, o *object.Object) (Result, error) {
 	for _, webhook := range o.ClosedWebhooks() {
 		service := webhook.ClientConfig.Service
 		if service == nil {
@@ -71,10 +71,10 @@ func refineWebhooks(ctx context.Context, view *cluster.View, o *object.Object) (
 		}
 		serving, err := hasEndpoints(ctx, view, service.Namespace, service.Name)
 		if err != nil {
-			return Verdict{}, err
+			return Result{}, err
 		}
 		if !serving {
-			return Verdict{Message: "webhook " + webhook.Name + " has no ready endpoints behind Service " + service.Namespace + "/" + service.Name}, nil
+			return Result{Message: "webhook " + webhook.Name + " has no ready endpoints behind Service " + service.Namespace + "/" + service.Name}, nil
 		}
 	}
 	return ready, nil
@@ -96,10 +96,10 @@ func hasEndpoints(ctx context.Context, view *cluster.View, namespace, service st
 	return false, err
 }
 
-func refineClaim(ctx context.Context, view *cluster.View, o *object.Object, judged Verdict) (Verdict, error) {
+func refineClaim(ctx context.Context, view *cluster.View, o *object.Object, judged Result) (Result, error) {
 	var claim corev1.PersistentVolumeClaim
 	if err := o.Decode(&claim); err != nil {
-		return Verdict{}, err
+		return Result{}, err
 	}
 	className := ptr.Deref(claim.Spec.StorageClassName, "")
 	if className == "" || o.Annotations["volume.kubernetes.io/selected-node"] != "" {

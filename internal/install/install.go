@@ -62,8 +62,8 @@ func Manager(record *release.Record) string {
 	return record.Note.Addon
 }
 
-func (in Installer) errand(spec *release.Spec) release.Errand {
-	return release.Errand{Addon: identity.Ref(), Cluster: in.Cluster, Spec: spec, Progress: in.Progress}
+func (in Installer) errand(spec *release.Spec) release.JobRequest {
+	return release.JobRequest{Addon: identity.Ref(), Cluster: in.Cluster, Spec: spec, Progress: in.Progress}
 }
 
 // prepare renders the chart, so that bad values are refused before anything is written.
@@ -142,10 +142,10 @@ func (in Installer) ensureNamespace(ctx context.Context, objects []*object.Objec
 func (in Installer) repair(ctx context.Context, record *release.Record) error {
 	applier := apply.Applier{Cluster: in.Cluster, Owner: identity.Owner()}
 	for _, desired := range record.Objects {
-		wanted := applier.Owner.Marked(desired)
+		wanted := applier.Owner.WithMetadata(desired)
 		live, err := in.Cluster.Fetch(ctx, desired.Ref(), desired.Version())
 		drifted := live == nil
-		if live != nil && apply.Differs(wanted, object.Freeze(live)) {
+		if live != nil && apply.Differs(wanted, object.FromUnstructured(live)) {
 			drifted, err = applier.Drifted(ctx, wanted)
 		}
 		if err == nil && drifted {
@@ -180,19 +180,19 @@ func (in Installer) pruner() apply.Pruner {
 
 // AwaitReady waits for the operator's rollout. It gives up early on a pod that starts and fails.
 func (in Installer) AwaitReady(ctx context.Context) error {
-	return in.await(ctx, func(view *cluster.View, live *object.Object) health.Verdict {
+	return in.await(ctx, func(view *cluster.View, live *object.Object) health.Result {
 		if live == nil {
 			return health.Missing(deployment)
 		}
-		verdict := health.Explain(ctx, view, live, health.Judge(live))
+		verdict := health.Explain(ctx, view, live, health.Compute(live))
 		verdict.Failed = verdict.Failed || verdict.Log != ""
 		return verdict
 	})
 }
 
 // await follows the Deployment, which judge gets as nil while it does not exist.
-func (in Installer) await(ctx context.Context, judge func(*cluster.View, *object.Object) health.Verdict) error {
-	var last health.Verdict
+func (in Installer) await(ctx context.Context, judge func(*cluster.View, *object.Object) health.Result) error {
+	var last health.Result
 	err := in.Cluster.Until(ctx, func(view *cluster.View, _ func()) (bool, error) {
 		live, err := view.Get(ctx, deployment)
 		if err != nil {

@@ -23,8 +23,8 @@ func (in Installer) Uninstall(ctx context.Context) error {
 	pruner.Propagation = metav1.DeletePropagationForeground
 	deleted, err := pruner.Delete(ctx, deployment)
 	if err == nil && deleted != nil {
-		err = in.await(ctx, func(_ *cluster.View, live *object.Object) health.Verdict {
-			return health.Verdict{Ready: live == nil || live.UID != deleted.GetUID(), Message: "waiting for the operator's pods to stop"}
+		err = in.await(ctx, func(_ *cluster.View, live *object.Object) health.Result {
+			return health.Result{Ready: live == nil || live.UID != deleted.GetUID(), Message: "waiting for the operator's pods to stop"}
 		})
 	}
 	if err != nil {
@@ -60,7 +60,7 @@ func strandedFinalizers(options engine.Options, rows []engine.Row) map[object.Re
 	for _, frontend := range options.Frontends {
 		api := frontend.API()
 		for _, row := range rows {
-			if row.Ref.GroupKind() != api.Kind.GroupKind() || options.Rivals[api.Name] != "" {
+			if row.Ref.GroupKind() != api.Kind.GroupKind() || options.Originals[api.Name] != "" {
 				continue
 			}
 			note(row.Object, append([]string{api.Finalizer}, api.OtherFinalizers...)...)

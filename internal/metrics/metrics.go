@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -28,12 +29,12 @@ type Exporter interface {
 
 // Timer is an Exporter that keeps the times of its own add-ons' passes.
 type Timer interface {
-	Passed(addon object.Ref, took time.Duration)
+	Passed(ref object.Ref, took time.Duration)
 }
 
 // Metrics is an engine.Meter that can be scraped.
 type Metrics struct {
-	frontends       []engine.Frontend
+	frontends       []addon.Frontend
 	registry        *prometheus.Registry
 	passes, actions *prometheus.HistogramVec
 
@@ -51,7 +52,7 @@ type leader struct {
 }
 
 // New returns the metrics of an operator that stands by.
-func New(frontends []engine.Frontend) *Metrics {
+func New(frontends []addon.Frontend) *Metrics {
 	m := &Metrics{
 		frontends: frontends, registry: prometheus.NewRegistry(), repairs: map[object.Ref]int{},
 		passes: prometheus.NewHistogramVec(prometheus.HistogramOpts{
@@ -96,28 +97,28 @@ func (m *Metrics) locked(step func()) {
 }
 
 // Passed implements engine.Meter.
-func (m *Metrics) Passed(addon object.Ref, took time.Duration) {
-	m.passes.WithLabelValues(kindOf(addon)).Observe(took.Seconds())
+func (m *Metrics) Passed(ref object.Ref, took time.Duration) {
+	m.passes.WithLabelValues(kindOf(ref)).Observe(took.Seconds())
 	for _, frontend := range m.frontends {
-		if timer, ok := frontend.(Timer); ok && frontend.API().Kind.GroupKind() == addon.GroupKind() {
-			timer.Passed(addon, took)
+		if timer, ok := frontend.(Timer); ok && frontend.API().Kind.GroupKind() == ref.GroupKind() {
+			timer.Passed(ref, took)
 		}
 	}
 }
 
 // Acted implements engine.Meter.
-func (m *Metrics) Acted(addon object.Ref, step release.Step, took time.Duration, err error) {
+func (m *Metrics) Acted(ref object.Ref, step release.Step, took time.Duration, err error) {
 	result := "success"
 	if err != nil {
 		result = "error"
 	}
-	m.actions.WithLabelValues(kindOf(addon), step.String(), result).Observe(took.Seconds())
+	m.actions.WithLabelValues(kindOf(ref), step.String(), result).Observe(took.Seconds())
 }
 
 // Repaired implements engine.Meter.
-func (m *Metrics) Repaired(addon object.Ref) {
-	m.locked(func() { m.repairs[addon]++ })
+func (m *Metrics) Repaired(ref object.Ref) {
+	m.locked(func() { m.repairs[ref]++ })
 }
 
 // kindOf includes the group, since two APIs have a kind called HelmChart.
-func kindOf(addon object.Ref) string { return addon.GroupKind().String() }
+func kindOf(ref object.Ref) string { return ref.GroupKind().String() }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -82,7 +83,7 @@ func (s scrape) repairsOf(rows []engine.Row) []int {
 func (s scrape) collectCertificates(l *leader, out chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(l.ctx, certificateTimeout)
 	defer cancel()
-	certificates, err := engine.Certificates(ctx, l.view, s.frontends)
+	certificates, err := addon.Certificates(ctx, l.view, s.frontends)
 	out <- flag(certificatesRead, err == nil)
 	// Of several in one object the first counts, which is the soonest to expire.
 	sent := map[object.Ref]bool{}

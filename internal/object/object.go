@@ -28,8 +28,8 @@ type Object struct {
 	raw []byte
 }
 
-// Freeze makes an Object of u, which must hold only JSON values.
-func Freeze(u *unstructured.Unstructured) *Object {
+// FromUnstructured makes an Object of u, which must hold only JSON values.
+func FromUnstructured(u *unstructured.Unstructured) *Object {
 	o := &Object{
 		TypeMeta: metav1.TypeMeta{APIVersion: u.GetAPIVersion(), Kind: u.GetKind()},
 		ObjectMeta: metav1.ObjectMeta{
@@ -90,11 +90,11 @@ func FromTyped(typed runtime.Object) (*Object, error) {
 	}
 	content = maps.Clone(content)
 	delete(content, "status")
-	return Freeze(&unstructured.Unstructured{Object: content}), nil
+	return FromUnstructured(&unstructured.Unstructured{Object: content}), nil
 }
 
-// Thaw returns a copy that the caller may change.
-func (o *Object) Thaw() *unstructured.Unstructured {
+// ToUnstructured returns a copy that the caller may change.
+func (o *Object) ToUnstructured() *unstructured.Unstructured {
 	u := &unstructured.Unstructured{}
 	if err := kjson.Unmarshal(o.json(), &u.Object); err != nil {
 		panic(fmt.Sprintf("%s was not frozen as JSON: %v", o.Ref(), err))
@@ -119,7 +119,7 @@ func (o *Object) UnmarshalJSON(data []byte) error {
 	if err := kjson.Unmarshal(data, &u.Object); err != nil {
 		return err
 	}
-	*o = *Freeze(&u)
+	*o = *FromUnstructured(&u)
 	return nil
 }
 

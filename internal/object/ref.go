@@ -12,7 +12,7 @@ import (
 // Kinds that several packages treat specially.
 var (
 	APIService = schema.GroupKind{Group: "apiregistration.k8s.io", Kind: "APIService"}
-	Claim      = schema.GroupKind{Kind: "PersistentVolumeClaim"}
+	PVC        = schema.GroupKind{Kind: "PersistentVolumeClaim"}
 	ConfigMap  = schema.GroupKind{Kind: "ConfigMap"}
 	CRD        = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
 	DaemonSet  = schema.GroupKind{Group: "apps", Kind: "DaemonSet"}

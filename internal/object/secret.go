@@ -40,7 +40,7 @@ func SecretValues(objects ...*Object) []string {
 		if o.Ref().GroupKind() != Secret {
 			continue
 		}
-		content := o.Thaw().Object
+		content := o.ToUnstructured().Object
 		for _, field := range []string{"data", "stringData"} {
 			entries, _ := content[field].(map[string]any)
 			for _, entry := range entries {

@@ -85,7 +85,7 @@ func ensureCRD(ctx context.Context, c *cluster.Cluster, kind schema.GroupVersion
 		}
 		var live *object.Object
 		if fetched != nil {
-			live = object.Freeze(fetched.DeepCopy())
+			live = object.FromUnstructured(fetched.DeepCopy())
 		}
 		state = classifyCRD(live, revision)
 		if fetched != nil && apply.DefinedByOthers(fetched) {
@@ -113,7 +113,7 @@ func writeCRD(ctx context.Context, c *cluster.Cluster, crd *apiextensionsv1.Cust
 	if err != nil {
 		return err
 	}
-	desired := builtIn.Thaw()
+	desired := builtIn.ToUnstructured()
 	if live != nil {
 		// An unchanged schema is not written again, since another tool may have replaced it meanwhile.
 		if live.GetAnnotations()[annotationDigest] != object.Digest(crd.Spec) {

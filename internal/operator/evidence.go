@@ -11,8 +11,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/cluster"
-	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -37,7 +37,7 @@ type workload struct {
 
 // vouchesForLease reports whether a workload may be the holder of an original's lease in its
 // namespace. Many operators are cluster-admin, so such a one must also have the original's name or image.
-func (w workload) vouchesForLease(api engine.API, rights accountRights) bool {
+func (w workload) vouchesForLease(api addon.API, rights accountRights) bool {
 	return rights == apiRights || (rights == allRights && (slices.Contains(w.hasImage, api.Name) || strings.Contains(w.Name, api.Original.Name)))
 }
 
@@ -46,14 +46,14 @@ func accountOf(pod *corev1.PodSpec) string { return cmp.Or(pod.ServiceAccountNam
 // RunsOriginal reports whether a pod in a namespace is an API's original controller. The image is
 // not enough, since any tenant can run it: the pod must be in the original's own namespace, or have
 // an account that may write the API in all namespaces.
-func RunsOriginal(ctx context.Context, c *cluster.Cluster, api engine.API, namespace string, pod *corev1.PodSpec) (bool, error) {
+func RunsOriginal(ctx context.Context, c *cluster.Cluster, api addon.API, namespace string, pod *corev1.PodSpec) (bool, error) {
 	if api.Original.ContainerIn(pod) == nil {
 		return false, nil
 	}
 	return isInstalled(ctx, c, api, namespace, accountOf(pod))
 }
 
-func isInstalled(ctx context.Context, c *cluster.Cluster, api engine.API, namespace, account string) (bool, error) {
+func isInstalled(ctx context.Context, c *cluster.Cluster, api addon.API, namespace, account string) (bool, error) {
 	if slices.Contains(api.Original.Namespaces, namespace) {
 		return true, nil
 	}
@@ -62,7 +62,7 @@ func isInstalled(ctx context.Context, c *cluster.Cluster, api engine.API, namesp
 }
 
 // rightsOf assumes all rights if Keelson may not ask, because two controllers on one API do more harm than none.
-func rightsOf(ctx context.Context, c *cluster.Cluster, api engine.API, namespace, account string) (accountRights, error) {
+func rightsOf(ctx context.Context, c *cluster.Cluster, api addon.API, namespace, account string) (accountRights, error) {
 	resource, _ := meta.UnsafeGuessKindToResource(api.Kind)
 	for _, question := range []struct {
 		right  authorizationv1.ResourceAttributes

@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/addon/addonset"
 	"github.com/keelson-dev/keelson/internal/addon/addonslayer"
 	"github.com/keelson-dev/keelson/internal/addon/artifactgenerator"
@@ -22,7 +23,6 @@ import (
 	"github.com/keelson-dev/keelson/internal/addon/klusterlet"
 	"github.com/keelson-dev/keelson/internal/addon/kustomization"
 	"github.com/keelson-dev/keelson/internal/addon/rollout"
-	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/flux"
 	"github.com/keelson-dev/keelson/internal/source"
 )
@@ -30,7 +30,7 @@ import (
 // Settings are the options of the front ends. The zero value holds their defaults.
 type Settings struct {
 	// Lockdown holds for every front end, in place of their own.
-	Lockdown      engine.Lockdown
+	Lockdown      addon.Lockdown
 	Rollout       rollout.Options
 	HelmChart     helmchart.Options
 	HelmRelease   helmrelease.Options
@@ -38,11 +38,11 @@ type Settings struct {
 }
 
 // Frontends returns one front end for each kind of add-on.
-func Frontends(settings Settings) []engine.Frontend {
+func Frontends(settings Settings) []addon.Frontend {
 	fetcher := source.NewFetcher(source.DefaultCacheDir())
 	lockdown := flux.Lockdown{Lockdown: settings.Lockdown}
 	settings.HelmChart.Lockdown, settings.HelmRelease.Lockdown, settings.Kustomization.Lockdown = settings.Lockdown, lockdown, lockdown
-	return slices.Concat([]engine.Frontend{
+	return slices.Concat([]addon.Frontend{
 		addonset.Frontend{},
 		clustersettings.Frontend{},
 		helmchart.New(fetcher, settings.HelmChart),
@@ -57,7 +57,7 @@ func Frontends(settings Settings) []engine.Frontend {
 }
 
 // APINames lists the APIs of the front ends.
-func APINames(frontends []engine.Frontend) []string {
+func APINames(frontends []addon.Frontend) []string {
 	var names []string
 	for _, frontend := range frontends {
 		names = append(names, frontend.API().Name)
@@ -67,21 +67,21 @@ func APINames(frontends []engine.Frontend) []string {
 }
 
 // Select returns the front ends of the named APIs, and those of AddonSet and ClusterSettings.
-func Select(frontends []engine.Frontend, names []string) ([]engine.Frontend, error) {
+func Select(frontends []addon.Frontend, names []string) ([]addon.Frontend, error) {
 	known := APINames(frontends)
 	for _, name := range names {
 		if !slices.Contains(known, name) {
 			return nil, fmt.Errorf("unknown API %q; choose from %s", name, strings.Join(known, ", "))
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(frontends), func(frontend engine.Frontend) bool {
+	return slices.DeleteFunc(slices.Clone(frontends), func(frontend addon.Frontend) bool {
 		name := frontend.API().Name
 		return name != addonset.APIName && name != clustersettings.APIName && !slices.Contains(names, name)
 	}), nil
 }
 
 // Needed returns the front ends that objects of the given kinds call for.
-func Needed(frontends []engine.Frontend, kinds []schema.GroupKind) []engine.Frontend {
+func Needed(frontends []addon.Frontend, kinds []schema.GroupKind) []addon.Frontend {
 	var names []string
 	for _, frontend := range frontends {
 		api := frontend.API()

@@ -7,12 +7,12 @@ import (
 	"github.com/spf13/pflag"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/cluster"
-	"github.com/keelson-dev/keelson/internal/engine"
 )
 
 // RegisterLockdownFlags adds the tenant flags.
-func RegisterLockdownFlags(flags *pflag.FlagSet, lockdown *engine.Lockdown) {
+func RegisterLockdownFlags(flags *pflag.FlagSet, lockdown *addon.Lockdown) {
 	flags.BoolVar(&lockdown.NoCrossNamespaceRefs, "no-cross-namespace-refs", false, "refuse sources, and tenants' keelson.dev/depends-on, in another namespace than the add-on's")
 	flags.StringVar(&lockdown.DefaultServiceAccount, "default-service-account", "", "service account to impersonate for namespaced add-ons that name none")
 }
@@ -20,8 +20,8 @@ func RegisterLockdownFlags(flags *pflag.FlagSet, lockdown *engine.Lockdown) {
 // PublishedLockdown returns the tenant flags of the operator that last held the lease. They outlast
 // it, or a command that runs while it restarts would install a tenant's chart with its user's rights.
 // A user who may not read the lease cannot take it either, and so needs none.
-func PublishedLockdown(ctx context.Context, c *cluster.Cluster) (engine.Lockdown, error) {
-	var lockdown engine.Lockdown
+func PublishedLockdown(ctx context.Context, c *cluster.Cluster) (addon.Lockdown, error) {
+	var lockdown addon.Lockdown
 	lease, err := c.Fetch(ctx, leaseRef, "")
 	if apierrors.IsForbidden(err) {
 		return lockdown, nil

@@ -33,7 +33,7 @@ type Notice struct {
 }
 
 func (o *Operator) publish(ctx context.Context, options engine.Options) error {
-	text, err := json.Marshal(Notice{noticeFormat, o.self.Identity(), o.Flags, slices.Sorted(maps.Keys(options.Rivals))})
+	text, err := json.Marshal(Notice{noticeFormat, o.self.Identity(), o.Flags, slices.Sorted(maps.Keys(options.Originals))})
 	if err == nil {
 		_, err = options.Cluster.PatchMetadata(ctx, leaseRef, metav1.ObjectMeta{Annotations: map[string]string{annotationNotice: string(text)}})
 	}

@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/keelson-dev/keelson/api/crds"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/metrics"
@@ -25,8 +26,8 @@ var errCRDRemoved = errors.New("the CRD of an API has been removed")
 // Operator keeps the add-ons of a cluster ready. Several may run: one leads, and the others stand by.
 type Operator struct {
 	Config    *rest.Config
-	Frontends []engine.Frontend
-	Lockdown  engine.Lockdown
+	Frontends []addon.Frontend
+	Lockdown  addon.Lockdown
 	Log       *slog.Logger
 	// Address, if set, is where probes and metrics are served.
 	Address string
@@ -109,13 +110,13 @@ func (o *Operator) serve(work, wanted context.Context) error {
 		return err
 	}
 	looked := cluster.NewSignal()
-	options.LookedForRivals = looked.Raise
+	options.OnOriginalsFound = looked.Raise
 	e := engine.New(options)
 	o.probes.engine.Store(e)
 	defer o.probes.engine.Store(nil)
 	defer o.metrics.Follow(work, e, options.Cluster)()
 	o.announce(work, options, nil)
-	go watchForNudges(work, options.Cluster, e.LookForRivals)
+	go watchForNudges(work, options.Cluster, e.RefreshOriginals)
 	go func() {
 		cause := o.awaitEnd(work, wanted, e, options, looked)
 		o.drain(work, e)
@@ -123,7 +124,7 @@ func (o *Operator) serve(work, wanted context.Context) error {
 	}()
 	o.probes.ready.Store(true)
 	o.Log.Info("serving", "apis", APINames(o.Frontends))
-	err := e.Run(work)
+	err = e.Run(work)
 	if work.Err() == nil {
 		return err
 	}
@@ -143,13 +144,13 @@ func (o *Operator) engineOptions(ctx context.Context) (options engine.Options, e
 
 // announce logs the rivals that have come or gone, and publishes the operator's notice.
 func (o *Operator) announce(ctx context.Context, options engine.Options, previous map[string]string) {
-	for api, rival := range options.Rivals {
+	for api, rival := range options.Originals {
 		if previous[api] == "" {
 			o.Log.Warn("standing aside for another controller", "api", api, "evidence", rival)
 		}
 	}
 	for api := range previous {
-		if options.Rivals[api] == "" {
+		if options.Originals[api] == "" {
 			o.Log.Info("the other controller is gone", "api", api)
 		}
 	}
@@ -168,9 +169,9 @@ func (o *Operator) awaitEnd(work, wanted context.Context, e *engine.Engine, opti
 			return wanted.Err()
 		case <-looked:
 		}
-		previous := options.Rivals
-		options.Rivals = e.Rivals()
-		if !maps.Equal(previous, options.Rivals) {
+		previous := options.Originals
+		options.Originals = e.Originals()
+		if !maps.Equal(previous, options.Originals) {
 			o.announce(work, options, previous)
 		}
 		if lacksCRD(options) {
@@ -184,7 +185,7 @@ func lacksCRD(options engine.Options) bool {
 	for _, frontend := range options.Frontends {
 		api := frontend.API()
 		for _, kind := range api.Kinds() {
-			if options.Rivals[api.Name] != "" || options.Cluster.APIs().Serves(kind.GroupKind().WithVersion("")) {
+			if options.Originals[api.Name] != "" || options.Cluster.APIs().Serves(kind.GroupKind().WithVersion("")) {
 				continue
 			}
 			if _, builtIn := crds.For(kind.GroupKind()); builtIn {

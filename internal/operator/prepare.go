@@ -12,15 +12,15 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/cluster"
-	"github.com/keelson-dev/keelson/internal/engine"
 )
 
 const establishTimeout = time.Minute
 
 // Prepare makes Keelson's namespace and the front ends' CRDs, and waits until those can be used. It
 // updates a CRD that an earlier Keelson installed, and leaves alone one of a later Keelson or another tool.
-func Prepare(ctx context.Context, c *cluster.Cluster, frontends []engine.Frontend) error {
+func Prepare(ctx context.Context, c *cluster.Cluster, frontends []addon.Frontend) error {
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() error { return ensureNamespace(groupCtx, c) })
 	installed := make(chan schema.GroupVersionKind, 64*len(frontends))

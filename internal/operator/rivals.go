@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/tools/pager"
 	"k8s.io/utils/ptr"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -23,16 +24,16 @@ import (
 // WithRivals returns the options with the original controllers that run now, and the means to look again.
 func WithRivals(ctx context.Context, options engine.Options) (engine.Options, error) {
 	c, frontends := options.Cluster, options.Frontends
-	options.FindRivals = func(ctx context.Context) (map[string]string, error) { return Rivals(ctx, c, frontends) }
+	options.FindOriginals = func(ctx context.Context) (map[string]string, error) { return Rivals(ctx, c, frontends) }
 	var err error
-	options.Rivals, err = options.FindRivals(ctx)
+	options.Originals, err = options.FindOriginals(ctx)
 	return options, err
 }
 
 // Rivals finds the original controllers that are running, and describes each by the name of its API.
 // The evidence is a workload, a live lease or a server that embeds one, and is never such that the
 // tenant of a namespace could make it. A CRD is none.
-func Rivals(ctx context.Context, c *cluster.Cluster, frontends []engine.Frontend) (map[string]string, error) {
+func Rivals(ctx context.Context, c *cluster.Cluster, frontends []addon.Frontend) (map[string]string, error) {
 	s := &rivalSearch{cluster: c, found: map[string]string{}}
 	for _, frontend := range frontends {
 		api := frontend.API()
@@ -53,13 +54,13 @@ func Rivals(ctx context.Context, c *cluster.Cluster, frontends []engine.Frontend
 
 type rivalSearch struct {
 	cluster   *cluster.Cluster
-	apis      []engine.API
+	apis      []addon.API
 	workloads []workload
 	found     map[string]string
 }
 
 // record notes the evidence for each API that has none yet and that it holds for.
-func (s *rivalSearch) record(evidence string, holds func(engine.API) (bool, error)) error {
+func (s *rivalSearch) record(evidence string, holds func(addon.API) (bool, error)) error {
 	for _, api := range s.apis {
 		if s.found[api.Name] != "" {
 			continue
@@ -101,9 +102,9 @@ func (s *rivalSearch) addWorkload(item runtime.Object) error {
 	var pod *corev1.PodSpec
 	switch item := item.(type) {
 	case *appsv1.Deployment:
-		w.Kind, w.stopped, pod = "Deployment", engine.ScaledToZero(item.Spec.Replicas, item.Status.Replicas), &item.Spec.Template.Spec
+		w.Kind, w.stopped, pod = "Deployment", addon.ScaledToZero(item.Spec.Replicas, item.Status.Replicas), &item.Spec.Template.Spec
 	case *appsv1.StatefulSet:
-		w.Kind, w.stopped, pod = "StatefulSet", engine.ScaledToZero(item.Spec.Replicas, item.Status.Replicas), &item.Spec.Template.Spec
+		w.Kind, w.stopped, pod = "StatefulSet", addon.ScaledToZero(item.Spec.Replicas, item.Status.Replicas), &item.Spec.Template.Spec
 	case *appsv1.DaemonSet:
 		w.Kind, pod = "DaemonSet", &item.Spec.Template.Spec
 	default:
@@ -121,7 +122,7 @@ func (s *rivalSearch) addWorkload(item runtime.Object) error {
 
 func (s *rivalSearch) searchWorkloads(ctx context.Context) error {
 	for _, w := range s.workloads {
-		err := s.record(w.String(), func(api engine.API) (bool, error) {
+		err := s.record(w.String(), func(api addon.API) (bool, error) {
 			if w.stopped || !slices.Contains(w.hasImage, api.Name) {
 				return false, nil
 			}
@@ -139,7 +140,7 @@ func (s *rivalSearch) searchLeases(ctx context.Context) error {
 	selector := metav1.ListOptions{FieldSelector: "metadata.namespace!=" + corev1.NamespaceNodeLease}
 	return eachItem(ctx, s.cluster.Typed.CoordinationV1().Leases("").List, selector, func(item runtime.Object) error {
 		lease := item.(*coordinationv1.Lease)
-		return s.record("the holder of Lease "+lease.Namespace+"/"+lease.Name, func(api engine.API) (bool, error) {
+		return s.record("the holder of Lease "+lease.Namespace+"/"+lease.Name, func(api addon.API) (bool, error) {
 			if !slices.Contains(api.Original.Leases, lease.Name) || !isLive(lease) {
 				return false, nil
 			}
@@ -148,7 +149,7 @@ func (s *rivalSearch) searchLeases(ctx context.Context) error {
 	})
 }
 
-func (s *rivalSearch) mayHoldLeaseIn(ctx context.Context, api engine.API, namespace string) (bool, error) {
+func (s *rivalSearch) mayHoldLeaseIn(ctx context.Context, api addon.API, namespace string) (bool, error) {
 	if slices.Contains(api.Original.Namespaces, namespace) {
 		return true, nil
 	}
@@ -173,7 +174,7 @@ func (s *rivalSearch) searchNodes(ctx context.Context) error {
 	nodes := s.cluster.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("nodes"))
 	return eachItem(ctx, nodes.List, metav1.ListOptions{LabelSelector: "node-role.kubernetes.io/control-plane"}, func(item runtime.Object) error {
 		node := item.(*metav1.PartialObjectMetadata)
-		return s.record("the server on Node "+node.Name, func(api engine.API) (bool, error) {
+		return s.record("the server on Node "+node.Name, func(api addon.API) (bool, error) {
 			return api.Original.Embedded != nil && api.Original.Embedded(&object.Object{ObjectMeta: node.ObjectMeta}), nil
 		})
 	})

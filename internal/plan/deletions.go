@@ -15,7 +15,7 @@ import (
 )
 
 // dropped lists what an add-on holds and nobody will want. Nothing counts while its content is unknown.
-func (p *planner) dropped(a *addon) []object.Ref {
+func (p *planner) dropped(a *entry) []object.Ref {
 	if a.KnownAfterApply != "" || a.idle() != "" {
 		return nil
 	}
@@ -47,16 +47,16 @@ func (p *planner) gatherDropped(ctx context.Context) error {
 	return nil
 }
 
-func (p *planner) gatherRemoval(ctx context.Context, set *addon, ref object.Ref) error {
+func (p *planner) gatherRemoval(ctx context.Context, set *entry, ref object.Ref) error {
 	a, err := p.join(ctx, ref, nil)
 	if err != nil {
 		return err
 	}
 	a.parent = set
 	switch unit := a.unit(); {
-	case unit.Abandon != "":
+	case unit.Orphan != "":
 		a.holds = nil
-		a.note("what it installed stays: %s", unit.Abandon)
+		a.note("what it installed stays: %s", unit.Orphan)
 	case unit.Kubeconfig != nil:
 		a.KnownAfterApply = "it installed into another cluster"
 	case unit.Release != nil && p.wanted[unit.Release.Ref()] != nil:
@@ -93,11 +93,11 @@ func (p *planner) planDeletions(ctx context.Context) error {
 	return nil
 }
 
-func (p *planner) planDeletionsOf(ctx context.Context, a *addon, isDoomed func(object.Ref, metav1.Object) bool) error {
-	guard := apply.Pruner{Cluster: a.target, Owner: a.owner, Doomed: isDoomed, Claimant: func(object.Ref) (apply.Owner, bool) { return apply.Owner{}, false }}
+func (p *planner) planDeletionsOf(ctx context.Context, a *entry, isDoomed func(object.Ref, metav1.Object) bool) error {
+	guard := apply.Pruner{Cluster: a.target, Owner: a.owner, DeletedByOthers: isDoomed, Claimant: func(object.Ref) (apply.Owner, bool) { return apply.Owner{}, false }}
 	consents := p.AllowDataLoss || a.annotated(keelsonv1.AnnotationAllowDataLoss)
 	for _, ref := range slices.Backward(p.dropped(a)) {
-		live, err := a.owner.Look(ctx, p.view, ref, "", true)
+		live, err := a.owner.GetCached(ctx, p.view, ref, "", true)
 		if err != nil {
 			return err
 		}

@@ -21,7 +21,7 @@ func diffObjects(before, after *unstructured.Unstructured) []Field {
 	before, after = before.DeepCopy(), after.DeepCopy()
 	for _, u := range []*unstructured.Unstructured{before, after} {
 		object.FoldStringData(u)
-		apply.Unmark(u)
+		apply.StripMetadata(u)
 		secret.Unmark(u)
 		// The server counts the changes of a DaemonSet's template here.
 		unstructured.RemoveNestedField(u.Object, "metadata", "annotations", "deprecated.daemonset.template.generation")

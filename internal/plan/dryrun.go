@@ -20,7 +20,7 @@ import (
 func (p *planner) compareLive(ctx context.Context, w *want, live *unstructured.Unstructured) error {
 	ref, manifest, whole := w.change.Ref, w.manifest(), live
 	if exempt := w.by.unit().Drift.Exempt; exempt != nil && w.manner == repaired {
-		manifest = w.by.owner.Marked(exempt(w.desired, object.Freeze(live)))
+		manifest = w.by.owner.WithMetadata(exempt(w.desired, object.FromUnstructured(live)))
 	}
 	placeholder := apply.IsPlaceholder(live)
 	after, err := w.dryRun(ctx, manifest, live)
@@ -34,7 +34,7 @@ func (p *planner) compareLive(ctx context.Context, w *want, live *unstructured.U
 		after, live = manifest, &unstructured.Unstructured{Object: project(live.Object, manifest.Object).(map[string]any)}
 	} else if w.previous != nil && !w.revision.record.ServerSide {
 		// The dry run cannot know that Helm's patches had set these.
-		dropRemoved(after.Object, w.previous.Thaw().Object, manifest.Object)
+		dropRemoved(after.Object, w.previous.ToUnstructured().Object, manifest.Object)
 	}
 	w.change.Fields = diffObjects(live, after)
 	if w.manner == forced && w.leavesCRD(placeholder) && len(w.change.Fields) > 0 {

@@ -47,8 +47,8 @@ func expectText(t *testing.T, text string, parts ...string) {
 
 func risksOf(p *plan.Plan) string {
 	var risks []string
-	for _, addon := range p.Addons {
-		for _, risk := range addon.Risks {
+	for _, planned := range p.Addons {
+		for _, risk := range planned.Risks {
 			risks = append(risks, fmt.Sprint(risk.Kind, " ", risk.Object.Name))
 		}
 	}

@@ -32,7 +32,7 @@ type releaseSecrets struct {
 func noSecrets() (*release.Secrets, error) { return &release.Secrets{}, nil }
 
 // traceStored sets up the secrets of a release that gets no new revision.
-func (p *planner) traceStored(ctx context.Context, a *addon, record *release.Record) {
+func (p *planner) traceStored(ctx context.Context, a *entry, record *release.Record) {
 	if record.Uninstalled() {
 		return
 	}
@@ -54,11 +54,11 @@ func (p *planner) traceStored(ctx context.Context, a *addon, record *release.Rec
 
 // mayHoldUnmarked reports whether a live object may have secrets at unknown places: Flux and earlier
 // versions of Keelson keep no record of where they put one.
-func mayHoldUnmarked(set *addon, annotations map[string]string) bool {
+func mayHoldUnmarked(set *entry, annotations map[string]string) bool {
 	if annotations[secret.Annotation] != "" {
 		return false
 	}
-	if annotations[apply.AnnotationSealed] != "" {
+	if annotations[apply.AnnotationDecrypted] != "" {
 		return true
 	}
 	for ; set != nil; set = set.parent {
@@ -101,7 +101,7 @@ func (p *planner) maskFields(w *want, live, result *unstructured.Unstructured) e
 	wanted := append(slices.Clone(next.Comparisons), secret.CompareMarked(w.desired))
 	before, after := newSide(live, slices.Concat(stored.Comparisons, previous.Comparisons, wanted)...), newSide(result, wanted...)
 	hideOld := w.by.unit().Objects != nil && mayHoldUnmarked(w.by, live.GetAnnotations())
-	marked := append(secret.MarkedTexts(w.desired), secret.MarkedTexts(object.Freeze(live))...)
+	marked := append(secret.MarkedTexts(w.desired), secret.MarkedTexts(object.FromUnstructured(live))...)
 
 	var fields []Field
 	for _, field := range w.change.Fields {
@@ -132,7 +132,7 @@ func isScalar(value any) bool {
 }
 
 // mask removes the secrets from the names and the messages of a finished add-on.
-func (p *planner) mask(a *addon) error {
+func (p *planner) mask(a *entry) error {
 	if len(a.Objects)+len(a.Risks)+len(a.Notes) == 0 && a.KnownAfterApply == "" {
 		return nil
 	}
@@ -157,7 +157,7 @@ func (p *planner) mask(a *addon) error {
 }
 
 // secretsOf gathers the secrets of all that is shown with an add-on.
-func (p *planner) secretsOf(a *addon) (*release.Secrets, error) {
+func (p *planner) secretsOf(a *entry) (*release.Secrets, error) {
 	found := a.knownSecrets()
 	for _, find := range []func() (*release.Secrets, error){a.secrets.stored, a.secrets.next} {
 		more, err := find()
@@ -179,7 +179,7 @@ func (p *planner) secretsOf(a *addon) (*release.Secrets, error) {
 	return found, nil
 }
 
-func (a *addon) knownSecrets() *release.Secrets {
+func (a *entry) knownSecrets() *release.Secrets {
 	found := &release.Secrets{}
 	for _, item := range []*preflight.Item{a.item, a.stored} {
 		if item != nil {
@@ -206,7 +206,7 @@ func (p *planner) isConfidential(ref object.Ref, path string) bool {
 	case within(path, "metadata"):
 		return false
 	case ref.GroupKind() == object.ConfigMap:
-		return slices.ContainsFunc(p.addons, func(a *addon) bool {
+		return slices.ContainsFunc(p.addons, func(a *entry) bool {
 			return a.item != nil && a.unit().Release != nil && slices.Contains(a.item.Reads(), ref)
 		})
 	}

@@ -9,8 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
-	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/release"
 )
@@ -31,7 +31,7 @@ const (
 
 // want is one object that an add-on would write.
 type want struct {
-	by, shownBy *addon
+	by, shownBy *entry
 	desired     *object.Object
 	manner      manner
 	// revision is set for an object of a Helm action, and previous is its last manifest, if known.
@@ -68,7 +68,7 @@ func (p *planner) compare(ctx context.Context, w *want) error {
 		version = w.desired.Version()
 	}
 	// One list for each kind settles most objects. The others are read with their managed fields.
-	known, err := owner.Look(ctx, p.view, ref, version, false)
+	known, err := owner.GetCached(ctx, p.view, ref, version, false)
 	if err != nil || (known != nil && w.untouched(known)) {
 		return err
 	}
@@ -78,7 +78,7 @@ func (p *planner) compare(ctx context.Context, w *want) error {
 		return err
 	case live == nil:
 		return p.compareAbsent(ctx, w)
-	case w.untouched(object.Freeze(live)):
+	case w.untouched(object.FromUnstructured(live)):
 		return nil
 	case w.manner == merged:
 		return p.compareMerged(w, live)
@@ -103,14 +103,14 @@ func (w *want) untouched(live *object.Object) bool {
 	case !owner.Owns(live):
 		return w.manner == repaired && apply.OwnerOf(live) != ""
 	case w.manner == released:
-		return w.previous != nil && object.Digest(w.previous) == object.Digest(desired) && !apply.Differs(owner.Marked(desired), live)
+		return w.previous != nil && object.Digest(w.previous) == object.Digest(desired) && !apply.Differs(owner.WithMetadata(desired), live)
 	case w.manner == applied && w.restamped(live):
 		return false
 	}
 	if unit.Drift.Exempt != nil {
 		desired = unit.Drift.Exempt(desired, live)
 	}
-	return desired == nil || !apply.Differs(owner.Marked(desired), live)
+	return desired == nil || !apply.Differs(owner.WithMetadata(desired), live)
 }
 
 // restamped reports whether a set has written the object from another manifest.
@@ -118,11 +118,11 @@ func (w *want) restamped(live metav1.Object) bool {
 	return !w.by.owner.Inherits(live) && live.GetAnnotations()[apply.AnnotationDigest] != w.desired.Annotations[apply.AnnotationDigest]
 }
 
-func (w *want) treatment(live *object.Object) engine.Treatment {
+func (w *want) treatment(live *object.Object) addon.Treatment {
 	if set := w.by.unit().Objects; set != nil && set.Treat != nil {
 		return set.Treat(w.desired, live)
 	}
-	return engine.Treatment{}
+	return addon.Treatment{}
 }
 
 func (p *planner) compareAbsent(ctx context.Context, w *want) error {
@@ -149,9 +149,9 @@ func (w *want) applier() apply.Applier { return apply.Applier{Cluster: w.by.targ
 
 func (w *want) manifest() *unstructured.Unstructured {
 	if w.manner == forced || w.manner == createOnly {
-		return w.desired.Thaw()
+		return w.desired.ToUnstructured()
 	}
-	return w.by.owner.Marked(w.desired)
+	return w.by.owner.WithMetadata(w.desired)
 }
 
 // changeHands plans an object that is not the add-on's yet, and reports whether it can become so.

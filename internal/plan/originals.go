@@ -4,14 +4,14 @@ import (
 	"context"
 	"slices"
 
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
 // bringing is an original controller with the add-on that installs it.
 type bringing struct {
-	by *addon
-	engine.Brought
+	by *entry
+	addon.InstalledOriginal
 }
 
 // gatherOriginals notes the APIs that Keelson will leave to their original controllers.
@@ -40,21 +40,21 @@ func (p *planner) gatherOriginals(ctx context.Context) error {
 	return nil
 }
 
-func (p *planner) broughtBy(ctx context.Context, a *addon) []engine.Brought {
+func (p *planner) broughtBy(ctx context.Context, a *entry) []addon.InstalledOriginal {
 	if a.unit().Kubeconfig != nil || a.unit().Ignored != "" {
 		return nil
 	}
 	var manifests []*object.Object
 	if rendering := a.item.Rendering; rendering != nil {
-		manifests = engine.InstalledBy(rendering.Contents)
+		manifests = addon.InstalledBy(rendering.Contents)
 	}
 	for _, w := range a.wants {
 		if !w.treatment(nil).Untouched {
 			manifests = append(manifests, w.desired)
 		}
 	}
-	var found []engine.Brought
-	for _, candidate := range engine.Candidates(p.Frontends, manifests) {
+	var found []addon.InstalledOriginal
+	for _, candidate := range addon.Candidates(p.Frontends, manifests) {
 		if brought, confirmed := candidate.Confirm(ctx, p.view, a.unit().ServiceAccount, true); confirmed {
 			found = append(found, brought)
 		}
@@ -63,14 +63,14 @@ func (p *planner) broughtBy(ctx context.Context, a *addon) []engine.Brought {
 }
 
 // rivalOf returns the original controller that will serve an add-on, or "".
-func (p *planner) rivalOf(a *addon, api engine.API, brought []bringing) string {
-	rival := p.Rivals[api.Name]
+func (p *planner) rivalOf(a *entry, api addon.API, brought []bringing) string {
+	rival := p.Originals[api.Name]
 	at := slices.IndexFunc(brought, func(b bringing) bool { return b.API == api.Name })
 	if rival != "" || at < 0 {
 		return rival
 	}
 	b := brought[at]
-	if b.Pending && engine.Prerequisites(p.Folder.Graph, b.addonInGraph(p.Set), b.Brought, api)[a.Ref] {
+	if b.Pending && addon.Prerequisites(p.Folder.Graph, b.addonInGraph(p.Set), b.InstalledOriginal, api)[a.Ref] {
 		return ""
 	}
 	return b.Workload.String()

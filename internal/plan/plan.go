@@ -98,7 +98,7 @@ func (p *Plan) Changes() bool { return p.Summary[Nothing] < len(p.Addons) }
 
 // Deletes reports whether applying would delete anything.
 func (p *Plan) Deletes() bool {
-	return slices.ContainsFunc(p.Addons, func(addon *Addon) bool {
-		return slices.ContainsFunc(addon.Objects, func(change Change) bool { return change.Action == Delete })
+	return slices.ContainsFunc(p.Addons, func(planned *Addon) bool {
+		return slices.ContainsFunc(planned.Objects, func(change Change) bool { return change.Action == Delete })
 	})
 }

@@ -11,9 +11,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/cluster"
-	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/preflight"
@@ -34,29 +34,29 @@ type Request struct {
 	Prune, AllowDataLoss bool
 	// Frontends are those whose originals are looked for among the folder's objects, and Rivals the
 	// originals that run, by the API's name.
-	Frontends []engine.Frontend
-	Rivals    map[string]string
-	Lockdown  engine.Lockdown
+	Frontends []addon.Frontend
+	Originals map[string]string
+	Lockdown  addon.Lockdown
 }
 
 // planner holds what the add-ons of one plan know of each other.
 type planner struct {
 	Request
 	view   *cluster.View
-	addons []*addon
-	byRef  map[object.Ref]*addon
+	addons []*entry
+	byRef  map[object.Ref]*entry
 	// wanted and held say which add-on will have an object, and which has it now.
-	wanted, held map[object.Ref]*addon
+	wanted, held map[object.Ref]*entry
 	// building guards the Folder while objects are looked at.
 	building sync.Mutex
 }
 
-// addon is one add-on being planned.
-type addon struct {
+// entry is one add-on being planned.
+type entry struct {
 	Addon
 	// item is the add-on in the folder and stored the one in the cluster. Either may be nil.
 	item, stored *preflight.Item
-	parent       *addon
+	parent       *entry
 	owner        apply.Owner
 	// target has the rights that the add-on works with.
 	target *cluster.Cluster
@@ -81,7 +81,7 @@ func Make(ctx context.Context, request Request) (*Plan, error) {
 func makeFrom(ctx context.Context, request Request, gather func(*planner, context.Context) error) (*Plan, error) {
 	p := &planner{
 		Request: request, view: request.Cluster.NewView(func() {}),
-		byRef: map[object.Ref]*addon{}, wanted: map[object.Ref]*addon{}, held: map[object.Ref]*addon{},
+		byRef: map[object.Ref]*entry{}, wanted: map[object.Ref]*entry{}, held: map[object.Ref]*entry{},
 	}
 	defer p.view.Close()
 	for _, phase := range []func(*planner, context.Context) error{
@@ -105,8 +105,8 @@ func makeFrom(ctx context.Context, request Request, gather func(*planner, contex
 }
 
 // join adds an add-on, with what the cluster knows of it.
-func (p *planner) join(ctx context.Context, ref object.Ref, item *preflight.Item) (a *addon, err error) {
-	a = &addon{Addon: Addon{Ref: ref}, item: item, target: p.Cluster, secrets: releaseSecrets{noSecrets, noSecrets}}
+func (p *planner) join(ctx context.Context, ref object.Ref, item *preflight.Item) (a *entry, err error) {
+	a = &entry{Addon: Addon{Ref: ref}, item: item, target: p.Cluster, secrets: releaseSecrets{noSecrets, noSecrets}}
 	if a.stored, err = p.Folder.Stored(ctx, ref); err != nil {
 		return nil, err
 	}
@@ -128,17 +128,17 @@ func (p *planner) join(ctx context.Context, ref object.Ref, item *preflight.Item
 }
 
 // unit returns what the add-on will ask for, or else what it asks for now.
-func (a *addon) unit() *engine.Unit {
+func (a *entry) unit() *addon.Unit {
 	for _, item := range []*preflight.Item{a.item, a.stored} {
 		if item != nil && item.Unit != nil {
 			return item.Unit
 		}
 	}
-	return &engine.Unit{}
+	return &addon.Unit{}
 }
 
 // annotated reports whether the add-on or a set above it says "true" in an annotation that commands may set too.
-func (a *addon) annotated(key string) bool {
+func (a *entry) annotated(key string) bool {
 	for _, item := range []*preflight.Item{a.item, a.stored} {
 		if item != nil && item.Object.Annotations[key] != "" {
 			return item.Object.Annotations[key] == "true" || (a.parent != nil && a.parent.annotated(key))
@@ -147,12 +147,12 @@ func (a *addon) annotated(key string) bool {
 	return a.parent != nil && a.parent.annotated(key)
 }
 
-func (a *addon) suspended() bool {
+func (a *entry) suspended() bool {
 	return a.unit().Suspended || a.annotated(keelsonv1.AnnotationSuspend) || (a.parent != nil && a.parent.suspended())
 }
 
 // idle says why the add-on will change nothing of what it installs, or is "".
-func (a *addon) idle() string {
+func (a *entry) idle() string {
 	unit := a.unit()
 	switch {
 	case unit.Ignored != "":
@@ -165,13 +165,13 @@ func (a *addon) idle() string {
 	return ""
 }
 
-func (a *addon) note(format string, args ...any) {
+func (a *entry) note(format string, args ...any) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.Notes = append(a.Notes, fmt.Sprintf(format, args...))
 }
 
-func (a *addon) risk(kind RiskKind, ref object.Ref, format string, args ...any) {
+func (a *entry) risk(kind RiskKind, ref object.Ref, format string, args ...any) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.Risks = append(a.Risks, Risk{kind, ref, fmt.Sprintf(format, args...)})
@@ -183,7 +183,7 @@ func (p *planner) gatherFolder(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	set.item = &preflight.Item{Object: &object.Object{}, Unit: &engine.Unit{Objects: &engine.ObjectSet{Owner: apply.SetOwner(p.Set)}}}
+	set.item = &preflight.Item{Object: &object.Object{}, Unit: &addon.Unit{Objects: &addon.ObjectSet{Owner: apply.SetOwner(p.Set)}}}
 	set.owner, set.prunes = apply.SetOwner(p.Set), p.Prune
 
 	items := map[object.Ref]*preflight.Item{}
@@ -222,10 +222,10 @@ func (p *planner) gatherFolder(ctx context.Context) error {
 }
 
 // addMember has a set want an object. That of an add-on is shown with the add-on.
-func (p *planner) addMember(set, member *addon, item *preflight.Item) {
+func (p *planner) addMember(set, member *entry, item *preflight.Item) {
 	o := item.Object
 	ref, objects := o.Ref(), set.unit().Objects
-	w := &want{by: set, shownBy: cmp.Or(member, set), desired: apply.Stamp(o, o.Namespace), manner: applied}
+	w := &want{by: set, shownBy: cmp.Or(member, set), desired: apply.WithDigest(o, o.Namespace), manner: applied}
 	switch {
 	case item.Provisional():
 		w.manner = kept
@@ -252,7 +252,7 @@ func each[T any](items []T, work func(T) error) error {
 }
 
 // conclude gathers an add-on's changes, and names the action that they amount to.
-func (p *planner) conclude(a *addon) {
+func (p *planner) conclude(a *entry) {
 	var changes []Change
 	if a.own != nil && a.own.change.Action != "" {
 		changes = append(changes, a.own.change)

@@ -115,8 +115,8 @@ func TestApplyChangesExactlyWhatThePlanNamed(t *testing.T) {
 		}
 		w.write(e)
 		var named, changed []string
-		for _, addon := range planOf(e, "--prune").Addons {
-			for _, change := range addon.Objects {
+		for _, planned := range planOf(e, "--prune").Addons {
+			for _, change := range planned.Objects {
 				named, seen[change.Action] = append(named, change.Kind+" "+change.Name), true
 			}
 		}

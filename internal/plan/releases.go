@@ -10,8 +10,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/cluster"
-	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -21,7 +21,7 @@ import (
 
 // gatherReleases works out what each Helm release of the folder wants and holds.
 func (p *planner) gatherReleases(ctx context.Context) error {
-	if err := each(p.addons, func(a *addon) error { return p.gatherRelease(ctx, a) }); err != nil {
+	if err := each(p.addons, func(a *entry) error { return p.gatherRelease(ctx, a) }); err != nil {
 		return err
 	}
 	for _, a := range p.addons {
@@ -47,14 +47,14 @@ func (p *planner) gatherReleases(ctx context.Context) error {
 	return nil
 }
 
-func (p *planner) readRelease(ctx context.Context, a *addon) (*release.Record, error) {
+func (p *planner) readRelease(ctx context.Context, a *entry) (*release.Record, error) {
 	record, err := new(release.Reader).Read(ctx, p.view, a.unit().Release.Identity)
 	a.holds = record.Holds()
 	p.traceStored(ctx, a, record)
 	return record, err
 }
 
-func (p *planner) gatherRelease(ctx context.Context, a *addon) error {
+func (p *planner) gatherRelease(ctx context.Context, a *entry) error {
 	spec, rendering := a.unit().Release, a.item.Rendering
 	if spec == nil || a.unit().Kubeconfig != nil {
 		return nil
@@ -79,9 +79,9 @@ func (p *planner) gatherRelease(ctx context.Context, a *addon) error {
 }
 
 // rest plans a release that gets no new revision. Its drift may still be repaired.
-func (p *planner) rest(a *addon, record *release.Record) {
+func (p *planner) rest(a *entry, record *release.Record) {
 	manner := repaired
-	if a.unit().Drift.Mode != engine.RepairDrift {
+	if a.unit().Drift.Mode != addon.RepairDrift {
 		manner = kept
 	}
 	for _, o := range record.Objects {
@@ -90,12 +90,12 @@ func (p *planner) rest(a *addon, record *release.Record) {
 }
 
 // revise plans a release that does not answer its request.
-func (p *planner) revise(ctx context.Context, a *addon, record *release.Record, rendering *release.Rendering) (err error) {
+func (p *planner) revise(ctx context.Context, a *entry, record *release.Record, rendering *release.Rendering) (err error) {
 	spec, chart := a.unit().Release, rendering.Chart
-	var tally release.Tally
+	var tally release.FailureCount
 	target := release.Target{APIs: p.Folder.APIs(), Cluster: a.target}
 	if record != nil {
-		tally = record.Note.Tally
+		tally = record.Note.Count
 		if pinned := record.Pin(spec); (pinned != "" && pinned != chart.Version) || record.Outdates(spec, chart) {
 			if kept, err := record.Fetch(ctx, spec); err == nil {
 				chart = kept
@@ -116,7 +116,7 @@ func (p *planner) revise(ctx context.Context, a *addon, record *release.Record, 
 		}
 	}
 	state := release.Classify(record, spec, rendering, time.Now())
-	switch release.Next(state, record, spec, spec.Tally(a.unit().Tally, tally)) {
+	switch release.Next(state, record, spec, spec.CountFailures(a.unit().Tally, tally)) {
 	case release.Adopt:
 		p.rest(a, record)
 		if record.Inherited {
@@ -163,7 +163,7 @@ type revision struct {
 	volatile func() (map[object.Ref][]string, error)
 }
 
-func (p *planner) wantRevision(a *addon, rendering *release.Rendering, r *revision, event string) {
+func (p *planner) wantRevision(a *entry, rendering *release.Rendering, r *revision, event string) {
 	add := func(o *object.Object, manner manner) *want {
 		a.wants = append(a.wants, &want{by: a, shownBy: a, desired: o, manner: manner, revision: r})
 		return a.wants[len(a.wants)-1]
@@ -172,7 +172,7 @@ func (p *planner) wantRevision(a *addon, rendering *release.Rendering, r *revisi
 		namespace := &unstructured.Unstructured{}
 		namespace.SetGroupVersionKind(object.Namespace.WithVersion("v1"))
 		namespace.SetName(spec.Namespace)
-		add(object.Freeze(namespace), createOnly)
+		add(object.FromUnstructured(namespace), createOnly)
 	}
 	for _, crd := range rendering.CRDs {
 		add(crd, forced)
@@ -201,14 +201,14 @@ func differences(a, b []*object.Object) map[object.Ref][]string {
 	paths := map[object.Ref][]string{}
 	for _, o := range a {
 		if other := others[o.Ref()]; other != nil {
-			paths[o.Ref()] = pathsOf(diffObjects(o.Thaw(), other.Thaw()))
+			paths[o.Ref()] = pathsOf(diffObjects(o.ToUnstructured(), other.ToUnstructured()))
 		}
 	}
 	return paths
 }
 
 // compareValues names the values that change.
-func (p *planner) compareValues(ctx context.Context, a *addon, record *release.Record) error {
+func (p *planner) compareValues(ctx context.Context, a *entry, record *release.Record) error {
 	spec := a.unit().Release
 	old, err := record.StoredValues(ctx, p.Cluster, spec.Identity)
 	if err != nil {

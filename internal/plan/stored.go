@@ -63,20 +63,20 @@ func (p *planner) gatherStored(ctx context.Context) error {
 	return nil
 }
 
-func (a *addon) within(other *addon) bool {
+func (a *entry) within(other *entry) bool {
 	return a == other || (a.parent != nil && a.parent.within(other))
 }
 
-func (p *planner) gatherMembers(ctx context.Context, set *addon) error {
+func (p *planner) gatherMembers(ctx context.Context, set *entry) error {
 	objects := set.unit().Objects
 	members, err := objects.Load(ctx)
 	if err != nil {
 		return err
 	}
 	for _, o := range members {
-		u := o.Thaw()
+		u := o.ToUnstructured()
 		u.SetNamespace(p.Folder.APIs().Place(o.Ref(), objects.Namespace).Namespace)
-		adjusted, err := set.item.Settings.Apply(object.Freeze(u))
+		adjusted, err := set.item.Settings.Apply(object.FromUnstructured(u))
 		if err != nil {
 			return err
 		}

@@ -28,7 +28,7 @@ func (f *Folder) learnAPIs(loaded []manifest.Object) error {
 	var own []*object.Object
 	for _, source := range loaded {
 		if source.GroupVersionKind().GroupKind() == object.CRD {
-			own = append(own, object.Freeze(source.Unstructured))
+			own = append(own, object.FromUnstructured(source.Unstructured))
 		}
 	}
 	f.checker = keelsonschema.NewChecker(keelsonschema.CRDsAmong(loaded)...).Against(f.schemas)

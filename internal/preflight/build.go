@@ -9,9 +9,9 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/content"
-	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -78,7 +78,7 @@ func (f *Folder) reportRelease(item *Item, fetchErr error) {
 	}
 	rendering := item.Rendering
 	switch {
-	case errors.Is(fetchErr, engine.ErrNotFetched):
+	case errors.Is(fetchErr, addon.ErrNotFetched):
 		f.report(item, manifest.Note, notChecked(fetchErr))
 	case fetchErr != nil || rendering == nil:
 		f.report(item, severity, fetchErr)
@@ -122,7 +122,7 @@ func (env folderEnv) Get(ctx context.Context, ref object.Ref) (*object.Object, e
 		return item.Object, nil
 	}
 	// A Kustomization can tell the names of encrypted variables, and says itself which stay unknown.
-	_, previews := env.item.Frontend.(engine.Previewer)
+	_, previews := env.item.Frontend.(addon.Previewer)
 	if live, err := env.live(ctx, ref); previews && (live != nil || err != nil) {
 		return live, err
 	} else if !previews && sops.IsEncrypted(item.source.Unstructured) {
@@ -147,8 +147,13 @@ func (env folderEnv) look(ref object.Ref) *Item {
 	return item
 }
 
-// Recall implements engine.Desk.
-func (env folderEnv) Recall() any { return env.memos[env.item.Object.Ref()] }
+func (env folderEnv) Find(ctx context.Context, _ cluster.Query, ref object.Ref) (*object.Object, error) {
+	return env.Get(ctx, ref)
+}
+
+func (env folderEnv) HasCluster() bool { return env.options.Cluster != nil }
+
+func (env folderEnv) Previous() any { return env.memos[env.item.Object.Ref()] }
 
 func (env folderEnv) Stored(ctx context.Context) (*object.Object, error) {
 	return env.live(ctx, env.item.Object.Ref())
@@ -166,7 +171,7 @@ func (env folderEnv) live(ctx context.Context, ref object.Ref) (*object.Object, 
 	if live == nil {
 		return nil, err
 	}
-	return object.Freeze(live), nil
+	return object.FromUnstructured(live), nil
 }
 
 func (env folderEnv) Peek(ctx context.Context, ref object.Ref) (*object.Object, error) {
@@ -201,35 +206,35 @@ func (f *Folder) view() *cluster.View {
 
 func (env folderEnv) APIs() *cluster.APIs { return env.apis }
 
-func (env folderEnv) Product(ctx context.Context, addon object.Ref) (any, error) {
-	item := env.look(addon)
+func (env folderEnv) Artifact(ctx context.Context, ref object.Ref) (any, error) {
+	item := env.look(ref)
 	if item == nil {
-		stored, err := env.live(ctx, addon)
+		stored, err := env.live(ctx, ref)
 		if err != nil {
 			return nil, err
 		} else if stored == nil {
-			return nil, fault.Waitf("waits for %s, which does not exist", addon)
+			return nil, fault.Waitf("waits for %s, which does not exist", ref)
 		}
-		if item = env.outsiders[addon]; item == nil {
-			item = &Item{Object: stored, Frontend: env.frontendOf(addon.GroupKind())}
-			env.outsiders[addon] = item
+		if item = env.outsiders[ref]; item == nil {
+			item = &Item{Object: stored, Frontend: env.frontendOf(ref.GroupKind())}
+			env.outsiders[ref] = item
 		}
 	}
 	env.build(ctx, item)
 	switch {
 	case item.Unit != nil && item.Unit.Product != nil:
 		return item.Unit.Product, nil
-	case errors.Is(item.err, engine.ErrNotFetched):
-		return nil, engine.ErrNotFetched
+	case errors.Is(item.err, addon.ErrNotFetched):
+		return nil, addon.ErrNotFetched
 	}
-	return nil, fault.Waitf("waits for %s, which is not ready", addon)
+	return nil, fault.Waitf("waits for %s, which is not ready", ref)
 }
 
 func (env folderEnv) Content(ctx context.Context, name string) ([]byte, error) {
 	if data, ok := env.Folder.Content[name]; ok {
 		return data, nil
 	} else if env.options.Cluster == nil {
-		return nil, engine.ErrNotFetched
+		return nil, addon.ErrNotFetched
 	}
 	return content.Read(ctx, env.options.Cluster, name)
 }

@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/cluster"
-	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/manifest"
@@ -30,7 +30,7 @@ func (item *Item) rendered() []*object.Object {
 func (f *Folder) checkRendered(ctx context.Context) {
 	checker := f.checker.WithChartCRDs(keelsonschema.CRDsAmong(f.chartCRDs())...)
 	for _, item := range f.Items {
-		if warning := engine.Unserved(f.options.Frontends, f.apis, item.Object.Ref()); warning != "" {
+		if warning := addon.Unserved(f.options.Frontends, f.apis, item.Object.Ref()); warning != "" {
 			item.unserved = true
 			f.Problems.Warnf(item.at(), "%s", warning)
 		} else if _, known := f.checker.Namespaced(item.Object.Ref().GroupKind()); !known && item.Parent == nil {
@@ -88,7 +88,7 @@ func (f *Folder) chartCRDs() []manifest.Object {
 		}
 		for _, o := range item.Rendering.Everything() {
 			if definition, ok := o.Definition(); ok && used[definition.Kind] {
-				crds = append(crds, manifest.Object{Unstructured: o.Thaw()})
+				crds = append(crds, manifest.Object{Unstructured: o.ToUnstructured()})
 			}
 		}
 	}
@@ -97,7 +97,7 @@ func (f *Folder) chartCRDs() []manifest.Object {
 
 // replace places an object again, now that the scope of its kind may be known.
 func (f *Folder) replace(item *Item) {
-	o := object.Freeze(item.source.Unstructured)
+	o := object.FromUnstructured(item.source.Unstructured)
 	delete(f.byRef, item.Object.Ref())
 	item.Object = placed(o, f.apis.Place(o.Ref(), f.options.Namespace))
 	if first := f.byRef[item.Object.Ref()]; first != nil && !first.yields() {
@@ -111,7 +111,7 @@ func (f *Folder) checkChartObjects(item *Item, checker *keelsonschema.Checker) {
 		if o.Ref().GroupKind() == object.CRD || f.servedOnlyByCluster(o.GroupVersionKind()) {
 			continue
 		}
-		rendered, severity := manifest.Object{Unstructured: o.Thaw()}, manifest.Error
+		rendered, severity := manifest.Object{Unstructured: o.ToUnstructured()}, manifest.Error
 		if item.incomplete {
 			severity = manifest.Warning
 		}
@@ -130,14 +130,14 @@ func (f *Folder) checkGraph(ctx context.Context) {
 	for _, item := range f.Items {
 		unit := item.Unit
 		if unit == nil && item.Frontend != nil {
-			unit = &engine.Unit{}
+			unit = &addon.Unit{}
 		}
-		node, err := engine.NodeOf(item.Object, unit, item.reads)
+		node, err := addon.NodeOf(item.Object, unit, item.reads)
 		f.report(item, manifest.Error, err)
 		if unit != nil && unit.Release != nil && unit.Kubeconfig == nil {
-			node = engine.WithFacts(node, item.Object, engine.Describe(unit.Release))
+			node = addon.WithFacts(node, item.Object, addon.Describe(unit.Release))
 			if item.Rendering != nil {
-				node = engine.WithFacts(node, item.Object, item.Rendering.Describe())
+				node = addon.WithFacts(node, item.Object, item.Rendering.Describe())
 			}
 		}
 		if item.Parent != nil {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -19,7 +19,7 @@ func Survey(ctx context.Context, options Options, stored []*object.Object) (*Fol
 		return nil, err
 	}
 	for _, o := range stored {
-		f.add(&Item{source: manifest.Object{Unstructured: o.Thaw()}}, o, o.Namespace)
+		f.add(&Item{source: manifest.Object{Unstructured: o.ToUnstructured()}}, o, o.Namespace)
 	}
 	for _, item := range f.Items {
 		f.buildStored(ctx, item)
@@ -47,17 +47,17 @@ func (f *Folder) buildStored(ctx context.Context, item *Item) {
 	}
 }
 
-// storedEnv is no more than an engine.Env, so that a front end does not take it for a Desk.
+// storedEnv is no more than an addon.Env, so that a front end does not take it for a Desk.
 type storedEnv struct {
-	engine.Env
+	addon.Env
 	folder *Folder
 }
 
-func (env storedEnv) Product(ctx context.Context, addon object.Ref) (any, error) {
-	item := env.folder.byRef[addon]
+func (env storedEnv) Artifact(ctx context.Context, ref object.Ref) (any, error) {
+	item := env.folder.byRef[ref]
 	env.folder.buildStored(ctx, item)
 	if item != nil && item.Unit != nil && item.Unit.Product != nil {
 		return item.Unit.Product, nil
 	}
-	return env.Env.Product(ctx, addon)
+	return env.Env.Artifact(ctx, ref)
 }

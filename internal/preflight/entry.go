@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	fluxapi "github.com/keelson-dev/keelson/api/flux"
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -95,14 +95,14 @@ func (f *Folder) sow(item *Item) {
 }
 
 func hasPlaceholder(o *object.Object) bool {
-	return slices.ContainsFunc(fault.Leaves(o.Thaw().Object), func(leaf string) bool { return strings.Contains(leaf, "${") })
+	return slices.ContainsFunc(fault.Leaves(o.ToUnstructured().Object), func(leaf string) bool { return strings.Contains(leaf, "${") })
 }
 
 // holdBack takes out of the entry what would install the controllers whose work Keelson does.
 func (f *Folder) holdBack(item *Item) bool {
-	o := object.Freeze(item.source.Unstructured)
+	o := object.FromUnstructured(item.source.Unstructured)
 	for _, frontend := range f.options.Frontends {
-		if displacer, ok := frontend.(engine.Displacer); ok && displacer.Displaces(o) {
+		if displacer, ok := frontend.(addon.OriginalRecognizer); ok && displacer.IsPartOfOriginal(o) {
 			item.Object = placed(o, f.apis.Place(o.Ref(), f.options.Namespace))
 			f.heldBack = append(f.heldBack, item)
 			f.Problems.Warnf(item.at(), "%s is left out, because it is part of Flux, whose work Keelson does", item.Object.Ref())

@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/fleet"
 	"github.com/keelson-dev/keelson/internal/manifest"
@@ -60,7 +60,7 @@ func (f *Folder) checkExposed(ctx context.Context, item *Item) error {
 		return fmt.Errorf("%s: %w", item.Object.Ref(), unchecked(cmp.Or(item.err, errNoChart)))
 	}
 	chart, err := spec.Chart.Fetch(ctx, "")
-	if err != nil && !fault.IsStall(engine.SourceError(err)) {
+	if err != nil && !fault.IsStall(addon.SourceError(err)) {
 		return fmt.Errorf("%s: %w", item.Object.Ref(), unchecked(err))
 	}
 	var exposures []release.Exposure

@@ -8,7 +8,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/sops"
 )
 
-// Schemas implements engine.Env. The whole check shares one reading of them.
+// Schemas implements addon.Env. The whole check shares one reading of them.
 func (env folderEnv) Schemas(context.Context) *keelsonschema.Cluster { return env.schemas }
 
 // checkFieldsInCluster reports the fields that the cluster would refuse or drop.

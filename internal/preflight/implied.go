@@ -74,7 +74,7 @@ func (f *Folder) imply(ctx context.Context, ref object.Ref, at manifest.Position
 	f.changes++
 	clear(f.memos) // They may be of the same files as the cluster has them, which have no local names.
 	f.serve([]string{kind.Group})
-	f.add(item, object.Freeze(u), "")
+	f.add(item, object.FromUnstructured(u), "")
 	return true, f.implyNamespace(ctx, ref.Namespace, at)
 }
 
@@ -88,7 +88,7 @@ func (f *Folder) implyNamespace(ctx context.Context, name string, at manifest.Po
 		f.drop(func(item *Item) bool { return item == f.byRef[ref] })
 		item := impliedItem(ref, at)
 		item.source.SetGroupVersionKind(object.Namespace.WithVersion("v1"))
-		f.add(item, object.Freeze(item.source.Unstructured), "")
+		f.add(item, object.FromUnstructured(item.source.Unstructured), "")
 	}
 	return err
 }

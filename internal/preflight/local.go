@@ -11,8 +11,8 @@ import (
 
 	fluxapi "github.com/keelson-dev/keelson/api/flux"
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/content"
-	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/source"
@@ -102,8 +102,8 @@ func (f *Folder) packLocal(ctx context.Context, item *Item) {
 		data = f.options.Packed(u.GetAnnotations()[keelsonv1.AnnotationContent])
 	} else if item.local, err = f.localFor(ref, u); item.local != nil {
 		err = f.storeLocal(item)
-	} else if reader, ok := f.frontendOf(ref.GroupKind()).(engine.LocalReader); ok && !f.options.NoCharts {
-		data, err = reader.ReadLocal(ctx, object.Freeze(u), filepath.Dir(item.source.Position.File))
+	} else if reader, ok := f.frontendOf(ref.GroupKind()).(addon.LocalReader); ok && !f.options.NoCharts {
+		data, err = reader.ReadLocal(ctx, object.FromUnstructured(u), filepath.Dir(item.source.Position.File))
 	}
 	f.report(item, manifest.Error, err)
 	if data != nil {
@@ -156,7 +156,7 @@ func (f *Folder) checkStandIns() {
 	}
 }
 
-// Locate implements engine.Desk.
+// Locate implements addon.PreflightEnv.
 func (env folderEnv) Locate(from object.Ref, file string) (shown, local string) {
 	item := env.byRef[from]
 	if item != nil && item.local != nil {

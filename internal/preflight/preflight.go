@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/cluster"
-	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/manifest"
@@ -42,7 +42,7 @@ type Options struct {
 	// Packed, if set, returns local files by the name in an object's content annotation. No others are read.
 	Packed func(name string) []byte
 
-	Frontends []engine.Frontend
+	Frontends []addon.Frontend
 	Helm      *release.Helm
 	// Cluster, if set, is read for what the folder does not have. It is never written.
 	Cluster *cluster.Cluster
@@ -103,8 +103,8 @@ type Item struct {
 	// Parent is the add-on that applies the object, or nil for one from a file.
 	Parent *Item
 	// Frontend and Unit are nil for a plain object. Rendering is nil unless a chart was rendered.
-	Frontend  engine.Frontend
-	Unit      *engine.Unit
+	Frontend  addon.Frontend
+	Unit      *addon.Unit
 	Rendering *release.Rendering
 	// Settings are those that hold for the item's pods.
 	Settings *settings.Settings
@@ -134,7 +134,7 @@ type Item struct {
 	saw            map[object.Ref]*object.Object
 	builtAt        int
 	revision       string
-	preview        engine.Preview
+	preview        addon.Preview
 	memberProblems manifest.Problems
 	err            error
 }
@@ -172,7 +172,7 @@ func (f *Folder) closeView() {
 func Read(options Options) (*Folder, error) {
 	f, loaded, err := load(options, newSurvey(), nil)
 	for _, source := range loaded {
-		f.add(&Item{source: source}, object.Freeze(source.Unstructured), options.Namespace)
+		f.add(&Item{source: source}, object.FromUnstructured(source.Unstructured), options.Namespace)
 	}
 	return f, err
 }
@@ -220,7 +220,7 @@ func (f *Folder) Installed() []*object.Object {
 	return objects
 }
 
-func (f *Folder) frontendOf(kind schema.GroupKind) engine.Frontend {
+func (f *Folder) frontendOf(kind schema.GroupKind) addon.Frontend {
 	for _, frontend := range f.options.Frontends {
 		if frontend.API().Kind.GroupKind() == kind {
 			return frontend
@@ -230,7 +230,7 @@ func (f *Folder) frontendOf(kind schema.GroupKind) engine.Frontend {
 }
 
 func (f *Folder) isServed(kind schema.GroupKind) bool {
-	return slices.ContainsFunc(f.options.Frontends, func(frontend engine.Frontend) bool {
+	return slices.ContainsFunc(f.options.Frontends, func(frontend addon.Frontend) bool {
 		return slices.ContainsFunc(frontend.API().Kinds(), func(served schema.GroupVersionKind) bool { return served.GroupKind() == kind })
 	})
 }
@@ -243,7 +243,7 @@ func (f *Folder) admit(ctx context.Context, source manifest.Object) {
 		return
 	}
 	for _, frontend := range f.options.Frontends {
-		if converter, ok := frontend.(engine.Converter); ok {
+		if converter, ok := frontend.(addon.Converter); ok {
 			warnings, err := converter.Convert(source.Unstructured)
 			for _, warning := range warnings {
 				f.Problems.Warnf(source.At("apiVersion"), "%s", warning)
@@ -263,7 +263,7 @@ func (f *Folder) admit(ctx context.Context, source manifest.Object) {
 	if item.confidential && f.options.Cluster != nil {
 		seal(source.Unstructured)
 	}
-	f.add(item, object.Freeze(source.Unstructured), f.options.Namespace)
+	f.add(item, object.FromUnstructured(source.Unstructured), f.options.Namespace)
 }
 
 // stripServerFields lets the output of `kubectl get` be applied.
@@ -311,9 +311,9 @@ func placed(o *object.Object, ref object.Ref) *object.Object {
 	if o.Namespace == ref.Namespace {
 		return o
 	}
-	u := o.Thaw()
+	u := o.ToUnstructured()
 	u.SetNamespace(ref.Namespace)
-	return object.Freeze(u)
+	return object.FromUnstructured(u)
 }
 
 // at returns the position of a field, or for an object without a file that of its add-on.

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/addon/addonset"
-	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -36,8 +36,8 @@ func (f *Folder) checkRemovals(ctx context.Context) {
 }
 
 // refusalOf returns why a layer or a Kustomization will not prune, or nil if all that has left it has moved.
-func (f *Folder) refusalOf(ctx context.Context, addon object.Ref) error {
-	stored, err := f.Stored(ctx, addon)
+func (f *Folder) refusalOf(ctx context.Context, ref object.Ref) error {
+	stored, err := f.Stored(ctx, ref)
 	if stored == nil || stored.Unit == nil || stored.Unit.Objects == nil {
 		return err
 	}
@@ -45,7 +45,7 @@ func (f *Folder) refusalOf(ctx context.Context, addon object.Ref) error {
 	if len(missing) == 0 {
 		return err
 	}
-	return fmt.Errorf("%s is not pruned: %w", abridge(missing), f.byRef[addon].Unit.Objects.PruneRefusal())
+	return fmt.Errorf("%s is not pruned: %w", abridge(missing), f.byRef[ref].Unit.Objects.PruneRefusal())
 }
 
 // checkOwnRemovals judges the files by the record of the set that is to hold them, and makes its next record.
@@ -87,13 +87,13 @@ func (f *Folder) checkOwnRemovals(ctx context.Context) error {
 }
 
 // missing returns the objects that a stored set has, and that nothing in the folder wants.
-func (f *Folder) missing(ctx context.Context, set *engine.ObjectSet) (missing []object.Ref, err error) {
+func (f *Folder) missing(ctx context.Context, set *addon.ObjectSet) (missing []object.Ref, err error) {
 	wanted := object.Refs(f.Installed())
 	for ref := range f.byRef {
 		wanted = append(wanted, ref)
 	}
 	for _, ref := range object.Without(set.Inventory, wanted) {
-		live, err := set.Owner.Look(ctx, f.view(), ref, "", true)
+		live, err := set.Owner.GetCached(ctx, f.view(), ref, "", true)
 		if err != nil && !fault.IsWait(err) {
 			return nil, err
 		}

@@ -40,10 +40,10 @@ func (f *Folder) scan(ctx context.Context) manifest.Problems {
 	failures = append(failures, f.addStoredUsers(ctx)...)
 	for _, item := range f.Items {
 		// An add-on reads no file while it waits for a kubeconfig, nor offline a chart with dependencies.
-		u := item.Object.Thaw()
+		u := item.Object.ToUnstructured()
 		if _, remote, _ := unstructured.NestedFieldNoCopy(u.Object, "spec", "kubeConfig"); item.Frontend != nil && (remote || f.readsLocal(item)) {
 			unstructured.RemoveNestedField(u.Object, "spec", "kubeConfig")
-			item.Object, item.built = object.Freeze(u), false
+			item.Object, item.built = object.FromUnstructured(u), false
 		}
 	}
 	f.options.Offline = false
@@ -88,7 +88,7 @@ func (f *Folder) addStoredUsers(ctx context.Context) (failures manifest.Problems
 			failures.Errorf(manifest.Position{File: f.options.Paths[0]}, "cannot tell which files the cluster's add-ons need: %v", err)
 		}
 		for _, o := range stored {
-			u := o.Thaw()
+			u := o.ToUnstructured()
 			uses := slices.ContainsFunc(fault.Leaves(u.Object["spec"]), func(leaf string) bool { return slices.Contains(names, leaf) })
 			if uses && f.byRef[o.Ref()] == nil && !slices.ContainsFunc(pruners, func(owner apply.Owner) bool { return owner.Owns(o) }) {
 				f.add(&Item{source: manifest.Object{Unstructured: u}}, o, o.Namespace)

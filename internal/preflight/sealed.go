@@ -117,7 +117,9 @@ func (f *Folder) Sealed() (objects []*object.Object) {
 	return objects
 }
 
-func seal(u *unstructured.Unstructured) { annotate(u, apply.AnnotationSealed, object.Digest(u.Object)) }
+func seal(u *unstructured.Unstructured) {
+	annotate(u, apply.AnnotationDecrypted, object.Digest(u.Object))
+}
 
 // envelope is what a set may store of a sealed object: its name, and what Keelson is told about it.
 func envelope(o *object.Object) *object.Object {
@@ -128,5 +130,5 @@ func envelope(o *object.Object) *object.Object {
 	annotations := maps.Clone(o.Annotations)
 	maps.DeleteFunc(annotations, func(key, _ string) bool { return !strings.HasPrefix(key, keelsonv1.GroupName+"/") })
 	u.SetAnnotations(annotations)
-	return object.Freeze(u)
+	return object.FromUnstructured(u)
 }

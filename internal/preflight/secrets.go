@@ -33,9 +33,9 @@ func (f *Folder) Masker(ctx context.Context) func(*object.Object) *unstructured.
 	_ = group.Wait() // A chart that does not render with stand-ins is masked in full.
 	return func(o *object.Object) *unstructured.Unstructured {
 		if rendering := renderings[o]; rendering != nil {
-			return secret.Mask(o.Thaw(), rendering.Secrets(ctx).Comparisons...).Object()
+			return secret.Mask(o.ToUnstructured(), rendering.Secrets(ctx).Comparisons...).Object()
 		}
-		return secret.Mask(o.Thaw()).Object()
+		return secret.Mask(o.ToUnstructured()).Object()
 	}
 }
 
@@ -78,7 +78,7 @@ func (f *Folder) redact(item *Item, message string) string {
 		found.Public = append(found.Public, secret.Public(item.Object)...)
 		for _, member := range item.preview.Members {
 			if strings.Contains(message, member.GetName()) {
-				found.Public = append(found.Public, secret.Public(object.Freeze(member.Unstructured))...)
+				found.Public = append(found.Public, secret.Public(object.FromUnstructured(member.Unstructured))...)
 			}
 		}
 	}

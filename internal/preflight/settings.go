@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/settings"
 )
@@ -54,13 +54,13 @@ func (f *Folder) adjust(item *Item) {
 func (f *Folder) readSettings(ctx context.Context) *settings.Settings {
 	env := folderEnv{f, &Item{}}
 	if at := slices.IndexFunc(f.Items, func(item *Item) bool { return item.Object.Ref().GroupKind() == settings.Ref.GroupKind() }); at >= 0 {
-		own, _ := engine.ReadSettings(ctx, env, f.Items[at].Object)
+		own, _ := addon.ReadSettings(ctx, env, f.Items[at].Object)
 		return own
 	}
 	var all *settings.Settings
 	stored, err := env.Get(ctx, settings.Ref)
 	if err == nil {
-		all, err = engine.ReadSettings(ctx, env, stored)
+		all, err = addon.ReadSettings(ctx, env, stored)
 	}
 	if err != nil && len(f.Items) > 0 {
 		f.Problems.Warnf(f.Items[0].at(), "add-ons will wait for the cluster's %s: %v", settings.Ref, err)

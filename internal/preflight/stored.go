@@ -30,8 +30,8 @@ func (f *Folder) Stored(ctx context.Context, ref object.Ref) (*Item, error) {
 
 type observingEnv struct{ folderEnv }
 
-// Recall keeps the stored object's build apart from that of its manifest.
-func (observingEnv) Recall() any { return nil }
+// Previous keeps the stored object's build apart from that of its manifest.
+func (observingEnv) Previous() any { return nil }
 
 func (observingEnv) Observing() bool { return true }
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/flux"
 	"github.com/keelson-dev/keelson/internal/manifest"
@@ -78,18 +78,18 @@ func (f *Folder) build(ctx context.Context, item *Item) {
 	}
 	item.built, item.reads, item.saw, item.guessed = true, nil, map[object.Ref]*object.Object{}, false
 	if item.local != nil && item.Object.Annotations[keelsonv1.AnnotationContent] == "" {
-		item.Unit = &engine.Unit{Product: flux.FetchedTree(item.local.artifact)}
+		item.Unit = &addon.Unit{Product: flux.FetchedTree(item.local.artifact)}
 		return
 	}
 	item.Unit, item.err = item.Frontend.Build(ctx, item.Object, folderEnv{f, item})
 	if item.Unit != nil {
 		f.memos[item.Object.Ref()] = item.Unit.Memo
 	}
-	if previewer, ok := item.Frontend.(engine.Previewer); ok && item.Unit != nil {
+	if previewer, ok := item.Frontend.(addon.Previewer); ok && item.Unit != nil {
 		item.preview = previewer.Preview(item.Unit)
 	}
 	f.replaceMembers(ctx, item)
-	incomplete := fault.IsWait(item.err) || errors.Is(item.err, engine.ErrNotFetched) || item.uncertain()
+	incomplete := fault.IsWait(item.err) || errors.Is(item.err, addon.ErrNotFetched) || item.uncertain()
 	if item.incomplete && !incomplete {
 		f.changes++ // Others may be waiting for its product.
 	}
@@ -98,16 +98,16 @@ func (f *Folder) build(ctx context.Context, item *Item) {
 
 // replaceMembers puts what a set applies in the folder, in place of what it applied when last built.
 func (f *Folder) replaceMembers(ctx context.Context, set *Item) {
-	var members []engine.Previewed
+	var members []addon.Previewed
 	revision := ""
-	_, previews := set.Frontend.(engine.Previewer)
+	_, previews := set.Frontend.(addon.Previewer)
 	if set.err == nil && set.Unit.Objects != nil && set.Unit.Ignored == "" {
 		members, revision = set.preview.Members, object.Digest(set.Unit.Objects.Revision, set.preview.Files)
 		if !previews {
 			var objects []*object.Object
 			objects, set.err = set.Unit.Objects.Load(ctx)
 			for _, o := range objects {
-				members = append(members, engine.Previewed{Object: manifest.Object{Unstructured: o.Thaw()}})
+				members = append(members, addon.Previewed{Object: manifest.Object{Unstructured: o.ToUnstructured()}})
 			}
 		}
 	}
@@ -122,7 +122,7 @@ func (f *Folder) replaceMembers(ctx context.Context, set *Item) {
 	for _, member := range members {
 		groups = append(groups, member.GroupVersionKind().Group)
 		if member.GroupVersionKind().GroupKind() == object.CRD {
-			crds = append(crds, object.Freeze(member.Unstructured))
+			crds = append(crds, object.FromUnstructured(member.Unstructured))
 		}
 	}
 	f.serve(groups)
@@ -132,11 +132,11 @@ func (f *Folder) replaceMembers(ctx context.Context, set *Item) {
 	}
 }
 
-func (f *Folder) addMember(set *Item, member engine.Previewed) {
+func (f *Folder) addMember(set *Item, member addon.Previewed) {
 	item := &Item{Parent: set, source: member.Object, tentative: member.Tentative, confidential: member.Confidential}
 	item.source.Unstructured = member.DeepCopy()
 	object.FoldStringData(item.source.Unstructured)
-	o, objects := object.Freeze(item.source.Unstructured), set.Unit.Objects
+	o, objects := object.FromUnstructured(item.source.Unstructured), set.Unit.Objects
 	item.heldBack = objects.Treat != nil && objects.Treat(o, nil).Untouched
 	if item.hasFile() && !item.heldBack {
 		set.memberProblems = append(set.memberProblems, f.checkMember(item, f.checker)...)
@@ -175,12 +175,12 @@ func (f *Folder) reportBuilds() {
 }
 
 func (f *Folder) reportBuildError(item *Item, severity manifest.Severity) {
-	_, previews := item.Frontend.(engine.Previewer)
+	_, previews := item.Frontend.(addon.Previewer)
 	isSet := item.Unit != nil && item.Unit.Objects != nil
 	missed := slices.IndexFunc(item.reads, func(ref object.Ref) bool {
 		return isTreeSource(ref) && (f.byRef[ref] == nil || f.byRef[ref].local == nil)
 	})
-	switch unfetched := errors.Is(item.err, engine.ErrNotFetched); {
+	switch unfetched := errors.Is(item.err, addon.ErrNotFetched); {
 	case item.err == nil, item.preview.Problems.HasErrors():
 	case item.incomplete && missed >= 0 && f.options.Cluster == nil && (previews || item.Object.Ref().Kind == externalArtifact):
 		from := item.reads[missed]

@@ -50,7 +50,7 @@ type Action struct {
 	Record *Record
 	// Rendering is needed to adopt, install and upgrade.
 	Rendering *Rendering
-	Tally     Tally
+	Count     FailureCount
 	Pruner    apply.Pruner
 	// Secrets are kept out of the action's error and the revision's description, as is whatever
 	// the release has of its own secret inputs.
@@ -64,7 +64,7 @@ type Action struct {
 // Result is how an action ended.
 type Result struct {
 	Err   error
-	Tally Tally
+	Count FailureCount
 	// Reader holds the revision that was written, to save reading it back.
 	Reader Reader
 }
@@ -76,7 +76,7 @@ func (h *Helm) Run(ctx context.Context, a Action) Result {
 	case h.actionSlots <- struct{}{}:
 		defer func() { <-h.actionSlots }()
 	case <-ctx.Done():
-		return Result{Err: context.Cause(ctx), Tally: a.Tally}
+		return Result{Err: context.Cause(ctx), Count: a.Count}
 	}
 	s := newSession(ctx, h, a)
 	err := fault.Survive(s.run)
@@ -89,7 +89,7 @@ func (h *Helm) Run(ctx context.Context, a Action) Result {
 	if err = advise(err); err != nil {
 		err = redactedError{err, s.redact(err.Error())}
 	}
-	return Result{Err: err, Tally: s.Tally, Reader: s.reader}
+	return Result{Err: err, Count: s.Count, Reader: s.reader}
 }
 
 // redactedError keeps the marks of an error, but not its text.

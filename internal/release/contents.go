@@ -101,7 +101,7 @@ func parseObjects(stream, namespace string, apis *cluster.APIs) ([]*object.Objec
 			return fmt.Errorf("a rendered document named %q has no apiVersion or no kind", u.GetName())
 		}
 		u.SetNamespace(apis.Place(object.RefOf(u), namespace).Namespace)
-		objects = append(objects, object.Freeze(u))
+		objects = append(objects, object.FromUnstructured(u))
 		return nil
 	}
 	decoder := yaml.NewYAMLOrJSONDecoder(strings.NewReader(stream+"\n"), 4096)

@@ -14,9 +14,9 @@ import (
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
-// Errand is the work of a process that serves one release and ends, as in a Job. Whoever started it
+// JobRequest is the work of a process that serves one release and ends, as in a Job. Whoever started it
 // has seen to the order, and prunes what the revision drops.
-type Errand struct {
+type JobRequest struct {
 	Addon   object.Ref
 	Cluster *cluster.Cluster
 	Spec    *Spec
@@ -32,31 +32,31 @@ type Errand struct {
 //
 // An errand with the same labels as the one that made the release was started again by a person, and
 // upgrades although nothing has changed.
-func (h *Helm) Converge(ctx context.Context, e Errand) error {
+func (h *Helm) Converge(ctx context.Context, e JobRequest) error {
 	e.Cluster.NarrowWatches(ctx, e.Spec.Storage())
-	run := &errandRun{Errand: e, helm: h}
+	run := &jobRun{JobRequest: e, helm: h}
 	return e.Cluster.Until(ctx, func(view *cluster.View, wake func()) (bool, error) { return run.advance(ctx, view, wake) })
 }
 
 // Remove uninstalls the release, if there is one.
-func (h *Helm) Remove(ctx context.Context, e Errand) error {
+func (h *Helm) Remove(ctx context.Context, e JobRequest) error {
 	e.Cluster.NarrowWatches(ctx, e.Spec.Storage())
-	run := &errandRun{Errand: e, helm: h, removing: true}
+	run := &jobRun{JobRequest: e, helm: h, removing: true}
 	return e.Cluster.Until(ctx, func(view *cluster.View, wake func()) (bool, error) { return run.advance(ctx, view, wake) })
 }
 
-type errandRun struct {
-	Errand
+type jobRun struct {
+	JobRequest
 	helm     *Helm
 	removing bool
 
 	reader    Reader
-	tally     Tally
+	tally     FailureCount
 	rendering *Rendering
 	said      string
 }
 
-func (r *errandRun) say(progress string) {
+func (r *jobRun) say(progress string) {
 	if progress != r.said {
 		r.said = progress
 		r.Progress(progress)
@@ -64,7 +64,7 @@ func (r *errandRun) say(progress string) {
 }
 
 // advance takes one step, and reports whether that was the last.
-func (r *errandRun) advance(ctx context.Context, view *cluster.View, wake func()) (done bool, err error) {
+func (r *jobRun) advance(ctx context.Context, view *cluster.View, wake func()) (done bool, err error) {
 	record, err := r.reader.Read(ctx, view, r.Spec.Identity)
 	if fault.IsWait(err) {
 		return false, nil
@@ -88,7 +88,7 @@ func (r *errandRun) advance(ctx context.Context, view *cluster.View, wake func()
 	}
 	r.say(fmt.Sprintf("%s %s", step, r.Spec.Ref()))
 	result := r.helm.Run(ctx, Action{
-		Step: step, Addon: r.Addon, Cluster: r.Cluster, Spec: r.Spec, Record: record, Rendering: r.rendering, Tally: r.tally,
+		Step: step, Addon: r.Addon, Cluster: r.Cluster, Spec: r.Spec, Record: record, Rendering: r.rendering, Count: r.tally,
 		Secrets: r.Secrets, CreateNamespace: r.Spec.CreateNamespace && record == nil,
 		Pruner: apply.Pruner{
 			Cluster: r.Cluster, Owner: r.Spec.Owner(), AllowDataLoss: r.AllowDataLoss,
@@ -100,7 +100,7 @@ func (r *errandRun) advance(ctx context.Context, view *cluster.View, wake func()
 			}
 		},
 	})
-	r.reader, r.tally = result.Reader, result.Tally
+	r.reader, r.tally = result.Reader, result.Count
 	switch {
 	case step == Reinstall && errors.Is(result.Err, apply.ErrDataLoss):
 		r.say(result.Err.Error())
@@ -115,7 +115,7 @@ func (r *errandRun) advance(ctx context.Context, view *cluster.View, wake func()
 	return false, nil
 }
 
-func (r *errandRun) choose(ctx context.Context, record *Record) (Step, error) {
+func (r *jobRun) choose(ctx context.Context, record *Record) (Step, error) {
 	if r.removing {
 		switch {
 		case record == nil:
@@ -126,9 +126,9 @@ func (r *errandRun) choose(ctx context.Context, record *Record) (Step, error) {
 		return Uninstall, nil
 	}
 	if record != nil {
-		r.tally = r.Spec.Tally(record.Note.Tally, r.tally)
+		r.tally = r.Spec.CountFailures(record.Note.Count, r.tally)
 	} else {
-		r.tally = r.Spec.Tally(r.tally)
+		r.tally = r.Spec.CountFailures(r.tally)
 	}
 	answered := record.Answers(r.Spec, r.Cluster.APIs())
 	if answered && len(r.Spec.Labels) > 0 && record.hasLabels(r.Spec.Labels) {
@@ -149,7 +149,7 @@ func (r *errandRun) choose(ctx context.Context, record *Record) (Step, error) {
 }
 
 // label gives the errand's labels to a revision that it did not have to make.
-func (r *errandRun) label(ctx context.Context, record *Record) error {
+func (r *jobRun) label(ctx context.Context, record *Record) error {
 	if record == nil || record.hasLabels(r.Spec.Labels) {
 		return nil
 	}

@@ -286,7 +286,7 @@ func secretData(o *object.Object) map[string]string {
 		return values
 	}
 	for _, field := range []string{"data", "stringData"} {
-		entries, _ := o.Thaw().Object[field].(map[string]any)
+		entries, _ := o.ToUnstructured().Object[field].(map[string]any)
 		for key, entry := range entries {
 			if entry == nil {
 				continue

@@ -119,7 +119,7 @@ func (k *kubeClient) info(o *object.Object, exactVersion bool) (*resource.Info, 
 	if served.Namespaced {
 		mapping.Scope = meta.RESTScopeNamespace
 	}
-	u := o.Thaw()
+	u := o.ToUnstructured()
 	u.SetGroupVersionKind(mapping.GroupVersionKind)
 	return &resource.Info{Client: client, Mapping: mapping, Namespace: o.Namespace, Name: o.Name, Object: u}, nil
 }
@@ -246,7 +246,7 @@ func refOf(info *resource.Info) object.Ref {
 func objectsOf(resources kube.ResourceList) []*object.Object {
 	objects := make([]*object.Object, len(resources))
 	for i, info := range resources {
-		objects[i] = object.Freeze(info.Object.(*unstructured.Unstructured))
+		objects[i] = object.FromUnstructured(info.Object.(*unstructured.Unstructured))
 	}
 	return objects
 }

@@ -28,8 +28,8 @@ func (r *Rendering) ReplacePlaceholders(ctx context.Context, applier apply.Appli
 	})
 	return inParallel(existing, func(crd *object.Object) error {
 		if slices.Contains(r.Objects, crd) {
-			return applier.ReplacePlaceholder(ctx, applier.Owner.Marked(crd))
+			return applier.ReplacePlaceholder(ctx, applier.Owner.WithMetadata(crd))
 		}
-		return applier.ReplacePlaceholder(ctx, crd.Thaw())
+		return applier.ReplacePlaceholder(ctx, crd.ToUnstructured())
 	})
 }

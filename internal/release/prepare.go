@@ -37,7 +37,7 @@ func (s *session) createNamespace() error {
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.Spec.Namespace, Labels: map[string]string{"name": s.Spec.Namespace}}}
 	for _, o := range s.Rendering.Objects {
 		if o.Ref() == object.NewRef(object.Namespace, "", s.Spec.Namespace) {
-			marked := s.applier.Owner.Marked(o) // Or Helm would refuse it as somebody else's.
+			marked := s.applier.Owner.WithMetadata(o) // Or Helm would refuse it as somebody else's.
 			namespace.Labels, namespace.Annotations = marked.GetLabels(), marked.GetAnnotations()
 		}
 	}
@@ -65,11 +65,11 @@ func (s *session) applyCRDs() error {
 		}
 		wanted = append(wanted, crd)
 	}
-	if err := byKind(wanted, func(crd *object.Object) error { return s.applier.CheckStoredVersions(s.ctx, crd.Thaw()) }); err != nil {
+	if err := byKind(wanted, func(crd *object.Object) error { return s.applier.CheckStoredVersions(s.ctx, crd.ToUnstructured()) }); err != nil {
 		return err
 	}
 	if err := byKind(wanted, func(crd *object.Object) error {
-		u := crd.Thaw()
+		u := crd.ToUnstructured()
 		if post := s.Spec.PostRender; post != nil && len(post.CRDLabels) > 0 {
 			u.SetLabels(labels.Merge(u.GetLabels(), post.CRDLabels))
 		}

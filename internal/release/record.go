@@ -58,8 +58,8 @@ type Note struct {
 	// Holder is the process that works on a pending revision.
 	Holder string `json:"holder,omitempty"`
 	// Verdict says whether a failed revision counts against the release.
-	Verdict string `json:"verdict,omitempty"`
-	Tally   Tally  `json:"tally,omitzero"`
+	Verdict string       `json:"verdict,omitempty"`
+	Count   FailureCount `json:"tally,omitzero"`
 	// Inherited is kept from a release that was failing when Keelson met it, until it is deployed.
 	Inherited bool `json:"inherited,omitempty"`
 	// TookOver says that the release has objects which existed before it.

@@ -213,7 +213,7 @@ func secretsAmong(found map[string]any) (secrets []*unstructured.Unstructured) {
 
 func lookedUpValues(found map[string]any) (values []string) {
 	for _, u := range secretsAmong(found) {
-		values = append(values, object.SecretValues(object.Freeze(u))...)
+		values = append(values, object.SecretValues(object.FromUnstructured(u))...)
 	}
 	return values
 }

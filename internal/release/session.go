@@ -95,7 +95,7 @@ func (s *session) parse(manifest string) ([]*object.Object, error) {
 
 func (s *session) newNote() Note {
 	note := Note{
-		Format: noteFormat, Addon: s.Addon.ID(), Holder: s.helm.holder, Tally: s.Tally,
+		Format: noteFormat, Addon: s.Addon.ID(), Holder: s.helm.holder, Count: s.Count,
 		Retry: s.Spec.Retry, Force: s.Spec.Force,
 	}
 	if s.Record != nil {
@@ -131,7 +131,7 @@ func (s *session) begin(key string, revision *releasev1.Release) error {
 		}
 	}
 	if s.Step != Rollback {
-		s.Tally.Upgrading = s.Step == Upgrade
+		s.Count.Upgrading = s.Step == Upgrade
 	}
 	s.key, s.note = key, s.newNote()
 	s.note.Leftovers = object.Without(s.Record.Holds(), object.Refs(objects))
@@ -153,7 +153,7 @@ func (s *session) dryRun(objects []*object.Object) error {
 	// Client-side apply knows no conflicts, and its own fields are taken over first.
 	force := s.options.ForceConflicts || !s.serverSide || (s.Record != nil && !s.Record.ServerSide)
 	return inParallel(objects, func(o *object.Object) error {
-		_, err := s.applier.Apply(s.ctx, s.applier.Owner.Marked(o), apply.Options{DryRun: true, Force: force})
+		_, err := s.applier.Apply(s.ctx, s.applier.Owner.WithMetadata(o), apply.Options{DryRun: true, Force: force})
 		// The revision itself may bring the missing namespace, or mend its own webhook.
 		webhook, _ := fault.UnreachableWebhook(err)
 		if err == nil || apierrors.IsNotFound(err) || slices.Contains(ownWebhooks, webhook) {
@@ -182,8 +182,8 @@ func (s *session) conclude(revision *releasev1.Release) {
 	case s.ctx.Err() != nil || passing(s.failure) || fault.IsFieldConflict(s.failure):
 		s.note.Verdict = verdictInterrupted
 	default:
-		s.Tally.Failures++
-		s.note.Verdict, s.note.Tally = verdictFailed, s.Tally
+		s.Count.Failures++
+		s.note.Verdict, s.note.Count = verdictFailed, s.Count
 	}
 	s.store.notes[s.key] = s.note.annotations()
 }

@@ -78,8 +78,8 @@ type Policy struct {
 	Interval time.Duration
 }
 
-// Tally counts the failures of one request.
-type Tally struct {
+// FailureCount counts the failures of one request.
+type FailureCount struct {
 	// Key ties the count to a request and a retry token.
 	Key      string `json:"key,omitempty"`
 	Failures int    `json:"failures,omitempty"`
@@ -88,21 +88,21 @@ type Tally struct {
 	Reinstalled bool `json:"reinstalled,omitempty"`
 }
 
-// Tally returns the furthest of the counts that concern this request.
-func (s *Spec) Tally(known ...Tally) Tally {
-	tally := Tally{Key: object.Digest(s.Request()+s.Adjust.digest(), s.Retry)}
+// CountFailures returns the furthest of the counts that concern this request.
+func (s *Spec) CountFailures(known ...FailureCount) FailureCount {
+	count := FailureCount{Key: object.Digest(s.Request()+s.Adjust.digest(), s.Retry)}
 	for _, candidate := range known {
-		if candidate.Key == tally.Key && candidate.Failures >= tally.Failures {
-			candidate.Reinstalled = candidate.Reinstalled || tally.Reinstalled
-			tally = candidate
+		if candidate.Key == count.Key && candidate.Failures >= count.Failures {
+			candidate.Reinstalled = candidate.Reinstalled || count.Reinstalled
+			count = candidate
 		}
 	}
-	return tally
+	return count
 }
 
 // Policy returns the policy that governs the failures counted.
-func (s *Spec) Policy(tally Tally) Policy {
-	if tally.Upgrading {
+func (s *Spec) Policy(count FailureCount) Policy {
+	if count.Upgrading {
 		return s.Upgrade.OnFailure
 	}
 	return s.Install.OnFailure
@@ -189,7 +189,7 @@ func Classify(r *Record, spec *Spec, rendering *Rendering, now time.Time) State 
 		return Current
 	case r.Note.Tests == "":
 		return Untested
-	case r.Note.Tests == TestsFailed && !spec.Policy(r.Note.Tally).IgnoreTestFailures:
+	case r.Note.Tests == TestsFailed && !spec.Policy(r.Note.Count).IgnoreTestFailures:
 		return Failed
 	}
 	return Current
@@ -226,9 +226,9 @@ func byRef(objects []*object.Object) map[object.Ref]string {
 }
 
 // Next chooses the step for a state. Every rule about retrying a release is here.
-func Next(state State, r *Record, spec *Spec, tally Tally) Step {
-	policy := spec.Policy(tally)
-	exhausted := tally.Failures > 0 && policy.Retries >= 0 && tally.Failures > policy.Retries
+func Next(state State, r *Record, spec *Spec, count FailureCount) Step {
+	policy := spec.Policy(count)
+	exhausted := count.Failures > 0 && policy.Retries >= 0 && count.Failures > policy.Retries
 	attempt := Install
 	if state != Absent && r.EverDeployed {
 		attempt = Upgrade
@@ -245,12 +245,12 @@ func Next(state State, r *Record, spec *Spec, tally Tally) Step {
 	case Current:
 		return Rest
 	case Failed:
-		if step, ok := remedy(r, spec, tally, exhausted); ok {
+		if step, ok := remedy(r, spec, count, exhausted); ok {
 			return step
 		}
 	case Interrupted:
 		// No attempt follows the last, so what was cut short is its remedy, and nothing else would finish that.
-		if step, ok := remedy(r, spec, tally, exhausted); ok && exhausted && policy.RemedyLast {
+		if step, ok := remedy(r, spec, count, exhausted); ok && exhausted && policy.RemedyLast {
 			return step
 		}
 	}
@@ -267,14 +267,14 @@ func (r *Record) Protected(spec *Spec) bool {
 }
 
 // remedy returns what must happen to a failed release before, or instead of, another attempt.
-func remedy(r *Record, spec *Spec, tally Tally, exhausted bool) (Step, bool) {
-	policy := spec.Policy(tally)
-	due := tally.Failures > 0 && (!exhausted || policy.RemedyLast) && !r.forced(spec)
+func remedy(r *Record, spec *Spec, count FailureCount, exhausted bool) (Step, bool) {
+	policy := spec.Policy(count)
+	due := count.Failures > 0 && (!exhausted || policy.RemedyLast) && !r.forced(spec)
 	switch policy.Remedy {
 	case Abort:
 		return GiveUp, spec.Retry == r.Note.Retry
 	case TryReinstall:
-		return Reinstall, due && tally.Failures >= 2 && !tally.Reinstalled && !r.Inherited && !r.Protected(spec)
+		return Reinstall, due && count.Failures >= 2 && !count.Reinstalled && !r.Inherited && !r.Protected(spec)
 	case RollBackFirst:
 		if r.RollbackTarget == 0 || (r.Note.RolledBack && r.Note.Verdict != verdictInterrupted) {
 			return GiveUp, due

@@ -93,48 +93,48 @@ func TestNext(t *testing.T) {
 		state  State
 		record *Record
 		policy Policy
-		tally  Tally
+		tally  FailureCount
 		want   Step
 	}{
-		"absent":                          {Absent, nil, Policy{}, Tally{}, Install},
-		"absent, with history":            {Absent, worked, Policy{}, Tally{}, Install},
-		"absent, out of attempts":         {Absent, nil, Policy{}, Tally{Failures: 1}, GiveUp},
-		"locked":                          {Locked, worked, Policy{}, Tally{}, Await},
-		"abandoned":                       {Abandoned, worked, endless(Abort), Tally{}, Unlock},
-		"equivalent":                      {Equivalent, worked, Policy{}, Tally{}, Adopt},
-		"outdated":                        {Outdated, worked, Policy{}, Tally{}, Upgrade},
-		"untested":                        {Untested, worked, Policy{}, Tally{}, RunTests},
-		"current":                         {Current, worked, Policy{}, Tally{Failures: 9}, Rest},
-		"interrupted install":             {Interrupted, never, endless(Abort), Tally{}, Install},
-		"interrupted after failures":      {Interrupted, worked, endless(TryReinstall), Tally{Failures: 2}, Upgrade},
-		"retry":                           {Failed, worked, endless(TryAgain), Tally{Failures: 99}, Upgrade},
-		"retry, last attempt":             {Failed, worked, Policy{Retries: 2}, Tally{Failures: 2}, Upgrade},
-		"retry, out of attempts":          {Failed, worked, Policy{Retries: 2}, Tally{Failures: 3}, GiveUp},
-		"abort":                           {Failed, worked, endless(Abort), Tally{Failures: 1}, GiveUp},
-		"abort, new spec":                 {Failed, worked, endless(Abort), Tally{}, GiveUp},
-		"abort, retry asked":              {Failed, &Record{EverDeployed: true, Note: Note{Retry: "earlier"}}, endless(Abort), Tally{}, Upgrade},
-		"reinstall, new spec":             {Failed, worked, endless(TryReinstall), Tally{}, Upgrade},
-		"reinstall, in place first":       {Failed, never, endless(TryReinstall), Tally{Failures: 1}, Install},
-		"reinstall":                       {Failed, never, endless(TryReinstall), Tally{Failures: 2}, Reinstall},
-		"reinstall, once deployed":        {Failed, worked, endless(TryReinstall), Tally{Failures: 2}, Upgrade},
-		"reinstall, with others' objects": {Failed, &Record{Note: Note{TookOver: true}}, endless(TryReinstall), Tally{Failures: 2}, Install},
-		"uninstall, once deployed":        {Failed, worked, endless(UninstallFirst), Tally{Failures: 1}, Upgrade},
-		"last uninstall, once deployed":   {Failed, worked, lastly(UninstallFirst), Tally{Failures: 1}, GiveUp},
-		"uninstall, inherited":            {Failed, &Record{Inherited: true}, endless(UninstallFirst), Tally{Failures: 1}, Install},
-		"reinstall, only once":            {Failed, never, endless(TryReinstall), Tally{Failures: 3, Reinstalled: true}, Install},
-		"reinstall, inherited":            {Failed, &Record{EverDeployed: true, Inherited: true}, endless(TryReinstall), Tally{Failures: 5}, Upgrade},
-		"reinstall, out of attempts":      {Failed, worked, Policy{Remedy: TryReinstall, Retries: 1}, Tally{Failures: 2}, GiveUp},
-		"roll back":                       {Failed, worked, endless(RollBackFirst), Tally{Failures: 1}, Rollback},
-		"roll back, nothing to":           {Failed, never, endless(RollBackFirst), Tally{Failures: 1}, GiveUp},
-		"roll back after the last":        {Failed, worked, Policy{Remedy: RollBackFirst, RemedyLast: true}, Tally{Failures: 1}, Rollback},
-		"last rollback interrupted":       {Interrupted, rolledBack(verdictInterrupted), lastly(RollBackFirst), Tally{Failures: 1}, Rollback},
-		"last rollback failed":            {Failed, rolledBack(verdictFailed), lastly(RollBackFirst), Tally{Failures: 2}, GiveUp},
-		"last uninstall interrupted":      {Interrupted, never, lastly(UninstallFirst), Tally{Failures: 1}, Uninstall},
-		"last attempt interrupted":        {Interrupted, worked, Policy{Remedy: RollBackFirst, RemedyLast: true, Retries: 1}, Tally{Failures: 1}, Upgrade},
-		"rolled back, out of attempts":    {Outdated, worked, Policy{Remedy: RollBackFirst}, Tally{Failures: 1}, GiveUp},
-		"uninstall":                       {Failed, never, endless(UninstallFirst), Tally{Failures: 1}, Uninstall},
-		"uninstall, another's failure":    {Failed, never, endless(UninstallFirst), Tally{}, Install},
-		"uninstall, kept after the last":  {Failed, never, Policy{Remedy: UninstallFirst}, Tally{Failures: 1}, GiveUp},
+		"absent":                          {Absent, nil, Policy{}, FailureCount{}, Install},
+		"absent, with history":            {Absent, worked, Policy{}, FailureCount{}, Install},
+		"absent, out of attempts":         {Absent, nil, Policy{}, FailureCount{Failures: 1}, GiveUp},
+		"locked":                          {Locked, worked, Policy{}, FailureCount{}, Await},
+		"abandoned":                       {Abandoned, worked, endless(Abort), FailureCount{}, Unlock},
+		"equivalent":                      {Equivalent, worked, Policy{}, FailureCount{}, Adopt},
+		"outdated":                        {Outdated, worked, Policy{}, FailureCount{}, Upgrade},
+		"untested":                        {Untested, worked, Policy{}, FailureCount{}, RunTests},
+		"current":                         {Current, worked, Policy{}, FailureCount{Failures: 9}, Rest},
+		"interrupted install":             {Interrupted, never, endless(Abort), FailureCount{}, Install},
+		"interrupted after failures":      {Interrupted, worked, endless(TryReinstall), FailureCount{Failures: 2}, Upgrade},
+		"retry":                           {Failed, worked, endless(TryAgain), FailureCount{Failures: 99}, Upgrade},
+		"retry, last attempt":             {Failed, worked, Policy{Retries: 2}, FailureCount{Failures: 2}, Upgrade},
+		"retry, out of attempts":          {Failed, worked, Policy{Retries: 2}, FailureCount{Failures: 3}, GiveUp},
+		"abort":                           {Failed, worked, endless(Abort), FailureCount{Failures: 1}, GiveUp},
+		"abort, new spec":                 {Failed, worked, endless(Abort), FailureCount{}, GiveUp},
+		"abort, retry asked":              {Failed, &Record{EverDeployed: true, Note: Note{Retry: "earlier"}}, endless(Abort), FailureCount{}, Upgrade},
+		"reinstall, new spec":             {Failed, worked, endless(TryReinstall), FailureCount{}, Upgrade},
+		"reinstall, in place first":       {Failed, never, endless(TryReinstall), FailureCount{Failures: 1}, Install},
+		"reinstall":                       {Failed, never, endless(TryReinstall), FailureCount{Failures: 2}, Reinstall},
+		"reinstall, once deployed":        {Failed, worked, endless(TryReinstall), FailureCount{Failures: 2}, Upgrade},
+		"reinstall, with others' objects": {Failed, &Record{Note: Note{TookOver: true}}, endless(TryReinstall), FailureCount{Failures: 2}, Install},
+		"uninstall, once deployed":        {Failed, worked, endless(UninstallFirst), FailureCount{Failures: 1}, Upgrade},
+		"last uninstall, once deployed":   {Failed, worked, lastly(UninstallFirst), FailureCount{Failures: 1}, GiveUp},
+		"uninstall, inherited":            {Failed, &Record{Inherited: true}, endless(UninstallFirst), FailureCount{Failures: 1}, Install},
+		"reinstall, only once":            {Failed, never, endless(TryReinstall), FailureCount{Failures: 3, Reinstalled: true}, Install},
+		"reinstall, inherited":            {Failed, &Record{EverDeployed: true, Inherited: true}, endless(TryReinstall), FailureCount{Failures: 5}, Upgrade},
+		"reinstall, out of attempts":      {Failed, worked, Policy{Remedy: TryReinstall, Retries: 1}, FailureCount{Failures: 2}, GiveUp},
+		"roll back":                       {Failed, worked, endless(RollBackFirst), FailureCount{Failures: 1}, Rollback},
+		"roll back, nothing to":           {Failed, never, endless(RollBackFirst), FailureCount{Failures: 1}, GiveUp},
+		"roll back after the last":        {Failed, worked, Policy{Remedy: RollBackFirst, RemedyLast: true}, FailureCount{Failures: 1}, Rollback},
+		"last rollback interrupted":       {Interrupted, rolledBack(verdictInterrupted), lastly(RollBackFirst), FailureCount{Failures: 1}, Rollback},
+		"last rollback failed":            {Failed, rolledBack(verdictFailed), lastly(RollBackFirst), FailureCount{Failures: 2}, GiveUp},
+		"last uninstall interrupted":      {Interrupted, never, lastly(UninstallFirst), FailureCount{Failures: 1}, Uninstall},
+		"last attempt interrupted":        {Interrupted, worked, Policy{Remedy: RollBackFirst, RemedyLast: true, Retries: 1}, FailureCount{Failures: 1}, Upgrade},
+		"rolled back, out of attempts":    {Outdated, worked, Policy{Remedy: RollBackFirst}, FailureCount{Failures: 1}, GiveUp},
+		"uninstall":                       {Failed, never, endless(UninstallFirst), FailureCount{Failures: 1}, Uninstall},
+		"uninstall, another's failure":    {Failed, never, endless(UninstallFirst), FailureCount{}, Install},
+		"uninstall, kept after the last":  {Failed, never, Policy{Remedy: UninstallFirst}, FailureCount{Failures: 1}, GiveUp},
 	} {
 		if got := Next(c.state, c.record, &Spec{Install: Options{OnFailure: c.policy}}, c.tally); got != c.want {
 			t.Errorf("%s: %s, want %s", name, got, c.want)
@@ -171,7 +171,7 @@ func TestAStaleCacheDowngradesNothing(t *testing.T) {
 func TestConsentLetsAFailureUninstall(t *testing.T) {
 	for remedy, want := range map[Remedy]Step{TryReinstall: Reinstall, UninstallFirst: Uninstall, TryAgain: Upgrade} {
 		spec := &Spec{AllowDataLoss: true, Install: Options{OnFailure: Policy{Remedy: remedy, Retries: -1}}}
-		if got := Next(Failed, &Record{EverDeployed: true}, spec, Tally{Failures: 2}); got != want {
+		if got := Next(Failed, &Record{EverDeployed: true}, spec, FailureCount{Failures: 2}); got != want {
 			t.Errorf("remedy %d: %s, want %s", remedy, got, want)
 		}
 	}
@@ -190,12 +190,12 @@ func TestEverDeployedOutlastsTheDeployedRevision(t *testing.T) {
 
 func TestATallyCountsOnlyItsOwnRequest(t *testing.T) {
 	spec := &Spec{Chart: Chart{Source: "demo"}}
-	key := spec.Tally().Key
-	if got := spec.Tally(Tally{Key: key, Failures: 2, Reinstalled: true}, Tally{Key: key, Failures: 3}, Tally{Key: "other", Failures: 9}); got != (Tally{Key: key, Failures: 3, Reinstalled: true}) {
+	key := spec.CountFailures().Key
+	if got := spec.CountFailures(FailureCount{Key: key, Failures: 2, Reinstalled: true}, FailureCount{Key: key, Failures: 3}, FailureCount{Key: "other", Failures: 9}); got != (FailureCount{Key: key, Failures: 3, Reinstalled: true}) {
 		t.Errorf("the tally is %+v", got)
 	}
 	spec.Retry = "now"
-	if spec.Tally(Tally{Key: key, Failures: 2}).Failures != 0 {
+	if spec.CountFailures(FailureCount{Key: key, Failures: 2}).Failures != 0 {
 		t.Error("a retry did not reset the count")
 	}
 }

@@ -159,10 +159,10 @@ func (s *session) test() error {
 	note.Tests = TestsPassed
 	if err != nil {
 		note.Tests = TestsFailed
-		s.Tally.Upgrading = note.Tally.Upgrading
-		if !s.Spec.Policy(s.Tally).IgnoreTestFailures {
-			s.Tally.Failures++
-			note.Verdict, note.Tally = verdictFailed, s.Tally
+		s.Count.Upgrading = note.Count.Upgrading
+		if !s.Spec.Policy(s.Count).IgnoreTestFailures {
+			s.Count.Failures++
+			note.Verdict, note.Count = verdictFailed, s.Count
 		}
 	}
 	tested := *s.Record

@@ -19,8 +19,8 @@ import (
 // that was interrupted.
 func (s *session) uninstall() error {
 	s.use(s.Spec.Uninstall, true)
-	s.Pruner.Going = s.Record.Holds()
-	if err := s.Pruner.Check(s.ctx, s.Pruner.Going); err != nil {
+	s.Pruner.DeletedWith = s.Record.Holds()
+	if err := s.Pruner.Check(s.ctx, s.Pruner.DeletedWith); err != nil {
 		return err
 	}
 	if s.Step == Reinstall {
@@ -91,7 +91,7 @@ func (s *session) namespaceTerminating() bool {
 
 // reinstall is tried once for a request. Where the guard refuses, later attempts are in place.
 func (s *session) reinstall() error {
-	s.Tally.Reinstalled = true
+	s.Count.Reinstalled = true
 	guard := s.Pruner
 	if err := s.uninstall(); errors.Is(err, apply.ErrDataLoss) {
 		return fmt.Errorf("%s; it is not reinstalled, because %w", s.Record.Description, err)

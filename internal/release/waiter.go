@@ -33,31 +33,31 @@ func (w waiter) awaitReady(resources kube.ResourceList, timeout time.Duration, j
 	if !w.forReadiness {
 		return nil
 	}
-	return w.s.await(objectsOf(resources), timeout, "", func(view *cluster.View, o *object.Object) (*object.Object, health.Verdict, error) {
-		live, err := w.s.applier.Owner.Look(w.s.ctx, view, o.Ref(), o.Version(), true)
+	return w.s.await(objectsOf(resources), timeout, "", func(view *cluster.View, o *object.Object) (*object.Object, health.Result, error) {
+		live, err := w.s.applier.Owner.GetCached(w.s.ctx, view, o.Ref(), o.Version(), true)
 		switch {
 		case o.Ref().GroupKind() == object.Job && (!jobs || (live == nil && o.Expires())):
-			return live, health.Verdict{Ready: true}, err
+			return live, health.Result{Ready: true}, err
 		case live == nil:
 			return nil, health.Missing(o.Ref()), err
 		}
-		return live, health.Judge(live), err
+		return live, health.Compute(live), err
 	})
 }
 
 // WatchUntilReady waits for hooks. One that is gone has finished and was cleaned up, as for Helm.
 func (w waiter) WatchUntilReady(resources kube.ResourceList, timeout time.Duration) error {
-	return w.s.await(objectsOf(resources), timeout, "hook ", func(view *cluster.View, o *object.Object) (*object.Object, health.Verdict, error) {
-		if verdict := health.JudgeHook(o); verdict.Ready {
+	return w.s.await(objectsOf(resources), timeout, "hook ", func(view *cluster.View, o *object.Object) (*object.Object, health.Result, error) {
+		if verdict := health.ComputeHook(o); verdict.Ready {
 			return o, verdict, nil
 		}
 		live, err := view.Get(w.s.ctx, o.Ref())
 		if live == nil && !o.Expires() {
-			return nil, health.Verdict{Failed: true, Message: o.Ref().String() + " was deleted before it finished"}, err
+			return nil, health.Result{Failed: true, Message: o.Ref().String() + " was deleted before it finished"}, err
 		} else if live == nil {
-			return nil, health.Verdict{Ready: true}, err
+			return nil, health.Result{Ready: true}, err
 		}
-		return live, health.JudgeHook(live), err
+		return live, health.ComputeHook(live), err
 	})
 }
 
@@ -70,20 +70,20 @@ func (w waiter) WaitForDelete(resources kube.ResourceList, timeout time.Duration
 }
 
 func (s *session) awaitDeletion(objects []*object.Object, timeout time.Duration) error {
-	err := s.await(objects, timeout, "", func(view *cluster.View, o *object.Object) (*object.Object, health.Verdict, error) {
-		gone := health.Verdict{Ready: true}
+	err := s.await(objects, timeout, "", func(view *cluster.View, o *object.Object) (*object.Object, health.Result, error) {
+		gone := health.Result{Ready: true}
 		uid, deleted := s.deleted[o.Ref()]
 		if !deleted {
 			return nil, gone, nil
 		}
-		live, err := s.applier.Owner.Look(s.ctx, view, o.Ref(), o.Version(), o.Annotations["helm.sh/hook"] != "")
+		live, err := s.applier.Owner.GetCached(s.ctx, view, o.Ref(), o.Version(), o.Annotations["helm.sh/hook"] != "")
 		if live == nil || live.UID != uid {
 			return nil, gone, err
 		}
 		if !live.Deleting() {
-			return nil, health.Verdict{Message: o.Ref().String() + " is being deleted"}, err
+			return nil, health.Result{Message: o.Ref().String() + " is being deleted"}, err
 		}
-		return live, health.Judge(live), err
+		return live, health.Compute(live), err
 	})
 	s.undeleted = s.undeleted || err != nil
 	return err
@@ -94,25 +94,25 @@ func (s *session) awaitKinds(definitions []object.Definition) error {
 	if len(definitions) == 0 {
 		return nil
 	}
-	return s.park(time.Minute, func(view *cluster.View, _ bool) (health.Verdict, error) {
+	return s.park(time.Minute, func(view *cluster.View, _ bool) (health.Result, error) {
 		apis := view.APIs()
 		for _, definition := range definitions {
 			for _, version := range definition.Served {
 				if !apis.Serves(definition.Kind.WithVersion(version)) {
-					return health.Verdict{Message: fmt.Sprintf("the CRD of %s is not established", definition.Kind)}, nil
+					return health.Result{Message: fmt.Sprintf("the CRD of %s is not established", definition.Kind)}, nil
 				}
 			}
 		}
-		return health.Verdict{Ready: true}, nil
+		return health.Result{Ready: true}, nil
 	})
 }
 
-type judge func(view *cluster.View, o *object.Object) (live *object.Object, verdict health.Verdict, err error)
+type judge func(view *cluster.View, o *object.Object) (live *object.Object, verdict health.Result, err error)
 
 // await waits until every object is judged ready, or one has failed.
 func (s *session) await(objects []*object.Object, timeout time.Duration, label string, judge judge) error {
-	return s.park(timeout, func(view *cluster.View, explain bool) (health.Verdict, error) {
-		worst, culprit := health.Verdict{Ready: true}, (*object.Object)(nil)
+	return s.park(timeout, func(view *cluster.View, explain bool) (health.Result, error) {
+		worst, culprit := health.Result{Ready: true}, (*object.Object)(nil)
 		for _, o := range objects {
 			live, verdict, err := judge(view, o)
 			if err != nil {
@@ -131,10 +131,10 @@ func (s *session) await(objects []*object.Object, timeout time.Duration, label s
 }
 
 // park gives up the action's slot until check is ready, fails or runs out of time.
-func (s *session) park(timeout time.Duration, check func(view *cluster.View, explain bool) (health.Verdict, error)) error {
+func (s *session) park(timeout time.Duration, check func(view *cluster.View, explain bool) (health.Result, error)) error {
 	ctx, cancel := context.WithTimeout(s.ctx, timeout)
 	defer cancel()
-	var last health.Verdict
+	var last health.Result
 	var patience *time.Timer
 	began := time.Now()
 	err := s.Cluster.Until(ctx, func(view *cluster.View, wake func()) (done bool, err error) {

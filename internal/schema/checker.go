@@ -91,7 +91,7 @@ func CRDsAmong(objects []manifest.Object) []*apiextensionsv1.CustomResourceDefin
 	var found []*apiextensionsv1.CustomResourceDefinition
 	for _, o := range objects {
 		crd := new(apiextensionsv1.CustomResourceDefinition)
-		if o.GroupVersionKind().GroupKind() == object.CRD && object.Freeze(o.Unstructured).Decode(crd) == nil {
+		if o.GroupVersionKind().GroupKind() == object.CRD && object.FromUnstructured(o.Unstructured).Decode(crd) == nil {
 			found = append(found, crd)
 		}
 	}

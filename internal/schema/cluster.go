@@ -68,7 +68,7 @@ func readCRD(ctx context.Context, c *cluster.Cluster, gvk schema.GroupVersionKin
 	}
 	live, _ := c.Fetch(ctx, object.NewRef(object.CRD, "", resource.GroupResource().String()), "")
 	var crd apiextensionsv1.CustomResourceDefinition
-	if live == nil || object.Freeze(live).Decode(&crd) != nil || crd.Spec.PreserveUnknownFields {
+	if live == nil || object.FromUnstructured(live).Decode(&crd) != nil || crd.Spec.PreserveUnknownFields {
 		return nil
 	}
 	for _, version := range crd.Spec.Versions {

@@ -38,9 +38,9 @@ func CompareMarked(o *object.Object) *Comparison {
 	if !HasMarked(o.Annotations) {
 		return nil
 	}
-	u := o.Thaw()
+	u := o.ToUnstructured()
 	u.Object = Blank(u.Object)
-	return Compare([]*object.Object{o}, [][]*object.Object{{object.Freeze(u)}}, func(string) bool { return true })
+	return Compare([]*object.Object{o}, [][]*object.Object{{object.FromUnstructured(u)}}, func(string) bool { return true })
 }
 
 // Counterparts returns for each object the same one of another rendering, or nil. Objects whose names
@@ -74,7 +74,7 @@ func (c *Comparison) Texts() (secrets, public []string) {
 		if o.Ref().GroupKind() == object.CRD {
 			continue
 		}
-		m := newMasked(o.Thaw())
+		m := newMasked(o.ToUnstructured())
 		c.mask(m, o)
 		m.hideSecretData()
 		secrets, public = append(secrets, m.hidden...), append(public, fault.Leaves(m.Fields)...)
@@ -84,11 +84,11 @@ func (c *Comparison) Texts() (secrets, public []string) {
 
 // mask hides in m, which is o or a live state of it, the fields of o that depend on a secret.
 func (c *Comparison) mask(m *Masked, o *object.Object) {
-	manifest := o.Thaw().Object
+	manifest := o.ToUnstructured().Object
 	for _, counterpart := range c.standIns[o] {
 		standIn := c.identity(o)
 		if counterpart != nil {
-			standIn = counterpart.Thaw().Object
+			standIn = counterpart.ToUnstructured().Object
 		}
 		before := len(m.hidden)
 		m.Fields = c.maskValue(m, m.Fields, manifest, standIn).(map[string]any)

@@ -126,7 +126,7 @@ func MarkedTexts(o *object.Object) (texts []string) {
 	if !HasMarked(o.Annotations) {
 		return nil
 	}
-	content := o.Thaw().Object
+	content := o.ToUnstructured().Object
 	for _, field := range Marked(content) {
 		value := field.Path.In(content)
 		if field.Key {

@@ -95,7 +95,7 @@ func Texts(objects ...*object.Object) []string {
 		if o.Ref().GroupKind() == object.CRD {
 			continue
 		}
-		fields := o.Thaw().Object
+		fields := o.ToUnstructured().Object
 		texts = append(texts, MarkedTexts(o)...)
 		for _, leaf := range Leaves(fields, func(leaf Leaf) bool { return !isMetadata(leaf.Path) }) {
 			texts = append(texts, Credentials(leaf)...)
@@ -110,7 +110,7 @@ func isMetadata(path Path) bool { return path[0] == "metadata" || path[0] == "st
 func Public(objects ...*object.Object) (texts []string) {
 	for _, o := range objects {
 		if o.Ref().GroupKind() != object.CRD {
-			texts = append(texts, fault.Leaves(Mask(o.Thaw()).Fields)...)
+			texts = append(texts, fault.Leaves(Mask(o.ToUnstructured()).Fields)...)
 		}
 	}
 	return texts

@@ -80,9 +80,9 @@ func TestMaskHidesWhatDiffersFromTheStandIns(t *testing.T) {
 			shown := thing(t, c.manifest)
 			var renderings [][]*object.Object
 			if c.standIn != "" {
-				renderings = [][]*object.Object{{object.Freeze(thing(t, c.standIn))}}
+				renderings = [][]*object.Object{{object.FromUnstructured(thing(t, c.standIn))}}
 			}
-			comparison := secret.Compare([]*object.Object{object.Freeze(shown)}, renderings, func(text string) bool { return text != "x" })
+			comparison := secret.Compare([]*object.Object{object.FromUnstructured(shown)}, renderings, func(text string) bool { return text != "x" })
 			if c.live != "" {
 				shown = thing(t, c.live)
 			}
@@ -96,7 +96,7 @@ func TestMarksSayWhereTheSecretsAre(t *testing.T) {
 	without := thing(t, strings.ReplaceAll(`a: "podinfo://_:_@two", b: podinfo, c: {_: 1}, d: _`, "_", secret.Blanked))
 	secret.Mark(u, secret.Differences(u.Object, without.Object))
 	expectMasked(t, secret.Mask(u), `a: "podinfo://***@two", b: podinfo, c: {'***1': '***'}, d: '***'`)
-	if diff := cmp.Diff([]string{"podinfo", "one", "one", "1", "7"}, secret.MarkedTexts(object.Freeze(u))); diff != "" {
+	if diff := cmp.Diff([]string{"podinfo", "one", "one", "1", "7"}, secret.MarkedTexts(object.FromUnstructured(u))); diff != "" {
 		t.Error(diff)
 	}
 
@@ -130,7 +130,7 @@ func TestOnlyAnUnusualWordOfTheObjectsCallsForAnotherRendering(t *testing.T) {
 		"has 0 of 1 ready: pod web-5d8f9: CrashLoopBackOff":     false,
 		"pod web: image pull failed: example.test/app:9f86d081": true,
 	} {
-		if got := secret.MayQuote(message, []*object.Object{object.Freeze(u)}); got != want {
+		if got := secret.MayQuote(message, []*object.Object{object.FromUnstructured(u)}); got != want {
 			t.Errorf("%s: got %t", message, got)
 		}
 	}

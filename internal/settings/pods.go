@@ -21,17 +21,17 @@ func (s *Settings) Apply(o *object.Object) (*object.Object, error) {
 	if s == nil || object.PodSpecPath(o.Ref().GroupKind()) == nil {
 		return o, nil
 	}
-	u := o.Thaw()
+	u := o.ToUnstructured()
 	if edits, err := s.edit(u); len(edits) == 0 {
 		return o, err
 	}
-	return object.Freeze(u), nil
+	return object.FromUnstructured(u), nil
 }
 
 // Images lists the images of a workload's containers and volumes.
 func Images(o *object.Object) (images []string) {
 	if object.PodSpecPath(o.Ref().GroupKind()) != nil {
-		eachImage(podOf(o.Thaw()), func(_ fields, _, image string) { images = append(images, image) })
+		eachImage(podOf(o.ToUnstructured()), func(_ fields, _, image string) { images = append(images, image) })
 	}
 	return images
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	helmv1 "github.com/keelson-dev/keelson/api/helm/v1"
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/plan"
@@ -19,7 +19,7 @@ import (
 // Request says how Keelson will be set up, and what a person has agreed to.
 type Request struct {
 	// Frontends have the settings that the operator will have.
-	Frontends []engine.Frontend
+	Frontends []addon.Frontend
 	Helm      *release.Helm
 	// ForeignJobs says that the default image of HelmChart Jobs may not be Keelson's.
 	ForeignJobs bool
@@ -38,7 +38,7 @@ func (t *Takeover) Check(ctx context.Context, request Request) error {
 		return err
 	}
 	for _, pattern := range request.Accepted {
-		if !slices.ContainsFunc(t.Plan.Addons, func(addon *plan.Addon) bool { return pattern.Matches(addon.Ref) }) {
+		if !slices.ContainsFunc(t.Plan.Addons, func(planned *plan.Addon) bool { return pattern.Matches(planned.Ref) }) {
 			return fmt.Errorf("cannot accept %s, which is no add-on of %s", pattern, t.Original)
 		}
 	}
@@ -51,34 +51,34 @@ func (t *Takeover) Check(ctx context.Context, request Request) error {
 	for _, item := range folder.Items {
 		items[item.Object.Ref()] = item
 	}
-	for _, addon := range t.Plan.Addons {
+	for _, planned := range t.Plan.Addons {
 		// One without an item is of another API, and would be removed with a set's member.
-		item := cmp.Or(items[addon.Ref], &preflight.Item{})
+		item := cmp.Or(items[planned.Ref], &preflight.Item{})
 		if err := t.checkPending(ctx, item.Unit); err != nil {
 			return err
 		}
-		t.judge(addon, item, request)
+		t.judge(planned, item, request)
 	}
 	return nil
 }
 
-func (t *Takeover) judge(addon *plan.Addon, item *preflight.Item, request Request) {
+func (t *Takeover) judge(planned *plan.Addon, item *preflight.Item, request Request) {
 	inJob := item.Unit != nil && item.Unit.Delegate != nil && item.Unit.Delegate.Wanted
-	t.adopts[addon.Ref] = (addon.NewRevision || addon.Action == plan.Adopt) && !inJob && item.Unit != nil && item.Unit.Release != nil
-	if slices.ContainsFunc(request.Accepted, func(pattern object.Pattern) bool { return pattern.Matches(addon.Ref) }) {
+	t.adopts[planned.Ref] = (planned.NewRevision || planned.Action == plan.Adopt) && !inJob && item.Unit != nil && item.Unit.Release != nil
+	if slices.ContainsFunc(request.Accepted, func(pattern object.Pattern) bool { return pattern.Matches(planned.Ref) }) {
 		return
 	}
-	harms := t.harmsOf(addon, item.Unit)
-	if inJob && item.Object.Annotations[engine.AnnotationDelegated] == "" && (request.ForeignJobs || namesJobImage(item.Object)) {
+	harms := t.harmsOf(planned, item.Unit)
+	if inJob && item.Object.Annotations[addon.AnnotationDelegated] == "" && (request.ForeignJobs || namesJobImage(item.Object)) {
 		harms = append(harms, "its Job would run again, and klipper-helm upgrades at every run")
 	}
 	for _, harm := range harms {
-		t.Blockers = append(t.Blockers, Blocker{addon.Ref, harm})
+		t.Blockers = append(t.Blockers, Blocker{planned.Ref, harm})
 	}
 }
 
 // checkPending refuses to stop the original in the middle of a Helm action.
-func (t *Takeover) checkPending(ctx context.Context, unit *engine.Unit) error {
+func (t *Takeover) checkPending(ctx context.Context, unit *addon.Unit) error {
 	if unit == nil || unit.Release == nil || unit.Kubeconfig != nil {
 		return nil
 	}
@@ -97,26 +97,26 @@ func namesJobImage(o *object.Object) bool {
 }
 
 // harmsOf lists what the plan of an add-on would disturb, or cannot rule out.
-func (t *Takeover) harmsOf(addon *plan.Addon, unit *engine.Unit) (harms []string) {
+func (t *Takeover) harmsOf(planned *plan.Addon, unit *addon.Unit) (harms []string) {
 	add := func(format string, args ...any) { harms = append(harms, fmt.Sprintf(format, args...)) }
 	// A source harms nothing itself, and those that need it say so.
 	installs := unit == nil || unit.Release != nil || unit.Objects != nil
 	paused := unit != nil && (unit.Suspended || (unit.Objects != nil && unit.Objects.Paused))
-	if addon.KnownAfterApply != "" && installs && !paused {
-		add("what would change cannot be told: %s", addon.KnownAfterApply)
+	if planned.KnownAfterApply != "" && installs && !paused {
+		add("what would change cannot be told: %s", planned.KnownAfterApply)
 	}
-	if addon.NewRevision {
+	if planned.NewRevision {
 		add("its release would get a new Helm revision")
 	}
 	if unit != nil && unit.Replaces != nil && !paused {
 		add("%s would be uninstalled", unit.Replaces.Ref())
 	}
-	for _, risk := range addon.Risks {
+	for _, risk := range planned.Risks {
 		if risk.Kind != plan.OtherOwner {
 			add("%s: %s", risk.Object, risk.Message)
 		}
 	}
-	for _, change := range addon.Objects {
+	for _, change := range planned.Objects {
 		switch {
 		case change.Action == plan.Delete:
 			add("%s would be deleted", change.Ref)
@@ -133,7 +133,7 @@ func (t *Takeover) harmsOf(addon *plan.Addon, unit *engine.Unit) (harms []string
 }
 
 func (t *Takeover) isAddon(ref object.Ref) bool {
-	return slices.ContainsFunc(t.frontends, func(frontend engine.Frontend) bool { return frontend.API().Kind.GroupKind() == ref.GroupKind() })
+	return slices.ContainsFunc(t.frontends, func(frontend addon.Frontend) bool { return frontend.API().Kind.GroupKind() == ref.GroupKind() })
 }
 
 func changes(change plan.Change, path string) bool {

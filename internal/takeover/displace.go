@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -57,7 +58,7 @@ func (t *Takeover) stop(ctx context.Context, w *Workload, progress func(string))
 	if !w.Stopped {
 		progress("stopping " + w.String())
 		patch := map[string]any{
-			"metadata": map[string]any{"uid": w.deployment.UID, "annotations": map[string]string{engine.AnnotationStopped: fmt.Sprint(w.Replicas)}},
+			"metadata": map[string]any{"uid": w.deployment.UID, "annotations": map[string]string{addon.AnnotationStopped: fmt.Sprint(w.Replicas)}},
 			"spec":     map[string]int{"replicas": 0},
 		}
 		if _, err := t.cluster.Patch(ctx, w.Ref, types.MergePatchType, patch); err != nil {
@@ -108,7 +109,7 @@ func (t *Takeover) Adopted(rows []engine.Row) bool {
 		switch {
 		case !slices.ContainsFunc(t.addons, func(o *object.Object) bool { return o.Ref() == row.Ref }):
 			return false
-		case row.State == engine.Checking || row.State == engine.Applying:
+		case row.State == addon.Checking || row.State == addon.Applying:
 			return true
 		}
 		return t.adopts[row.Ref] && !row.Stalled && row.WaitsFor == (object.Ref{}) && (row.Release == nil || row.Release.Record == nil || row.Release.Record.Inherited)

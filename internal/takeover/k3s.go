@@ -87,7 +87,7 @@ func (t *Takeover) findGenerated(ctx context.Context, chart *object.Object) erro
 			continue
 		}
 		t.Leftovers = append(t.Leftovers, ref)
-		if ref.GroupKind() == object.Job && !finished(object.Freeze(live)) {
+		if ref.GroupKind() == object.Job && !finished(object.FromUnstructured(live)) {
 			t.Refuse("%s has not finished; wait for it, or mend or delete %s", ref, chart.Ref())
 		}
 	}

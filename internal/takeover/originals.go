@@ -9,7 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/flux"
 )
 
@@ -27,7 +27,7 @@ type controller struct {
 	// api is Keelson's name for what it serves. Its front end knows the evidence of the controller.
 	api string
 	// evidence is for one that serves no API of Keelson's.
-	evidence engine.API
+	evidence addon.API
 	// flags returns the flags of `keelson run` that keep its behaviour.
 	flags func(settings) []string
 }
@@ -37,9 +37,9 @@ var (
 	kraanController  = &controller{name: "kraan-controller", api: "addonslayer"}
 	tigeraController = &controller{name: "tigera-operator", api: "installation"}
 
-	fluxOperator = &controller{name: "flux-operator", evidence: engine.API{
+	fluxOperator = &controller{name: "flux-operator", evidence: addon.API{
 		Kind:     schema.GroupVersionKind{Group: "fluxcd.controlplane.io", Version: "v1", Kind: "FluxInstance"},
-		Original: engine.Original{Namespaces: flux.Namespaces, Images: []string{"flux-operator"}},
+		Original: addon.Original{Namespaces: flux.Namespaces, Images: []string{"flux-operator"}},
 	}}
 	kustomizeController = &controller{name: "kustomize-controller", api: "kustomization", flags: kustomizeFlags}
 	sourceWatcher       = &controller{name: "source-watcher", api: "artifactgenerator"}

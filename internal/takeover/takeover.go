@@ -11,8 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/cluster"
-	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/operator"
 	"github.com/keelson-dev/keelson/internal/plan"
@@ -39,7 +39,7 @@ type Takeover struct {
 	WayBack []string `json:"wayBack"`
 
 	cluster   *cluster.Cluster
-	frontends []engine.Frontend
+	frontends []addon.Frontend
 	// deployed holds the Deployments of every known controller.
 	deployed map[*controller][]*Workload
 	// rivals describes the controllers that are running, by API.
@@ -66,7 +66,7 @@ type Blocker struct {
 }
 
 // Find looks for an original and its objects. The controllers named by keep go on running.
-func Find(ctx context.Context, c *cluster.Cluster, frontends []engine.Frontend, name string, keep []string) (*Takeover, error) {
+func Find(ctx context.Context, c *cluster.Cluster, frontends []addon.Frontend, name string, keep []string) (*Takeover, error) {
 	product, known := originals[name]
 	if !known {
 		return nil, fmt.Errorf("cannot take over from %q; choose from %s", name, strings.Join(Originals(), ", "))
@@ -133,8 +133,8 @@ func (t *Takeover) need(w *Workload, flag string) {
 	}
 }
 
-func (t *Takeover) frontendsOf(api string) []engine.Frontend {
-	return slices.DeleteFunc(slices.Clone(t.frontends), func(frontend engine.Frontend) bool { return frontend.API().Name != api })
+func (t *Takeover) frontendsOf(api string) []addon.Frontend {
+	return slices.DeleteFunc(slices.Clone(t.frontends), func(frontend addon.Frontend) bool { return frontend.API().Name != api })
 }
 
 func (t *Takeover) listAddons(ctx context.Context) error {
@@ -176,11 +176,11 @@ func (t *Takeover) annotate(index int, key, value string) {
 	if o.Annotations[key] == value {
 		return
 	}
-	u := o.Thaw()
+	u := o.ToUnstructured()
 	meta := metav1.ObjectMeta{Annotations: u.GetAnnotations()}
 	metav1.SetMetaDataAnnotation(&meta, key, value)
 	u.SetAnnotations(meta.Annotations)
-	t.addons[index], t.Annotations = object.Freeze(u), append(t.Annotations, Annotation{o.Ref(), key, value})
+	t.addons[index], t.Annotations = object.FromUnstructured(u), append(t.Annotations, Annotation{o.Ref(), key, value})
 }
 
 func (t *Takeover) note(format string, args ...any) {

@@ -10,8 +10,8 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
-	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/format"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/operator"
@@ -50,7 +50,7 @@ func (t *Takeover) findWorkloads(ctx context.Context, c *controller, deployments
 			controller: c, deployment: d, settings: settings{container, d.Namespace},
 		}
 		if w.Stopped = w.Replicas == 0; w.Stopped {
-			before, _ := strconv.ParseInt(d.Annotations[engine.AnnotationStopped], 10, 32) // A person has stopped one without it.
+			before, _ := strconv.ParseInt(d.Annotations[addon.AnnotationStopped], 10, 32) // A person has stopped one without it.
 			w.Replicas = max(int32(before), 1)
 		}
 		found = append(found, w)
@@ -76,9 +76,9 @@ func (t *Takeover) checkWorkloads() {
 		t.WayBack = append(t.WayBack, fmt.Sprintf("kubectl -n %s scale deployment %s --replicas %d", w.Namespace, w.Name, w.Replicas))
 	}
 	for _, w := range t.Workloads {
-		if text := w.deployment.Annotations[engine.AnnotationStopped]; text != "" {
+		if text := w.deployment.Annotations[addon.AnnotationStopped]; text != "" {
 			if _, err := strconv.ParseInt(text, 10, 32); err != nil {
-				t.Refuse("%v", format.Record{Name: "annotation " + engine.AnnotationStopped + " of " + w.Ref.String(), Repair: "remove it"}.Damaged())
+				t.Refuse("%v", format.Record{Name: "annotation " + addon.AnnotationStopped + " of " + w.Ref.String(), Repair: "remove it"}.Damaged())
 			}
 		}
 		if restorer := t.restorerOf(w); restorer != nil {

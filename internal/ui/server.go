@@ -14,8 +14,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/cluster"
-	"github.com/keelson-dev/keelson/internal/engine"
 )
 
 //go:embed page
@@ -26,7 +26,7 @@ type Server struct {
 	title     string
 	token     string
 	cluster   *cluster.Cluster
-	frontends []engine.Frontend
+	frontends []addon.Frontend
 	artist    artist
 
 	mu      sync.Mutex
@@ -34,7 +34,7 @@ type Server struct {
 }
 
 // New returns a server that shows nothing until Show is called.
-func New(title string, c *cluster.Cluster, frontends []engine.Frontend) *Server {
+func New(title string, c *cluster.Cluster, frontends []addon.Frontend) *Server {
 	return &Server{title: title, token: rand.Text(), cluster: c, frontends: frontends, current: &edition{replaced: make(chan struct{})}}
 }
 
@@ -117,10 +117,10 @@ func (s *Server) serveDetail(w http.ResponseWriter, r *http.Request) {
 func (s *Server) serveCertificates(w http.ResponseWriter, r *http.Request) {
 	view := s.cluster.NewView(func() {})
 	defer view.Close()
-	all, err := engine.Certificates(r.Context(), view, s.frontends)
+	all, err := addon.Certificates(r.Context(), view, s.frontends)
 	reply(w, struct {
-		Certificates []engine.Certificate `json:"certificates"`
-		Problem      string               `json:"problem,omitempty"`
+		Certificates []addon.Certificate `json:"certificates"`
+		Problem      string              `json:"problem,omitempty"`
 	}{all, textOf(err)})
 }
 

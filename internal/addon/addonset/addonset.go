@@ -9,9 +9,9 @@ import (
 	"time"
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/content"
-	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/format"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -59,13 +59,13 @@ func decode(data []byte) ([]*object.Object, error) {
 // Frontend translates AddonSets.
 type Frontend struct{}
 
-// API implements engine.Frontend.
-func (Frontend) API() engine.API {
-	return engine.API{Name: APIName, Kind: Kind, Finalizer: keelsonv1.Finalizer}
+// API implements addon.Frontend.
+func (Frontend) API() addon.API {
+	return addon.API{Name: APIName, Kind: Kind, Finalizer: keelsonv1.Finalizer}
 }
 
-// Build implements engine.Frontend.
-func (Frontend) Build(ctx context.Context, o *object.Object, env engine.Env) (*engine.Unit, error) {
+// Build implements addon.Frontend.
+func (Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (*addon.Unit, error) {
 	var set keelsonv1.AddonSet
 	if err := o.Decode(&set); err != nil {
 		return nil, fault.Stall(err)
@@ -75,9 +75,9 @@ func (Frontend) Build(ctx context.Context, o *object.Object, env engine.Env) (*e
 	}
 	until, _ := time.Parse(time.RFC3339, set.Annotations[annotationConsent]) // Anything else is long past.
 	consent := max(time.Until(until), 0)
-	return &engine.Unit{
+	return &addon.Unit{
 		AllowDataLoss: consent > 0, Recheck: consent, Memo: removalChecked(set.DeletionTimestamp != nil),
-		Objects: &engine.ObjectSet{
+		Objects: &addon.ObjectSet{
 			Revision: set.Spec.Revision,
 			Load: func(ctx context.Context) ([]*object.Object, error) {
 				data, err := env.Content(ctx, content.Name(set.Name, set.Spec.Revision))
@@ -103,8 +103,8 @@ type removalChecked bool
 
 // checkRemovable refuses to remove a set whose content cannot be read. Removal goes by the inventory,
 // and would not notice. A set whose content is missing may be removed.
-func checkRemovable(ctx context.Context, set *keelsonv1.AddonSet, env engine.Env) error {
-	if set.DeletionTimestamp == nil || engine.Recall(env) == removalChecked(true) {
+func checkRemovable(ctx context.Context, set *keelsonv1.AddonSet, env addon.Env) error {
+	if set.DeletionTimestamp == nil || env.Previous() == removalChecked(true) {
 		return nil
 	}
 	data, err := env.Content(ctx, content.Name(set.Name, set.Spec.Revision))
@@ -124,14 +124,14 @@ func requireRevision(set *keelsonv1.AddonSet) error {
 	return nil
 }
 
-// Report implements engine.Frontend.
-func (Frontend) Report(o *object.Object, _ *engine.Unit, outcome engine.Outcome) (engine.Report, error) {
+// Report implements addon.Frontend.
+func (Frontend) Report(o *object.Object, _ *addon.Unit, outcome addon.Outcome) (addon.Report, error) {
 	if format.CheckAddon(o) != nil {
 		return outcome.ConditionsOnly(o), nil //nolint:nilerr // The outcome has that error.
 	}
 	var set keelsonv1.AddonSet
 	if err := o.Decode(&set); err != nil {
-		return engine.Report{}, err
+		return addon.Report{}, err
 	}
 	status := set.Status
 	status.ObservedGeneration = set.Generation
@@ -139,7 +139,7 @@ func (Frontend) Report(o *object.Object, _ *engine.Unit, outcome engine.Outcome)
 		status.Inventory, status.Revision = entriesOf(outcome.Set.Inventory), outcome.Set.Applied
 	}
 	outcome.SetConditions(&status.Conditions, set.Generation)
-	return engine.Report{Status: status}, nil
+	return addon.Report{Status: status}, nil
 }
 
 func refsOf(entries []keelsonv1.InventoryEntry) []object.Ref {

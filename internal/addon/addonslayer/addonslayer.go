@@ -17,7 +17,7 @@ import (
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	kraan "github.com/keelson-dev/keelson/api/kraan/v1alpha1"
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/flux"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -49,12 +49,12 @@ func New() *Frontend {
 	return &Frontend{namespace: cmp.Or(os.Getenv("RUNTIME_NAMESPACE"), defaultNamespace), meter: newMeter()}
 }
 
-// API implements engine.Frontend.
-func (f *Frontend) API() engine.API {
-	return engine.API{
+// API implements addon.Frontend.
+func (f *Frontend) API() addon.API {
+	return addon.API{
 		Name: APIName, Kind: Kind, Uses: []string{flux.HelmReleaseAPI, flux.SourceAPI},
 		Finalizer: kraan.AddonsFinalizer, EventSource: "kraan-controller",
-		Original: engine.Original{
+		Original: addon.Original{
 			Name: "kraan-controller", Namespaces: flux.Namespaces,
 			Leases: []string{"925331a6.kraan.io"}, Images: []string{"kraan-controller"},
 		},
@@ -80,20 +80,20 @@ type memo struct {
 type build struct {
 	*memo
 	frontend *Frontend
-	env      engine.Env
+	env      addon.Env
 	// layer has the spec that is asked for, with the identity and status that are stored.
 	layer  *kraan.AddonsLayer
 	record record
 	// stored holds the annotations of the layer in the cluster.
 	stored map[string]string
-	unit   *engine.Unit
-	set    *engine.ObjectSet
+	unit   *addon.Unit
+	set    *addon.ObjectSet
 }
 
-// Build implements engine.Frontend.
-func (f *Frontend) Build(ctx context.Context, o *object.Object, env engine.Env) (*engine.Unit, error) {
+// Build implements addon.Frontend.
+func (f *Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (*addon.Unit, error) {
 	b := &build{memo: &memo{settings: map[string]string{}, dependencies: map[string]string{}}, frontend: f, env: env}
-	if previous, known := engine.Recall(env).(*memo); known {
+	if previous, known := env.Previous().(*memo); known {
 		b.content = previous.content
 	}
 	layer, malformed := decode(o)
@@ -136,7 +136,7 @@ func decode(o *object.Object) (*kraan.AddonsLayer, error) {
 	if o.Decode(layer) == nil {
 		return layer, nil
 	}
-	u := o.Thaw()
+	u := o.ToUnstructured()
 	var malformed []error
 	for _, field := range []string{"interval", "timeout"} {
 		text, set, _ := unstructured.NestedString(u.Object, "spec", field)
@@ -146,7 +146,7 @@ func decode(o *object.Object) (*kraan.AddonsLayer, error) {
 		}
 	}
 	layer = new(kraan.AddonsLayer)
-	if err := object.Freeze(u).Decode(layer); err != nil {
+	if err := object.FromUnstructured(u).Decode(layer); err != nil {
 		return nil, fault.Stall(err)
 	}
 	return layer, errors.Join(malformed...)
@@ -178,11 +178,11 @@ func (b *build) start(ctx context.Context) error {
 			metav1.SetMetaDataAnnotation(&layer.ObjectMeta, key, cmp.Or(layer.Annotations[key], stored.Annotations[key]))
 		}
 	}
-	b.unit = &engine.Unit{Memo: b.memo, Annotations: b.settings}
+	b.unit = &addon.Unit{Memo: b.memo, Annotations: b.settings}
 	if err := b.recall(ctx); err != nil {
 		return err
 	}
-	b.set = &engine.ObjectSet{
+	b.set = &addon.ObjectSet{
 		Namespace: b.namespaceOf(layer), Owner: ownerOf(layer),
 		Inventory: object.Union(b.record.refs(), releasesOf(layer.Status)), Applied: b.record.Applied,
 		Prune: true, PruneFirst: true, Gated: true, Linger: lingerFor(interval(layer)), Amend: b.amend,
@@ -212,17 +212,17 @@ func (b *build) hold() {
 
 // leave prepares the removal of a deleted layer.
 func (b *build) leave() {
-	b.unit.Farewell = []engine.Event{{
+	b.unit.Farewell = []addon.Event{{
 		Reason:  cmp.Or(b.layer.Status.State, kraan.DeletedCondition),
 		Message: "AddonsLayer deleted, HelmReleases owned by this layer will be deleted",
 	}}
 	if slices.Contains(b.layer.Finalizers, metav1.FinalizerOrphanDependents) {
-		b.unit.Abandon, b.unit.Farewell = "it was deleted with --cascade=orphan", nil
+		b.unit.Orphan, b.unit.Farewell = "it was deleted with --cascade=orphan", nil
 	}
 }
 
 func (b *build) warnf(field []string, format string, args ...any) {
-	b.unit.Warnings = append(b.unit.Warnings, engine.Warning{Field: field, Message: fmt.Sprintf(format, args...)})
+	b.unit.Warnings = append(b.unit.Warnings, addon.Warning{Field: field, Message: fmt.Sprintf(format, args...)})
 }
 
 func interval(layer *kraan.AddonsLayer) time.Duration {

@@ -13,7 +13,7 @@ import (
 
 	fluxapi "github.com/keelson-dev/keelson/api/flux"
 	kraan "github.com/keelson-dev/keelson/api/kraan/v1alpha1"
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/flux"
 	"github.com/keelson-dev/keelson/internal/graph"
@@ -40,7 +40,7 @@ type content struct {
 	files     manifest.Contents
 	warnings  []string
 	err       error
-	preview   engine.Preview
+	preview   addon.Preview
 }
 
 // read loads a folder. One fault in it fails all of it, since what is missing would be pruned.
@@ -119,7 +119,7 @@ func (b *build) admit(c *content, o manifest.Object, checker *schema.Checker, pr
 			problems.Errorf(o.At("spec", "values"), "%s: %v", ref, err)
 		}
 	}
-	frozen := object.Freeze(o.Unstructured)
+	frozen := object.FromUnstructured(o.Unstructured)
 	c.objects, c.positions[ref], c.suspended[ref] = append(c.objects, frozen), o.Position, isRelease(ref) && isSuspended(frozen)
 }
 

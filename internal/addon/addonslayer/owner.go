@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	kraan "github.com/keelson-dev/keelson/api/kraan/v1alpha1"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
-	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -48,7 +48,7 @@ func standalone(o metav1.Object) bool {
 	if typed, ok := o.(interface{ GetObjectKind() schema.ObjectKind }); ok {
 		kind = typed.GetObjectKind().GroupVersionKind().GroupKind()
 	}
-	return apply.Kept(o) || slices.Contains([]schema.GroupKind{object.CRD, object.Claim, object.Namespace}, kind)
+	return apply.Kept(o) || slices.Contains([]schema.GroupKind{object.CRD, object.PVC, object.Namespace}, kind)
 }
 
 // lingerFor keeps a dropped object for the window. The clock is on the object, so it outlasts a restart.
@@ -80,7 +80,7 @@ type amendment struct {
 
 // amend stops the clock of an orphan that is wanted again, and carries a hold to and from the
 // HelmReleases that Flux serves, which knows nothing of layers.
-func (b *build) amend(m engine.Member) any {
+func (b *build) amend(m addon.Member) any {
 	var patch amendment
 	read := b.revision != ""
 	if _, orphaned := m.Live.Labels[kraan.LabelOrphaned]; orphaned && read && !m.Dropped {

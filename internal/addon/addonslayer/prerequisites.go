@@ -35,7 +35,7 @@ func (b *build) readPrerequisites() ([]dependency, error) {
 			continue
 		}
 		dependencies = append(dependencies, d)
-		b.unit.DependsOn = append(b.unit.DependsOn, graph.Dependency{On: object.PatternOf(layerRef(d.name)), Released: true})
+		b.unit.DependsOn = append(b.unit.DependsOn, graph.Dependency{On: object.PatternOf(layerRef(d.name)), ByAPI: true})
 	}
 	wanted := b.layer.Spec.PreReqs.K8sVersion
 	if _, err := parseVersion(wanted); wanted != "" && err != nil {

@@ -3,21 +3,21 @@ package addonslayer
 import (
 	"path/filepath"
 
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/manifest"
 )
 
-// Preview implements engine.Previewer.
-func (f *Frontend) Preview(unit *engine.Unit) engine.Preview {
+// Preview implements addon.Previewer.
+func (f *Frontend) Preview(unit *addon.Unit) addon.Preview {
 	if m, built := unit.Memo.(*memo); built && m.content != nil {
 		return m.content.preview
 	}
-	return engine.Preview{}
+	return addon.Preview{}
 }
 
 // notePreview tells the checks before an apply where an object of the folder is written.
 func (b *build) notePreview(c *content, o manifest.Object, admitted bool) {
-	desk, atDesk := b.env.(engine.Desk)
+	desk, atDesk := b.env.(addon.PreflightEnv)
 	if !atDesk {
 		return
 	}
@@ -27,13 +27,13 @@ func (b *build) notePreview(c *content, o manifest.Object, admitted bool) {
 	}
 	o.Position.File, _ = desk.Locate(source, filepath.ToSlash(o.Position.File))
 	if admitted {
-		c.preview.Members = append(c.preview.Members, engine.Previewed{Object: o})
+		c.preview.Members = append(c.preview.Members, addon.Previewed{Object: o})
 	}
 }
 
 // previewStrict gives the checks before an apply the warnings that --strict makes errors. It returns the other problems.
 func (b *build) previewStrict(c *content, problems manifest.Problems, files manifest.Contents) (others manifest.Problems) {
-	desk, atDesk := b.env.(engine.Desk)
+	desk, atDesk := b.env.(addon.PreflightEnv)
 	if !atDesk {
 		return problems
 	}

@@ -14,7 +14,7 @@ import (
 
 	fluxapi "github.com/keelson-dev/keelson/api/flux"
 	kraan "github.com/keelson-dev/keelson/api/kraan/v1alpha1"
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -28,18 +28,18 @@ const (
 type report struct {
 	*memo
 	layer          *kraan.AddonsLayer
-	outcome        engine.Outcome
+	outcome        addon.Outcome
 	now            time.Time
 	previous, next record
 	// restarted is set when the state's clock starts again although the state may be the same.
 	restarted bool
 }
 
-// Report implements engine.Frontend.
-func (f *Frontend) Report(o *object.Object, unit *engine.Unit, outcome engine.Outcome) (engine.Report, error) {
+// Report implements addon.Frontend.
+func (f *Frontend) Report(o *object.Object, unit *addon.Unit, outcome addon.Outcome) (addon.Report, error) {
 	layer, err := decode(o)
 	if layer == nil {
-		return engine.Report{}, err
+		return addon.Report{}, err
 	}
 	r := &report{memo: &memo{}, layer: layer, outcome: outcome, now: time.Now()}
 	built, isBuilt := unit.Memo.(*memo)
@@ -50,7 +50,7 @@ func (f *Frontend) Report(o *object.Object, unit *engine.Unit, outcome engine.Ou
 	r.next = record{Inventory: r.previous.Inventory, Applied: r.previous.Applied}
 	v := r.judge()
 
-	var result engine.Report
+	var result addon.Report
 	if v != nil {
 		result.Status, result.Events = r.status(v)
 		result.Events = append(result.Events, r.warningEvents(v)...)
@@ -71,7 +71,7 @@ func (r *report) annotations(v *verdict) map[string]string {
 	}
 	annotations := maps.Clone(r.settings)
 	annotations[annotationRecord] = r.next.String()
-	if r.outcome.State != engine.Applying { // That outcome is sent ahead, and has no warnings.
+	if r.outcome.State != addon.Applying { // That outcome is sent ahead, and has no warnings.
 		annotations[kraan.AnnotationWarnings] = strings.Join(r.warnings(), "\n")
 	}
 	return annotations
@@ -82,26 +82,26 @@ func (r *report) warnings() []string {
 }
 
 // warningEvents repeats the warnings with each revision and generation that is deployed.
-func (r *report) warningEvents(v *verdict) (events []engine.Event) {
+func (r *report) warningEvents(v *verdict) (events []addon.Event) {
 	stored := r.layer.Status
 	if v.state != kraan.DeployedCondition || (stored.DeployedRevision == r.revision && stored.ObservedGeneration == r.layer.Generation) {
 		return nil
 	}
 	for _, warning := range r.warnings() {
-		events = append(events, engine.Event{Warning: true, Reason: "Warning", Message: warning})
+		events = append(events, addon.Event{Warning: true, Reason: "Warning", Message: warning})
 	}
 	return events
 }
 
 // status has one condition, whose time moves when anything in it does. As in kraan, each move is a
 // normal event, that to Failed too.
-func (r *report) status(v *verdict) (kraan.AddonsLayerStatus, []engine.Event) {
+func (r *report) status(v *verdict) (kraan.AddonsLayerStatus, []addon.Event) {
 	layer, status := r.layer, r.layer.Status
 	status.State, status.Version, status.ObservedGeneration = v.state, layer.Spec.Version, layer.Generation
 	if v.state == kraan.DeployedCondition {
 		status.DeployedRevision = r.revision
 	}
-	if set := r.outcome.Set; set != nil && r.revision != "" && r.outcome.State != engine.Applying {
+	if set := r.outcome.Set; set != nil && r.revision != "" && r.outcome.State != addon.Applying {
 		status.Resources = r.resources(set.Members)
 	}
 	condition := metav1.Condition{
@@ -119,15 +119,15 @@ func (r *report) status(v *verdict) (kraan.AddonsLayerStatus, []engine.Event) {
 		}
 	}
 	status.Conditions = []metav1.Condition{condition}
-	events := []engine.Event{{Reason: v.state, Message: v.message}}
+	events := []addon.Event{{Reason: v.state, Message: v.message}}
 	if v.state == kraan.HoldCondition && layer.Status.State != v.state && len(status.Resources) > 0 {
-		events = append(events, engine.Event{Reason: "Suspended", Message: fmt.Sprintf("Suspended %d HelmReleases while the layer is on hold", len(status.Resources))})
+		events = append(events, addon.Event{Reason: "Suspended", Message: fmt.Sprintf("Suspended %d HelmReleases while the layer is on hold", len(status.Resources))})
 	}
 	return status, events
 }
 
 // resources lists the releases. One without a time of its own keeps the time at which it was first listed so.
-func (r *report) resources(members []engine.Member) []kraan.Resource {
+func (r *report) resources(members []addon.Member) []kraan.Resource {
 	stored := map[kraan.Resource]metav1.Time{}
 	for _, resource := range r.layer.Status.Resources {
 		since := resource.LastTransitionTime
@@ -148,7 +148,7 @@ func (r *report) resources(members []engine.Member) []kraan.Resource {
 }
 
 // resourceOf reads a release's Ready condition, unless that is about an earlier generation.
-func resourceOf(m engine.Member) kraan.Resource {
+func resourceOf(m addon.Member) kraan.Resource {
 	resource := kraan.Resource{Namespace: m.Ref.Namespace, Name: m.Ref.Name, Kind: releaseResource, Status: kraan.NotDeployed}
 	var release struct {
 		Status struct {

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	kraan "github.com/keelson-dev/keelson/api/kraan/v1alpha1"
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -45,15 +45,15 @@ func (r *report) judge() *verdict {
 		return r.stop
 	case r.revision == "" || set == nil:
 		return failed(outcome.Message)
-	case set.Members == nil && outcome.State == engine.Applying:
+	case set.Members == nil && outcome.State == addon.Applying:
 		return r.timed(applying, nil) // The engine is about to write.
 	case set.Pruning:
 		return r.judgePruning()
-	case set.Held:
+	case set.Blocked:
 		return r.judgeWait()
-	case outcome.Released && slices.ContainsFunc(set.Members, lagging):
+	case outcome.ReadyByAPI && slices.ContainsFunc(set.Members, lagging):
 		return nil
-	case outcome.Released:
+	case outcome.ReadyByAPI:
 		return cmp.Or(r.sourceTrouble, &verdict{
 			kraan.DeployedCondition, fmt.Sprintf("AddonsLayer version %s is Deployed, All HelmReleases deployed", r.layer.Spec.Version),
 		})
@@ -62,16 +62,16 @@ func (r *report) judge() *verdict {
 }
 
 // lagging reports whether a member is ready, and does not look it yet. Whoever sees Deployed relies on that.
-func lagging(m engine.Member) bool {
+func lagging(m addon.Member) bool {
 	if m.Dropped || m.Live == nil {
 		return false
 	}
-	return m.Live.Labels[kraan.LabelOrphaned] != "" || (isRelease(m.Ref) && m.State != engine.Suspended && resourceOf(m).Status != kraan.Deployed)
+	return m.Live.Labels[kraan.LabelOrphaned] != "" || (isRelease(m.Ref) && m.State != addon.Suspended && resourceOf(m).Status != kraan.Deployed)
 }
 
 // culprit returns the member that best explains a failure, among those that are picked.
-func (r *report) culprit(pick func(engine.Member) bool) *engine.Member {
-	var worst *engine.Member
+func (r *report) culprit(pick func(addon.Member) bool) *addon.Member {
+	var worst *addon.Member
 	for i, m := range r.outcome.Set.Members {
 		if pick(m) && (worst == nil || gravity(m) > gravity(*worst)) {
 			worst = &r.outcome.Set.Members[i]
@@ -80,25 +80,25 @@ func (r *report) culprit(pick func(engine.Member) bool) *engine.Member {
 	return worst
 }
 
-func gravity(m engine.Member) int {
+func gravity(m addon.Member) int {
 	switch {
 	case hopeless(m):
 		return 3
-	case m.State == engine.Failed:
+	case m.State == addon.Failed:
 		return 2
-	case m.State != engine.Waiting:
+	case m.State != addon.Waiting:
 		return 1
 	}
 	return 0
 }
 
 // hopeless reports whether waiting out the timeout for a member would be of no use.
-func hopeless(m engine.Member) bool {
-	return (m.Stalled && m.State == engine.Failed) || m.Reason == engine.ReasonNamespace
+func hopeless(m addon.Member) bool {
+	return (m.Stalled && m.State == addon.Failed) || m.Reason == addon.ReasonNamespace
 }
 
 func (r *report) judgePruning() *verdict {
-	m := r.culprit(func(m engine.Member) bool { return m.Dropped && !m.Deferred })
+	m := r.culprit(func(m addon.Member) bool { return m.Dropped && !m.Deferred })
 	failure := failed(fmt.Sprintf("%s: %s, not pruned: %s", m.Ref.Kind, m.Ref.Key(), causeOf(*m)))
 	if hopeless(*m) {
 		return failure
@@ -111,7 +111,7 @@ func (r *report) judgeWait() *verdict {
 	switch {
 	case r.wait != nil:
 		return r.wait
-	case outcome.State == engine.Failed:
+	case outcome.State == addon.Failed:
 		return failed(outcome.Message)
 	case outcome.WaitsFor.GroupKind() != Kind.GroupKind():
 		return &verdict{kraan.ApplyPendingCondition, "AddonsLayer " + outcome.Message}
@@ -124,7 +124,7 @@ func (r *report) judgeWait() *verdict {
 }
 
 func (r *report) judgeApplying() *verdict {
-	m := r.culprit(func(m engine.Member) bool { return !m.Released && !m.Dropped })
+	m := r.culprit(func(m addon.Member) bool { return !m.ReadyByAPI && !m.Dropped })
 	if m == nil {
 		return failed(r.outcome.Message)
 	}
@@ -142,12 +142,12 @@ func (r *report) judgeApplying() *verdict {
 }
 
 // justWritten reports whether a member is a release that nobody has reported on since it changed.
-func (r *report) justWritten(m engine.Member) bool {
+func (r *report) justWritten(m addon.Member) bool {
 	return isRelease(m.Ref) && resourceOf(m).Status == kraan.NotDeployed
 }
 
 // blame names a member in kraan's words. A cause that may pass is left to a release's own status.
-func (r *report) blame(m engine.Member) *verdict {
+func (r *report) blame(m addon.Member) *verdict {
 	text := m.Ref.Kind + ": " + m.Ref.Key()
 	where := ""
 	if position, known := r.content.positions[m.Ref]; known {
@@ -165,14 +165,14 @@ func (r *report) blame(m engine.Member) *verdict {
 }
 
 // otherLayer names the layer that also wants a member, or returns "".
-func otherLayer(m engine.Member) string {
-	if m.Rival.GroupKind() == Kind.GroupKind() {
-		return m.Rival.Name
+func otherLayer(m addon.Member) string {
+	if m.WantedBy.GroupKind() == Kind.GroupKind() {
+		return m.WantedBy.Name
 	}
 	return ""
 }
 
-func causeOf(m engine.Member) string {
+func causeOf(m addon.Member) string {
 	return strings.TrimLeft(strings.TrimPrefix(m.Message, m.Ref.String()), ": ")
 }
 
@@ -215,7 +215,7 @@ func deadlineOf(layer *kraan.AddonsLayer) time.Time {
 }
 
 // recordedStanding reads the stored status for an engine that only observes.
-func (b *build) recordedStanding(ctx context.Context) *engine.Standing {
+func (b *build) recordedStanding(ctx context.Context) *addon.Status {
 	status := b.layer.Status
 	if !b.env.Observing() || b.layer.Generation == 0 {
 		return nil
@@ -223,21 +223,21 @@ func (b *build) recordedStanding(ctx context.Context) *engine.Standing {
 	revision := b.newestRevision(ctx)
 	if len(status.Conditions) == 0 || status.ObservedGeneration != b.layer.Generation ||
 		(status.State == kraan.DeployedCondition && status.DeployedRevision != revision) {
-		return &engine.Standing{State: engine.Waiting, Message: "has not been applied yet"}
+		return &addon.Status{State: addon.Waiting, Message: "has not been applied yet"}
 	}
-	standing := &engine.Standing{State: engine.Waiting, Message: status.Conditions[0].Message}
+	standing := &addon.Status{State: addon.Waiting, Message: status.Conditions[0].Message}
 	switch status.State {
 	case kraan.DeployedCondition:
-		standing.State, standing.Applied, standing.Serving, standing.Released, standing.Ready = engine.Ready, true, true, true, true
+		standing.State, standing.Applied, standing.Serving, standing.ReadyByAPI, standing.Ready = addon.Ready, true, true, true, true
 	case kraan.FailedCondition:
-		standing.State, standing.Stalled = engine.Failed, b.record.Stalled == keyOf(b.layer, revision)
+		standing.State, standing.Stalled = addon.Failed, b.record.Stalled == keyOf(b.layer, revision)
 	case kraan.HoldCondition:
 		if !b.onHold() { // An annotation makes no generation.
-			return &engine.Standing{State: engine.Waiting, Message: "has not been applied yet"}
+			return &addon.Status{State: addon.Waiting, Message: "has not been applied yet"}
 		}
-		standing.State, standing.Stalled, standing.Message = engine.Suspended, true, b.set.Hold.Error()
+		standing.State, standing.Stalled, standing.Message = addon.Suspended, true, b.set.Hold.Error()
 	case kraan.ApplyingCondition, kraan.PruningCondition:
-		standing.State = engine.Applying
+		standing.State = addon.Applying
 	}
 	return standing
 }

@@ -13,7 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fluxapi "github.com/keelson-dev/keelson/api/flux"
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/flux"
 	"github.com/keelson-dev/keelson/internal/format"
@@ -27,9 +27,9 @@ type artifacts struct {
 	lockdown flux.Lockdown
 }
 
-// API implements engine.Frontend.
-func (artifacts) API() engine.API {
-	return engine.API{Name: flux.GeneratorAPI, Kind: fluxapi.ExternalArtifact, Original: original}
+// API implements addon.Frontend.
+func (artifacts) API() addon.API {
+	return addon.API{Name: flux.GeneratorAPI, Kind: fluxapi.ExternalArtifact, Original: original}
 }
 
 // made is the last product, and the digest of what it was made from.
@@ -39,14 +39,14 @@ type made struct {
 	err     error
 }
 
-// Build implements engine.Frontend. With an error it offers no files: the last ones are of another
+// Build implements addon.Frontend. With an error it offers no files: the last ones are of another
 // revision, at which an object may have been elsewhere.
-func (a artifacts) Build(ctx context.Context, o *object.Object, env engine.Env) (*engine.Unit, error) {
-	last, known := flux.Recall(env).(*made)
+func (a artifacts) Build(ctx context.Context, o *object.Object, env addon.Env) (*addon.Unit, error) {
+	last, known := env.Previous().(*made)
 	if !known {
 		last = &made{}
 	}
-	unit := &engine.Unit{Memo: last}
+	unit := &addon.Unit{Memo: last}
 	text := o.Annotations[annotationRecipe]
 	if text == "" {
 		return unit, a.offerPublished(o, unit, last)
@@ -109,7 +109,7 @@ func generate(ref object.Ref, wanted watcherv1.OutputArtifact, sources map[strin
 }
 
 // offerPublished offers what another controller has put in the status.
-func (a artifacts) offerPublished(o *object.Object, unit *engine.Unit, last *made) error {
+func (a artifacts) offerPublished(o *object.Object, unit *addon.Unit, last *made) error {
 	unit.ServedBy = "the controller that made it"
 	var stored sourcev1.ExternalArtifact
 	if err := o.Decode(&stored); err != nil {
@@ -128,11 +128,11 @@ func (a artifacts) offerPublished(o *object.Object, unit *engine.Unit, last *mad
 	return fault.Waitf("waits for %s", unit.ServedBy)
 }
 
-// Report implements engine.Frontend.
-func (artifacts) Report(o *object.Object, unit *engine.Unit, outcome engine.Outcome) (engine.Report, error) {
+// Report implements addon.Frontend.
+func (artifacts) Report(o *object.Object, unit *addon.Unit, outcome addon.Outcome) (addon.Report, error) {
 	var stored sourcev1.ExternalArtifact
 	if err := o.Decode(&stored); err != nil || o.Deleting() {
-		return engine.Report{}, err
+		return addon.Report{}, err
 	}
 	status, message := stored.Status, ""
 	if files, generated := unit.Product.(*flux.Files); generated {
@@ -144,15 +144,15 @@ func (artifacts) Report(o *object.Object, unit *engine.Unit, outcome engine.Outc
 	}
 	conditions := summarize(status.Conditions, o, outcome, message)
 	status.Conditions = conditions.List
-	return engine.Report{Status: status, Events: conditions.Events}, nil
+	return addon.Report{Status: status, Events: conditions.Events}, nil
 }
 
-func summarize(stored []metav1.Condition, o *object.Object, outcome engine.Outcome, success string) *flux.Conditions {
+func summarize(stored []metav1.Condition, o *object.Object, outcome addon.Outcome, success string) *flux.Conditions {
 	conditions, reason := flux.NewConditions(stored, o.Generation), cmp.Or(outcome.Reason, fluxmeta.ReconciliationFailedReason)
 	switch {
 	case outcome.Ready:
 		conditions.Set(fluxmeta.ReadyCondition, metav1.ConditionTrue, fluxmeta.SucceededReason, success)
-	case outcome.State == engine.Failed:
+	case outcome.State == addon.Failed:
 		conditions.Set(fluxmeta.ReadyCondition, metav1.ConditionFalse, reason, outcome.Message)
 		conditions.Announce(fluxmeta.ReadyCondition, metav1.ConditionFalse)
 	default:

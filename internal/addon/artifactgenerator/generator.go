@@ -17,8 +17,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fluxapi "github.com/keelson-dev/keelson/api/flux"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
-	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/flux"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -39,27 +39,27 @@ type recipe struct {
 }
 
 // New returns the front ends of both kinds.
-func New(fetcher *source.Fetcher, lockdown flux.Lockdown) []engine.Frontend {
-	return []engine.Frontend{generators{}, artifacts{fetcher, lockdown}}
+func New(fetcher *source.Fetcher, lockdown flux.Lockdown) []addon.Frontend {
+	return []addon.Frontend{generators{}, artifacts{fetcher, lockdown}}
 }
 
-var original = engine.Original{
+var original = addon.Original{
 	Name: "source-watcher", Namespaces: flux.Namespaces,
 	Leases: []string{"source-watcher-leader-election"}, Images: []string{"fluxcd/source-watcher"},
 }
 
 type generators struct{}
 
-// API implements engine.Frontend.
-func (generators) API() engine.API {
-	return engine.API{Name: flux.GeneratorAPI, Kind: fluxapi.ArtifactGenerator, Uses: []string{flux.SourceAPI}, Finalizer: watcherv1.Finalizer, Original: original}
+// API implements addon.Frontend.
+func (generators) API() addon.API {
+	return addon.API{Name: flux.GeneratorAPI, Kind: fluxapi.ArtifactGenerator, Uses: []string{flux.SourceAPI}, Finalizer: watcherv1.Finalizer, Original: original}
 }
 
-// Build implements engine.Frontend.
-func (generators) Build(ctx context.Context, o *object.Object, env engine.Env) (*engine.Unit, error) {
+// Build implements addon.Frontend.
+func (generators) Build(ctx context.Context, o *object.Object, env addon.Env) (*addon.Unit, error) {
 	var generator, stored watcherv1.ArtifactGenerator
-	set := &engine.ObjectSet{Owner: apply.SetOwner(o.Ref()), Prune: true}
-	unit := &engine.Unit{Objects: set, ReportsReady: true}
+	set := &addon.ObjectSet{Owner: apply.SetOwner(o.Ref()), Prune: true}
+	unit := &addon.Unit{Objects: set, ReportsReady: true}
 	live, err := env.Stored(ctx)
 	if live != nil {
 		err = live.Decode(&stored)
@@ -134,11 +134,11 @@ func membersOf(generator *watcherv1.ArtifactGenerator) (members []*object.Object
 	return members, nil
 }
 
-// Report implements engine.Frontend.
-func (generators) Report(o *object.Object, _ *engine.Unit, outcome engine.Outcome) (engine.Report, error) {
+// Report implements addon.Frontend.
+func (generators) Report(o *object.Object, _ *addon.Unit, outcome addon.Outcome) (addon.Report, error) {
 	var generator watcherv1.ArtifactGenerator
 	if err := o.Decode(&generator); err != nil {
-		return engine.Report{}, err
+		return addon.Report{}, err
 	}
 	status := generator.Status
 	status.LastHandledReconcileAt = o.Annotations[fluxmeta.ReconcileRequestAnnotation]
@@ -157,5 +157,5 @@ func (generators) Report(o *object.Object, _ *engine.Unit, outcome engine.Outcom
 	}
 	conditions := summarize(status.Conditions, o, outcome, fmt.Sprintf("generated %d artifact(s)", len(status.Inventory)))
 	status.Conditions = conditions.List
-	return engine.Report{Status: status, Events: conditions.Events}, nil
+	return addon.Report{Status: status, Events: conditions.Events}, nil
 }

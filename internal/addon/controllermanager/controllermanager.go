@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	openshiftv1 "github.com/keelson-dev/keelson/api/openshift/v1"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
-	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/kcm"
 	"github.com/keelson-dev/keelson/internal/kcm/openshift"
@@ -24,10 +24,10 @@ var kind = openshiftv1.SchemeGroupVersion.WithKind(openshiftv1.KubeControllerMan
 type Frontend struct{}
 
 // API describes the kind. It has no finalizer: deleting the object leaves the controller manager as it runs.
-func (Frontend) API() engine.API {
-	return engine.API{
+func (Frontend) API() addon.API {
+	return addon.API{
 		Name: "controllermanager", Kind: kind,
-		Original: engine.Original{
+		Original: addon.Original{
 			Name: "kube-controller-manager-operator", Namespaces: []string{"openshift-kube-controller-manager-operator"},
 			Leases: []string{"kube-controller-manager-operator-lock"},
 			Images: []string{"cluster-kube-controller-manager-operator", "origin-cluster-kube-controller-manager-operator"},
@@ -37,8 +37,8 @@ func (Frontend) API() engine.API {
 
 // A build is one translation of the object.
 type build struct {
-	env  engine.Env
-	unit *engine.Unit
+	env  addon.Env
+	unit *addon.Unit
 	now  time.Time
 	// object may be a manifest, and stored is nil if the cluster has none yet.
 	object, stored *object.Object
@@ -46,18 +46,18 @@ type build struct {
 }
 
 // Build serves OpenShift's objects where those are, and the static pods of kubeadm anywhere else.
-func (Frontend) Build(ctx context.Context, o *object.Object, env engine.Env) (*engine.Unit, error) {
+func (Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (*addon.Unit, error) {
 	if o.Name != openshiftv1.ClusterName {
 		const why = `only the KubeControllerManager named "cluster" is read`
-		return &engine.Unit{Ignored: why, Warnings: []engine.Warning{{Field: []string{"metadata", "name"}, Message: why}}}, nil
+		return &addon.Unit{Ignored: why, Warnings: []addon.Warning{{Field: []string{"metadata", "name"}, Message: why}}}, nil
 	}
-	b := &build{env: env, now: time.Now(), object: o, unit: &engine.Unit{Objects: &engine.ObjectSet{Owner: apply.SetOwner(o.Ref())}}}
+	b := &build{env: env, now: time.Now(), object: o, unit: &addon.Unit{Objects: &addon.ObjectSet{Owner: apply.SetOwner(o.Ref())}}}
 	var typed openshiftv1.KubeControllerManager
 	if err := o.Decode(&typed); err != nil {
 		return b.unit, fault.Stall(err)
 	}
 	if state := typed.Spec.ManagementState; state == openshiftv1.Unmanaged || state == openshiftv1.Removed {
-		return &engine.Unit{Ignored: fmt.Sprintf("is left as it is, because its managementState is %s", state)}, nil
+		return &addon.Unit{Ignored: fmt.Sprintf("is left as it is, because its managementState is %s", state)}, nil
 	}
 	var err error
 	if b.spec, err = kcm.ParseSpec(typed.Spec); err != nil {
@@ -76,7 +76,7 @@ func (Frontend) Build(ctx context.Context, o *object.Object, env engine.Env) (*e
 }
 
 // onOpenShift also knows one whose Infrastructure is missing, so that no installer is ever sent there.
-func onOpenShift(ctx context.Context, env engine.Env) (bool, error) {
+func onOpenShift(ctx context.Context, env addon.Env) (bool, error) {
 	found, err := env.Get(ctx, openshift.Infrastructure)
 	if found == nil && err == nil && env.APIs().Serves(openshift.Infrastructure.GroupKind().WithVersion("")) {
 		found, err = env.Get(ctx, object.NewRef(object.Namespace, "", openshift.TargetNamespace))
@@ -104,7 +104,7 @@ func (b *build) wakeAt(when time.Time) {
 
 func (b *build) warn(warnings []kcm.Warning) {
 	for _, warning := range warnings {
-		b.unit.Warnings = append(b.unit.Warnings, engine.Warning{Field: warning.Field, Message: warning.String()})
+		b.unit.Warnings = append(b.unit.Warnings, addon.Warning{Field: warning.Field, Message: warning.String()})
 	}
 }
 

@@ -16,8 +16,8 @@ import (
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	openshiftv1 "github.com/keelson-dev/keelson/api/openshift/v1"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/cluster"
-	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/kcm"
 	"github.com/keelson-dev/keelson/internal/kcm/kubeadm"
@@ -32,11 +32,11 @@ var (
 )
 
 // kubeadmRule stores the ledger before the pod that it orders, and only against the state that was read.
-func kubeadmRule(ref object.Ref) engine.Rule {
+func kubeadmRule(ref object.Ref) addon.Rule {
 	if ref.GroupKind() == object.Pod {
-		return engine.Rule{Stage: 1}
+		return addon.Rule{Stage: 1}
 	}
-	return engine.Rule{Shared: ref == kubeadm.LedgerRef || ref == kubeadm.SignerRef}
+	return addon.Rule{Shared: ref == kubeadm.LedgerRef || ref == kubeadm.SignerRef}
 }
 
 func (b *build) kubeadm(ctx context.Context) error {
@@ -44,7 +44,7 @@ func (b *build) kubeadm(ctx context.Context) error {
 	set.Rules, set.Prune, b.unit.Memo = kubeadmRule, true, memo
 	if b.stored != nil {
 		var err error
-		if set.Inventory, err = engine.AnnotatedInventory(b.stored); err != nil {
+		if set.Inventory, err = addon.AnnotatedInventory(b.stored); err != nil {
 			return err
 		}
 		set.Owner.Controller = &metav1.OwnerReference{
@@ -90,8 +90,7 @@ func (b *build) kubeadm(ctx context.Context) error {
 }
 
 func (b *build) connected() bool {
-	address, _ := b.env.APIServer()
-	return address != ""
+	return b.env.HasCluster()
 }
 
 // installerImage is the one to use where the annotation names none: the installed operator's, or else
@@ -160,7 +159,7 @@ func get[T any](ctx context.Context, read func(context.Context, object.Ref) (*ob
 	return typed, o.Decode(typed)
 }
 
-func list[T any](ctx context.Context, env engine.Env, query cluster.Query) ([]T, error) {
+func list[T any](ctx context.Context, env addon.Env, query cluster.Query) ([]T, error) {
 	found, err := env.List(ctx, query)
 	typed := make([]T, len(found))
 	for i, o := range found {

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	openshiftv1 "github.com/keelson-dev/keelson/api/openshift/v1"
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/kcm/kubeadm"
 )
 
@@ -17,7 +17,7 @@ type kubeadmMemo struct {
 	invalid error
 }
 
-func (m *kubeadmMemo) report(s *status, outcome engine.Outcome) {
+func (m *kubeadmMemo) report(s *status, outcome addon.Outcome) {
 	ledger := m.step.Ledger
 	if ledger == nil {
 		return

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	openshiftv1 "github.com/keelson-dev/keelson/api/openshift/v1"
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/kcm"
 	"github.com/keelson-dev/keelson/internal/kcm/openshift"
@@ -28,8 +28,8 @@ type openShiftMemo struct {
 
 func (b *build) openShift(ctx context.Context) error {
 	// OpenShift's own controllers write these objects too, and need them after the add-on has gone.
-	b.unit.Objects.Rules = func(ref object.Ref) engine.Rule {
-		return engine.Rule{Shared: true, Recreate: ref == openshift.TargetSigner}
+	b.unit.Objects.Rules = func(ref object.Ref) addon.Rule {
+		return addon.Rule{Shared: true, Recreate: ref == openshift.TargetSigner}
 	}
 	if status := statusOf(b.stored); b.env.Observing() && status.find(readyCondition) == nil && status.find(targetConfigDegraded) != nil {
 		// OpenShift's operator words its objects differently, so only its own verdict says whether they are right.
@@ -87,7 +87,7 @@ func linesOf(errs []error) []string {
 	return lines
 }
 
-func (m *openShiftMemo) report(s *status, outcome engine.Outcome) {
+func (m *openShiftMemo) report(s *status, outcome addon.Outcome) {
 	s.setDegraded(m.result.Failures, outcome)
 	legacy, _ := openshift.UsesLegacyServiceCA(m.spec) // The pod's step has failed over it.
 	s.setUnless(legacy, "Upgradeable", "AddServingServiceCAToTokenSecretsEnabled", "the override "+kcm.LegacyServiceCAKey+" is set")

@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	openshiftv1 "github.com/keelson-dev/keelson/api/openshift/v1"
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -19,12 +19,12 @@ const (
 )
 
 // Report changes the conditions that are Keelson's, and on kubeadm the nodes' state as well.
-func (Frontend) Report(o *object.Object, unit *engine.Unit, outcome engine.Outcome) (report engine.Report, err error) {
+func (Frontend) Report(o *object.Object, unit *addon.Unit, outcome addon.Outcome) (report addon.Report, err error) {
 	s := statusOf(o)
 	before := s.find(readyCondition).DeepCopy()
 	s.ObservedGeneration = o.Generation
 	reason := string(outcome.State)
-	if outcome.State == engine.Failed {
+	if outcome.State == addon.Failed {
 		reason = cmp.Or(outcome.Reason, reason)
 	}
 	message := outcome.Message
@@ -33,8 +33,8 @@ func (Frontend) Report(o *object.Object, unit *engine.Unit, outcome engine.Outco
 	}
 	s.put(readyCondition, outcome.Ready, reason, message)
 	s.setWhile(len(outcome.Warnings) > 0, "Warning", "Warning", strings.Join(outcome.Warnings, "; "))
-	if (outcome.State == engine.Failed || outcome.Reason == reasonConfigMissing) && (before == nil || before.Message != message) {
-		report.Events = []engine.Event{{Warning: true, Reason: cmp.Or(outcome.Reason, "SynchronizationError"), Message: message}}
+	if (outcome.State == addon.Failed || outcome.Reason == reasonConfigMissing) && (before == nil || before.Message != message) {
+		report.Events = []addon.Event{{Warning: true, Reason: cmp.Or(outcome.Reason, "SynchronizationError"), Message: message}}
 	}
 
 	switch memo := unit.Memo.(type) {
@@ -42,7 +42,7 @@ func (Frontend) Report(o *object.Object, unit *engine.Unit, outcome engine.Outco
 		memo.report(s, outcome)
 		report.Status = s.KubeControllerManagerStatus
 		if outcome.Set != nil {
-			report.Annotations, err = engine.AnnotateInventory(outcome.Set.Inventory)
+			report.Annotations, err = addon.AnnotateInventory(outcome.Set.Inventory)
 		}
 		return report, err
 	case *openShiftMemo:
@@ -134,11 +134,11 @@ func (s *status) setWhile(holds bool, kind, reason, message string) {
 }
 
 // setDegraded has a line for each step that failed, and for each object that could not be written.
-func (s *status) setDegraded(failures []error, outcome engine.Outcome) {
+func (s *status) setDegraded(failures []error, outcome addon.Outcome) {
 	lines := linesOf(failures)
-	if set := outcome.Set; set != nil && !set.Held {
+	if set := outcome.Set; set != nil && !set.Blocked {
 		for _, m := range set.Members {
-			if !m.Applied && m.Ref.GroupKind() != object.Pod && (m.State == engine.Failed || m.State == engine.Waiting) {
+			if !m.Applied && m.Ref.GroupKind() != object.Pod && (m.State == addon.Failed || m.State == addon.Waiting) {
 				lines = append(lines, m.Ref.String()+": "+strings.TrimPrefix(m.Message, m.Ref.String()+": "))
 			}
 		}

@@ -16,7 +16,7 @@ import (
 
 	fluxapi "github.com/keelson-dev/keelson/api/flux"
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/flux"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -39,8 +39,8 @@ type Frontend struct {
 }
 
 // New returns a front end for each kind.
-func New(fetcher *source.Fetcher) []engine.Frontend {
-	return []engine.Frontend{
+func New(fetcher *source.Fetcher) []addon.Frontend {
+	return []addon.Frontend{
 		&Frontend{fluxapi.GitRepository, fetcher, offerTree((*build).git), sourcev1.GitOperationFailedReason},
 		&Frontend{fluxapi.OCIRepository, fetcher, offerTree((*build).oci), sourcev1.OCIPullFailedReason},
 		&Frontend{fluxapi.HelmChart, fetcher, offerTree((*build).chart), "ChartPullError"},
@@ -48,18 +48,18 @@ func New(fetcher *source.Fetcher) []engine.Frontend {
 	}
 }
 
-// API implements engine.Frontend. The finalizer is only ever removed, from objects that Flux had.
-func (f *Frontend) API() engine.API {
-	return engine.API{
+// API implements addon.Frontend. The finalizer is only ever removed, from objects that Flux had.
+func (f *Frontend) API() addon.API {
+	return addon.API{
 		Name: flux.SourceAPI, Kind: f.kind, Finalizer: sourcev1.SourceFinalizer,
-		Original: engine.Original{
+		Original: addon.Original{
 			Name: "source-controller", Namespaces: flux.Namespaces,
 			Leases: []string{"source-controller-leader-election"}, Images: []string{"fluxcd/source-controller"},
 		},
 	}
 }
 
-// Convert implements engine.Converter.
+// Convert implements addon.Converter.
 func (f *Frontend) Convert(manifest *unstructured.Unstructured) ([]string, error) {
 	if manifest.GroupVersionKind().GroupKind() != f.kind.GroupKind() {
 		return nil, nil
@@ -99,13 +99,13 @@ type build struct {
 	object  *object.Object
 }
 
-// Build implements engine.Frontend.
-func (f *Frontend) Build(ctx context.Context, o *object.Object, env engine.Env) (*engine.Unit, error) {
-	remembered, known := engine.Recall(env).(*memory)
+// Build implements addon.Frontend.
+func (f *Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (*addon.Unit, error) {
+	remembered, known := env.Previous().(*memory)
 	if !known {
 		remembered = &memory{finder: flux.ChartFinder{Fetcher: f.fetcher}}
 	}
-	unit := &engine.Unit{Memo: remembered}
+	unit := &addon.Unit{Memo: remembered}
 	b := &build{Inputs: flux.Inputs{Env: env, Namespace: o.Namespace, Unit: unit}, memory: remembered, fetcher: f.fetcher, object: o}
 	if err := o.Decode(&b.common); err != nil || o.Deleting() {
 		return unit, fault.Stall(err)
@@ -119,7 +119,7 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env engine.Env) 
 	case source.IsDenied(err):
 		err = fault.WithReason(sourcev1.AuthenticationFailedReason, err)
 	}
-	return unit, engine.SourceError(err)
+	return unit, addon.SourceError(err)
 }
 
 // ask goes to the server when the interval has passed, or the request is a new one.
@@ -164,7 +164,7 @@ func (b *build) recordedTrouble() error {
 
 var (
 	errSuspended  = fault.Stall(fault.Waitf("is suspended, and has fetched nothing; to go on, set suspend: false"))
-	errNotFetched = fault.Waitf("waits, because %w", engine.ErrNotFetched)
+	errNotFetched = fault.Waitf("waits, because %w", addon.ErrNotFetched)
 )
 
 // warnOfProvider covers the providers that take their credentials from a cloud.

@@ -8,7 +8,7 @@ import (
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/flux"
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -21,15 +21,15 @@ type status struct {
 	LastHandledReconcileAt string             `json:"lastHandledReconcileAt,omitempty"`
 }
 
-// Report implements engine.Frontend.
-func (f *Frontend) Report(o *object.Object, unit *engine.Unit, outcome engine.Outcome) (engine.Report, error) {
+// Report implements addon.Frontend.
+func (f *Frontend) Report(o *object.Object, unit *addon.Unit, outcome addon.Outcome) (addon.Report, error) {
 	var stored common
 	remembered, built := unit.Memo.(*memory)
 	switch err := o.Decode(&stored); {
 	case err != nil || !built || unit.Suspended || o.Deleting():
-		return engine.Report{}, err
+		return addon.Report{}, err
 	case stored.Spec.Type == sourcev1.HelmRepositoryTypeOCI && outcome.Ready && len(outcome.Warnings) == 0:
-		return engine.Report{Status: status{}}, nil // To Flux it is plain data.
+		return addon.Report{Status: status{}}, nil // To Flux it is plain data.
 	}
 	next := status{ObservedGeneration: o.Generation, LastHandledReconcileAt: o.Annotations[fluxmeta.ReconcileRequestAnnotation]}
 	conditions, message := flux.NewConditions(stored.Status.Conditions, o.Generation), ""
@@ -39,7 +39,7 @@ func (f *Frontend) Report(o *object.Object, unit *engine.Unit, outcome engine.Ou
 		if sameArtifact(stored.Status.Artifact, next.Artifact) {
 			next.Artifact.LastUpdateTime = stored.Status.Artifact.LastUpdateTime
 		} else {
-			conditions.Events = append(conditions.Events, engine.Event{Reason: "NewArtifact", Message: message})
+			conditions.Events = append(conditions.Events, addon.Event{Reason: "NewArtifact", Message: message})
 		}
 	}
 	reason := cmp.Or(outcome.Reason, f.failure)
@@ -60,5 +60,5 @@ func (f *Frontend) Report(o *object.Object, unit *engine.Unit, outcome engine.Ou
 	}
 	conditions.Summarize(outcome, reason)
 	next.Conditions = conditions.List
-	return engine.Report{Status: next, Events: conditions.Events}, nil
+	return addon.Report{Status: next, Events: conditions.Events}, nil
 }

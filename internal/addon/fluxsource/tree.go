@@ -9,7 +9,7 @@ import (
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/flux"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -121,8 +121,8 @@ func (b *build) offerLocal(ctx context.Context, name string) error {
 		return fault.AtField(fault.WithReason(sourcev1.VerificationError, err), "spec", "verify")
 	}
 	b.Unit.Summary = "a local folder stands in for it"
-	if _, checking := b.Env.(engine.Desk); !checking { // The checks before an apply know why it stands in, and say so.
-		b.Unit.Warnings = append(b.Unit.Warnings, engine.Warning{Message: "it offers a local folder, and does not follow its server; " + b.wayBack()})
+	if _, checking := b.Env.(addon.PreflightEnv); !checking { // The checks before an apply know why it stands in, and say so.
+		b.Unit.Warnings = append(b.Unit.Warnings, addon.Warning{Message: "it offers a local folder, and does not follow its server; " + b.wayBack()})
 	}
 	b.keepLastGood(object.Digest(name))
 	if b.product != nil {

@@ -19,8 +19,8 @@ import (
 
 	helmv1 "github.com/keelson-dev/keelson/api/helm/v1"
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/content"
-	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/release"
@@ -65,7 +65,7 @@ func isLocal(spec *helmv1.HelmChartSpec) bool {
 		!strings.Contains(spec.Chart, "://") && !strings.HasPrefix(spec.Chart, "stable/")
 }
 
-// ReadLocal implements engine.LocalReader. A path is taken from the manifest's folder, or failing
+// ReadLocal implements addon.LocalReader. A path is taken from the manifest's folder, or failing
 // that from the working directory.
 func (f *Frontend) ReadLocal(ctx context.Context, o *object.Object, dir string) ([]byte, error) {
 	var chart helmv1.HelmChart
@@ -174,12 +174,12 @@ func (c *charts) remote(ref source.ChartRef, server apiServer, cachedOnly func()
 			if cached, ok := c.fetcher.CachedChart(wanted); ok {
 				return cached, nil
 			}
-			return nil, fault.AtField(engine.ErrNotFetched, "spec", "chart")
+			return nil, fault.AtField(addon.ErrNotFetched, "spec", "chart")
 		}
 		fetched, err := c.fetcher.Chart(ctx, wanted)
 		return fetched, fault.AtField(err, "spec", "chart")
 	}
-	return chart, engine.SourceError(ref.Validate())
+	return chart, addon.SourceError(ref.Validate())
 }
 
 // pinnedByReference reports whether an oci:// reference carries its own tag or digest.

@@ -12,7 +12,7 @@ import (
 
 	helmv1 "github.com/keelson-dev/keelson/api/helm/v1"
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -40,7 +40,7 @@ type Options struct {
 	// Namespace, if set, is the only one whose charts are served.
 	Namespace string
 	Jobs      JobOptions
-	Lockdown  engine.Lockdown
+	Lockdown  addon.Lockdown
 }
 
 // Frontend translates HelmCharts.
@@ -56,13 +56,13 @@ func New(fetcher *source.Fetcher, options Options) *Frontend {
 	return &Frontend{options: options, charts: newCharts(fetcher)}
 }
 
-// API implements engine.Frontend.
-func (f *Frontend) API() engine.API {
-	return engine.API{
+// API implements addon.Frontend.
+func (f *Frontend) API() addon.API {
+	return addon.API{
 		Name: "helmchart", Kind: helmv1.SchemeGroupVersion.WithKind(helmv1.HelmChartKind),
 		Companions: []schema.GroupVersionKind{configKind},
 		Finalizer:  helmv1.Finalizer, EventSource: f.options.ControllerName,
-		Original: engine.Original{
+		Original: addon.Original{
 			Name: "helm-controller", Namespaces: []string{"kube-system"},
 			Leases: []string{f.options.ControllerName + "-lock"}, Images: []string{"rancher/helm-controller", "k3s-io/helm-controller"},
 			Embedded: embedsController,
@@ -77,8 +77,8 @@ func embedsController(node *object.Object) bool {
 	return strings.Contains(arguments, `"server"`) && !switchedOff
 }
 
-// Build implements engine.Frontend.
-func (f *Frontend) Build(ctx context.Context, o *object.Object, env engine.Env) (*engine.Unit, error) {
+// Build implements addon.Frontend.
+func (f *Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (*addon.Unit, error) {
 	var chart helmv1.HelmChart
 	if err := o.Decode(&chart); err != nil {
 		return nil, fault.Stall(err)
@@ -88,7 +88,7 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env engine.Env) 
 	jobs := &jobs{options: f.options.Jobs, lockdown: f.options.Lockdown, chart: &chart, env: env}
 	unit.Delegate = jobs.delegate(unit)
 	// The objects of Jobs, which hold wide rights, are removed before a chart is let go.
-	hasJobs := chart.Annotations[engine.AnnotationDelegated] != ""
+	hasJobs := chart.Annotations[addon.AnnotationDelegated] != ""
 	if unit.Ignored != "" {
 		if hasJobs {
 			unit.Ignored, unit.Delegate.Wanted = "", false
@@ -99,7 +99,7 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env engine.Env) 
 	if version := chart.Spec.HelmVersion; version != "" && version != "v3" {
 		unit.Delegate.Wanted = false
 		if !hasJobs {
-			unit.Abandon = "its helmVersion is not supported"
+			unit.Orphan = "its helmVersion is not supported"
 		}
 		err := fault.Stallf("helmVersion %q is not supported; remove the field", version)
 		return unit, fault.AtField(fault.WithReason(reasonUnsupportedVersion, err), "spec", "helmVersion")
@@ -132,9 +132,9 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env engine.Env) 
 func hashLabel(digest string) string { return strings.ToUpper(digest[len("sha256:"):][:63]) }
 
 // unitOf fills in what the chart's own fields say.
-func (f *Frontend) unitOf(chart *helmv1.HelmChart) *engine.Unit {
+func (f *Frontend) unitOf(chart *helmv1.HelmChart) *addon.Unit {
 	spec := &chart.Spec
-	unit := &engine.Unit{
+	unit := &addon.Unit{
 		Release: &release.Spec{
 			Identity: release.Identity{
 				Name: chart.Name, Namespace: cmp.Or(spec.TargetNamespace, chart.Namespace), InConfigMaps: spec.Driver == helmv1.HelmDriverConfigMap,
@@ -146,8 +146,8 @@ func (f *Frontend) unitOf(chart *helmv1.HelmChart) *engine.Unit {
 			release.ReasonConflict:  "to take those fields, set forceConflicts: true",
 			release.ReasonNotOwned:  "to adopt it, set takeOwnership: true and forceConflicts: true",
 			release.ReasonImmutable: "to have it made anew, delete that object and run: keelson retry " + chart.Name,
-			engine.ReasonDenied:     "bind the service account to a role that can manage the release's objects and Secrets",
-			engine.ReasonNamespace:  "create it, or set createNamespace: true",
+			addon.ReasonDenied:      "bind the service account to a role that can manage the release's objects and Secrets",
+			addon.ReasonNamespace:   "create it, or set createNamespace: true",
 		},
 	}
 	_, unmanaged := chart.Annotations[helmv1.AnnotationUnmanaged]
@@ -156,7 +156,7 @@ func (f *Frontend) unitOf(chart *helmv1.HelmChart) *engine.Unit {
 		unit.Ignored = "it has the annotation " + helmv1.AnnotationUnmanaged
 	case spec.Chart == "" && spec.ChartContent == "":
 		unit.Ignored = "it has neither chart nor chartContent"
-		unit.Warnings = append(unit.Warnings, engine.Warning{Field: []string{"spec"}, Message: "it is ignored, because " + unit.Ignored})
+		unit.Warnings = append(unit.Warnings, addon.Warning{Field: []string{"spec"}, Message: "it is ignored, because " + unit.Ignored})
 	case f.options.Namespace != "" && chart.Namespace != f.options.Namespace:
 		unit.ServedBy = "a controller for Namespace " + chart.Namespace
 	case manager == "":
@@ -188,12 +188,12 @@ func overridden(chart helmv1.HelmChartSpec, config *helmv1.HelmChartConfigSpec) 
 }
 
 // configure sets the options of Helm's actions, some of which a config overrides.
-func configure(unit *engine.Unit, chart *helmv1.HelmChartSpec, config *helmv1.HelmChartConfigSpec) {
+func configure(unit *addon.Unit, chart *helmv1.HelmChartSpec, config *helmv1.HelmChartConfigSpec) {
 	abort := chart.FailurePolicy == helmv1.FailurePolicyAbort
 	chart = overridden(*chart, config)
 	policy := chart.FailurePolicy
 	if abort && policy != helmv1.FailurePolicyAbort {
-		unit.Warnings = append(unit.Warnings, engine.Warning{
+		unit.Warnings = append(unit.Warnings, addon.Warning{
 			Field: []string{"spec", "failurePolicy"}, Message: fmt.Sprintf("its HelmChartConfig overrides failurePolicy abort with %s", policy),
 		})
 	}

@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -16,9 +16,9 @@ import (
 // is watched and all problems are reported.
 type inputs struct {
 	ctx       context.Context
-	env       engine.Env
+	env       addon.Env
 	namespace string
-	unit      *engine.Unit
+	unit      *addon.Unit
 
 	failures, waits []error
 }
@@ -52,5 +52,5 @@ func (in *inputs) require(kind schema.GroupKind, name string, into any, field ..
 }
 
 func (in *inputs) warn(message string, field ...string) {
-	in.unit.Warnings = append(in.unit.Warnings, engine.Warning{Field: field, Message: message})
+	in.unit.Warnings = append(in.unit.Warnings, addon.Warning{Field: field, Message: message})
 }

@@ -19,7 +19,7 @@ import (
 
 	helmv1 "github.com/keelson-dev/keelson/api/helm/v1"
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/release"
 	"github.com/keelson-dev/keelson/internal/secret"
@@ -49,13 +49,13 @@ func InJob(args []string, getenv func(string) string) bool {
 func (in JobInput) Uninstalls() bool { return in.Args[0] == "delete" }
 
 // Errand reads back the release that the Job was made for.
-func (in JobInput) Errand(fetcher *source.Fetcher) (release.Errand, error) {
+func (in JobInput) Errand(fetcher *source.Fetcher) (release.JobRequest, error) {
 	if !InJob(in.Args, in.Getenv) {
-		return release.Errand{}, errors.New("this needs install or delete, and the variables NAME, CHART_NAMESPACE, TARGET_NAMESPACE and HELM_DRIVER")
+		return release.JobRequest{}, errors.New("this needs install or delete, and the variables NAME, CHART_NAMESPACE, TARGET_NAMESPACE and HELM_DRIVER")
 	}
 	chart, set, err := in.chart()
 	if err != nil {
-		return release.Errand{}, err
+		return release.JobRequest{}, err
 	}
 	f := New(fetcher, Options{})
 	unit := f.unitOf(chart)
@@ -67,7 +67,7 @@ func (in JobInput) Errand(fetcher *source.Fetcher) (release.Errand, error) {
 		}
 		err = errors.Join(in.readChart(f.charts, chart, unit), in.readValues(set, unit))
 	}
-	return release.Errand{
+	return release.JobRequest{
 		Addon: object.NewRef(f.API().Kind.GroupKind(), chart.Namespace, chart.Name), Spec: unit.Release,
 		Secrets: unit.Secrets, AllowDataLoss: unit.Release.AllowDataLoss,
 	}, err
@@ -138,7 +138,7 @@ func (in JobInput) volume(dir string) (map[string][]byte, error) {
 	return files, err
 }
 
-func (in JobInput) readChart(charts *charts, chart *helmv1.HelmChart, unit *engine.Unit) (err error) {
+func (in JobInput) readChart(charts *charts, chart *helmv1.HelmChart, unit *addon.Unit) (err error) {
 	volumes := map[string]map[string][]byte{}
 	for _, dir := range []string{contentDir, valuesDir, caDir, authDir, dockerDir} {
 		if volumes[dir], err = in.volume(dir); err != nil {
@@ -165,7 +165,7 @@ func (in JobInput) readChart(charts *charts, chart *helmv1.HelmChart, unit *engi
 	return err
 }
 
-func (in JobInput) readValues(set []assignment, unit *engine.Unit) error {
+func (in JobInput) readValues(set []assignment, unit *addon.Unit) error {
 	files, err := in.volume(valuesDir)
 	if err != nil {
 		return err

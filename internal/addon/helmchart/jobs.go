@@ -17,8 +17,8 @@ import (
 
 	helmv1 "github.com/keelson-dev/keelson/api/helm/v1"
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
-	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -67,10 +67,10 @@ func (o *JobOptions) setDefaults() {
 // jobs makes the Jobs of one chart, and their objects, as k3s does.
 type jobs struct {
 	options  JobOptions
-	lockdown engine.Lockdown
+	lockdown addon.Lockdown
 	chart    *helmv1.HelmChart
 	config   helmv1.HelmChartConfigSpec
-	env      engine.Env
+	env      addon.Env
 }
 
 func (j *jobs) image() string {
@@ -78,7 +78,7 @@ func (j *jobs) image() string {
 }
 
 // delegate decides where Helm runs, and warns of the fields that then have no effect.
-func (j *jobs) delegate(unit *engine.Unit) *engine.Delegate {
+func (j *jobs) delegate(unit *addon.Unit) *addon.Jobs {
 	spec := &j.chart.Spec
 	// A chart's own account may have no right to run pods, so it gets a Job only by naming an image.
 	possible := strings.TrimSpace(spec.JobImage) != "" || (j.options.Image != "" && spec.ServiceAccountName == "")
@@ -87,14 +87,14 @@ func (j *jobs) delegate(unit *engine.Unit) *engine.Delegate {
 		asked = asked || set
 		if set && !possible {
 			field := []string{"podSecurityContext", "securityContext"}[i]
-			unit.Warnings = append(unit.Warnings, engine.Warning{
+			unit.Warnings = append(unit.Warnings, addon.Warning{
 				Field: []string{"spec", field}, Message: field + " has no effect unless Helm runs in a Job, for which no image is set here",
 			})
 		}
 	}
-	return &engine.Delegate{
+	return &addon.Jobs{
 		Wanted: asked && possible,
-		Install: func(existing *object.Object, protected bool) engine.Errand {
+		Install: func(existing *object.Object, protected bool) addon.JobResources {
 			return j.install(unit.Release.Request(), policyOf(existing), protected)
 		},
 		Uninstall: j.uninstall,
@@ -115,13 +115,13 @@ func (j *jobs) meta(prefix string) metav1.ObjectMeta {
 func (j *jobs) bindingName() string { return accountPrefix + j.chart.Namespace + "-" + j.chart.Name }
 
 // errand fills in what installing and uninstalling have in common.
-func (j *jobs) errand(prefix, revision string, load func(context.Context) ([]runtime.Object, error)) engine.Errand {
+func (j *jobs) errand(prefix, revision string, load func(context.Context) ([]runtime.Object, error)) addon.JobResources {
 	namespace, name := j.chart.Namespace, j.chart.Name
 	// By its label a Job of k3s's is taken for one's own, and so is replaced.
 	owner := apply.SetOwner(object.NewRef(helmv1.SchemeGroupVersion.WithKind(helmv1.HelmChartKind).GroupKind(), namespace, name))
 	owner.Labels = map[string]string{helmv1.LabelChart: name}
 	job := object.NewRef(object.Job, namespace, prefix+name)
-	return engine.Errand{Job: job, HostAccess: hostAccess(j.pod(false)), Objects: engine.ObjectSet{
+	return addon.JobResources{Job: job, HostAccess: hostAccess(j.pod(false)), Objects: addon.ObjectSet{
 		Owner: owner, Revision: object.Digest(prefix, revision, j.chart.Spec, j.config),
 		Inventory: object.Union([]object.Ref{
 			job, object.NewRef(object.Job, namespace, installPrefix+name),
@@ -148,7 +148,7 @@ func (j *jobs) errand(prefix, revision string, load func(context.Context) ([]run
 }
 
 // install hashes the pod with the request, which covers the chart and every watched value.
-func (j *jobs) install(request string, existing jobPolicy, protected bool) engine.Errand {
+func (j *jobs) install(request string, existing jobPolicy, protected bool) addon.JobResources {
 	revision := object.Digest(request, j.chart.Annotations[keelsonv1.AnnotationRetry], allowsDataLoss(j.chart), existing, protected)
 	errand := j.errand(installPrefix, revision, func(ctx context.Context) ([]runtime.Object, error) {
 		content, err := j.content(ctx)
@@ -157,20 +157,20 @@ func (j *jobs) install(request string, existing jobPolicy, protected bool) engin
 		setPolicy(job, existing, protected)
 		return []runtime.Object{values, content, job}, err
 	})
-	errand.Begun = engine.Event{Reason: "ApplyJob", Message: "Applying HelmChart using Job " + errand.Job.Key()}
+	errand.Begun = addon.Event{Reason: "ApplyJob", Message: "Applying HelmChart using Job " + errand.Job.Key()}
 	if origin := j.chart.Annotations[helmv1.AnnotationChartURL]; origin != "" {
 		errand.Begun.Message += ", with the chart from " + origin
 	}
 	return errand
 }
 
-func (j *jobs) uninstall(allowDataLoss bool) engine.Errand {
+func (j *jobs) uninstall(allowDataLoss bool) addon.JobResources {
 	revision := object.Digest(j.chart.Annotations[keelsonv1.AnnotationRetry], allowDataLoss)
 	errand := j.errand(deletePrefix, revision, func(context.Context) ([]runtime.Object, error) {
 		return []runtime.Object{j.job(deletePrefix, j.pod(allowDataLoss, "delete"))}, nil
 	})
-	errand.Begun = engine.Event{Reason: "RemoveJob", Message: "Uninstalling HelmChart using Job " + errand.Job.Key()}
-	errand.Finished = engine.Event{Reason: "RemoveJob", Message: "Uninstalled HelmChart, and removed its Jobs"}
+	errand.Begun = addon.Event{Reason: "RemoveJob", Message: "Uninstalling HelmChart using Job " + errand.Job.Key()}
+	errand.Finished = addon.Event{Reason: "RemoveJob", Message: "Uninstalled HelmChart, and removed its Jobs"}
 	return errand
 }
 

@@ -8,30 +8,30 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	helmv1 "github.com/keelson-dev/keelson/api/helm/v1"
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
-var spelledByK3s = map[string]string{reasonUnsupportedVersion: "Unsupported version", engine.ReasonJobFailed: "Job failed"}
+var spelledByK3s = map[string]string{reasonUnsupportedVersion: "Unsupported version", addon.ReasonJobFailed: "Job failed"}
 
-// Report implements engine.Frontend. It uses only the fields that k3s's own CRD keeps.
-func (f *Frontend) Report(o *object.Object, unit *engine.Unit, outcome engine.Outcome) (engine.Report, error) {
+// Report implements addon.Frontend. It uses only the fields that k3s's own CRD keeps.
+func (f *Frontend) Report(o *object.Object, unit *addon.Unit, outcome addon.Outcome) (addon.Report, error) {
 	var chart helmv1.HelmChart
 	if err := o.Decode(&chart); err != nil {
-		return engine.Report{}, err
+		return addon.Report{}, err
 	}
 	ready := helmv1.HelmChartCondition{Type: helmv1.HelmChartReady, Status: corev1.ConditionFalse, Reason: string(outcome.State), Message: outcome.Message}
 	if outcome.Ready {
 		ready.Status = corev1.ConditionTrue
 	}
 	status := helmv1.HelmChartStatus{Conditions: []helmv1.HelmChartCondition{ready, {Type: helmv1.HelmChartFailed, Status: corev1.ConditionFalse}}}
-	var events []engine.Event
+	var events []addon.Event
 	raise := func(condition helmv1.HelmChartCondition, eventReason string) {
 		if !slices.Contains(chart.Status.Conditions, condition) {
-			events = append(events, engine.Event{Warning: true, Reason: eventReason, Message: condition.Message})
+			events = append(events, addon.Event{Warning: true, Reason: eventReason, Message: condition.Message})
 		}
 	}
-	if outcome.State == engine.Failed {
+	if outcome.State == addon.Failed {
 		reason := cmp.Or(outcome.Reason, "ReleaseFailed")
 		failed := helmv1.HelmChartCondition{Type: helmv1.HelmChartFailed, Status: corev1.ConditionTrue, Reason: reason, Message: outcome.Message}
 		failed.Reason = cmp.Or(spelledByK3s[reason], reason)
@@ -52,5 +52,5 @@ func (f *Frontend) Report(o *object.Object, unit *engine.Unit, outcome engine.Ou
 		status.Conditions = append(status.Conditions, warning)
 		raise(warning, warning.Reason)
 	}
-	return engine.Report{Status: status, Events: events}, nil
+	return addon.Report{Status: status, Events: events}, nil
 }

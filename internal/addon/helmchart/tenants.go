@@ -10,20 +10,20 @@ import (
 	podsecurity "k8s.io/pod-security-admission/api"
 	"k8s.io/pod-security-admission/policy"
 
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/flux"
 )
 
 // readAccount follows the chart's account and its bindings. A chart whose account is gone is let go
 // without an uninstall, but not before the objects of its Jobs are removed.
-func readAccount(ctx context.Context, env engine.Env, unit *engine.Unit, hasJobs bool) error {
-	account := &engine.Unit{ServiceAccount: unit.ServiceAccount}
+func readAccount(ctx context.Context, env addon.Env, unit *addon.Unit, hasJobs bool) error {
+	account := &addon.Unit{ServiceAccount: unit.ServiceAccount}
 	err := flux.Inputs{Env: env, Unit: account}.ChooseAccess(ctx, nil, unit.Release.Namespace)
-	if account.Abandon == "" {
+	if account.Orphan == "" {
 		return err
 	}
 	if !hasJobs {
-		unit.Abandon = account.Abandon
+		unit.Orphan = account.Orphan
 	}
 	stored, err := env.Stored(ctx)
 	if stored != nil && stored.Deleting() {

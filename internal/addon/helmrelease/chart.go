@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fluxapi "github.com/keelson-dev/keelson/api/flux"
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/flux"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -34,7 +34,7 @@ func artifactError(err error) error {
 	if reason := fault.Reason(err); reason == flux.ReasonSourceNotReady || reason == flux.ReasonAccessDenied {
 		return err
 	}
-	return fault.WithReason(helmv2.ArtifactFailedReason, engine.SourceError(err))
+	return fault.WithReason(helmv2.ArtifactFailedReason, addon.SourceError(err))
 }
 
 // chartFromTemplate does the work of the HelmChart that Flux would make.
@@ -78,7 +78,7 @@ func (b *build) chartFromTemplate(ctx context.Context, template *helmv2.HelmChar
 }
 
 // leftoverChart returns the HelmChart that Flux made for the object, which is deleted with it.
-func (f *Frontend) leftoverChart(hr *helmv2.HelmRelease) ([]engine.Mirror, error) {
+func (f *Frontend) leftoverChart(hr *helmv2.HelmRelease) ([]addon.StatusObject, error) {
 	namespace, name, _ := strings.Cut(hr.Status.HelmChart, "/")
 	if name != hr.GetHelmChartName() || (f.options.NoCrossNamespaceRefs && namespace != hr.Namespace) {
 		return nil, nil
@@ -86,7 +86,7 @@ func (f *Frontend) leftoverChart(hr *helmv2.HelmRelease) ([]engine.Mirror, error
 	chart := &sourcev1.HelmChart{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}
 	chart.SetGroupVersionKind(fluxapi.HelmChart)
 	frozen, err := object.FromTyped(chart)
-	return []engine.Mirror{{Object: frozen}}, err
+	return []addon.StatusObject{{Object: frozen}}, err
 }
 
 // chartFromReference takes the chart that an OCIRepository or a HelmChart offers.

@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/resid"
 
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -38,9 +38,9 @@ func (b *build) configureDrift() error {
 			return fault.AtField(fault.Stallf("driftDetection.ignore[%d]: %w", i, err), "spec", "driftDetection", "ignore", strconv.Itoa(i))
 		}
 	}
-	b.Unit.Drift = engine.Drift{Mode: engine.ReportDrift, Exempt: func(desired, live *object.Object) *object.Object { return exempt(rules, desired, live) }}
+	b.Unit.Drift = addon.Drift{Mode: addon.ReportDrift, Exempt: func(desired, live *object.Object) *object.Object { return exempt(rules, desired, live) }}
 	if detection.Mode == helmv2.DriftDetectionEnabled {
-		b.Unit.Drift.Mode = engine.RepairDrift
+		b.Unit.Drift.Mode = addon.RepairDrift
 	}
 	return nil
 }
@@ -83,11 +83,11 @@ func exempt(rules []ignoreRule, desired, live *object.Object) *object.Object {
 	case len(paths) == 0 || live == nil:
 		return desired
 	}
-	wanted, found := desired.Thaw(), live.Thaw()
+	wanted, found := desired.ToUnstructured(), live.ToUnstructured()
 	for _, path := range paths {
 		follow(wanted.Object, found.Object, path)
 	}
-	return object.Freeze(wanted)
+	return object.FromUnstructured(wanted)
 }
 
 // follow makes wanted agree with found at a path, if wanted has anything there.

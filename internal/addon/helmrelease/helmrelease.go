@@ -12,7 +12,7 @@ import (
 
 	fluxapi "github.com/keelson-dev/keelson/api/flux"
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/flux"
 	"github.com/keelson-dev/keelson/internal/graph"
@@ -46,18 +46,18 @@ func New(fetcher *source.Fetcher, options Options) *Frontend {
 	return &Frontend{options: options, fetcher: fetcher}
 }
 
-// API implements engine.Frontend.
-func (f *Frontend) API() engine.API {
-	return engine.API{
+// API implements addon.Frontend.
+func (f *Frontend) API() addon.API {
+	return addon.API{
 		Name: flux.HelmReleaseAPI, Kind: fluxapi.HelmRelease, Uses: []string{flux.SourceAPI}, Finalizer: helmv2.HelmReleaseFinalizer,
-		Original: engine.Original{
+		Original: addon.Original{
 			Name: "helm-controller", Namespaces: flux.Namespaces,
 			Leases: []string{"helm-controller-leader-election"}, Images: []string{"fluxcd/helm-controller"},
 		},
 	}
 }
 
-// Convert implements engine.Converter.
+// Convert implements addon.Converter.
 func (f *Frontend) Convert(manifest *unstructured.Unstructured) ([]string, error) {
 	if manifest.GroupVersionKind().GroupKind() != fluxapi.HelmRelease.GroupKind() {
 		return nil, nil
@@ -82,10 +82,10 @@ type build struct {
 	hr      helmv2.HelmRelease
 }
 
-// Build implements engine.Frontend.
-func (f *Frontend) Build(ctx context.Context, o *object.Object, env engine.Env) (*engine.Unit, error) {
+// Build implements addon.Frontend.
+func (f *Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (*addon.Unit, error) {
 	b := &build{memo: &memo{finder: &flux.ChartFinder{Fetcher: f.fetcher}}, options: f.options, object: o}
-	if previous, known := engine.Recall(env).(*memo); known {
+	if previous, known := env.Previous().(*memo); known {
 		b.finder = previous.finder
 	}
 	if err := o.Decode(&b.hr); err != nil {
@@ -111,7 +111,7 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env engine.Env) 
 }
 
 // newUnit fills in what the object's own fields say.
-func (b *build) newUnit() *engine.Unit {
+func (b *build) newUnit() *addon.Unit {
 	hr := &b.hr
 	spec := &release.Spec{
 		Identity: identity(releaseName(hr), hr.GetReleaseNamespace(), hr.GetStorageNamespace()), MaxHistory: hr.GetMaxHistory(),
@@ -123,21 +123,21 @@ func (b *build) newUnit() *engine.Unit {
 		spec.Force = token
 	}
 	b.configureActions(spec)
-	unit := &engine.Unit{
+	unit := &addon.Unit{
 		Release: spec, Memo: b.memo, OwnEvents: true, ReportsReady: true, Suspended: hr.Spec.Suspend,
-		ServiceAccount:   b.options.ServiceAccount(b.object.Ref(), hr.Spec.ServiceAccountName),
-		ReleasedOnDeploy: !spec.Install.Wait || !spec.Install.WaitForJobs, Drift: engine.Drift{Mode: engine.IgnoreDrift},
+		ServiceAccount:     b.options.ServiceAccount(b.object.Ref(), hr.Spec.ServiceAccountName),
+		ReadyWithoutHealth: !spec.Install.Wait || !spec.Install.WaitForJobs, Drift: addon.Drift{Mode: addon.IgnoreDrift},
 		Advice: map[string]string{
 			release.ReasonNotOwned: "to adopt it, remove disableTakeOwnership",
-			engine.ReasonDenied:    "bind the service account to a role that can manage the release's objects and Secrets",
-			engine.ReasonNamespace: "create it, or set targetNamespace and install.createNamespace: true",
+			addon.ReasonDenied:     "bind the service account to a role that can manage the release's objects and Secrets",
+			addon.ReasonNamespace:  "create it, or set targetNamespace and install.createNamespace: true",
 		},
 	}
 	if hr.Status.LastAttemptedReleaseAction == helmv2.ReleaseActionUpgrade {
-		unit.ReleasedOnDeploy = !spec.Upgrade.Wait || !spec.Upgrade.WaitForJobs
+		unit.ReadyWithoutHealth = !spec.Upgrade.Wait || !spec.Upgrade.WaitForJobs
 	}
 	if hr.Spec.Suspend {
-		unit.Abandon = "it is suspended"
+		unit.Orphan = "it is suspended"
 	}
 	if last := recordedIdentity(hr); last != nil && *last != spec.Identity {
 		unit.Replaces = last
@@ -147,7 +147,7 @@ func (b *build) newUnit() *engine.Unit {
 	}
 	for _, dependency := range hr.Spec.DependsOn {
 		on := object.NewRef(fluxapi.HelmRelease.GroupKind(), cmp.Or(dependency.Namespace, hr.Namespace), dependency.Name)
-		unit.DependsOn = append(unit.DependsOn, graph.Dependency{On: object.PatternOf(on), Released: true})
+		unit.DependsOn = append(unit.DependsOn, graph.Dependency{On: object.PatternOf(on), ByAPI: true})
 	}
 	return unit
 }
@@ -188,12 +188,12 @@ func (b *build) forceToken() string {
 
 // recordedTally returns the failures that the status counts, if they are of this very request. They
 // outlive a release that was uninstalled as a remedy, and they come with a release of Flux's.
-func (b *build) recordedTally() release.Tally {
-	status, tally := b.hr.Status, b.Unit.Release.Tally()
+func (b *build) recordedTally() release.FailureCount {
+	status, tally := b.hr.Status, b.Unit.Release.CountFailures()
 	if status.LastAttemptedGeneration == b.hr.Generation && status.LastAttemptedConfigDigest == b.configDigest &&
 		strings.TrimPrefix(status.LastAttemptedRevision, "v") == strings.TrimPrefix(b.version, "v") &&
 		status.LastAttemptedRevisionDigest == b.ociDigest && status.LastHandledResetAt == b.resetToken() && b.Unit.Release.Force == "" &&
-		!engine.RetryPending(b.object) {
+		!addon.RetryPending(b.object) {
 		tally.Upgrading = status.UpgradeFailures > 0
 		tally.Failures = int(cmp.Or(status.UpgradeFailures, status.InstallFailures))
 	}

@@ -82,7 +82,7 @@ func actionOf(record *release.Record) helmv2.ReleaseAction {
 	switch {
 	case record.Note.RolledBack:
 		return helmv2.ReleaseActionRollback
-	case record.Note.Tally.Upgrading || strings.HasPrefix(record.Description, "Upgrade"):
+	case record.Note.Count.Upgrading || strings.HasPrefix(record.Description, "Upgrade"):
 		return helmv2.ReleaseActionUpgrade
 	}
 	return helmv2.ReleaseActionInstall

@@ -11,7 +11,7 @@ import (
 	"helm.sh/helm/v4/pkg/release/common"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/flux"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/release"
@@ -30,23 +30,23 @@ type report struct {
 	*flux.Conditions
 	hr      *helmv2.HelmRelease
 	status  *helmv2.HelmReleaseStatus
-	unit    *engine.Unit
-	outcome engine.Outcome
+	unit    *addon.Unit
+	outcome addon.Outcome
 }
 
-// Report implements engine.Frontend.
-func (f *Frontend) Report(o *object.Object, unit *engine.Unit, outcome engine.Outcome) (engine.Report, error) {
+// Report implements addon.Frontend.
+func (f *Frontend) Report(o *object.Object, unit *addon.Unit, outcome addon.Outcome) (addon.Report, error) {
 	hr := new(helmv2.HelmRelease)
 	built, _ := unit.Memo.(*memo)
 	if err := o.Decode(hr); err != nil || built == nil || hr.Spec.Suspend {
-		return engine.Report{}, err
+		return addon.Report{}, err
 	}
 	leftover, err := f.leftoverChart(hr)
 	if err != nil {
-		return engine.Report{}, err
+		return addon.Report{}, err
 	}
 	r := &report{memo: built, Conditions: flux.NewConditions(hr.Status.Conditions, hr.Generation), hr: hr, status: &hr.Status, unit: unit, outcome: outcome}
-	result := engine.Report{Mirrors: leftover}
+	result := addon.Report{StatusObjects: leftover}
 	if readyAsItIs(hr) {
 		// An older Flux wrote no digests, and its word that these are applied is about to be overwritten.
 		hr.Status.ObservedPostRenderersDigest, hr.Status.ObservedCommonMetadataDigest = postRenderDigests(hr)
@@ -71,7 +71,7 @@ func (r *report) answers(record *release.Record) bool {
 }
 
 func (r *report) ignoresTests() bool {
-	return r.unit.Release.Policy(release.Tally{Upgrading: r.upgrading()}).IgnoreTestFailures
+	return r.unit.Release.Policy(release.FailureCount{Upgrading: r.upgrading()}).IgnoreTestFailures
 }
 
 func (r *report) upgrading() bool {
@@ -81,7 +81,7 @@ func (r *report) upgrading() bool {
 // recordAttempt notes the request, and the failures that count against it.
 func (r *report) recordAttempt() {
 	status, state := r.status, r.outcome.Release
-	record, tally := state.Record, state.Tally
+	record, tally := state.Record, state.Failures
 	status.LastAttemptedGeneration, status.LastAttemptedConfigDigest = r.hr.Generation, r.configDigest
 	status.LastAttemptedRevision, status.LastAttemptedRevisionDigest = r.version, r.ociDigest
 	switch {
@@ -91,7 +91,7 @@ func (r *report) recordAttempt() {
 		status.LastAttemptedReleaseAction = helmv2.ReleaseActionInstall
 	case r.answers(record) && state.Step != release.Upgrade:
 		status.LastAttemptedReleaseAction = actionOf(record)
-	case state.Step == release.Upgrade || r.outcome.State == engine.Failed:
+	case state.Step == release.Upgrade || r.outcome.State == addon.Failed:
 		status.LastAttemptedReleaseAction = helmv2.ReleaseActionUpgrade
 	}
 	status.Failures, status.InstallFailures, status.UpgradeFailures = int64(tally.Failures), int64(tally.Failures), 0
@@ -118,7 +118,7 @@ func (r *report) describeRelease(self object.Ref) {
 	case record.Uninstalled() && last != nil && r.unit.Replaces == nil:
 		setStatus(last, common.StatusUninstalled)
 		r.status.Inventory = nil
-		if r.outcome.Release.Tally.Failures > 0 {
+		if r.outcome.Release.Failures.Failures > 0 {
 			last.Action = helmv2.ReleaseActionUninstallRemediation
 			r.Set(helmv2.RemediatedCondition, isTrue, helmv2.UninstallSucceededReason, "Helm uninstall remediation succeeded for "+describe(last))
 		}
@@ -180,7 +180,7 @@ func (r *report) describeTests(record *release.Record, entry *helmv2.Snapshot) {
 func (r *report) describeDrift() {
 	drifted := r.outcome.Drifted
 	switch {
-	case r.unit.Drift.Mode == engine.IgnoreDrift:
+	case r.unit.Drift.Mode == addon.IgnoreDrift:
 		r.Remove(helmv2.DriftedCondition)
 	case len(drifted) > 0:
 		var names []string
@@ -199,22 +199,22 @@ func (r *report) describeReadiness() {
 	reason, message := r.reason(), outcome.Message
 	stallReason := reason
 	switch verdict := r.verdict(); {
-	case outcome.Released && verdict != nil:
+	case outcome.ReadyByAPI && verdict != nil:
 		r.Set(fluxmeta.ReadyCondition, isTrue, verdict.Reason, verdict.Message)
-	case outcome.State == engine.Applying, outcome.State == engine.Removing:
+	case outcome.State == addon.Applying, outcome.State == addon.Removing:
 		r.Set(fluxmeta.ReadyCondition, isUnknown, fluxmeta.ProgressingReason, message)
 	default:
-		failing := outcome.Reason == engine.ReasonGaveUp || (outcome.State == engine.Failed && outcome.Reason == "" && !outcome.Applied && r.status.Failures > 0)
+		failing := outcome.Reason == addon.ReasonGaveUp || (outcome.State == addon.Failed && outcome.Reason == "" && !outcome.Applied && r.status.Failures > 0)
 		if failing && verdict != nil {
 			reason = verdict.Reason
 		}
-		if outcome.Reason == engine.ReasonGaveUp {
+		if outcome.Reason == addon.ReasonGaveUp {
 			stallReason = r.whyGivenUp()
 		} else if failing && r.retriesRemain() {
 			outcome.Stalled = false // To Flux's clients, Stalled means that nothing more is tried.
 		}
 		r.Set(fluxmeta.ReadyCondition, isFalse, reason, message)
-		if outcome.State == engine.Failed && !failing {
+		if outcome.State == addon.Failed && !failing {
 			r.Announce(fluxmeta.ReadyCondition, isFalse)
 		}
 	}
@@ -236,15 +236,15 @@ func (r *report) verdict() *metav1.Condition {
 // reason is Flux's word for what keeps the release from being ready.
 func (r *report) reason() string {
 	outcome := r.outcome
-	kept := []string{reasonValues, reasonClient, helmv2.ArtifactFailedReason, flux.ReasonSourceNotReady, flux.ReasonAccessDenied, engine.ReasonDependency, engine.ReasonRepair}
+	kept := []string{reasonValues, reasonClient, helmv2.ArtifactFailedReason, flux.ReasonSourceNotReady, flux.ReasonAccessDenied, addon.ReasonDependency, addon.ReasonRepair}
 	switch {
 	case slices.Contains(kept, outcome.Reason):
 		return outcome.Reason
-	case outcome.Reason == engine.ReasonChart:
+	case outcome.Reason == addon.ReasonChart:
 		return helmv2.ArtifactFailedReason
-	case outcome.Reason == engine.ReasonAccess:
+	case outcome.Reason == addon.ReasonAccess:
 		return reasonClient
-	case outcome.State != engine.Failed:
+	case outcome.State != addon.Failed:
 		return string(outcome.State)
 	case outcome.Applied:
 		return fluxmeta.HealthCheckFailedReason
@@ -261,16 +261,16 @@ func (r *report) retriesRemain() bool {
 	if state == nil {
 		return false
 	}
-	retries := r.unit.Release.Policy(state.Tally).Retries
-	return retries < 0 || state.Tally.Failures <= retries
+	retries := r.unit.Release.Policy(state.Failures).Retries
+	return retries < 0 || state.Failures.Failures <= retries
 }
 
 func (r *report) whyGivenUp() string {
 	state := r.outcome.Release
-	policy := r.unit.Release.Policy(state.Tally)
+	policy := r.unit.Release.Policy(state.Failures)
 	wantsRollback := policy.Remedy == release.RollBackFirst && (policy.RemedyLast || r.retriesRemain())
 	if wantsRollback && state.Record != nil && state.Record.RollbackTarget == 0 {
 		return "MissingRollbackTarget"
 	}
-	return engine.ReasonGaveUp
+	return addon.ReasonGaveUp
 }

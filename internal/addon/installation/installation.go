@@ -15,9 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	operatorv1 "github.com/keelson-dev/keelson/api/operator/v1"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/calico"
-	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -40,13 +40,13 @@ type Frontend struct {
 }
 
 // API describes the kind.
-func (*Frontend) API() engine.API {
-	return engine.API{
+func (*Frontend) API() addon.API {
+	return addon.API{
 		Name: "installation", Kind: kind,
 		Companions: []schema.GroupVersionKind{kind.GroupVersion().WithKind(operatorv1.ImageSetKind), statusKind},
 		Unserved:   calico.Companions(),
 		Finalizer:  finalizer, OtherFinalizers: []string{"operator.tigera.io/installation-controller"},
-		Original: engine.Original{
+		Original: addon.Original{
 			Name: "tigera-operator", Namespaces: []string{"tigera-operator"},
 			Leases: []string{"operator-lock"}, Images: []string{"tigera/operator"}, WritesDefaults: true, InstallsOwnVersion: true,
 		},
@@ -61,23 +61,23 @@ type memo struct {
 }
 
 // Build turns the Installation named "default", and the overlay, into Calico's objects.
-func (f *Frontend) Build(ctx context.Context, o *object.Object, env engine.Env) (*engine.Unit, error) {
+func (f *Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (*addon.Unit, error) {
 	switch o.Name {
 	case operatorv1.DefaultName:
 	case operatorv1.OverlayName:
-		return &engine.Unit{Ignored: "is merged over Installation default, whose status tells the result"}, nil
+		return &addon.Unit{Ignored: "is merged over Installation default, whose status tells the result"}, nil
 	default:
 		const why = `only the Installations "default" and "overlay" are read`
 		if o.Name == operatorv1.LegacyName {
-			return &engine.Unit{Ignored: why, Warnings: []engine.Warning{{Field: []string{"metadata", "name"}, Message: why}}}, nil
+			return &addon.Unit{Ignored: why, Warnings: []addon.Warning{{Field: []string{"metadata", "name"}, Message: why}}}, nil
 		}
-		return &engine.Unit{}, refusal{field.Invalid(field.NewPath("metadata", "name"), o.Name, why)}
+		return &addon.Unit{}, refusal{field.Invalid(field.NewPath("metadata", "name"), o.Name, why)}
 	}
 
 	owner := apply.SetOwner(o.Ref())
 	owner.Labels, owner.Exclusive = calico.Marks(), true
-	unit := &engine.Unit{
-		Objects: &engine.ObjectSet{Owner: owner, Rules: ruleOf, CreateOnly: createOnly, HandsOff: ignoreAnnotation, Prune: true},
+	unit := &addon.Unit{
+		Objects: &addon.ObjectSet{Owner: owner, Rules: ruleOf, CreateOnly: createOnly, HandsOff: ignoreAnnotation, Prune: true},
 		Facts:   graph.Facts{Needs: calicoKinds(), Provides: []graph.Fact{graph.NetworkFact()}},
 		Memo:    &memo{},
 	}
@@ -98,7 +98,7 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env engine.Env) 
 	return unit, f.build(ctx, env, o, stored, unit)
 }
 
-func (f *Frontend) build(ctx context.Context, env engine.Env, o, stored *object.Object, unit *engine.Unit) error {
+func (f *Frontend) build(ctx context.Context, env addon.Env, o, stored *object.Object, unit *addon.Unit) error {
 	installation, overlay, err := readInstallations(ctx, env, o, stored)
 	if err != nil {
 		return err
@@ -201,9 +201,9 @@ func invalid(err error) error {
 	return fault.WithReason(string(operatorv1.InvalidConfigurationError), fault.Stall(err))
 }
 
-func warn(unit *engine.Unit, warnings []calico.Warning) {
+func warn(unit *addon.Unit, warnings []calico.Warning) {
 	for _, warning := range warnings {
-		unit.Warnings = append(unit.Warnings, engine.Warning{Field: pathOf(warning.Field), Message: warning.String()})
+		unit.Warnings = append(unit.Warnings, addon.Warning{Field: pathOf(warning.Field), Message: warning.String()})
 	}
 }
 
@@ -223,11 +223,11 @@ func pathOf(text string) []string {
 }
 
 // strandedFinalizers warns of those that tigera-operator's other controllers left.
-func strandedFinalizers(stored *object.Object) []engine.Warning {
-	var warnings []engine.Warning
+func strandedFinalizers(stored *object.Object) []addon.Warning {
+	var warnings []addon.Warning
 	for _, name := range stored.Finalizers {
 		if part, ok := strings.CutPrefix(name, operatorv1.GroupName+"/"); ok && part != "installation-controller" {
-			warnings = append(warnings, engine.Warning{Message: fmt.Sprintf(
+			warnings = append(warnings, addon.Warning{Message: fmt.Sprintf(
 				"the finalizer %s is for a part of Calico that Keelson does not serve; remove it by hand before you delete the Installation", name)})
 		}
 	}

@@ -13,15 +13,15 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/calico"
 	"github.com/keelson-dev/keelson/internal/cluster"
-	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
 func inventoryOf(installation *object.Object) ([]object.Ref, error) {
-	refs, err := engine.AnnotatedInventory(installation)
+	refs, err := addon.AnnotatedInventory(installation)
 	return slices.DeleteFunc(refs, func(ref object.Ref) bool { return !deletable(ref) }), err
 }
 
@@ -36,14 +36,14 @@ func inheritedPools(facts *calico.Facts) []object.Ref {
 }
 
 // prepareRemoval reads no spec, so that an invalid Installation can be deleted too.
-func prepareRemoval(ctx context.Context, env engine.Env, installation *object.Object, unit *engine.Unit) error {
+func prepareRemoval(ctx context.Context, env addon.Env, installation *object.Object, unit *addon.Unit) error {
 	node, err := env.Get(ctx, object.NewRef(object.DaemonSet, calico.Namespace, calico.NodeName))
 	if err != nil {
 		return err
 	}
 	// The garbage collector may have done its part of the orphaning already.
 	if slices.Contains(installation.Finalizers, metav1.FinalizerOrphanDependents) || (node != nil && !metav1.IsControlledBy(node, installation)) {
-		unit.Abandon = "it was deleted without its dependents"
+		unit.Orphan = "it was deleted without its dependents"
 		return nil
 	}
 	if len(unit.Objects.Inventory) > 0 {
@@ -86,9 +86,9 @@ func deletable(ref object.Ref) bool {
 	return !createOnly(ref) && treatmentOf(ref).Ownership != calico.Shared
 }
 
-func ruleOf(ref object.Ref) engine.Rule {
+func ruleOf(ref object.Ref) addon.Rule {
 	treatment := treatmentOf(ref)
-	rule := engine.Rule{Stage: int(treatment.Stage), Shared: treatment.Ownership == calico.Shared, Outlives: treatment.Ownership == calico.Outlives}
+	rule := addon.Rule{Stage: int(treatment.Stage), Shared: treatment.Ownership == calico.Shared, Outlives: treatment.Ownership == calico.Outlives}
 	if treatment.Protected {
 		rule.Finalizer = calico.CNIProtector
 	}
@@ -98,7 +98,7 @@ func ruleOf(ref object.Ref) engine.Rule {
 // freeze keeps the status of a patch, which may be all that it sets.
 func freeze(o calico.Object) (*object.Object, error) {
 	if patch, ok := o.Object.(*unstructured.Unstructured); ok {
-		return object.Freeze(patch), nil
+		return object.FromUnstructured(patch), nil
 	}
 	return object.FromTyped(o.Object)
 }

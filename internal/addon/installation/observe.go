@@ -12,22 +12,22 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	operatorv1 "github.com/keelson-dev/keelson/api/operator/v1"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/calico"
 	"github.com/keelson-dev/keelson/internal/cluster"
-	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/pki"
 )
 
-// reader is the part of engine.Env that a cluster.View has too.
+// reader is the part of addon.Env that a cluster.View has too.
 type reader interface {
 	Get(ctx context.Context, ref object.Ref) (*object.Object, error)
 	List(ctx context.Context, query cluster.Query) ([]*object.Object, error)
 }
 
 // readInstallations returns o with the identity and status of stored, and the overlay if there is one.
-func readInstallations(ctx context.Context, env engine.Env, o, stored *object.Object) (installation, overlay *operatorv1.Installation, err error) {
+func readInstallations(ctx context.Context, env addon.Env, o, stored *object.Object) (installation, overlay *operatorv1.Installation, err error) {
 	if installation, err = decode(o); err != nil {
 		return nil, nil, err
 	}
@@ -59,13 +59,12 @@ func statusOf(o *object.Object) operatorv1.InstallationStatus {
 	return content.Status
 }
 
-func observe(ctx context.Context, env engine.Env, installation, overlay *operatorv1.Installation) (*calico.Facts, error) {
+func observe(ctx context.Context, env addon.Env, installation, overlay *operatorv1.Installation) (*calico.Facts, error) {
 	home, err := findHome(ctx, env)
 	if err != nil {
 		return nil, err
 	}
-	address, _ := env.APIServer()
-	facts := &calico.Facts{Offline: address == "", OperatorNamespace: home}
+	facts := &calico.Facts{Offline: !env.HasCluster(), OperatorNamespace: home}
 	for _, resource := range env.APIs().Preferred() {
 		facts.Kinds = append(facts.Kinds, schema.GroupKind{Group: resource.Group, Kind: resource.Kind})
 	}
@@ -117,7 +116,7 @@ func read(ctx context.Context, from reader, facts *calico.Facts, inputs []calico
 			return err
 		}
 		for _, o := range found {
-			if err := facts.Add(o.Thaw()); err != nil {
+			if err := facts.Add(o.ToUnstructured()); err != nil {
 				return fault.Stall(err)
 			}
 		}
@@ -154,7 +153,7 @@ func readNodes(ctx context.Context, from reader, facts *calico.Facts) error {
 	return nil
 }
 
-var _ engine.CertificateKeeper = (*Frontend)(nil)
+var _ addon.CertificateKeeper = (*Frontend)(nil)
 
 // Certificates lists those of Typha and Felix.
 func (*Frontend) Certificates(ctx context.Context, view *cluster.View) ([]pki.Info, error) {

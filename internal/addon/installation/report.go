@@ -12,7 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	operatorv1 "github.com/keelson-dev/keelson/api/operator/v1"
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -28,8 +28,8 @@ type verdict struct {
 var available = verdict{operatorv1.ComponentAvailable, operatorv1.AllObjectsAvailable, "All objects available"}
 
 // Report gives the Installation's status, and the TigeraStatuses "calico" and "ippools".
-func (*Frontend) Report(o *object.Object, unit *engine.Unit, outcome engine.Outcome) (engine.Report, error) {
-	var report engine.Report
+func (*Frontend) Report(o *object.Object, unit *addon.Unit, outcome addon.Outcome) (addon.Report, error) {
+	var report addon.Report
 	found, _ := unit.Memo.(*memo)
 	overall, status := judge(outcome), statusOf(o)
 	status.Conditions = conditionsOf(o, status.Conditions, overall, outcome)
@@ -46,24 +46,24 @@ func (*Frontend) Report(o *object.Object, unit *engine.Unit, outcome engine.Outc
 		}
 	}
 	report.Status = status
-	report.Mirrors = []engine.Mirror{mirror("calico", overall, o.Generation), mirror("ippools", judgePools(found, outcome, overall), o.Generation)}
+	report.StatusObjects = []addon.StatusObject{mirror("calico", overall, o.Generation), mirror("ippools", judgePools(found, outcome, overall), o.Generation)}
 	for _, line := range found.issued {
-		report.Events = append(report.Events, engine.Event{Reason: "CertificateIssued", Message: line})
+		report.Events = append(report.Events, addon.Event{Reason: "CertificateIssued", Message: line})
 	}
 	if outcome.Set == nil {
 		return report, nil
 	}
 	var err error
-	report.Annotations, err = engine.AnnotateInventory(outcome.Set.Inventory)
+	report.Annotations, err = addon.AnnotateInventory(outcome.Set.Inventory)
 	return report, err
 }
 
-func judge(outcome engine.Outcome) verdict {
+func judge(outcome addon.Outcome) verdict {
 	var failing, unready []string
-	for _, m := range ptr.Deref(outcome.Set, engine.SetOutcome{}).Members {
+	for _, m := range ptr.Deref(outcome.Set, addon.SetOutcome{}).Members {
 		if m.PodFailure {
 			failing = append(failing, m.Message)
-		} else if m.State == engine.Progressing && object.PodSpecPath(m.Ref.GroupKind()) != nil {
+		} else if m.State == addon.Progressing && object.PodSpecPath(m.Ref.GroupKind()) != nil {
 			unready = append(unready, m.Message)
 		}
 	}
@@ -73,7 +73,7 @@ func judge(outcome engine.Outcome) verdict {
 		return available
 	case slices.Contains([]operatorv1.TigeraStatusReason{operatorv1.InvalidConfigurationError, operatorv1.CertificateError, operatorv1.ResourceReadError}, reason):
 		return verdict{operatorv1.ComponentDegraded, reason, outcome.Message}
-	case outcome.State == engine.Failed:
+	case outcome.State == addon.Failed:
 		return verdict{operatorv1.ComponentDegraded, operatorv1.ResourceUpdateError, outcome.Message}
 	case len(failing) > 0:
 		return verdict{operatorv1.ComponentDegraded, operatorv1.PodFailure, strings.Join(failing, "\n")}
@@ -81,7 +81,7 @@ func judge(outcome engine.Outcome) verdict {
 	return verdict{operatorv1.ComponentProgressing, operatorv1.ResourceNotReady, cmp.Or(strings.Join(unready, "\n"), outcome.Message)}
 }
 
-func judgePools(found *memo, outcome engine.Outcome, overall verdict) verdict {
+func judgePools(found *memo, outcome addon.Outcome, overall verdict) verdict {
 	aboutPools := func(err *field.Error) bool { return strings.HasPrefix(err.Field, "spec.calicoNetwork.ipPools") }
 	switch {
 	case slices.ContainsFunc(found.refusals, aboutPools):
@@ -92,7 +92,7 @@ func judgePools(found *memo, outcome engine.Outcome, overall verdict) verdict {
 	for _, m := range outcome.Set.Members {
 		switch {
 		case m.Ref.Kind != "IPPool" || m.Ready:
-		case m.State == engine.Failed:
+		case m.State == addon.Failed:
 			return verdict{operatorv1.ComponentDegraded, operatorv1.ResourceUpdateError, m.Message}
 		default:
 			return verdict{operatorv1.ComponentProgressing, operatorv1.ResourceNotReady, m.Ref.String() + " " + m.Message}
@@ -119,7 +119,7 @@ func (v verdict) set(conditions *[]metav1.Condition, first operatorv1.StatusCond
 	}
 }
 
-func conditionsOf(o *object.Object, conditions []metav1.Condition, overall verdict, outcome engine.Outcome) []metav1.Condition {
+func conditionsOf(o *object.Object, conditions []metav1.Condition, overall verdict, outcome addon.Outcome) []metav1.Condition {
 	overall.set(&conditions, operatorv1.ComponentReady, o.Generation)
 	while := func(holds bool, kind, reason, message string) {
 		if holds {
@@ -135,11 +135,11 @@ func conditionsOf(o *object.Object, conditions []metav1.Condition, overall verdi
 	return conditions
 }
 
-func mirror(name string, v verdict, generation int64) engine.Mirror {
+func mirror(name string, v verdict, generation int64) addon.StatusObject {
 	u := &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{}}}
 	u.SetGroupVersionKind(statusKind)
 	u.SetName(name)
-	return engine.Mirror{Object: object.Freeze(u), Status: func(stored *object.Object) any {
+	return addon.StatusObject{Object: object.FromUnstructured(u), Status: func(stored *object.Object) any {
 		conditions := statusOf(stored).Conditions
 		v.set(&conditions, operatorv1.ComponentAvailable, generation)
 		var status operatorv1.TigeraStatusStatus

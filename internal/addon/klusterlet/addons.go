@@ -10,7 +10,6 @@ import (
 	agentv1 "github.com/keelson-dev/keelson/api/agent/v1"
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/cluster"
-	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/settings"
@@ -54,7 +53,7 @@ func (b *build) visit(name string) error {
 		return err
 	}
 	ref := object.NewRef(managedAddons.Kind, b.cluster.Name, name)
-	live, err := engine.Find(b.ctx, b.env, managedAddons, ref)
+	live, err := b.env.Find(b.ctx, managedAddons, ref)
 	switch {
 	case err != nil || (live == nil && !agent.Enabled):
 		return err
@@ -82,19 +81,19 @@ func (b *build) visit(name string) error {
 
 // placedByHub reports whether the hub installs an add-on by placements, so that no config has a say.
 func (b *build) placedByHub(name string) (bool, error) {
-	found, err := engine.Find(b.ctx, b.env, hubAddons, object.NewRef(hubAddons.Kind, "", name))
+	found, err := b.env.Find(b.ctx, hubAddons, object.NewRef(hubAddons.Kind, "", name))
 	if found == nil {
 		return false, err
 	}
-	var addon struct {
+	var hubAddon struct {
 		Spec struct {
 			InstallStrategy struct {
 				Type string `json:"type"`
 			} `json:"installStrategy"`
 		} `json:"spec"`
 	}
-	err = found.Decode(&addon)
-	return addon.Spec.InstallStrategy.Type == "Placements", err
+	err = found.Decode(&hubAddon)
+	return hubAddon.Spec.InstallStrategy.Type == "Placements", err
 }
 
 func (b *build) valuesOf(name string, policy agentv1.ProxyPolicy) (values agentv1.GlobalValues, err error) {
@@ -143,5 +142,5 @@ func (b *build) patchOf(ref object.Ref, live *object.Object, values agentv1.Glob
 	if len(annotations) > 0 {
 		metadata["annotations"] = annotations
 	}
-	return object.Freeze(&unstructured.Unstructured{Object: patch}), nil
+	return object.FromUnstructured(&unstructured.Unstructured{Object: patch}), nil
 }

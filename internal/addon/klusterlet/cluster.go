@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	agentv1 "github.com/keelson-dev/keelson/api/agent/v1"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/cluster"
-	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -36,12 +36,12 @@ var managedClusters = cluster.Query{Kind: schema.GroupKind{Group: "cluster.open-
 type managedCluster struct{ *metav1.ObjectMeta }
 
 // findCluster ends in a wait for a cluster that is missing or leaving, whose add-ons are the hub's to remove.
-func findCluster(ctx context.Context, env engine.Env, name string) (managedCluster, error) {
-	if address, _ := env.APIServer(); address == "" {
+func findCluster(ctx context.Context, env addon.Env, name string) (managedCluster, error) {
+	if !env.HasCluster() {
 		return offlineCluster(ctx, env, name)
 	}
 	ref := object.NewRef(managedClusters.Kind, "", name)
-	found, err := engine.Find(ctx, env, managedClusters, ref)
+	found, err := env.Find(ctx, managedClusters, ref)
 	switch {
 	case err != nil:
 		return managedCluster{}, err
@@ -55,7 +55,7 @@ func findCluster(ctx context.Context, env engine.Env, name string) (managedClust
 
 // offlineCluster is the one among the manifests, or else a plain one. It is found by name alone,
 // since without a hub nothing says that its kind has no namespace.
-func offlineCluster(ctx context.Context, env engine.Env, name string) (managedCluster, error) {
+func offlineCluster(ctx context.Context, env addon.Env, name string) (managedCluster, error) {
 	found, err := env.List(ctx, cluster.Query{Kind: managedClusters.Kind, Name: name})
 	if len(found) == 0 {
 		return managedCluster{&metav1.ObjectMeta{Name: name}}, err
@@ -92,11 +92,11 @@ func (c managedCluster) decode(annotation string, into any) (bool, error) {
 	return true, nil
 }
 
-// Seeds implements engine.Seeder.
-func (Frontend) Seeds() cluster.Query { return managedClusters }
+// Triggers implements addon.AutoCreator.
+func (Frontend) Triggers() cluster.Query { return managedClusters }
 
-// Seed implements engine.Seeder: it returns the config that a ManagedCluster gets if it has none.
-func (Frontend) Seed(source *object.Object) *object.Object {
+// AddonFor implements addon.AutoCreator: it returns the config that a ManagedCluster gets if it has none.
+func (Frontend) AddonFor(source *object.Object) *object.Object {
 	if source.Deleting() || isTrue(source.Annotations[annotationNoAutomatic]) {
 		return nil
 	}

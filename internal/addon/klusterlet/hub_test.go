@@ -65,22 +65,22 @@ func testSwitches(s *spoke) {
 func testExistingAddon(s *spoke) {
 	const own = `{"global":{"imageOverrides":{"mine":"x"},"proxyConfig":{"MINE":"y"}},"replicas":12345678901234567890}`
 	s.configure(existingAddon(search, "annotations: {other: kept, "+valuesKey+": '"+own+"'}") + managedCluster("") + config(off, off, off, on))
-	addon := s.addon(search)
-	addon.Expect(values, own)
+	managed := s.addon(search)
+	managed.Expect(values, own)
 
 	s.configure(config(off, off, off, custom, "proxyConfig: {httpProxy: 'http://p.example:3128'}"))
 	merged := strings.Replace(own, `"MINE":"y"`, `"HTTPS_PROXY":"","HTTP_PROXY":"http://p.example:3128","MINE":"y","NO_PROXY":""`, 1)
-	addon.Expect(values, merged)
-	addon.Expect("{.spec.installNamespace} {.metadata.annotations.other}", "elsewhere kept")
+	managed.Expect(values, merged)
+	managed.Expect("{.spec.installNamespace} {.metadata.annotations.other}", "elsewhere kept")
 
-	addon.Patch(`{"metadata":{"annotations":{"` + valuesKey + `":"not JSON"}}}`)
+	managed.Patch(`{"metadata":{"annotations":{"` + valuesKey + `":"not JSON"}}}`)
 	s.config.AwaitContains(readyMessage, "is not a JSON object")
-	addon.Expect(values, "not JSON")
-	addon.Patch(`{"metadata":{"annotations":{"` + valuesKey + `":"` + strings.ReplaceAll(own, `"`, `\"`) + `"}}}`)
-	addon.Await(values, merged)
+	managed.Expect(values, "not JSON")
+	managed.Patch(`{"metadata":{"annotations":{"` + valuesKey + `":"` + strings.ReplaceAll(own, `"`, `\"`) + `"}}}`)
+	managed.Await(values, merged)
 
 	s.configure(config(off, off, off, on))
-	addon.Expect(values+annotation("keelson.dev/values-keys"), own)
+	managed.Expect(values+annotation("keelson.dev/values-keys"), own)
 }
 
 func testRetiredAddons(s *spoke) {

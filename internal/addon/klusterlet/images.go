@@ -28,7 +28,7 @@ var (
 )
 
 // imagesOf returns every image of an add-on for a cluster that names registries, and otherwise none.
-func (b *build) imagesOf(addon string) (map[string]string, error) {
+func (b *build) imagesOf(name string) (map[string]string, error) {
 	var overrides struct {
 		Registries settings.Mirrors `json:"registries"`
 	}
@@ -40,7 +40,7 @@ func (b *build) imagesOf(addon string) (map[string]string, error) {
 		return nil, err
 	}
 	images := map[string]string{}
-	for _, key := range agentv1.KlusterletAddonImageNames[addon] {
+	for _, key := range agentv1.KlusterletAddonImageNames[name] {
 		image, err := lookUp(key)
 		if err != nil {
 			return nil, err

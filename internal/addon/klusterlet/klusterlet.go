@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	agentv1 "github.com/keelson-dev/keelson/api/agent/v1"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
-	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -32,14 +32,14 @@ type Frontend struct {
 	// Getenv reads HUB_VERSION, and the variables that name images.
 	Getenv func(string) string
 	// Lockdown may name the account, in each cluster's namespace, that writes the add-ons.
-	Lockdown engine.Lockdown
+	Lockdown addon.Lockdown
 }
 
-// API implements engine.Frontend. There is no finalizer, since deleting a config leaves its add-ons.
-func (Frontend) API() engine.API {
-	return engine.API{
+// API implements addon.Frontend. There is no finalizer, since deleting a config leaves its add-ons.
+func (Frontend) API() addon.API {
+	return addon.API{
 		Name: "klusterlet", Kind: kind, Parallel: parallelConfigs,
-		Original: engine.Original{
+		Original: addon.Original{
 			Name: "klusterlet-addon-controller", Namespaces: []string{"open-cluster-management"},
 			Images: []string{"klusterlet-addon-controller", "klusterlet-addon-controller-rhel8", "klusterlet-addon-controller-rhel9"},
 		},
@@ -50,22 +50,22 @@ func (Frontend) API() engine.API {
 type build struct {
 	Frontend
 	ctx     context.Context
-	env     engine.Env
+	env     addon.Env
 	config  agentv1.KlusterletAddonConfig
 	cluster managedCluster
 	// detected is the proxy of the cluster's install config.
 	detected agentv1.ProxyConfig
 
-	unit    *engine.Unit
+	unit    *addon.Unit
 	patches []*object.Object
 	enabled int
 }
 
-// Build implements engine.Frontend.
-func (f Frontend) Build(ctx context.Context, o *object.Object, env engine.Env) (*engine.Unit, error) {
+// Build implements addon.Frontend.
+func (f Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (*addon.Unit, error) {
 	// The add-ons are the hub's: they carry no mark of Keelson's ownership, and outlive the config.
-	set := &engine.ObjectSet{Owner: apply.SetOwner(o.Ref()), Rules: func(object.Ref) engine.Rule { return engine.Rule{Shared: true} }}
-	b := &build{Frontend: f, ctx: ctx, env: env, unit: &engine.Unit{Objects: set, Suspended: isTrue(o.Annotations[annotationPause])}}
+	set := &addon.ObjectSet{Owner: apply.SetOwner(o.Ref()), Rules: func(object.Ref) addon.Rule { return addon.Rule{Shared: true} }}
+	b := &build{Frontend: f, ctx: ctx, env: env, unit: &addon.Unit{Objects: set, Suspended: isTrue(o.Annotations[annotationPause])}}
 	b.unit.ServiceAccount = f.Lockdown.ServiceAccount(o.Ref(), "")
 	if err := o.Decode(&b.config); err != nil {
 		return b.unit, fault.Stall(err)
@@ -115,8 +115,8 @@ func joinDistinct(errs []error) (joined error) {
 }
 
 func (b *build) warn(message string, field ...string) {
-	if !slices.ContainsFunc(b.unit.Warnings, func(w engine.Warning) bool { return w.Message == message }) {
-		b.unit.Warnings = append(b.unit.Warnings, engine.Warning{Field: field, Message: message})
+	if !slices.ContainsFunc(b.unit.Warnings, func(w addon.Warning) bool { return w.Message == message }) {
+		b.unit.Warnings = append(b.unit.Warnings, addon.Warning{Field: field, Message: message})
 	}
 }
 
@@ -152,21 +152,21 @@ func (b *build) defaultProxyPolicy(o *object.Object) error {
 	patch.SetNamespace(o.Namespace)
 	patch.SetName(o.Name)
 	err = unstructured.SetNestedField(patch.Object, string(manager.ProxyPolicy), "spec", "applicationManager", "proxyPolicy")
-	b.patches = append(b.patches, object.Freeze(patch))
+	b.patches = append(b.patches, object.FromUnstructured(patch))
 	return err
 }
 
-// Report implements engine.Frontend.
-func (Frontend) Report(o *object.Object, unit *engine.Unit, outcome engine.Outcome) (engine.Report, error) {
+// Report implements addon.Frontend.
+func (Frontend) Report(o *object.Object, unit *addon.Unit, outcome addon.Outcome) (addon.Report, error) {
 	status := statusOf(o)
 	if found, ok := unit.Memo.(*detection); ok {
 		found.record(&status)
 	}
-	if outcome.State == engine.Suspended && isTrue(o.Annotations[annotationPause]) {
+	if outcome.State == addon.Suspended && isTrue(o.Annotations[annotationPause]) {
 		outcome.Message = "is paused by the annotation " + annotationPause
 	}
 	outcome.SetConditions(&status.Conditions, o.Generation)
-	return engine.Report{Status: status}, nil
+	return addon.Report{Status: status}, nil
 }
 
 func statusOf(o *object.Object) agentv1.KlusterletAddonConfigStatus {

@@ -15,7 +15,6 @@ import (
 	"sigs.k8s.io/yaml"
 
 	agentv1 "github.com/keelson-dev/keelson/api/agent/v1"
-	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/settings"
 )
@@ -56,7 +55,7 @@ func (b *build) detectProxy() error {
 		return err
 	}
 	occasion := object.Digest(b.cluster.ResourceVersion, b.config.UID, b.config.Generation, b.config.Annotations)
-	found, _ := engine.Recall(b.env).(*detection)
+	found, _ := b.env.Previous().(*detection)
 	if found == nil || found.occasion != occasion || !time.Now().Before(found.expires) {
 		secret, err := b.env.Peek(b.ctx, object.NewRef(object.Secret, b.cluster.Name, b.cluster.Name+"-install-config"))
 		if err != nil {

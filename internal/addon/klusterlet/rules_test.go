@@ -11,7 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	agentv1 "github.com/keelson-dev/keelson/api/agent/v1"
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
+	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -108,7 +109,7 @@ func TestDetect(t *testing.T) {
 
 // unreadable is an Env in which only the add-on's own object can be read.
 type unreadable struct {
-	engine.Env
+	addon.Env
 	stored *object.Object
 }
 
@@ -120,17 +121,23 @@ func (unreadable) Get(context.Context, object.Ref) (*object.Object, error) {
 	return nil, errUnreadable
 }
 
+func (unreadable) Previous() any { return nil }
+
+func (e unreadable) Find(ctx context.Context, _ cluster.Query, ref object.Ref) (*object.Object, error) {
+	return e.Get(ctx, ref)
+}
+
 func (e unreadable) Peek(ctx context.Context, ref object.Ref) (*object.Object, error) {
 	return e.Get(ctx, ref)
 }
 
 func TestAFailedReadChangesNothing(t *testing.T) {
-	stored := object.Freeze(&unstructured.Unstructured{Object: tree{"status": tree{"ocpGlobalProxy": tree{"httpProxy": "http://p"}}}})
-	b := &build{ctx: t.Context(), env: unreadable{stored: stored}, cluster: managedCluster{&metav1.ObjectMeta{}}, unit: &engine.Unit{Objects: &engine.ObjectSet{}}}
+	stored := object.FromUnstructured(&unstructured.Unstructured{Object: tree{"status": tree{"ocpGlobalProxy": tree{"httpProxy": "http://p"}}}})
+	b := &build{ctx: t.Context(), env: unreadable{stored: stored}, cluster: managedCluster{&metav1.ObjectMeta{}}, unit: &addon.Unit{Objects: &addon.ObjectSet{}}}
 	if err := b.detectProxy(); !errors.Is(err, errUnreadable) || b.detected.HTTPProxy != "http://p" {
 		t.Errorf("got %v and %+v, want the error and the stored proxy", err, b.detected)
 	}
-	if report, _ := (Frontend{}).Report(stored, b.unit, engine.Outcome{}); report.Status.(agentv1.KlusterletAddonConfigStatus).OCPGlobalProxy != b.detected {
+	if report, _ := (Frontend{}).Report(stored, b.unit, addon.Outcome{}); report.Status.(agentv1.KlusterletAddonConfigStatus).OCPGlobalProxy != b.detected {
 		t.Errorf("the status is %+v, want the stored proxy", report.Status)
 	}
 	if err := b.visit(agentv1.SearchAddonName); !errors.Is(err, errUnreadable) || len(b.patches)+len(b.unit.Objects.Evict) > 0 {
@@ -182,7 +189,7 @@ func TestSeed(t *testing.T) {
 			source.DeletionTimestamp = &metav1.Time{}
 		}
 		var config agentv1.KlusterletAddonConfig
-		if seed := (Frontend{}).Seed(source); seed != nil && (seed.Decode(&config) != nil || seed.Ref().Key() != "c1/c1") {
+		if seed := (Frontend{}).AddonFor(source); seed != nil && (seed.Decode(&config) != nil || seed.Ref().Key() != "c1/c1") {
 			t.Errorf("%s: got %s", name, seed.Ref())
 		}
 		word := func(agent agentv1.KlusterletAddonAgentConfigSpec, word string) string {

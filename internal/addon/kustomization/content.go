@@ -13,7 +13,7 @@ import (
 	fluxmeta "github.com/fluxcd/pkg/apis/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/flux"
 	"github.com/keelson-dev/keelson/internal/manifest"
@@ -36,10 +36,10 @@ type content struct {
 	files    manifest.Contents
 	heldBack map[object.Ref]bool
 	secrets  []string
-	warnings []engine.Warning
+	warnings []addon.Warning
 	err      error
 	// preview is filled only at a desk.
-	preview engine.Preview
+	preview addon.Preview
 }
 
 // produce brings the content up to date.
@@ -91,7 +91,7 @@ type finisher struct {
 func (b *build) finish(ctx context.Context, k *kustomized, holders []holder) *content {
 	c := &content{fetched: k.fetched, files: k.contents, secrets: slices.Clone(k.secrets), heldBack: map[object.Ref]bool{}}
 	f := &finisher{build: b, content: c, problems: slices.Clone(k.problems), checker: b.newChecker(ctx, k.objects), inherited: b.inheritedSecrets()}
-	var members []engine.Previewed
+	var members []addon.Previewed
 	var wait error
 	if !f.problems.HasErrors() {
 		wait = f.chooseVariables(holders, k.objects)
@@ -110,16 +110,16 @@ func (b *build) finish(ctx context.Context, k *kustomized, holders []holder) *co
 		c.digest = object.Digest(c.objects)
 	}
 	if b.desk != nil {
-		c.preview = engine.Preview{Members: members, Problems: f.problems, Files: k.files}
+		c.preview = addon.Preview{Members: members, Problems: f.problems, Files: k.files}
 	}
 	return c
 }
 
 // finishObject reports whether the object is still one.
-func (f *finisher) finishObject(member *engine.Previewed) bool {
+func (f *finisher) finishObject(member *addon.Previewed) bool {
 	var retyped []string
 	var template map[string]any
-	heldBack := displaced(object.Freeze(member.Unstructured))
+	heldBack := displaced(object.FromUnstructured(member.Unstructured))
 	if f.variables != nil && !heldBack && !optsOut(member.Unstructured) {
 		template = member.Object.Object
 		result, err := f.variables.Apply(template)
@@ -148,7 +148,7 @@ func (f *finisher) finishObject(member *engine.Previewed) bool {
 		u.SetAnnotations(merged(u.GetAnnotations(), annotations))
 	}
 	f.markInherited(u)
-	o := object.Freeze(u)
+	o := object.FromUnstructured(u)
 	if resource, err := f.Env.APIs().Resource(o.GroupVersionKind()); err == nil && resource.Namespaced && o.Namespace == "" && f.Unit.Kubeconfig == nil {
 		f.problems.Errorf(member.Position, "%s has no namespace; give it one, or set targetNamespace on Kustomization %s", o.Ref(), f.object.Name)
 		return false
@@ -174,7 +174,7 @@ func optsOut(u *unstructured.Unstructured) bool {
 	return label == "disabled" || annotation == "disabled"
 }
 
-func (f *finisher) refuseVariable(member *engine.Previewed, err error) {
+func (f *finisher) refuseVariable(member *addon.Previewed, err error) {
 	message, ref := err.Error(), object.RefOf(member.Unstructured)
 	if expression, ok := errors.AsType[*substitute.Error](err); ok {
 		if member.Confidential || (ref.GroupKind() == object.Secret && !expression.Undefined) {
@@ -188,7 +188,7 @@ func (f *finisher) refuseVariable(member *engine.Previewed, err error) {
 }
 
 // checkTypes explains a value that substitution has made a number, a boolean or null where text belongs.
-func (f *finisher) checkTypes(member *engine.Previewed, retyped []string) bool {
+func (f *finisher) checkTypes(member *addon.Previewed, retyped []string) bool {
 	const why = "the quotes around a placeholder are dropped, so its value is read as YAML; put quotes in the value, as in PORT: '\"8080\"'"
 	before := len(f.problems)
 	metadata, _ := member.Object.Object["metadata"].(map[string]any)
@@ -220,7 +220,7 @@ func (f *finisher) checkTypes(member *engine.Previewed, retyped []string) bool {
 func lastKey(path string) string { return path[strings.LastIndexByte(path, '.')+1:] }
 
 // convert reads the beta versions of Flux's kinds, which the cluster may not serve.
-func (f *finisher) convert(member *engine.Previewed) bool {
+func (f *finisher) convert(member *addon.Previewed) bool {
 	for _, convert := range []func(*unstructured.Unstructured) ([]string, error){flux.Convert, flux.ConvertKustomization} {
 		warnings, err := convert(member.Unstructured)
 		if err != nil {
@@ -238,10 +238,10 @@ func (f *finisher) convert(member *engine.Previewed) bool {
 }
 
 // newChecker knows the CRDs that the build applies, and the fields of the cluster.
-func (b *build) newChecker(ctx context.Context, members []engine.Previewed) *schema.Checker {
+func (b *build) newChecker(ctx context.Context, members []addon.Previewed) *schema.Checker {
 	var applied []manifest.Object
 	for _, member := range members {
-		if member.GroupVersionKind().GroupKind() == object.CRD && !displaced(object.Freeze(member.Unstructured)) {
+		if member.GroupVersionKind().GroupKind() == object.CRD && !displaced(object.FromUnstructured(member.Unstructured)) {
 			applied = append(applied, member.Object)
 		}
 	}
@@ -250,9 +250,9 @@ func (b *build) newChecker(ctx context.Context, members []engine.Previewed) *sch
 
 // checkFields reports the unknown fields of an object that is to be written. Those of an object
 // for another cluster are left to that cluster, which may know more.
-func (f *finisher) checkFields(member *engine.Previewed) {
+func (f *finisher) checkFields(member *addon.Previewed) {
 	encrypted := member.Tentative && sops.HasMetadata(member.Unstructured)
-	if f.Unit.Kubeconfig != nil || encrypted || f.Unit.Objects.Treat(object.Freeze(member.Unstructured), nil).Untouched {
+	if f.Unit.Kubeconfig != nil || encrypted || f.Unit.Objects.Treat(object.FromUnstructured(member.Unstructured), nil).Untouched {
 		return
 	}
 	f.problems = append(f.problems, f.checker.CheckFields(member.Object)...)
@@ -262,7 +262,7 @@ func (f *finisher) checkFields(member *engine.Previewed) {
 // summarize words the warnings. At a desk those with a file of their own are in the preview.
 func (f *finisher) summarize() {
 	warn := func(field, format string, args ...any) {
-		f.warnings = append(f.warnings, engine.Warning{Field: []string{"spec", field}, Message: fmt.Sprintf(format, args...)})
+		f.warnings = append(f.warnings, addon.Warning{Field: []string{"spec", field}, Message: fmt.Sprintf(format, args...)})
 	}
 	if len(f.heldBack) > 0 {
 		var names []string

@@ -15,8 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	fluxapi "github.com/keelson-dev/keelson/api/flux"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
-	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/flux"
 	"github.com/keelson-dev/keelson/internal/graph"
@@ -56,19 +56,19 @@ func New(fetcher *source.Fetcher, options Options) *Frontend {
 	return &Frontend{options: options, fetcher: fetcher}
 }
 
-// API implements engine.Frontend.
-func (f *Frontend) API() engine.API {
-	return engine.API{
+// API implements addon.Frontend.
+func (f *Frontend) API() addon.API {
+	return addon.API{
 		Name: flux.KustomizationAPI, Kind: fluxapi.Kustomization, Finalizer: kustomizev1.KustomizationFinalizer,
 		Uses: []string{flux.SourceAPI, flux.HelmReleaseAPI, flux.GeneratorAPI}, Unserved: unserved(),
-		Original: engine.Original{
+		Original: addon.Original{
 			Name: "kustomize-controller", Namespaces: flux.Namespaces,
 			Leases: []string{"kustomize-controller-leader-election"}, Images: []string{"fluxcd/kustomize-controller"},
 		},
 	}
 }
 
-// Convert implements engine.Converter.
+// Convert implements addon.Converter.
 func (f *Frontend) Convert(manifest *unstructured.Unstructured) ([]string, error) {
 	return flux.ConvertKustomization(manifest)
 }
@@ -94,18 +94,18 @@ type build struct {
 	object *object.Object
 	ks     kustomizev1.Kustomization
 	// desk is nil in the engine.
-	desk engine.Desk
+	desk addon.PreflightEnv
 }
 
-// Build implements engine.Frontend.
-func (f *Frontend) Build(ctx context.Context, o *object.Object, env engine.Env) (*engine.Unit, error) {
+// Build implements addon.Frontend.
+func (f *Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (*addon.Unit, error) {
 	b := &build{Frontend: f, memo: &memo{}, object: o}
-	if previous, known := flux.Recall(env).(*memo); known {
+	if previous, known := env.Previous().(*memo); known {
 		b.kustomized, b.content, b.began = previous.kustomized, previous.content, previous.began
 	}
-	b.desk, _ = env.(engine.Desk)
+	b.desk, _ = env.(addon.PreflightEnv)
 	if err := o.Decode(&b.ks); err != nil {
-		return &engine.Unit{}, fault.Stall(err)
+		return &addon.Unit{}, fault.Stall(err)
 	}
 	stored, storedErr := b.readStored(ctx, env)
 	b.Inputs = flux.Inputs{Env: env, Namespace: o.Namespace, Unit: b.newUnit(stored)}
@@ -137,7 +137,7 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env engine.Env) 
 }
 
 // readStored returns the object as the cluster has it, since a manifest has no status.
-func (b *build) readStored(ctx context.Context, env engine.Env) (*kustomizev1.Kustomization, error) {
+func (b *build) readStored(ctx context.Context, env addon.Env) (*kustomizev1.Kustomization, error) {
 	if b.object.UID != "" {
 		return &b.ks, nil
 	}
@@ -150,33 +150,33 @@ func (b *build) readStored(ctx context.Context, env engine.Env) (*kustomizev1.Ku
 }
 
 // newUnit fills in what the object's own fields say.
-func (b *build) newUnit(stored *kustomizev1.Kustomization) *engine.Unit {
+func (b *build) newUnit(stored *kustomizev1.Kustomization) *addon.Unit {
 	ref, spec, status := b.object.Ref(), b.ks.Spec, stored.Status
-	set := &engine.ObjectSet{
+	set := &addon.ObjectSet{
 		Owner: apply.Successor(ref, fieldManager, ownerLabels(ref), labelName), Treat: treatment(spec.Force),
 		Inventory: refsOf(status.Inventory), Prune: spec.Prune, Shares: true, Forgets: true, Paused: spec.Suspend,
 		Fresh: !spec.Suspend && !b.object.Deleting() && (b.object.UID == "" || status.ObservedGeneration != b.object.Generation),
 	}
-	set.Owner.Spares = spared
+	set.Owner.SkipPrune = spared
 	if last := status.History.Latest(); last != nil && last.LastReconciledStatus == fluxmeta.ReconciliationSucceededReason {
 		set.Applied = last.Digest
 	}
-	unit := &engine.Unit{
-		Objects: set, Memo: b.memo, ReportsReady: true, ReleasedOnDeploy: !spec.Wait,
+	unit := &addon.Unit{
+		Objects: set, Memo: b.memo, ReportsReady: true, ReadyWithoutHealth: !spec.Wait,
 		ServiceAccount: b.options.ServiceAccount(ref, spec.ServiceAccountName),
-		Advice:         map[string]string{engine.ReasonNamespace: "add it to the manifests, since targetNamespace does not create it"},
+		Advice:         map[string]string{addon.ReasonNamespace: "add it to the manifests, since targetNamespace does not create it"},
 	}
 	switch policy := b.ks.GetDeletionPolicy(); {
 	case spec.Suspend:
-		unit.Abandon = "it is suspended"
+		unit.Orphan = "it is suspended"
 	case policy == kustomizev1.DeletionPolicyOrphan:
-		unit.Abandon = "its deletionPolicy is Orphan"
+		unit.Orphan = "its deletionPolicy is Orphan"
 	case policy == kustomizev1.DeletionPolicyMirrorPrune && !spec.Prune:
-		unit.Abandon = "it has prune: false"
+		unit.Orphan = "it has prune: false"
 	}
 	for _, dependency := range spec.DependsOn {
 		on := object.NewRef(fluxapi.Kustomization.GroupKind(), cmp.Or(dependency.Namespace, ref.Namespace), dependency.Name)
-		unit.DependsOn = append(unit.DependsOn, graph.Dependency{On: object.PatternOf(on), Released: true})
+		unit.DependsOn = append(unit.DependsOn, graph.Dependency{On: object.PatternOf(on), ByAPI: true})
 	}
 	// No event marks the moment at which a wait for health becomes a failure.
 	if healthy := meta.FindStatusCondition(status.Conditions, fluxmeta.HealthyCondition); healthy != nil && healthy.Status == metav1.ConditionUnknown {
@@ -237,10 +237,10 @@ func (b *build) healthChecks() (checks []object.Ref) {
 	return checks
 }
 
-// Preview implements engine.Previewer.
-func (f *Frontend) Preview(unit *engine.Unit) engine.Preview {
+// Preview implements addon.Previewer.
+func (f *Frontend) Preview(unit *addon.Unit) addon.Preview {
 	if m, built := unit.Memo.(*memo); built && m.current {
 		return m.content.preview
 	}
-	return engine.Preview{}
+	return addon.Preview{}
 }

@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/resid"
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/flux"
 	"github.com/keelson-dev/keelson/internal/manifest"
@@ -38,7 +38,7 @@ type recipe struct {
 // kustomized is a folder once it is built and decrypted.
 type kustomized struct {
 	recipe   string
-	objects  []engine.Previewed
+	objects  []addon.Previewed
 	problems manifest.Problems
 	files    []string
 	contents manifest.Contents
@@ -98,8 +98,7 @@ func (b *build) recipeOf(ctx context.Context, files *flux.Files) (recipe, error)
 	}
 	data, err := in.Secret(ctx, secret)
 	r.Keys = new(sops.KeysOf(data))
-	address, _ := b.Env.APIServer()
-	r.Keys.Ambient = secret == nil || address == ""
+	r.Keys.Ambient = secret == nil || !b.Env.HasCluster()
 	if err != nil && (b.desk != nil || errors.Is(err, flux.ErrMissing)) {
 		r.KeysMissing, err = err.Error(), nil // It matters only if something is encrypted.
 	}
@@ -153,7 +152,7 @@ func (b *build) fetch(ctx context.Context, resource manifest.Remote, into map[st
 	case resource.Git:
 		problems.Errorf(resource.Position, "%s is a remote base, which is not supported; copy it into the repository, or give it a GitRepository and a Kustomization of its own", resource)
 	case b.Env.Observing():
-		return engine.ErrNotFetched
+		return addon.ErrNotFetched
 	default:
 		ctx, cancel := context.WithTimeout(ctx, b.ks.GetTimeout())
 		defer cancel()
@@ -214,8 +213,8 @@ func (o *opener) file(at manifest.Position, formatName string, data []byte) ([]b
 	return plain, nil
 }
 
-func (o *opener) object(built manifest.Object) engine.Previewed {
-	member, name := engine.Previewed{Object: built}, object.RefOf(built.Unstructured).String()
+func (o *opener) object(built manifest.Object) addon.Previewed {
+	member, name := addon.Previewed{Object: built}, object.RefOf(built.Unstructured).String()
 	member.Tentative = o.closedInput && built.GroupVersionKind().GroupKind() == object.Secret
 	switch {
 	case strings.EqualFold(built.GetAnnotations()[keyPrefix+"decrypt"], "disabled"):

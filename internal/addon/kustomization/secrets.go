@@ -50,7 +50,7 @@ func (f *finisher) markVariables(u *unstructured.Unstructured, template map[stri
 	}
 	secret.Mark(u, fields)
 	// An expression may have changed a value, and a problem of the build may quote the result.
-	for _, text := range secret.MarkedTexts(object.Freeze(u)) {
+	for _, text := range secret.MarkedTexts(object.FromUnstructured(u)) {
 		if !slices.Contains(f.secrets, text) {
 			f.secrets = append(f.secrets, text)
 		}
@@ -71,7 +71,7 @@ func (b *build) inheritedSecrets() []string {
 	if !secret.HasMarked(b.object.Annotations) {
 		return nil
 	}
-	u := b.object.Thaw()
+	u := b.object.ToUnstructured()
 	unstructured.RemoveNestedField(u.Object, "spec", "postBuild")
-	return secret.MarkedTexts(object.Freeze(u))
+	return secret.MarkedTexts(object.FromUnstructured(u))
 }

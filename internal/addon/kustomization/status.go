@@ -11,7 +11,7 @@ import (
 	fluxmeta "github.com/fluxcd/pkg/apis/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/flux"
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -24,17 +24,17 @@ type verdict struct {
 	ofHealth bool
 }
 
-// Report implements engine.Frontend.
-func (f *Frontend) Report(o *object.Object, unit *engine.Unit, outcome engine.Outcome) (engine.Report, error) {
+// Report implements addon.Frontend.
+func (f *Frontend) Report(o *object.Object, unit *addon.Unit, outcome addon.Outcome) (addon.Report, error) {
 	var ks kustomizev1.Kustomization
 	m, built := unit.Memo.(*memo)
 	if err := o.Decode(&ks); err != nil || !built || ks.Spec.Suspend {
-		return engine.Report{}, err
+		return addon.Report{}, err
 	}
 	status := *ks.Status.DeepCopy()
 	status.LastHandledReconcileAt = cmp.Or(o.Annotations[fluxmeta.ReconcileRequestAnnotation], status.LastHandledReconcileAt)
 	status.LastAttemptedRevision = cmp.Or(m.revision, status.LastAttemptedRevision)
-	if set := outcome.Set; set != nil && (len(set.Inventory) > 0 || status.Inventory != nil || outcome.Released) {
+	if set := outcome.Set; set != nil && (len(set.Inventory) > 0 || status.Inventory != nil || outcome.ReadyByAPI) {
 		var objects []*object.Object
 		if m.content != nil {
 			objects = m.content.objects
@@ -48,7 +48,7 @@ func (f *Frontend) Report(o *object.Object, unit *engine.Unit, outcome engine.Ou
 	conditions.Announce(fluxmeta.ReadyCondition, metav1.ConditionFalse)
 	outcome.Message = v.message
 	if v.status == metav1.ConditionFalse && v.ofHealth {
-		outcome.State = engine.Failed
+		outcome.State = addon.Failed
 	}
 	settled := conditions.Summarize(outcome, v.reason)
 	if v.status == metav1.ConditionTrue {
@@ -60,45 +60,45 @@ func (f *Frontend) Report(o *object.Object, unit *engine.Unit, outcome engine.Ou
 		record(&status.History, m, v.reason)
 	}
 	status.Conditions = conditions.List
-	return engine.Report{Status: status, Events: conditions.Events}, nil
+	return addon.Report{Status: status, Events: conditions.Events}, nil
 }
 
 // judge finds the first step of Flux's pass that is not done: build, dependencies, apply, prune, health.
-func judge(m *memo, outcome engine.Outcome, deleting bool) verdict {
+func judge(m *memo, outcome addon.Outcome, deleting bool) verdict {
 	failed := func(reason string) verdict {
 		return verdict{status: metav1.ConditionFalse, reason: reason, message: outcome.Message}
 	}
 	progressing := verdict{status: metav1.ConditionUnknown, reason: fluxmeta.ProgressingReason, message: outcome.Message}
 	switch {
-	case deleting && outcome.State == engine.Failed:
+	case deleting && outcome.State == addon.Failed:
 		return failed(fluxmeta.PruneFailedReason)
-	case deleting, outcome.State == engine.Applying:
+	case deleting, outcome.State == addon.Applying:
 		return progressing
-	case outcome.Released:
+	case outcome.ReadyByAPI:
 		return verdict{status: metav1.ConditionTrue, reason: fluxmeta.ReconciliationSucceededReason, message: "Applied revision: " + m.revision}
 	case !m.current || m.content.err != nil || m.broken || outcome.Set == nil:
 		return failed(cmp.Or(outcome.Reason, fluxmeta.ReconciliationFailedReason))
-	case outcome.Set.Held && outcome.Reason == engine.ReasonDependency:
+	case outcome.Set.Blocked && outcome.Reason == addon.ReasonDependency:
 		return failed(fluxmeta.DependencyNotReadyReason)
-	case outcome.Set.Held:
+	case outcome.Set.Blocked:
 		return progressing
 	}
 	members := outcome.Set.Members
-	first := func(matches func(engine.Member) bool, v verdict) (verdict, bool) {
+	first := func(matches func(addon.Member) bool, v verdict) (verdict, bool) {
 		at := slices.IndexFunc(members, matches)
 		if at >= 0 {
 			v.message = describe(members[at])
 		}
 		return v, at >= 0
 	}
-	unwritten := func(m engine.Member) bool { return !m.Written && !m.Dropped && !m.Checked }
+	unwritten := func(m addon.Member) bool { return !m.Written && !m.Dropped && !m.Checked }
 	for _, step := range []struct {
-		matches func(engine.Member) bool
+		matches func(addon.Member) bool
 		verdict verdict
 	}{
-		{func(m engine.Member) bool { return unwritten(m) && m.State == engine.Failed }, failed(fluxmeta.ReconciliationFailedReason)},
+		{func(m addon.Member) bool { return unwritten(m) && m.State == addon.Failed }, failed(fluxmeta.ReconciliationFailedReason)},
 		{unwritten, progressing},
-		{func(m engine.Member) bool { return m.Dropped && !m.Written && m.State == engine.Failed }, failed(fluxmeta.PruneFailedReason)},
+		{func(m addon.Member) bool { return m.Dropped && !m.Written && m.State == addon.Failed }, failed(fluxmeta.PruneFailedReason)},
 	} {
 		if v, found := first(step.matches, step.verdict); found {
 			return v
@@ -108,9 +108,9 @@ func judge(m *memo, outcome engine.Outcome, deleting bool) verdict {
 		return failed(fluxmeta.BuildFailedReason) // The engine has refused the objects as a whole.
 	}
 	// With healthChecks, only they count. With wait there are none, and every member counts.
-	checks := slices.ContainsFunc(members, func(m engine.Member) bool { return m.Checked })
-	unhealthy := func(m engine.Member) bool { return m.Checked == checks && !m.Dropped && !m.Released }
-	v, found := first(func(m engine.Member) bool { return unhealthy(m) && m.State == engine.Failed }, failed(fluxmeta.HealthCheckFailedReason))
+	checks := slices.ContainsFunc(members, func(m addon.Member) bool { return m.Checked })
+	unhealthy := func(m addon.Member) bool { return m.Checked == checks && !m.Dropped && !m.ReadyByAPI }
+	v, found := first(func(m addon.Member) bool { return unhealthy(m) && m.State == addon.Failed }, failed(fluxmeta.HealthCheckFailedReason))
 	if !found {
 		v, _ = first(unhealthy, progressing)
 	}
@@ -118,7 +118,7 @@ func judge(m *memo, outcome engine.Outcome, deleting bool) verdict {
 	return v
 }
 
-func describe(m engine.Member) string {
+func describe(m addon.Member) string {
 	if name := m.Ref.String(); !strings.HasPrefix(m.Message, name) {
 		return name + ": " + cmp.Or(m.Message, "is being checked")
 	}

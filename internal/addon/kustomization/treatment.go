@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	fluxapi "github.com/keelson-dev/keelson/api/flux"
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -21,12 +21,12 @@ func marked(o metav1.Object, key, value string) bool {
 	return strings.EqualFold(o.GetLabels()[keyPrefix+key], value) || strings.EqualFold(o.GetAnnotations()[keyPrefix+key], value)
 }
 
-func treatment(force bool) func(desired, live *object.Object) engine.Treatment {
-	return func(desired, live *object.Object) engine.Treatment {
+func treatment(force bool) func(desired, live *object.Object) addon.Treatment {
+	return func(desired, live *object.Object) addon.Treatment {
 		either := func(key, value string) bool {
 			return marked(desired, key, value) || (live != nil && marked(live, key, value))
 		}
-		return engine.Treatment{
+		return addon.Treatment{
 			Untouched: either("ssa", "ignore") || either("reconcile", "disabled") ||
 				(live == nil && displaced(desired)) || (live != nil && marked(desired, "ssa", "ifnotpresent")),
 			Recreate:       force || either("force", "enabled"),
@@ -43,7 +43,7 @@ func spared(live metav1.Object) bool {
 	}
 	o, known := live.(*object.Object)
 	if u, isFull := live.(*unstructured.Unstructured); isFull {
-		o, known = object.Freeze(u), true
+		o, known = object.FromUnstructured(u), true
 	}
 	if !known {
 		return false
@@ -62,8 +62,8 @@ var (
 	displacedCharts = []string{"flux2", "flux-operator", "flux-instance"}
 )
 
-// Displaces implements engine.Displacer.
-func (f *Frontend) Displaces(o *object.Object) bool { return displaced(o) }
+// IsPartOfOriginal implements addon.OriginalRecognizer.
+func (f *Frontend) IsPartOfOriginal(o *object.Object) bool { return displaced(o) }
 
 // displaced reports whether an object is, or would install, a part of Flux whose work Keelson does.
 func displaced(o *object.Object) bool {

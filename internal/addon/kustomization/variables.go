@@ -12,7 +12,7 @@ import (
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/sops"
@@ -37,7 +37,7 @@ func (b *build) readHolders(ctx context.Context) (holders []holder, failure erro
 		h := holder{Ref: object.Ref{Kind: from.Kind, Namespace: b.Namespace, Name: from.Name}, Optional: from.Optional}
 		found, err := b.Env.Get(ctx, h.Ref)
 		if found != nil {
-			u := found.Thaw()
+			u := found.ToUnstructured()
 			h.Values = valuesOf(u)
 			h.Secret = secretKeys(u, h.Values, "data")
 		}
@@ -63,12 +63,12 @@ func valuesOf(u *unstructured.Unstructured) map[string]string {
 
 // ownValues returns what the build itself is about to make of a holder, and which of that is
 // secret. Flux reads only the cluster, so there a root needs its variables made by hand, and a new one takes two commits.
-func ownValues(h holder, built []engine.Previewed) (map[string]string, map[string]bool) {
-	at := slices.IndexFunc(built, func(o engine.Previewed) bool { return object.RefOf(o.Unstructured) == h.Ref })
+func ownValues(h holder, built []addon.Previewed) (map[string]string, map[string]bool) {
+	at := slices.IndexFunc(built, func(o addon.Previewed) bool { return object.RefOf(o.Unstructured) == h.Ref })
 	if at < 0 {
 		return h.Values, h.Secret
 	}
-	o, values := object.Freeze(built[at].Unstructured), valuesOf(built[at].Unstructured)
+	o, values := object.FromUnstructured(built[at].Unstructured), valuesOf(built[at].Unstructured)
 	notFinal := built[at].Tentative || treatment(false)(o, o).Untouched || marked(o, "ssa", "merge") ||
 		slices.ContainsFunc(slices.Collect(maps.Values(values)), func(value string) bool { return strings.Contains(value, "${") || strings.Contains(value, "$$") })
 	isSecret := secretKeys(built[at].Unstructured, values, "data")
@@ -80,31 +80,30 @@ func ownValues(h holder, built []engine.Previewed) (map[string]string, map[strin
 }
 
 // chooseVariables leaves them nil if nothing is to be substituted, not even a default.
-func (f *finisher) chooseVariables(holders []holder, built []engine.Previewed) error {
+func (f *finisher) chooseVariables(holders []holder, built []addon.Previewed) error {
 	postBuild := f.ks.Spec.PostBuild
 	if postBuild == nil {
 		return nil
 	}
 	variables, open := substitute.Variables{Values: map[string]string{}, Lenient: f.options.AllowUndefined}, false
-	address, _ := f.Env.APIServer()
 	for i, h := range holders {
 		values, isSecret := ownValues(h, built)
 		field := []string{"spec", "postBuild", "substituteFrom", strconv.Itoa(i)}
 		switch {
 		case values != nil:
 		case h.Optional:
-			open = open || address == ""
+			open = open || !f.Env.HasCluster()
 		case f.desk == nil:
 			return fault.AtField(fault.Waitf("waits for %s, which does not exist", h.Ref), field...)
 		default:
 			open = true
-			f.warnings = append(f.warnings, engine.Warning{Field: field, Message: h.Ref.String() + " is not in the manifests; it must be in the cluster before this is applied"})
+			f.warnings = append(f.warnings, addon.Warning{Field: field, Message: h.Ref.String() + " is not in the manifests; it must be in the cluster before this is applied"})
 		}
 		maps.Copy(variables.Values, values)
 		f.noteVariables(values, isSecret)
 	}
 	maps.Copy(variables.Values, postBuild.Substitute)
-	f.noteVariables(postBuild.Substitute, secretKeys(f.object.Thaw(), postBuild.Substitute, "spec", "postBuild", "substitute"))
+	f.noteVariables(postBuild.Substitute, secretKeys(f.object.ToUnstructured(), postBuild.Substitute, "spec", "postBuild", "substitute"))
 	if err := variables.Check(); err != nil {
 		return fault.AtField(fault.Stall(err), "spec", "postBuild")
 	}

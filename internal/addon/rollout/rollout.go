@@ -11,7 +11,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
-	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/fleet"
 	"github.com/keelson-dev/keelson/internal/format"
@@ -32,8 +32,8 @@ type Frontend struct {
 	Pack  fleet.PackFunc
 }
 
-// API implements engine.Frontend. There is no finalizer, since deleting a Rollout leaves its add-ons.
-func (Frontend) API() engine.API { return engine.API{Name: "rollout", Kind: fleet.Kind} }
+// API implements addon.Frontend. There is no finalizer, since deleting a Rollout leaves its add-ons.
+func (Frontend) API() addon.API { return addon.API{Name: "rollout", Kind: fleet.Kind} }
 
 // step is one pass over a Rollout, and the Memo of its Unit.
 type step struct {
@@ -50,10 +50,10 @@ type memory struct {
 	folder  *fleet.Folder
 }
 
-// Build implements engine.Frontend.
-func (f Frontend) Build(_ context.Context, o *object.Object, env engine.Env) (*engine.Unit, error) {
+// Build implements addon.Frontend.
+func (f Frontend) Build(_ context.Context, o *object.Object, env addon.Env) (*addon.Unit, error) {
 	s := &step{Frontend: f}
-	unit := &engine.Unit{Task: s.run, Memo: s}
+	unit := &addon.Unit{Task: s.run, Memo: s}
 	if err := o.Decode(&s.rollout); err != nil {
 		return unit, fault.Stall(err)
 	}
@@ -61,13 +61,13 @@ func (f Frontend) Build(_ context.Context, o *object.Object, env engine.Env) (*e
 		unit.ServedBy = "keelson fleet"
 	}
 	err := fleet.Validate(&s.rollout)
-	if address, _ := env.APIServer(); err == nil && address != "" && s.rollout.Spec.Template.Content == "" {
+	if err == nil && env.HasCluster() && s.rollout.Spec.Template.Content == "" {
 		err = fault.Stallf("has no content; a Rollout is applied with its folder, by keelson fleet apply")
 	}
 	return unit, err
 }
 
-func (s *step) run(ctx context.Context, host engine.Host) (engine.Standing, error) {
+func (s *step) run(ctx context.Context, host addon.Host) (addon.Status, error) {
 	kept, _ := (*host.Memory).(*memory)
 	if kept == nil {
 		kept = &memory{pusher: &fleet.Pusher{Hub: host.View.Cluster(), Apply: s.Apply, Context: s.Context, Go: host.Go, Wake: host.Wake}}
@@ -76,15 +76,15 @@ func (s *step) run(ctx context.Context, host engine.Host) (engine.Standing, erro
 	if wanted := s.rollout.Spec.Template.Content; kept.content != wanted {
 		folder, err := fleet.ReadFolder(ctx, host.View.Cluster(), &s.rollout)
 		if err != nil {
-			return engine.Standing{}, err
+			return addon.Status{}, err
 		}
 		kept.content, kept.folder = wanted, folder
 	}
 	clusters, err := fleet.Discover(ctx, host.View, &s.rollout)
 	if errors.Is(err, fleet.ErrUndecided) {
-		return engine.Standing{State: engine.Progressing, Message: err.Error()}, nil
+		return addon.Status{State: addon.Progressing, Message: err.Error()}, nil
 	} else if err != nil {
-		return engine.Standing{}, err
+		return addon.Status{}, err
 	}
 	plan, now := fleet.NewPlan(&s.rollout, clusters), time.Now()
 	var findings map[string]fleet.Finding
@@ -94,7 +94,7 @@ func (s *step) run(ctx context.Context, host engine.Host) (engine.Standing, erro
 	} else {
 		kept.pusher.Carry(&fleet.Plan{}, nil, now) // The Rollout may have named Secrets before.
 		if findings, again, err = (fleet.Puller{Hub: host.View, Pack: s.Pack}).Carry(ctx, plan, kept.folder, now); err != nil {
-			return engine.Standing{}, err
+			return addon.Status{}, err
 		}
 	}
 	if !again.IsZero() {
@@ -104,46 +104,46 @@ func (s *step) run(ctx context.Context, host engine.Host) (engine.Standing, erro
 	s.status = &status
 	standing := standingOf(s.rollout.Name, status)
 	// A process that has just started vouches for nothing that it has not seen. The status stands meanwhile.
-	if standing.State != engine.Progressing && slices.ContainsFunc(status.Clusters, func(c keelsonv1.RolloutCluster) bool {
+	if standing.State != addon.Progressing && slices.ContainsFunc(status.Clusters, func(c keelsonv1.RolloutCluster) bool {
 		return findings[c.Name].Verdict == fleet.Unknown && c.State != keelsonv1.ClusterFailed && c.State != keelsonv1.ClusterPending
 	}) {
-		standing = engine.Standing{State: engine.Progressing, Message: "is checking its clusters"}
+		standing = addon.Status{State: addon.Progressing, Message: "is checking its clusters"}
 	}
 	return standing, nil
 }
 
-func standingOf(name string, status keelsonv1.RolloutStatus) engine.Standing {
-	standing := engine.Standing{State: engine.Waiting, Message: fleet.Describe(name, status)}
+func standingOf(name string, status keelsonv1.RolloutStatus) addon.Status {
+	standing := addon.Status{State: addon.Waiting, Message: fleet.Describe(name, status)}
 	switch {
 	case status.Phase == keelsonv1.RolloutComplete:
-		standing.State, standing.Applied, standing.Serving, standing.Released, standing.Ready = engine.Ready, true, true, true, true
+		standing.State, standing.Applied, standing.Serving, standing.ReadyByAPI, standing.Ready = addon.Ready, true, true, true, true
 	case status.Phase == keelsonv1.RolloutProgressing, fleet.Count(status.Clusters, keelsonv1.ClusterApplying) > 0:
-		standing.State = engine.Progressing // What has started is finished, also after a halt.
+		standing.State = addon.Progressing // What has started is finished, also after a halt.
 	case status.Phase == keelsonv1.RolloutAwaitingApproval:
 		standing.Stalled = true
 	case fleet.Count(status.Clusters, keelsonv1.ClusterFailed, keelsonv1.ClusterDegraded, keelsonv1.ClusterLost) > 0:
-		standing.State, standing.Stalled = engine.Failed, true
+		standing.State, standing.Stalled = addon.Failed, true
 	}
 	return standing
 }
 
-// Report implements engine.Frontend. The status is replaced only as it was read, since turns are given from it.
-func (Frontend) Report(o *object.Object, unit *engine.Unit, outcome engine.Outcome) (engine.Report, error) {
+// Report implements addon.Frontend. The status is replaced only as it was read, since turns are given from it.
+func (Frontend) Report(o *object.Object, unit *addon.Unit, outcome addon.Outcome) (addon.Report, error) {
 	if format.CheckAddon(o) != nil {
 		return outcome.ConditionsOnly(o), nil //nolint:nilerr // The outcome has that error.
 	}
 	var stored keelsonv1.Rollout
 	if err := o.Decode(&stored); err != nil {
-		return engine.Report{}, err
+		return addon.Report{}, err
 	}
-	status, report := stored.Status, engine.Report{SharedStatus: true}
+	status, report := stored.Status, addon.Report{SharedStatus: true}
 	if s, _ := unit.Memo.(*step); s != nil && s.status != nil {
 		status = *s.status
-		status.Conditions, outcome.Standing = stored.Status.Conditions, standingOf(o.Name, status)
+		status.Conditions, outcome.Status = stored.Status.Conditions, standingOf(o.Name, status)
 	}
 	outcome.SetConditions(&status.Conditions, o.Generation)
 	if status.Phase != stored.Status.Phase || status.Wave != stored.Status.Wave || status.Revision != stored.Status.Revision {
-		report.Events = []engine.Event{{
+		report.Events = []addon.Event{{
 			Warning: status.Phase == keelsonv1.RolloutHalted, Reason: string(status.Phase), Message: fmt.Sprintf("revision %s: %s", status.Revision, outcome.Message),
 		}}
 	}

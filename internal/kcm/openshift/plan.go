@@ -113,7 +113,7 @@ func newPatch(ref object.Ref) patch {
 func (p patch) setData(data map[string]string, stored *object.Object) {
 	content := map[string]any{}
 	if stored != nil {
-		old, _, _ := unstructured.NestedMap(stored.Thaw().Object, "data")
+		old, _, _ := unstructured.NestedMap(stored.ToUnstructured().Object, "data")
 		for key := range old {
 			content[key] = nil
 		}
@@ -125,7 +125,7 @@ func (p patch) setData(data map[string]string, stored *object.Object) {
 }
 
 func (p *planner) add(change patch) {
-	p.Patches = append(p.Patches, object.Freeze(change.Unstructured))
+	p.Patches = append(p.Patches, object.FromUnstructured(change.Unstructured))
 }
 
 // write plans a ConfigMap with exactly this data.

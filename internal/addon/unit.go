@@ -1,4 +1,4 @@
-package engine
+package addon
 
 import (
 	"context"
@@ -10,6 +10,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/release"
+	"github.com/keelson-dev/keelson/internal/secret"
 )
 
 // Unit is what an add-on asks for: a Helm release, a set of objects, or only a Product.
@@ -19,7 +20,7 @@ type Unit struct {
 	// Task, if set, is work outside this cluster, in place of either.
 	Task Task
 	// Delegate, if set, can have Jobs run Helm for the Release.
-	Delegate *Delegate
+	Delegate *Jobs
 	// Product is offered to other add-ons through Env, as a source offers its files. It is compared
 	// with the last one, and is offered also beside an error.
 	Product any
@@ -27,8 +28,8 @@ type Unit struct {
 	// DependsOn adds to the depends-on annotation, and Facts to what is inferred from the objects.
 	DependsOn []graph.Dependency
 	Facts     graph.Facts
-	// ReleasedOnDeploy says that the API calls a deployed release, or a written set, ready whatever its health.
-	ReleasedOnDeploy bool
+	// ReadyWithoutHealth says that the API calls a deployed release, or a written set, ready whatever its health.
+	ReadyWithoutHealth bool
 	// ReportsReady says that whoever serves the object keeps its Ready condition true to each
 	// generation. An engine that only observes goes by that.
 	ReportsReady bool
@@ -48,12 +49,12 @@ type Unit struct {
 	Resume    string
 	// AllowDataLoss is as the annotation of that name.
 	AllowDataLoss bool
-	// Abandon says why deleting the object must leave in place what it installed.
-	Abandon string
+	// Orphan says why deleting the object must leave in place what it installed.
+	Orphan string
 	// Replaces is an earlier release of the object, which is uninstalled first.
 	Replaces *release.Identity
 	// Tally carries a count of failures that outlives the release's own record.
-	Tally release.Tally
+	Tally release.FailureCount
 	Drift Drift
 	// Health replaces the usual judgement of some kinds. It defaults to the health-checks annotation.
 	Health *health.Expressions
@@ -76,7 +77,7 @@ type Unit struct {
 	Farewell []Event
 	// Recorded is the standing that the stored status tells of, for a set whose API has no Ready
 	// condition. An engine that only observes goes by it where it cannot judge for itself.
-	Recorded *Standing
+	Recorded *Status
 	// OwnEvents says that Report tells of finished Helm actions, so the engine need not.
 	OwnEvents bool
 	// Recheck, if set, is when to build again although nothing has changed.
@@ -165,6 +166,22 @@ type ObjectSet struct {
 	// anything is deleted, and also while the set is suspended or cannot be built.
 	Amend func(Member) any
 
-	// files is set by JudgeFiles.
-	files *manifest.Verdict
+	// Files is set by JudgeFiles.
+	Files *manifest.Verdict
+}
+
+// KnownSecrets returns what can be told of an add-on's secrets without rendering anything: those that
+// its front end read, those that its set put into its object, and those among its values.
+func (u *Unit) KnownSecrets(o *object.Object) *release.Secrets {
+	found := &release.Secrets{}
+	if u != nil && u.Release != nil {
+		found = u.Release.Secrets()
+	}
+	if u != nil {
+		found.Texts = append(found.Texts, u.Secrets...)
+	}
+	if o != nil {
+		found.Texts, found.Public = append(found.Texts, secret.Texts(o)...), append(found.Public, o.Name, o.Namespace)
+	}
+	return found
 }

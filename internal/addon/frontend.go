@@ -1,14 +1,17 @@
-package engine
+// Package addon is the contract between the engine and the front ends. A front end translates an
+// object into a Unit, and an Outcome into that object's status.
+package addon
 
 import (
 	"context"
+	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/object"
-	keelsonschema "github.com/keelson-dev/keelson/internal/schema"
 )
 
 // Frontend translates one kind of add-on: its object into a Unit, and an Outcome into its status.
@@ -67,30 +70,6 @@ func (a API) Kinds() []schema.GroupVersionKind {
 	return append([]schema.GroupVersionKind{a.Kind}, a.Companions...)
 }
 
-// Env is what a front end may read. In a cluster it is the shared watches, overlaid with the
-// objects that a set is about to write. Before an apply it is the folder, and the cluster if any.
-type Env interface {
-	// Get returns nil if there is no such object.
-	Get(ctx context.Context, ref object.Ref) (*object.Object, error)
-	// Peek is Get for an object whose changes must not cause a pass.
-	Peek(ctx context.Context, ref object.Ref) (*object.Object, error)
-	// Stored returns the add-on's own object as the cluster has it, or nil. Unlike a manifest, that
-	// has a UID and a status.
-	Stored(ctx context.Context) (*object.Object, error)
-	List(ctx context.Context, query cluster.Query) ([]*object.Object, error)
-	APIs() *cluster.APIs
-	// Schemas tells which fields the cluster knows. It is nil without a cluster.
-	Schemas(ctx context.Context) *keelsonschema.Cluster
-	// Product returns the Product of another add-on's Unit, or an error that says why there is none.
-	Product(ctx context.Context, addon object.Ref) (any, error)
-	// Content returns what `keelson apply` stored under a name.
-	Content(ctx context.Context, name string) ([]byte, error)
-	// APIServer is the cluster's "host:port" and its CA. Both are empty without a cluster.
-	APIServer() (address string, ca []byte)
-	// Observing reports that nothing will be done with the Unit, so nothing should be downloaded.
-	Observing() bool
-}
-
 // Report is what a front end wants written.
 type Report struct {
 	// Status replaces the object's status, unless nil.
@@ -101,12 +80,38 @@ type Report struct {
 	Annotations map[string]string
 	// Events are sent if the status has changed.
 	Events []Event
-	// Mirrors are other objects that tell of the add-on.
-	Mirrors []Mirror
+	// StatusObjects are other objects that tell of the add-on.
+	StatusObjects []StatusObject
 }
 
 // Event is a Kubernetes event on the add-on's object.
 type Event struct {
 	Warning         bool
 	Reason, Message string
+}
+
+// Unserved returns the warning for an object that a set passes over, or "". Such an object is of a
+// kind that comes with a front end's API, has no controller here, and is not known to the cluster.
+func Unserved(frontends []Frontend, apis *cluster.APIs, ref object.Ref) string {
+	if apis.Serves(ref.GroupKind().WithVersion("")) || !slices.ContainsFunc(frontends, func(f Frontend) bool { return slices.Contains(f.API().Unserved, ref.GroupKind()) }) {
+		return ""
+	}
+	return fmt.Sprintf("%s %s is left out: Keelson does not serve this kind", ref.Kind, ref.Name)
+}
+
+// StatusObject is an object that exists only to carry a status. It lasts as long as the add-on.
+type StatusObject struct {
+	Object *object.Object
+	// Status returns the status that is to replace that of the stored object. Without it, the
+	// object is one that the API's original controller made, and is only deleted with the add-on.
+	Status func(stored *object.Object) any
+}
+
+// AutoCreator is a Frontend whose API creates add-ons for objects of another kind. Only an operator
+// does so. It never changes an add-on that exists, and creates a deleted one again.
+type AutoCreator interface {
+	// Triggers selects the objects that may call for an add-on.
+	Triggers() cluster.Query
+	// AddonFor returns the add-on that one of them calls for, or nil.
+	AddonFor(source *object.Object) *object.Object
 }

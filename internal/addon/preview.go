@@ -1,16 +1,14 @@
-package engine
+package addon
 
 import (
 	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
-// Desk is the Env of the checks before an apply. Nothing that is built there is written, so a front
+// PreflightEnv is the Env of the checks before an apply. Nothing that is built there is written, so a front
 // end may go on past what cannot be known, and say so in its Preview.
-type Desk interface {
+type PreflightEnv interface {
 	Env
-	// Recall is as the function of that name.
-	Recall() any
 	// Locate names a file of a source for a person, and gives its path if it is on this machine.
 	Locate(source object.Ref, file string) (shown, local string)
 }
@@ -36,8 +34,8 @@ type Previewed struct {
 	Tentative, Confidential bool
 }
 
-// Displacer is a Frontend that recognises the parts of its API's original controller, which nothing
+// OriginalRecognizer is a Frontend that recognises the parts of its API's original controller, which nothing
 // that Keelson applies may bring back.
-type Displacer interface {
-	Displaces(o *object.Object) bool
+type OriginalRecognizer interface {
+	IsPartOfOriginal(o *object.Object) bool
 }

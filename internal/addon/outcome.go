@@ -1,4 +1,4 @@
-package engine
+package addon
 
 import (
 	"github.com/keelson-dev/keelson/internal/cluster"
@@ -26,28 +26,28 @@ const (
 	Ignored     State = "Ignored"
 )
 
-// passing reports whether the state is expected to end by itself.
-func (s State) passing() bool {
+// Transient reports whether the state is expected to end by itself.
+func (s State) Transient() bool {
 	return s == Waiting || s == Applying || s == Progressing || s == Removing
 }
 
-// Standing is what other add-ons need to know of an add-on or a plain object.
-type Standing struct {
+// Status is what other add-ons need to know of an add-on or a plain object.
+type Status struct {
 	State State
 	// Message completes a sentence that begins with the name.
 	Message string
 	// Applied: the cluster holds what is asked for now. Serving: its webhooks answer as well.
-	// Released: its own API calls it ready. Ready: every live object is healthy.
-	Applied, Serving, Released, Ready bool
+	// ReadyByAPI: its own API calls it ready. Ready: every live object is healthy.
+	Applied, Serving, ReadyByAPI, Ready bool
 	// Stalled says that it will not get ready without a person's help.
 	Stalled bool
 }
 
-var allReady = Standing{State: Ready, Applied: true, Serving: true, Released: true, Ready: true}
+var AllReady = Status{State: Ready, Applied: true, Serving: true, ReadyByAPI: true, Ready: true}
 
 // Outcome is what one pass over an add-on found.
 type Outcome struct {
-	Standing
+	Status
 	// Reason is the word that the error carried, if any.
 	Reason string
 	// WaitsFor is the add-on or object that holds this one back, if any.
@@ -69,8 +69,8 @@ type ReleaseOutcome struct {
 	// Cluster holds the release, and has the rights of its add-on.
 	Cluster *cluster.Cluster
 	// Record is nil if there is no release, and is the one from before an action under way.
-	Record *release.Record
-	Tally  release.Tally
+	Record   *release.Record
+	Failures release.FailureCount
 	// Step is the action under way, or else the next step.
 	Step release.Step
 	// Finished is the last action that this process took, and Failure the text of its error.
@@ -87,14 +87,14 @@ type SetOutcome struct {
 	Inventory []object.Ref
 	Applied   string
 	Members   []Member
-	// Pruning is set while objects are being deleted, and Held while the set may not write.
-	Pruning, Held bool
+	// Pruning is set while objects are being deleted, and Blocked while the set may not write.
+	Pruning, Blocked bool
 }
 
 // Member is one object of a set.
 type Member struct {
 	Ref object.Ref
-	Standing
+	Status
 	// Live is nil if the object does not exist.
 	Live *object.Object
 	// Addon is set for a member that has a row of its own, and Dropped for one that has left the set.
@@ -112,8 +112,8 @@ type Member struct {
 	// is the word for that, if any.
 	Blocked bool
 	Reason  string
-	// Rival is the add-on that also wants the object, if that is what blocks it.
-	Rival object.Ref
+	// WantedBy is the add-on that also wants the object, if that is what blocks it.
+	WantedBy object.Ref
 	// Deferred is set for a dropped object that stays until another add-on is mended, and holds nothing up.
 	Deferred bool
 }

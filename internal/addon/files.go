@@ -1,0 +1,30 @@
+package addon
+
+import (
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/manifest"
+)
+
+// JudgeFiles is for a set whose objects were read from files. It compares them with the record among
+// the annotations of the add-on's stored object, and the engine keeps that record up to date. It
+// returns the errors of broken files, with which Build must fail.
+func (s *ObjectSet) JudgeFiles(annotations map[string]string, contents manifest.Contents) error {
+	record, err := manifest.ReadRecord(annotations)
+	if err != nil {
+		return err
+	}
+	verdict := record.Judge(contents)
+	if len(verdict.Broken) > 0 {
+		return fault.Stall(verdict.Broken.Err())
+	}
+	s.Files = &verdict
+	return nil
+}
+
+// PruneRefusal returns why the objects that have left the set may move, but may not be deleted, or nil.
+func (s *ObjectSet) PruneRefusal() error {
+	if s.Files == nil {
+		return nil
+	}
+	return fault.Stall(s.Files.Unexplained.Err())
+}
