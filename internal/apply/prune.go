@@ -31,10 +31,14 @@ type Pruner struct {
 	DeletedWith []object.Ref
 	// DeletedByOthers, if set, picks objects that others will have deleted by then, or will delete in any case.
 	DeletedByOthers func(object.Ref, metav1.Object) bool
-	AllowDataLoss   bool
+	// AllowDataLoss, if set, picks the objects that may be deleted although data goes with them.
+	AllowDataLoss func(object.Ref) bool
 	// Propagation defaults to the background.
 	Propagation metav1.DeletionPropagation
 }
+
+// Consents reports whether an object may be deleted although data goes with it.
+func (p Pruner) Consents(ref object.Ref) bool { return p.AllowDataLoss != nil && p.AllowDataLoss(ref) }
 
 // Kept reports whether an object asks to outlive its manifest.
 func Kept(live metav1.Object) bool {
@@ -51,7 +55,7 @@ func (p Pruner) deletes(live metav1.Object) bool {
 func (p Pruner) Check(ctx context.Context, refs []object.Ref) error {
 	var refusals []error
 	for _, ref := range refs {
-		if _, claimed := p.Claimant(ref); claimed || p.AllowDataLoss || !holdsData(ref) {
+		if _, claimed := p.Claimant(ref); claimed || p.Consents(ref) || !holdsData(ref) {
 			continue
 		}
 		live, err := p.Cluster.Fetch(ctx, ref, "")
@@ -120,7 +124,7 @@ func holdsData(ref object.Ref) bool {
 // guard refuses to delete a claim, a CRD that has objects, or a Namespace that is not empty.
 func (p Pruner) guard(ctx context.Context, live *unstructured.Unstructured) error {
 	ref := object.RefOf(live)
-	if p.AllowDataLoss || !holdsData(ref) || live.GetAnnotations()[keelsonv1.AnnotationAllowDataLoss] == "true" {
+	if p.Consents(ref) || !holdsData(ref) || live.GetAnnotations()[keelsonv1.AnnotationAllowDataLoss] == "true" {
 		return nil
 	}
 	if ref.GroupKind() == object.PVC {

@@ -122,7 +122,9 @@ func (p *pass) pruner(owner apply.Owner) apply.Pruner {
 func (p *pass) prunerOf(holder object.Ref, owner apply.Owner) apply.Pruner {
 	e := p.engine
 	pruner := apply.Pruner{Cluster: p.target, Owner: owner}
-	e.locked(func(b *board) { pruner.AllowDataLoss = b.inherited(holder).allowDataLoss })
+	var consent bool
+	e.locked(func(b *board) { consent = b.inherited(holder).allowDataLoss })
+	pruner.AllowDataLoss = func(object.Ref) bool { return consent }
 	pruner.Claimant = func(ref object.Ref) (heir apply.Owner, claimed bool) {
 		e.locked(func(b *board) {
 			var other object.Ref

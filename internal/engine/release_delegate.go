@@ -217,10 +217,10 @@ func (p *pass) uninstallByJob(record *release.Record) error {
 	owner := p.unit.Release.Owner()
 	pruner := p.pruner(owner)
 	pruner.DeletedWith = record.Holds()
-	if pruner.AllowDataLoss {
+	if p.inherited.allowDataLoss {
 		p.release.backoff = backoff{}
 	}
-	errand := p.unit.Delegate.Uninstall(pruner.AllowDataLoss)
+	errand := p.unit.Delegate.Uninstall(p.inherited.allowDataLoss)
 	job, err := errand.Objects.Owner.GetCached(p.ctx, p.direct, errand.Job, "", false)
 	if err == nil && job == nil {
 		err = p.attempt(&p.release.backoff, func() error { return p.spare(pruner) })

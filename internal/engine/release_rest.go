@@ -48,7 +48,7 @@ func (p *pass) pruneLeftovers(record *release.Record) error {
 	}
 	pruner := p.pruner(spec.Owner())
 	pruner.DeletedWith = record.Note.Leftovers
-	if pruner.AllowDataLoss && errors.Is(p.release.leftoverChecks.err, apply.ErrDataLoss) {
+	if p.inherited.allowDataLoss && errors.Is(p.release.leftoverChecks.err, apply.ErrDataLoss) {
 		p.release.leftoverChecks = backoff{}
 	}
 	err := p.attempt(&p.release.leftoverChecks, func() error {

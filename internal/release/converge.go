@@ -91,7 +91,7 @@ func (r *jobRun) advance(ctx context.Context, view *cluster.View, wake func()) (
 		Step: step, Addon: r.Addon, Cluster: r.Cluster, Spec: r.Spec, Record: record, Rendering: r.rendering, Count: r.tally,
 		Secrets: r.Secrets, CreateNamespace: r.Spec.CreateNamespace && record == nil,
 		Pruner: apply.Pruner{
-			Cluster: r.Cluster, Owner: r.Spec.Owner(), AllowDataLoss: r.AllowDataLoss,
+			Cluster: r.Cluster, Owner: r.Spec.Owner(), AllowDataLoss: func(object.Ref) bool { return r.AllowDataLoss },
 			Claimant: func(object.Ref) (apply.Owner, bool) { return apply.Owner{}, false },
 		},
 		Progress: func(wait error) {
