@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
+	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -74,22 +75,10 @@ func (a Applier) TakeHandEdits(ctx context.Context, live *unstructured.Unstructu
 	return err
 }
 
-// immutable holds the words in which the API server refuses a change that a new object could have.
-var immutable = []string{
-	"immutable", "may not change once set", "cannot change roleRef", "updates to statefulset spec for fields other than",
-	"pod updates may not change fields", "updates to parameters are forbidden", "updates to provisioner are forbidden",
-	"updates to reclaimPolicy are forbidden",
-}
-
-// SaysImmutable reports whether a message of the API server is about a field that cannot be changed.
-func SaysImmutable(message string) bool {
-	return slices.ContainsFunc(immutable, func(words string) bool { return strings.Contains(message, words) })
-}
-
 // OnlyImmutable reports whether u was refused for changing an immutable field, and would be
 // accepted as a new object. Otherwise deleting the old one would lose it for nothing.
 func (a Applier) OnlyImmutable(ctx context.Context, u *unstructured.Unstructured, refusal error) bool {
-	if !apierrors.IsInvalid(refusal) || !SaysImmutable(refusal.Error()) {
+	if !apierrors.IsInvalid(refusal) || !fault.SaysImmutable(refusal.Error()) {
 		return false
 	}
 	client, err := a.Cluster.Client(object.RefOf(u), u.GroupVersionKind().Version)

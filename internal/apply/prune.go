@@ -19,7 +19,8 @@ import (
 )
 
 // ErrDataLoss is wrapped by the guard's refusals.
-var ErrDataLoss = errors.New("pass --allow-data-loss, or annotate the add-on with " + keelsonv1.AnnotationAllowDataLoss + "=true")
+var ErrDataLoss = fault.WithCause(fault.Cause{Type: fault.DataLoss},
+	errors.New("pass --allow-data-loss, or annotate the add-on with "+keelsonv1.AnnotationAllowDataLoss+"=true"))
 
 // Pruner is the one way in which Keelson deletes an object.
 type Pruner struct {

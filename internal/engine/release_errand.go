@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/keelson-dev/keelson/internal/addon"
-	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -55,7 +54,7 @@ func (p *pass) runErrand(errand addon.JobResources, again bool) (*object.Object,
 			p.notify(false, errand.Begun.Reason, errand.Begun.Message)
 		}
 		for _, m := range sub.set.members {
-			if apierrors.IsInvalid(m.err) && apply.SaysImmutable(m.err.Error()) {
+			if apierrors.IsInvalid(m.err) && fault.SaysImmutable(m.err.Error()) {
 				return sub.discard(m)
 			} else if m.err != nil {
 				return m.err

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -271,7 +272,7 @@ func (g *Graph) Check(ref object.Ref) (unknown []object.Pattern, err error) {
 				for _, step := range cycle {
 					names = append(names, step.Name)
 				}
-				return nil, fmt.Errorf("is in a dependency cycle: %s", strings.Join(names, " -> "))
+				return nil, fault.WithCause(fault.Cause{Type: fault.Cycle}, fmt.Errorf("is in a dependency cycle: %s", strings.Join(names, " -> ")))
 			}
 		}
 	}

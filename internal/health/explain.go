@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/keelson-dev/keelson/internal/cluster"
+	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -27,35 +28,54 @@ const (
 	logTimeout = 2 * time.Second
 )
 
-// Explain adds to a verdict the cause that a person can act on, from the object's pods and
+// Explain adds to a result the cause that a person can act on, from the object's pods and
 // events. It does its best: what cannot be read is left out.
-func Explain(ctx context.Context, view *cluster.View, o *object.Object, verdict Result) Result {
-	if verdict.Ready || o.Deleting() {
-		return verdict
+func Explain(ctx context.Context, view *cluster.View, o *object.Object, result Result) Result {
+	if result.Ready || o.Deleting() {
+		return result
 	}
 	pods := podsOf(ctx, view, o)
 	for _, pod := range pods {
-		cause, container := trouble(pod)
-		verdict.PodFailure = cause != "" && pod.Spec.NodeName != ""
-		if cause == "" && pod.Status.Phase != corev1.PodSucceeded && !podReady(pod) {
-			cause = lastWarning(ctx, view, pod)
+		found := podProblem(pod)
+		result.PodFailure = found.message != "" && pod.Spec.NodeName != ""
+		if found.message == "" && pod.Status.Phase != corev1.PodSucceeded && !podReady(pod) {
+			found = reported(lastWarning(ctx, view, pod))
 		}
-		if cause == "" {
+		if found.message == "" {
 			continue
 		}
 		if o.Kind != object.Pod.Kind {
-			cause = "pod " + pod.Name + ": " + cause
+			found.message = "pod " + pod.Name + ": " + found.message
 		}
-		verdict.Message += after(cause)
-		verdict.Log = tail(ctx, view.Cluster(), pod, container)
-		return verdict
+		result.Log = tail(ctx, view.Cluster(), pod, found.container)
+		return result.with(found)
 	}
 	if refused := condition(o.ToUnstructured(), "ReplicaFailure"); refused.Status == "True" {
-		verdict.Message += after(refused.Message)
-	} else if len(pods) == 0 {
-		verdict.Message += after(lastWarning(ctx, view, o))
+		return result.with(reported(refused.Message))
 	}
-	return verdict
+	if len(pods) == 0 {
+		return result.with(reported(lastWarning(ctx, view, o)))
+	}
+	return result
+}
+
+// problem is why an object is not ready. The zero value means that none was found.
+type problem struct {
+	message string
+	cause   fault.Cause
+	// container, if set, is the one whose log may say more.
+	container *corev1.ContainerStatus
+}
+
+// reported is a problem of which Kubernetes gives only a text.
+func reported(message string) problem {
+	return problem{message: message, cause: fault.CauseInText(message)}
+}
+
+func (r Result) with(found problem) Result {
+	r.Message += after(found.message)
+	r.Cause = cmp.Or(found.cause, r.Cause)
+	return r
 }
 
 // podsOf returns the pods of a workload, the newest first.
@@ -86,11 +106,11 @@ func podsOf(ctx context.Context, view *cluster.View, o *object.Object) []*corev1
 	return pods
 }
 
-// trouble reads from a pod's status why it does not run, and which container's log may say more.
-func trouble(pod *corev1.Pod) (cause string, container *corev1.ContainerStatus) {
+// podProblem reads from a pod's status why it does not run.
+func podProblem(pod *corev1.Pod) problem {
 	for _, c := range pod.Status.Conditions {
 		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse {
-			return "cannot be scheduled" + after(c.Message), nil
+			return problem{message: "cannot be scheduled" + after(c.Message), cause: fault.Cause{Type: fault.Unschedulable}}
 		}
 	}
 	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
@@ -98,35 +118,41 @@ func trouble(pod *corev1.Pod) (cause string, container *corev1.ContainerStatus) 
 		switch waiting.Reason {
 		case "", "ContainerCreating", "PodInitializing":
 		case "ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull":
-			return "image pull failed" + after(cmp.Or(waiting.Message, c.Image)), nil
+			return problem{message: "image pull failed" + after(cmp.Or(waiting.Message, c.Image)), cause: fault.Cause{Type: fault.ImagePull}}
 		case "CrashLoopBackOff":
-			return fmt.Sprintf("container %s is in a crash loop%s", c.Name, exit(c.LastTerminationState.Terminated)), &c
+			found := exited(&c, "is in a crash loop", c.LastTerminationState.Terminated)
+			found.cause = cmp.Or(found.cause, fault.Cause{Type: fault.CrashLoop, Object: object.NewRef(object.Pod, pod.Namespace, pod.Name), Detail: c.Name})
+			return found
 		default:
-			return fmt.Sprintf("container %s cannot start%s", c.Name, after(cmp.Or(waiting.Message, waiting.Reason))), nil
+			message := fmt.Sprintf("container %s cannot start%s", c.Name, after(cmp.Or(waiting.Message, waiting.Reason)))
+			return problem{message: message, cause: fault.CauseInText(waiting.Message)}
 		}
 		if ended := c.State.Terminated; ended != nil && ended.ExitCode != 0 {
-			return fmt.Sprintf("container %s failed%s", c.Name, exit(ended)), &c
+			return exited(&c, "failed", ended)
 		}
 		// A Job's container that keeps failing would otherwise seem well during each attempt.
 		if ended := c.LastTerminationState.Terminated; c.State.Running != nil && ended != nil && pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure {
-			return fmt.Sprintf("container %s is running again after it failed%s", c.Name, exit(ended)), &c
+			return exited(&c, "is running again after it failed", ended)
 		}
 	}
 	if pod.Status.Phase == corev1.PodFailed {
-		return cmp.Or(pod.Status.Message, pod.Status.Reason, "failed"), nil
+		return reported(cmp.Or(pod.Status.Message, pod.Status.Reason, "failed"))
 	}
-	return "", nil
+	return problem{}
 }
 
-func exit(ended *corev1.ContainerStateTerminated) string {
+// exited describes a container that has ended, with how it ended if that is known.
+func exited(container *corev1.ContainerStatus, state string, ended *corev1.ContainerStateTerminated) problem {
+	found := problem{message: "container " + container.Name + " " + state, container: container}
 	switch {
 	case ended == nil:
-		return ""
 	case ended.Reason == "OOMKilled":
-		return " (out of memory)"
+		found.message += " (out of memory)"
+		found.cause.Type = fault.OutOfMemory
 	default:
-		return fmt.Sprintf(" (exit code %d)", ended.ExitCode)
+		found.message += fmt.Sprintf(" (exit code %d)", ended.ExitCode)
 	}
+	return found
 }
 
 func podReady(pod *corev1.Pod) bool {

@@ -3,12 +3,14 @@ package health
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/fluxcd/cli-utils/pkg/kstatus/status"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -21,6 +23,8 @@ type Result struct {
 	PodFailure bool
 	// Message names the object and the cause; it is empty when the object is ready.
 	Message string
+	// Cause is the root cause that Message tells of, if it is of a known sort.
+	Cause fault.Cause
 	// Log holds the last lines of the failing container, if there are any.
 	Log string
 }
@@ -31,7 +35,17 @@ func unready(ref object.Ref, format string, args ...any) Result {
 	return Result{Message: ref.String() + " " + fmt.Sprintf(format, args...)}
 }
 
-// Missing is the verdict on an object that should exist and does not.
+func (r Result) because(cause fault.Cause) Result {
+	r.Cause = cause
+	return r
+}
+
+// Err returns the message of an object that is not ready, with its cause and its log.
+func (r Result) Err() error {
+	return fault.WithLog(fault.WithCause(r.Cause, errors.New(r.Message)), r.Log)
+}
+
+// Missing is the result for an object that should exist and does not.
 func Missing(ref object.Ref) Result { return unready(ref, "does not exist") }
 
 // Compute reads readiness from the object alone. It follows the conventions of kstatus, as Helm and
@@ -47,7 +61,7 @@ func Compute(o *object.Object) Result {
 		return failed(unready(ref, "failed"))
 	case ref.GroupKind() == object.APIService:
 		if available := condition(u, "Available"); available.Status != "True" {
-			return unready(ref, "is not available%s", after(available.Message))
+			return unready(ref, "is not available%s", after(available.Message)).because(fault.Cause{Type: fault.APIService, Object: ref})
 		}
 		return ready
 	}
@@ -60,7 +74,7 @@ func Compute(o *object.Object) Result {
 	case ref.Group == "apps":
 		return unready(ref, "%s", replicas(u))
 	default:
-		return unready(ref, "is not ready%s", after(result.Message))
+		return unready(ref, "is not ready%s", after(result.Message)).because(fault.CauseInText(result.Message))
 	}
 }
 

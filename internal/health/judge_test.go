@@ -5,6 +5,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -29,7 +30,7 @@ func TestJudge(t *testing.T) {
 		{job + "status: {startTime: '2026-01-01T00:00:00Z', active: 1}", Result{Message: "Job x has not finished"}},
 		{job + "status: {conditions: [{type: Complete, status: 'True'}]}", ready},
 		{job + "status: {conditions: [{type: Failed, status: 'True', message: out of tries}]}", Result{Failed: true, Message: "Job x failed: out of tries"}},
-		{"apiVersion: apiregistration.k8s.io/v1, kind: APIService", Result{Message: "APIService x is not available"}},
+		{"apiVersion: apiregistration.k8s.io/v1, kind: APIService", Result{Message: "APIService x is not available", Cause: fault.Cause{Type: fault.APIService, Object: object.NewRef(object.APIService, "", "x")}}},
 		{"apiVersion: x.io/v1, kind: Issuer, status: {conditions: [{type: Ready, status: 'False', message: no key}]}", Result{Message: "Issuer x is not ready: no key"}},
 	} {
 		var o object.Object

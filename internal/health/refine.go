@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/keelson-dev/keelson/internal/cluster"
+	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -19,7 +20,7 @@ var (
 	storageClass  = schema.GroupKind{Group: storagev1.GroupName, Kind: "StorageClass"}
 )
 
-// Refine corrects the verdict of Judge where the object alone misleads: a load balancer without an
+// Refine corrects the result of Compute where the object alone misleads: a load balancer without an
 // address, a DaemonSet in a cluster without nodes, a webhook without endpoints, and a claim
 // that only waits for its first pod.
 func Refine(ctx context.Context, view *cluster.View, o *object.Object, judged Result) (Result, error) {
@@ -74,7 +75,8 @@ func refineWebhooks(ctx context.Context, view *cluster.View, o *object.Object) (
 			return Result{}, err
 		}
 		if !serving {
-			return Result{Message: "webhook " + webhook.Name + " has no ready endpoints behind Service " + service.Namespace + "/" + service.Name}, nil
+			message := "webhook " + webhook.Name + " has no ready endpoints behind Service " + service.Namespace + "/" + service.Name
+			return Result{Message: message, Cause: fault.Cause{Type: fault.Webhook}}, nil
 		}
 	}
 	return ready, nil

@@ -108,9 +108,9 @@ func (p *planner) judgeRefusal(w *want, err error) error {
 	_, unreachable := fault.UnreachableWebhook(err)
 	_, fromServer := errors.AsType[*apierrors.StatusError](err)
 	switch {
-	case apierrors.IsInvalid(err) && apply.SaysImmutable(message) && w.treatment(nil).Recreate:
+	case apierrors.IsInvalid(err) && fault.SaysImmutable(message) && w.treatment(nil).Recreate:
 		w.shownBy.risk(Immutable, ref, "is deleted and made again, because %s cannot be changed", invalidFields(err))
-	case apierrors.IsInvalid(err) && apply.SaysImmutable(message):
+	case apierrors.IsInvalid(err) && fault.SaysImmutable(message):
 		w.shownBy.risk(Immutable, ref, "apply will fail, because %s cannot be changed", invalidFields(err))
 	case !p.Cluster.APIs().Serves(w.desired.GroupVersionKind()), p.revisesCRD(ref):
 		w.change.KnownAfterApply = "its CRD changes first"
@@ -135,7 +135,7 @@ func invalidFields(err error) string {
 	var fields []string
 	if status, ok := errors.AsType[*apierrors.StatusError](err); ok && status.ErrStatus.Details != nil {
 		for _, cause := range status.ErrStatus.Details.Causes {
-			if apply.SaysImmutable(cause.Message) {
+			if fault.SaysImmutable(cause.Message) {
 				fields = append(fields, cause.Field)
 			}
 		}

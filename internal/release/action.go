@@ -81,7 +81,11 @@ func (h *Helm) Run(ctx context.Context, a Action) Result {
 	s := newSession(ctx, h, a)
 	err := fault.Survive(s.run)
 	if err != nil && s.failure != nil {
-		err = fault.WithLog(err, fault.Log(s.failure))
+		err = fault.WithCause(fault.CauseOf(s.failure), fault.WithLog(err, fault.Log(s.failure)))
+	}
+	if err != nil {
+		// Helm keeps only the text of some of the API server's errors.
+		err = fault.WithCause(fault.CauseInText(err.Error()), err)
 	}
 	if err != nil && !s.stored && ctx.Err() == nil && !passing(err) && !fault.IsWait(err) {
 		err = fault.Stall(err)
@@ -166,7 +170,7 @@ func advise(err error) error {
 		return fault.WithReason(ReasonConflict, err)
 	case strings.Contains(err.Error(), "exists and cannot be imported"):
 		return fault.WithReason(ReasonNotOwned, err)
-	case apierrors.IsInvalid(err) && apply.SaysImmutable(err.Error()):
+	case apierrors.IsInvalid(err) && fault.SaysImmutable(err.Error()):
 		return fault.WithReason(ReasonImmutable, err)
 	}
 	return err

@@ -60,6 +60,8 @@ type Note struct {
 	// Verdict says whether a failed revision counts against the release.
 	Verdict string       `json:"verdict,omitempty"`
 	Count   FailureCount `json:"tally,omitzero"`
+	// Cause is the root cause of a failed revision, if it is of a known sort.
+	Cause fault.Cause `json:"cause,omitzero"`
 	// Inherited is kept from a release that was failing when Keelson met it, until it is deployed.
 	Inherited bool `json:"inherited,omitempty"`
 	// TookOver says that the release has objects which existed before it.
@@ -143,6 +145,17 @@ func (r *Record) hasLabels(wanted map[string]string) bool {
 
 // Deployed reports whether there is a record, and its last action succeeded.
 func (r *Record) Deployed() bool { return r != nil && r.Status == common.StatusDeployed }
+
+// Cause returns why the revision failed. Another program's revision has only its hooks and its description to tell.
+func (r *Record) Cause() fault.Cause {
+	if r.Note.Format != 0 {
+		return r.Note.Cause
+	}
+	if r.FailedHook != (object.Ref{}) {
+		return fault.Cause{Type: fault.Hook, Object: r.FailedHook}
+	}
+	return fault.CauseInText(r.Description)
+}
 
 // Pending reports whether an action began and has not ended.
 func (r *Record) Pending() bool { return r.Status.IsPending() || r.Status == common.StatusUninstalling }

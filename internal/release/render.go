@@ -218,7 +218,7 @@ func (r *Rendering) execute(ctx context.Context, chart *chartv2.Chart, spec *Spe
 	if missing := r.Asked.missing(); err != nil && len(missing) > 0 {
 		if _, withAll := run(renderer, newQuestions(append(missing, capabilities.APIVersions...))); withAll == nil {
 			r.Tentative = true
-			err = fmt.Errorf("%w (%s %s)", err, rendersElsewhere, strings.Join(r.Asked.missing(), ", "))
+			err = fault.WithCause(fault.Cause{Type: fault.MissingCRD}, fmt.Errorf("%w (%s %s)", err, rendersElsewhere, strings.Join(r.Asked.missing(), ", ")))
 		}
 	}
 	return files, err

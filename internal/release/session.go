@@ -174,6 +174,7 @@ func (s *session) conclude(revision *releasev1.Release) {
 	}
 	s.note.Holder = ""
 	if revision.Info.Status != common.StatusDeployed {
+		s.note.Cause = cmp.Or(fault.CauseOf(s.failure), fault.CauseInText(revision.Info.Description)).Redacted(s.redact)
 		revision.Info.Description = s.redact(revision.Info.Description)
 	}
 	switch {

@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,9 @@ import (
 	"github.com/keelson-dev/keelson/internal/health"
 	"github.com/keelson-dev/keelson/internal/object"
 )
+
+// hookLabel begins the message of a wait for a hook.
+const hookLabel = "hook "
 
 // waiter parks a Helm action on the shared watches.
 type waiter struct {
@@ -47,7 +51,7 @@ func (w waiter) awaitReady(resources kube.ResourceList, timeout time.Duration, j
 
 // WatchUntilReady waits for hooks. One that is gone has finished and was cleaned up, as for Helm.
 func (w waiter) WatchUntilReady(resources kube.ResourceList, timeout time.Duration) error {
-	return w.s.await(objectsOf(resources), timeout, "hook ", func(view *cluster.View, o *object.Object) (*object.Object, health.Result, error) {
+	return w.s.await(objectsOf(resources), timeout, hookLabel, func(view *cluster.View, o *object.Object) (*object.Object, health.Result, error) {
 		if verdict := health.ComputeHook(o); verdict.Ready {
 			return o, verdict, nil
 		}
@@ -125,6 +129,9 @@ func (s *session) await(objects []*object.Object, timeout time.Duration, label s
 		if culprit != nil && (explain || worst.Failed) {
 			worst = health.Explain(s.ctx, view, culprit, worst)
 		}
+		if label == hookLabel && culprit != nil {
+			worst.Cause = cmp.Or(worst.Cause, fault.Cause{Type: fault.Hook, Object: culprit.Ref()})
+		}
 		worst.Message = label + worst.Message
 		return worst, nil
 	})
@@ -142,13 +149,13 @@ func (s *session) park(timeout time.Duration, check func(view *cluster.View, exp
 			return true, err
 		}
 		if last.Failed {
-			return true, fault.WithLog(errors.New(last.Message), last.Log)
+			return true, last.Err()
 		}
 		if patience == nil {
 			patience = time.AfterFunc(health.Patience, wake)
 			<-s.helm.actionSlots
 		}
-		s.Progress(fault.WithLog(errors.New(last.Message), last.Log))
+		s.Progress(last.Err())
 		return false, nil
 	})
 	if patience != nil {
@@ -157,7 +164,7 @@ func (s *session) park(timeout time.Duration, check func(view *cluster.View, exp
 		s.helm.actionSlots <- struct{}{}
 	}
 	if errors.Is(err, context.DeadlineExceeded) && s.ctx.Err() == nil {
-		err = fault.WithLog(fmt.Errorf("timed out after %s: %s", timeout, last.Message), last.Log)
+		err = fmt.Errorf("timed out after %s: %w", timeout, last.Err())
 	}
 	return s.fail(err)
 }

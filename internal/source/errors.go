@@ -11,6 +11,8 @@ import (
 	"regexp"
 	"strconv"
 	"time"
+
+	"github.com/keelson-dev/keelson/internal/fault"
 )
 
 // IsPermanent reports that retrying will not help until the request changes:
@@ -34,6 +36,7 @@ const (
 	permanent trait = 1 << iota
 	refused
 	unverified
+	untrusted   // one side does not trust the other's certificate or host key, or the proxy wants a login
 	denied      // the server does not take the credentials
 	missing     // the server has no such thing
 	unreachable // no answer came, so a cached one may stand in
@@ -50,6 +53,17 @@ type failure struct {
 
 func (f *failure) Error() string { return f.text }
 func (f *failure) Unwrap() error { return f.cause }
+
+// RootCause implements fault.Caused.
+func (f *failure) RootCause() fault.Cause {
+	switch {
+	case f.traits&(denied|untrusted) != 0:
+		return fault.Cause{Type: fault.SourceRefused}
+	case f.traits&unreachable != 0:
+		return fault.Cause{Type: fault.SourceUnreachable}
+	}
+	return fault.CauseOf(f.cause)
+}
 
 func fail(traits trait, format string, args ...any) *failure {
 	err := fmt.Errorf(format, args...)
@@ -98,7 +112,7 @@ func networkFailure(ctx context.Context, err error) error {
 		return interrupted(ctx)
 	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return fail(refused, "%w; check the host name, and supply the server's CA if it is a private one", err)
+		return fail(refused|untrusted, "%w; check the host name, and supply the server's CA if it is a private one", err)
 	}
 	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok {
 		return fail(refused, "the server does not speak TLS; use http://, or plain HTTP for a registry")
@@ -106,7 +120,7 @@ func networkFailure(ctx context.Context, err error) error {
 	if op, ok := errors.AsType[*net.OpError](err); ok {
 		switch op.Op {
 		case "remote error":
-			return fail(refused, "%w; check the client certificate", err)
+			return fail(refused|untrusted, "%w; check the client certificate", err)
 		case "dial", "proxyconnect", "socks connect":
 			return fail(unreachable, "%w; check the address, the network and the proxy", err)
 		}
@@ -121,7 +135,7 @@ func statusFailure(code int, header http.Header) error {
 	case code == http.StatusUnauthorized, code == http.StatusForbidden:
 		return fail(refused|denied, "%s; check the credentials and what they may read", status)
 	case code == http.StatusProxyAuthRequired:
-		return fail(refused, "%s; check the proxy's credentials", status)
+		return fail(refused|untrusted, "%s; check the proxy's credentials", status)
 	case code == http.StatusNotFound, code == http.StatusGone:
 		return fail(refused|missing, "%s; check the address and the version", status)
 	case isOverloaded(code):

@@ -144,7 +144,7 @@ func dialSSH(ctx context.Context, repo gitRepo, config *ssh.ClientConfig) (*ssh.
 		return nil, explained
 	}
 	if _, ok := errors.AsType[*ssh.AlgorithmNegotiationError](err); ok {
-		return nil, fail(refused, "%w; check that known_hosts has a key that the server still uses", err)
+		return nil, fail(refused|untrusted, "%w; check that known_hosts has a key that the server still uses", err)
 	}
 	if err != nil && strings.Contains(err.Error(), "unable to authenticate") { // It has no type.
 		return nil, fail(refused|denied, "the server did not accept the SSH identity for user %s; check that its public key is registered", config.User)

@@ -39,7 +39,7 @@ func findKnownHost(text []byte, address string) (*knownHost, error) {
 		}
 	}
 	if len(host.keys)+len(host.authorities) == 0 {
-		return nil, fail(refused, "known_hosts has no valid entry for %s; add its key, which `ssh-keyscan` prints", host.name)
+		return nil, fail(refused|untrusted, "known_hosts has no valid entry for %s; add its key, which `ssh-keyscan` prints", host.name)
 	}
 	return host, nil
 }
@@ -92,7 +92,7 @@ func (h *knownHost) check(address string, remote net.Addr, key ssh.PublicKey) er
 		IsRevoked:       func(cert *ssh.Certificate) bool { return hasKey(h.revoked, cert.Key) },
 	}
 	if !h.trusts(h.keys, key) && checker.CheckHostKey(address, remote, key) != nil {
-		return fail(refused, "%s presented the %s host key %s, which known_hosts does not allow; if the server's key really changed, update known_hosts",
+		return fail(refused|untrusted, "%s presented the %s host key %s, which known_hosts does not allow; if the server's key really changed, update known_hosts",
 			h.name, key.Type(), ssh.FingerprintSHA256(key))
 	}
 	return nil
