@@ -11,13 +11,14 @@ import (
 var layers = [][]string{
 	{"keelsontest", "docgen", "realnode"},
 	{"cli", "ui"},
+	{"workflow"},
 	{"operator", "install", "takeover", "plan", "preflight", "explain", "metrics", "receiver"},
 	{"addon/*"},
 	{"flux", "fleet"},
 	{"engine"},
 	{"changeset"},
 	{"addon"},
-	{"release", "apply", "health", "graph", "content", "source", "manifest", "schema", "pki", "settings", "sops", "substitute", "calico", "kcm", "image", "sandbox"},
+	{"lease", "release", "apply", "health", "graph", "content", "source", "manifest", "schema", "pki", "settings", "sops", "substitute", "calico", "kcm", "image", "sandbox"},
 	{"cluster", "object", "secret", "fault", "format", "version", "must"},
 }
 

@@ -5,17 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/keelson-dev/keelson/internal/addon/addonset"
 	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/object"
-	"github.com/keelson-dev/keelson/internal/operator"
-	"github.com/keelson-dev/keelson/internal/preflight"
+	"github.com/keelson-dev/keelson/internal/workflow"
 )
 
 // folderChange holds the flags that apply and plan share.
@@ -23,6 +19,8 @@ type folderChange struct {
 	*connection
 	files
 	prune, allowDataLoss bool
+	// noWait is a flag of apply alone.
+	noWait bool
 }
 
 func (f *folderChange) register(cmd *cobra.Command) {
@@ -32,46 +30,31 @@ func (f *folderChange) register(cmd *cobra.Command) {
 	registerAllowDataLoss(cmd, &f.allowDataLoss)
 }
 
-// checkedChange is a folder that has passed every check, and of which nothing is written yet.
-type checkedChange struct {
-	*session
-	folder  *preflight.Folder
-	request addonset.Request
-	store   *addonset.Store
-}
-
 // check reads the folder and the cluster. The connection lasts as long as the command.
-func (f *folderChange) check(ctx context.Context, cmd *cobra.Command) (*checkedChange, error) {
-	c := &checkedChange{session: newSession(f.settings)}
-	unreachable := c.connect(cmd.Context(), f.connection)
-	options, err := f.options(cmd, f.connection, c.session)
+func (f *folderChange) check(ctx context.Context, cmd *cobra.Command) (*workflow.Apply, error) {
+	s, unreachable := f.open(cmd, f.settings)
+	options, err := f.options(cmd, f.connection, s)
 	if err != nil {
 		return nil, err
 	}
-	// Problems in the files are worth knowing even when the cluster is out of reach.
-	options.Offline, options.Applies, options.Prune = unreachable != nil, true, f.prune
-	if c.folder, err = check(ctx, cmd.ErrOrStderr(), options); err != nil {
-		return nil, errors.Join(fmt.Errorf("%w; nothing was changed", err), unreachable)
-	} else if unreachable != nil {
+	options.Applies, options.Prune = true, f.prune
+	if unreachable != nil {
+		// Problems in the files are worth knowing even when the cluster is out of reach.
+		options.Offline = true
+		if _, err := s.Check(ctx, options); err != nil {
+			return nil, errors.Join(fmt.Errorf("%w; nothing was changed", err), unreachable)
+		}
 		return nil, unreachable
 	}
-	c.request = addonset.Request{
-		Name: options.Set, Named: f.name != "", Origin: f.origin(), Objects: c.folder.Objects(), Content: slices.Collect(maps.Values(c.folder.Content)),
-		FileRecord: c.folder.FileRecord, Prune: f.prune, AllowDataLoss: f.allowDataLoss,
-	}
-	if len(c.request.Objects) == 0 && (!f.prune || c.request.Origin == "-") {
-		return nil, errors.New("the manifests hold no objects; to remove all of a set, run keelson delete AddonSet/" + options.Set)
-	}
-	if c.store, err = addonset.Open(ctx, c.cluster); err != nil {
-		return nil, err
-	}
-	return c, c.store.Check(c.request)
+	return s.CheckApply(ctx, workflow.ApplyRequest{
+		Options: options, Named: f.name != "", Origin: f.origin(), SkipReadiness: f.noWait, AllowDataLoss: f.allowDataLoss,
+	})
 }
 
 type applyCommand struct {
 	folderChange
 	waiting
-	noWait, yes bool
+	yes bool
 }
 
 func newApplyCommand(c *connection) *cobra.Command {
@@ -107,66 +90,27 @@ func (a *applyCommand) run(cmd *cobra.Command) error {
 		return err
 	}
 	if !a.yes && isTerminal(cmd.InOrStdin()) && isTerminal(stderr) && !slices.Contains(a.paths, "-") {
-		if err := change.confirm(cmd.Context(), cmd.InOrStdin(), stderr); err != nil {
+		if err := confirmApply(cmd.Context(), change, cmd.InOrStdin(), stderr); err != nil {
 			return err
 		}
 		// The time that a person takes to answer does not count.
 		ctx, cancel = a.limit(cmd.Context())
 		defer cancel()
 	}
-	change.request.SkipReadiness = a.noWait
-	s, store, request := change.session, change.store, change.request
-	generation, err := change.write(ctx, stderr)
-	if err != nil {
+	rows, err := change.Run(ctx)
+	if rows == nil {
 		return err
 	}
-
-	set := addonset.Ref(request.Name)
-	sealed := &sealedWriter{cluster: s.cluster, folder: change.folder, set: set, noWait: a.noWait, pending: change.folder.Sealed()}
-	rows, err := a.drive(ctx, cmd, s, goal{
-		roots: []object.Ref{set},
-		reached: func(rows []engine.Row) (bool, error) {
-			if row := find(rows, set); row != nil && row.Object != nil && row.Object.Generation > generation {
-				return true, fmt.Errorf("another command has changed AddonSet %s", set.Name)
-			}
-			if written, err := sealed.write(ctx, rows); err != nil || (!written && !find(rows, set).Stalled) {
-				return err != nil, err
-			}
-			return settled(rows, set)
-		},
-	})
-	err = errors.Join(err, closeStore(cmd.Context(), store, rows, err == nil))
-	rows = within(rows, set)
 	return errors.Join(err, a.output.print(cmd.OutOrStdout(), statusOf(rows), func(w io.Writer) {
 		if err == nil {
-			fmt.Fprintln(w, a.summary(rows, request))
+			fmt.Fprintln(w, a.summary(rows, change.Set()))
 		}
 	}))
 }
 
-// write stores the folder, and returns the generation of its set.
-func (c *checkedChange) write(ctx context.Context, stderr io.Writer) (int64, error) {
-	if err := operator.Prepare(ctx, c.cluster, operator.Needed(c.frontends, kindsOf(c.folder))); err != nil {
-		return 0, err
-	}
-	generation, yielded, err := c.store.Apply(ctx, c.request)
-	for _, other := range yielded {
-		fmt.Fprintf(stderr, "note: objects that AddonSet %s had now belong to %s\n", other, c.request.Name)
-	}
-	return generation, err
-}
-
-func kindsOf(folder *preflight.Folder) []schema.GroupKind {
-	kinds := map[schema.GroupKind]bool{}
-	for _, item := range folder.Items {
-		kinds[item.Object.Ref().GroupKind()] = true
-	}
-	return slices.Collect(maps.Keys(kinds))
-}
-
-func (a *applyCommand) summary(rows []engine.Row, request addonset.Request) string {
+func (a *applyCommand) summary(rows []engine.Row, set object.Ref) string {
 	addons, plain := len(rows)-1, 0
-	for _, member := range find(rows, addonset.Ref(request.Name)).Set.Members {
+	for _, member := range (engine.Snapshot{Rows: rows}).Find(set).Set.Members {
 		if member.Dropped && member.Addon {
 			addons--
 		} else if !member.Dropped && !member.Addon {
@@ -177,5 +121,5 @@ func (a *applyCommand) summary(rows []engine.Row, request addonset.Request) stri
 	if a.noWait {
 		state = "applied"
 	}
-	return fmt.Sprintf("%s is %s: %s and %s, in %s", request.Name, state, plural(addons, "add-on"), plural(plain, "other object"), elapsed(a.began))
+	return fmt.Sprintf("%s is %s: %s and %s, in %s", set.Name, state, plural(addons, "add-on"), plural(plain, "other object"), elapsed(a.began))
 }

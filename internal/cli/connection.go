@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"errors"
 
 	"github.com/spf13/cobra"
@@ -10,11 +9,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/keelson-dev/keelson/internal/addon"
-	"github.com/keelson-dev/keelson/internal/cluster"
-	"github.com/keelson-dev/keelson/internal/engine"
-	"github.com/keelson-dev/keelson/internal/operator"
-	"github.com/keelson-dev/keelson/internal/release"
+	"github.com/keelson-dev/keelson/internal/workflow"
 )
 
 // connection holds the flags that choose a cluster, as kubectl has them.
@@ -60,37 +55,17 @@ func (c *connection) title() string {
 	return cmp.Or(c.context, raw.CurrentContext)
 }
 
-// session is what one command works with.
-type session struct {
-	// cluster is nil until connect.
-	cluster   *cluster.Cluster
-	settings  operator.Settings
-	frontends []addon.Frontend
-	self      operator.Holder
-	helm      *release.Helm
+// newSession returns a session that is not connected, and reports to the command's standard error.
+func newSession(cmd *cobra.Command, settings workflow.Settings) *workflow.Session {
+	return workflow.NewSession(settings, &console{stderr: cmd.ErrOrStderr()})
 }
 
-func newSession(settings operator.Settings) *session {
-	self := operator.NewHolder(operator.RoleCommand)
-	return &session{settings: settings, frontends: operator.Frontends(settings), self: self, helm: release.New(self.Identity())}
-}
-
-// connect opens the cluster until ctx ends, and takes on the tenant flags of its operator.
-func (s *session) connect(ctx context.Context, c *connection) error {
+// open connects for as long as the command lasts. It returns a session even if that fails.
+func (c *connection) open(cmd *cobra.Command, settings workflow.Settings) (*workflow.Session, error) {
+	s := newSession(cmd, settings)
 	config, err := c.config()
-	if err == nil {
-		s.cluster, err = cluster.Connect(ctx, config)
+	if err != nil {
+		return s, err
 	}
-	if err == nil {
-		s.settings.Lockdown, err = operator.PublishedLockdown(ctx, s.cluster)
-	}
-	if s.settings.Lockdown.Enabled() {
-		s.frontends = operator.Frontends(s.settings)
-	}
-	return err
-}
-
-// engineOptions sets up an engine that stands aside for the original controllers that are running.
-func (s *session) engineOptions(ctx context.Context) (engine.Options, error) {
-	return operator.WithRivals(ctx, engine.Options{Cluster: s.cluster, Frontends: s.frontends, Lockdown: s.settings.Lockdown, Helm: s.helm})
+	return s, s.Connect(cmd.Context(), config)
 }

@@ -10,9 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
-	"github.com/keelson-dev/keelson/internal/engine"
-	"github.com/keelson-dev/keelson/internal/object"
-	"github.com/keelson-dev/keelson/internal/operator"
 )
 
 func newRetryCommand(c *connection) *cobra.Command {
@@ -51,23 +48,20 @@ func newControlCommand(c *connection, cmd *cobra.Command, annotation string, val
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
 		ctx, cancel := w.limit(cmd.Context())
 		defer cancel()
-		s, _, row, err := surveyOne(cmd.Context(), c, names[0])
+		s, _, row, err := c.lookUp(cmd, names[0])
 		if err != nil {
 			return err
 		}
 		ref := row.Ref
-		if _, err := s.cluster.PatchMetadata(ctx, ref, metav1.ObjectMeta{Annotations: map[string]string{annotation: value()}}); err != nil {
+		if _, err := s.Cluster.PatchMetadata(ctx, ref, metav1.ObjectMeta{Annotations: map[string]string{annotation: value()}}); err != nil {
 			return err
 		}
 		if !waits || recordOnly {
 			_, err := fmt.Fprintf(cmd.OutOrStdout(), "%s: %s recorded\n", ref, cmd.Name())
 			return err
 		}
-		if err := operator.Prepare(ctx, s.cluster, nil); err != nil {
-			return err
-		}
-		rows, err := w.drive(ctx, cmd, s, goal{roots: []object.Ref{ref}, reached: func(rows []engine.Row) (bool, error) { return settled(rows, ref) }})
-		return errors.Join(err, w.output.print(cmd.OutOrStdout(), statusOf(within(rows, ref)), func(out io.Writer) {
+		rows, err := s.AwaitReady(ctx, ref)
+		return errors.Join(err, w.output.print(cmd.OutOrStdout(), statusOf(rows), func(out io.Writer) {
 			if err == nil {
 				fmt.Fprintf(out, "%s is ready\n", ref)
 			}

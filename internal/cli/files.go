@@ -1,10 +1,7 @@
 package cli
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -15,10 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/keelson-dev/keelson/internal/addon/kustomization"
-	"github.com/keelson-dev/keelson/internal/fault"
-	"github.com/keelson-dev/keelson/internal/manifest"
-	"github.com/keelson-dev/keelson/internal/operator"
 	"github.com/keelson-dev/keelson/internal/preflight"
+	"github.com/keelson-dev/keelson/internal/workflow"
 )
 
 // files holds the flags that choose manifests.
@@ -28,7 +23,7 @@ type files struct {
 	name               string
 	strict, noCheckout bool
 	sources            []string
-	settings           operator.Settings
+	settings           workflow.Settings
 }
 
 func (f *files) register(cmd *cobra.Command) {
@@ -104,37 +99,14 @@ func (f *files) origin() string {
 	return strings.Join(absolute, ", ")
 }
 
-func (f *files) options(cmd *cobra.Command, c *connection, s *session) (preflight.Options, error) {
+func (f *files) options(cmd *cobra.Command, c *connection, s *workflow.Session) (preflight.Options, error) {
 	name, err := f.setName()
 	if err != nil {
 		return preflight.Options{}, err
 	}
 	local, err := standIns(f.sources)
 	return preflight.Options{
-		Paths: f.paths, Stdin: cmd.InOrStdin(), Namespace: c.defaultNamespace(s.cluster != nil), Set: name, Strict: f.strict,
-		Frontends: s.frontends, Helm: s.helm, Cluster: s.cluster, StandIns: local, NoCheckout: f.noCheckout,
+		Paths: f.paths, Stdin: cmd.InOrStdin(), Namespace: c.defaultNamespace(s.Cluster != nil), Set: name, Strict: f.strict,
+		Frontends: s.Frontends, Helm: s.Helm, Cluster: s.Cluster, StandIns: local, NoCheckout: f.noCheckout,
 	}, err
-}
-
-// check runs every check and prints what it finds. It fails if there are errors.
-func check(ctx context.Context, stderr io.Writer, options preflight.Options) (*preflight.Folder, error) {
-	folder, err := preflight.Check(ctx, options)
-	if err != nil {
-		return nil, err
-	}
-	return folder, printProblems(stderr, folder.Problems)
-}
-
-func printProblems(w io.Writer, problems manifest.Problems) error {
-	failures := 0
-	for _, problem := range problems {
-		fmt.Fprintln(w, printable(fault.HideLogins(problem.String())))
-		if problem.Severity == manifest.Error {
-			failures++
-		}
-	}
-	if failures > 0 {
-		return errors.New(plural(failures, "error") + " in the manifests")
-	}
-	return nil
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,12 +13,10 @@ import (
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/addon"
-	"github.com/keelson-dev/keelson/internal/addon/addonset"
 	"github.com/keelson-dev/keelson/internal/addon/rollout"
-	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/fleet"
 	"github.com/keelson-dev/keelson/internal/object"
-	"github.com/keelson-dev/keelson/internal/operator"
+	"github.com/keelson-dev/keelson/internal/workflow"
 )
 
 func newFleetCommand(c *connection) *cobra.Command {
@@ -55,13 +52,12 @@ func (f *fleetRun) register(cmd *cobra.Command) {
 }
 
 // connect opens the hub for as long as the command lasts.
-func (f *fleetRun) connect(cmd *cobra.Command) (*session, error) {
-	s := newSession(operator.Settings{Rollout: rollout.Options{Context: f.contextConfig}})
-	return s, s.connect(cmd.Context(), f.connection)
+func (f *fleetRun) connect(cmd *cobra.Command) (*workflow.Session, error) {
+	return f.open(cmd, workflow.Settings{Rollout: rollout.Options{Context: f.contextConfig}})
 }
 
 // finish works until the Rollout can go no further by itself, and prints where it stands.
-func (f *fleetRun) finish(cmd *cobra.Command, s *session, r *keelsonv1.Rollout) error {
+func (f *fleetRun) finish(cmd *cobra.Command, s *workflow.Session, r *keelsonv1.Rollout) error {
 	if f.recordOnly {
 		return f.output.print(cmd.OutOrStdout(), rolloutResultOf(r), func(w io.Writer) {
 			fmt.Fprintf(w, "%s: revision %s recorded\n", r.Name, fleet.RevisionOf(r.Spec.Template))
@@ -69,23 +65,25 @@ func (f *fleetRun) finish(cmd *cobra.Command, s *session, r *keelsonv1.Rollout) 
 	}
 	ctx, cancel := f.limit(cmd.Context())
 	defer cancel()
-	standing, err := f.work(ctx, cmd.ErrOrStderr(), s, r)
+	progress := &fleetProgress{out: cmd.ErrOrStderr(), last: map[string]keelsonv1.RolloutCluster{}}
+	progress.remember(r.Status.Clusters)
+	status, err := s.RunRollout(ctx, r, progress.show)
 	if errors.Is(err, context.Canceled) {
 		return errors.New("interrupted; run keelson fleet apply to go on")
 	}
-	r, readErr := fleet.Store{Hub: s.cluster}.Get(cmd.Context(), r.Name)
+	r, readErr := fleet.Store{Hub: s.Cluster}.Get(cmd.Context(), r.Name)
 	if readErr != nil {
 		return errors.Join(err, readErr)
 	}
 	result := rolloutResultOf(r)
-	paused := standing.State == addon.Waiting && standing.Stalled && result.Phase == keelsonv1.RolloutAwaitingApproval
-	if err == nil && !standing.Ready && !paused {
-		err = fmt.Errorf("%s: %s%s", r.Name, printable(standing.Message), nextStep(r))
+	paused := status.State == addon.Waiting && status.Stalled && result.Phase == keelsonv1.RolloutAwaitingApproval
+	if err == nil && !status.Ready && !paused {
+		err = fmt.Errorf("%s: %s%s", r.Name, printable(status.Message), nextStep(r))
 	}
 	return errors.Join(err, f.output.print(cmd.OutOrStdout(), result, func(w io.Writer) {
 		result.printClusters(w)
 		if err == nil {
-			fmt.Fprintf(w, "\n%s: %s\n", r.Name, printable(standing.Message))
+			fmt.Fprintf(w, "\n%s: %s\n", r.Name, printable(status.Message))
 		}
 	}))
 }
@@ -101,46 +99,6 @@ func nextStep(r *keelsonv1.Rollout) string {
 		return "\nAn unreachable cluster catches up when keelson fleet apply, or for Secrets and placements the hub's operator, next finds it."
 	}
 	return ""
-}
-
-// work runs the Rollout here, or watches the hub's operator do it, and prints each cluster's changes.
-func (f *fleetRun) work(ctx context.Context, stderr io.Writer, s *session, r *keelsonv1.Rollout) (standing addon.Status, failure error) {
-	ref, byContexts := fleet.Ref(r.Name), len(r.Spec.Clusters.Contexts) > 0
-	options, err := s.engineOptions(ctx)
-	if err != nil {
-		return standing, err
-	}
-	// The hub may be one of the clusters, and its set is then the work of whoever holds its lease.
-	options.Scope = func(lineage []object.Ref) bool {
-		return lineage[0] == ref || (!byContexts && slices.Contains(lineage, addonset.Ref(r.Name)))
-	}
-	shown := &fleetProgress{out: stderr, last: map[string]keelsonv1.RolloutCluster{}}
-	shown.remember(r.Status.Clusters)
-	look := func(snapshot engine.Snapshot) bool {
-		row := snapshot.Find(ref)
-		if row == nil || row.Object == nil {
-			if !snapshot.Busy && row == nil {
-				failure = fmt.Errorf("%s has been deleted", ref)
-			}
-			return failure != nil
-		}
-		standing = row.Status
-		if row.Object.Generation > r.Generation {
-			failure = fmt.Errorf("another command has changed %s", ref)
-		}
-		shown.show(row.Object)
-		return failure != nil || (!snapshot.Busy && (row.Ready || row.Stalled || row.State == addon.Waiting || row.State == addon.Suspended))
-	}
-	holds := func(other operator.Holder) {
-		fmt.Fprintf(stderr, "note: %s holds the lease\n", printable(other.String()))
-	}
-	var led bool
-	if byContexts {
-		err = operator.DriveAlone(ctx, s.self, "rollout-"+r.Name, options, holds, look)
-	} else if led, err = operator.Drive(ctx, s.self, options, holds, look); led {
-		fmt.Fprintln(stderr, "note: no operator is running on the hub, so nothing watches the fleet now; keelson run does")
-	}
-	return standing, cmp.Or(failure, err)
 }
 
 // fleetProgress prints a line when a cluster's state changes, or the cause of it.
@@ -203,7 +161,7 @@ func newFleetChangeCommand(c *connection, cmd *cobra.Command, change func(fleet.
 		if err != nil {
 			return err
 		}
-		r, err := change(fleet.Store{Hub: s.cluster}, cmd.Context(), names[0])
+		r, err := change(fleet.Store{Hub: s.Cluster}, cmd.Context(), names[0])
 		if err != nil {
 			return err
 		}

@@ -10,7 +10,7 @@ import (
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/fleet"
-	"github.com/keelson-dev/keelson/internal/operator"
+	"github.com/keelson-dev/keelson/internal/workflow"
 )
 
 // rolloutResult is the result of the fleet commands in -o json and yaml.
@@ -57,11 +57,11 @@ func newFleetStatusCommand(c *connection) *cobra.Command {
   keelson fleet status platform -o json`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, names []string) error {
-			s := newSession(operator.Settings{})
-			if err := s.connect(cmd.Context(), c); err != nil {
+			s, err := c.open(cmd, workflow.Settings{})
+			if err != nil {
 				return err
 			}
-			store := fleet.Store{Hub: s.cluster}
+			store := fleet.Store{Hub: s.Cluster}
 			if len(names) == 0 {
 				return listRollouts(cmd, store, output)
 			}

@@ -45,17 +45,18 @@ func newGraphCommand(c *connection) *cobra.Command {
 
 func drawDiagram(cmd *cobra.Command, c *connection, input *files) (explain.Diagram, error) {
 	if len(input.paths) == 0 {
-		_, snapshot, err := takeSnapshot(cmd.Context(), c)
+		_, snapshot, err := c.snapshot(cmd)
 		if err != nil {
 			return explain.Diagram{}, err
 		}
 		return explain.Of(snapshot).Diagram(), nil
 	}
-	options, err := input.options(cmd, c, newSession(input.settings))
+	s := newSession(cmd, input.settings)
+	options, err := input.options(cmd, c, s)
 	if err != nil {
 		return explain.Diagram{}, err
 	}
-	folder, err := check(cmd.Context(), cmd.ErrOrStderr(), options)
+	folder, err := s.Check(cmd.Context(), options)
 	if err != nil {
 		return explain.Diagram{}, err
 	}

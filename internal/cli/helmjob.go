@@ -6,17 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/keelson-dev/keelson/internal/addon/helmchart"
-	"github.com/keelson-dev/keelson/internal/cluster"
-	"github.com/keelson-dev/keelson/internal/fault"
-	"github.com/keelson-dev/keelson/internal/operator"
-	"github.com/keelson-dev/keelson/internal/release"
-	"github.com/keelson-dev/keelson/internal/source"
+	"github.com/keelson-dev/keelson/internal/workflow"
 )
 
 const helmJobCommand = "helm-job"
@@ -39,45 +34,14 @@ variables and volumes. KEELSON_JOB_ROOT names a folder to find the volumes in, i
 		Example: `  NAME=web CHART=oci://registry.example.com/web CHART_NAMESPACE=default TARGET_NAMESPACE=web \
     HELM_DRIVER=secret keelson helm-job install --create-namespace --set replicas=2`,
 		Hidden: true, DisableFlagParsing: true,
-		RunE: func(cmd *cobra.Command, args []string) error { return runHelmJob(cmd, c, args) },
+		RunE: func(cmd *cobra.Command, args []string) error {
+			config, err := c.config()
+			if err != nil {
+				return err
+			}
+			return workflow.RunHelmJob(cmd.Context(), config, args, func(text string) { fmt.Fprintln(cmd.ErrOrStderr(), text) })
+		},
 	}
-}
-
-func runHelmJob(cmd *cobra.Command, c *connection, args []string) error {
-	config, err := c.config()
-	if err != nil {
-		return err
-	}
-	target, err := cluster.Connect(cmd.Context(), config)
-	if err != nil {
-		return err
-	}
-	input := helmchart.JobInput{Args: args, Getenv: os.Getenv, Files: os.DirFS(cmp.Or(os.Getenv("KEELSON_JOB_ROOT"), "/"))}
-	input.APIServer, input.CA = target.Server()
-	// Only the temporary folder is sure to be writable.
-	errand, err := input.Errand(source.NewFetcher(cmp.Or(os.Getenv("KEELSON_CACHE_DIR"), filepath.Join(os.TempDir(), "keelson"))))
-	if err != nil {
-		return err
-	}
-	errand.Cluster = target
-	helmchart.InheritSecrets(cmd.Context(), errand)
-	secrets := errand.Spec.Secrets()
-	secrets.Texts = append(secrets.Texts, errand.Secrets...)
-	say := func(text string) { fmt.Fprintln(cmd.ErrOrStderr(), fault.HideLogins(secrets.Redact(text))) }
-	errand.Progress = say
-	helm := release.New(operator.NewHolder(operator.RoleCommand).Identity())
-	work := helm.Converge
-	if input.Uninstalls() {
-		work = helm.Remove
-	}
-	if err := work(cmd.Context(), errand); err != nil {
-		if log := fault.Log(err); log != "" {
-			say(log)
-		}
-		return errors.New(fault.HideLogins(secrets.Redact(err.Error())))
-	}
-	say("done")
-	return nil
 }
 
 // registerJobFlags adds the flags of the Job executor to `keelson run`.

@@ -20,11 +20,11 @@ func newHistoryCommand(c *connection) *cobra.Command {
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: completeAddons(c),
 		RunE: func(cmd *cobra.Command, names []string) error {
-			s, _, row, err := surveyOne(cmd.Context(), c, names[0])
+			s, _, row, err := c.lookUp(cmd, names[0])
 			if err != nil {
 				return err
 			}
-			history, err := explain.HistoryOf(cmd.Context(), s.cluster, row)
+			history, err := explain.HistoryOf(cmd.Context(), s.Cluster, row)
 			if err != nil {
 				return err
 			}

@@ -5,26 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
-	"github.com/keelson-dev/keelson/internal/addon"
-	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/install"
-	"github.com/keelson-dev/keelson/internal/operator"
-	"github.com/keelson-dev/keelson/internal/release"
+	"github.com/keelson-dev/keelson/internal/workflow"
 )
-
-// leasePatience is how long uninstall waits for the lease. One that a killed pod held expires sooner.
-const leasePatience = 25 * time.Second
-
-// handoverPatience is how long the lease may be free while it passes from an old pod to a new one.
-const handoverPatience = 2 * time.Second
 
 type installCommand struct {
 	*connection
@@ -71,7 +59,11 @@ func (i *installCommand) run(cmd *cobra.Command, args []string) error {
 	}
 	ctx, cancel := i.limit(cmd.Context())
 	defer cancel()
-	installer, record, err := openInstaller(ctx, cmd, i.connection)
+	s, err := i.openSystem(cmd)
+	if err != nil {
+		return err
+	}
+	installer, record, err := s.Installer(ctx)
 	if err != nil {
 		return err
 	}
@@ -86,7 +78,7 @@ func (i *installCommand) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	if !i.noWait {
-		if err := awaitOperator(ctx, cmd.ErrOrStderr(), installer); err != nil {
+		if err := s.AwaitOperator(ctx, installer); err != nil {
 			return err
 		}
 	}
@@ -115,31 +107,12 @@ func (i *installCommand) parse(cmd *cobra.Command, args []string) error {
 	return err
 }
 
-// openInstaller refuses a later Keelson's release, and one that an add-on manages, since the operator
-// would undo any change to that.
-func openInstaller(ctx context.Context, cmd *cobra.Command, c *connection) (install.Installer, *release.Record, error) {
+// openSystem connects for a command that is about the operator, whose namespace is fixed.
+func (c *connection) openSystem(cmd *cobra.Command) (*workflow.Session, error) {
 	if c.namespace != "" && c.namespace != keelsonv1.SystemNamespace {
-		return install.Installer{}, nil, errors.New("the operator goes in the namespace keelson-system; leave out --namespace")
+		return nil, errors.New("the operator goes in the namespace keelson-system; leave out --namespace")
 	}
-	s := newSession(operator.Settings{})
-	if err := s.connect(cmd.Context(), c); err != nil {
-		return install.Installer{}, nil, err
-	}
-	installer := install.Installer{Cluster: s.cluster, Helm: s.helm, Progress: func(text string) { fmt.Fprintln(cmd.ErrOrStderr(), printable(text)) }}
-	record, err := installer.Record(ctx)
-	if err == nil {
-		err = install.CheckVersion(record)
-	}
-	if err != nil || install.Manager(record) == "" {
-		return installer, record, err
-	}
-	_, rows, err := survey(ctx, c)
-	for _, row := range rows {
-		if row.Ref.ID() == install.Manager(record) && row.State != addon.Suspended {
-			err = fmt.Errorf("%s manages the operator's release; change that, or first run: keelson suspend %s", row.Ref, row.Ref.Name)
-		}
-	}
-	return installer, record, err
+	return c.open(cmd, workflow.Settings{})
 }
 
 func printInstallation(ctx context.Context, w io.Writer, output format, installer install.Installer, values map[string]any) error {
@@ -154,34 +127,9 @@ func printInstallation(ctx context.Context, w io.Writer, output format, installe
 	return output.printObjects(w, items)
 }
 
-func awaitOperator(ctx context.Context, stderr io.Writer, installer install.Installer) error {
-	if err := installer.AwaitReady(ctx); err != nil {
-		for line := range strings.Lines(fault.Log(err)) {
-			fmt.Fprintln(stderr, "  |", strings.TrimRight(printable(line), " "))
-		}
-		return err
-	}
-	err := wait.PollUntilContextTimeout(ctx, handoverPatience/20, handoverPatience, true, func(context.Context) (bool, error) {
-		_, held, err := operator.CurrentHolder(ctx, installer.Cluster)
-		return held, err
-	})
-	if wait.Interrupted(err) {
-		fmt.Fprintln(stderr, "warning: nothing holds the lease, so no operator is working yet; in a sandbox no pod really runs, so use keelson run")
-		return nil
-	}
-	return err
-}
-
 type uninstallCommand struct {
 	*connection
 	waiting
-}
-
-// uninstallResult is the result of uninstall in -o json and yaml.
-type uninstallResult struct {
-	Uninstalled bool `json:"uninstalled"`
-	// Released counts the objects whose finalizers were removed.
-	Released int `json:"released"`
 }
 
 func newUninstallCommand(c *connection) *cobra.Command {
@@ -203,58 +151,20 @@ To remove add-ons as well, run keelson delete first.`,
 func (u *uninstallCommand) run(cmd *cobra.Command) error {
 	ctx, cancel := u.limit(cmd.Context())
 	defer cancel()
-	installer, record, err := openInstaller(ctx, cmd, u.connection)
+	s, err := u.openSystem(cmd)
 	if err != nil {
 		return err
 	}
-	result := uninstallResult{Uninstalled: record != nil}
-	if result.Uninstalled {
-		if err := installer.Uninstall(ctx); err != nil {
-			return err
-		}
+	installer, record, err := s.Installer(ctx)
+	if err != nil {
+		return err
 	}
-	if result.Released, err = u.releaseAddons(ctx, installer); err != nil {
+	result, err := s.Uninstall(ctx, installer, record)
+	if err != nil {
 		return err
 	}
 	return u.output.print(cmd.OutOrStdout(), result, func(w io.Writer) {
 		what := map[bool]string{true: "removed the operator", false: "no operator was installed"}[result.Uninstalled]
 		fmt.Fprintf(w, "%s; took Keelson's finalizers off %s; every add-on is left as it was\n", what, plural(result.Released, "object"))
 	})
-}
-
-// releaseAddons works under the lease, or another Keelson would put the finalizers back.
-func (u *uninstallCommand) releaseAddons(ctx context.Context, installer install.Installer) (count int, err error) {
-	if used, err := installer.Used(ctx); !used {
-		return 0, err
-	}
-	ctx, giveUp := context.WithCancelCause(ctx)
-	defer giveUp(nil)
-	stopWaiting := func() bool { return false }
-	defer func() { stopWaiting() }()
-	err = operator.Exclusively(ctx, installer.Cluster, operator.NewHolder(operator.RoleCommand), func(other operator.Holder) {
-		installer.Progress("waiting for the lease, which " + other.String() + " holds")
-		stopWaiting()
-		stopWaiting = time.AfterFunc(leasePatience, func() {
-			giveUp(fmt.Errorf("%s is still working, so the finalizers stay; stop it, and run this again", printable(other.String())))
-		}).Stop
-	}, func(ctx context.Context) error {
-		stopWaiting()
-		s, rows, err := survey(ctx, u.connection)
-		if err != nil {
-			return err
-		}
-		options, err := s.engineOptions(ctx)
-		if err != nil {
-			return err
-		}
-		changed, err := installer.RemoveFinalizers(ctx, options, rows)
-		for _, ref := range changed {
-			if row := find(rows, ref); row != nil && row.Object.Deleting() {
-				installer.Progress("warning: " + ref.String() + " was being deleted; what it had not removed yet stays")
-			}
-		}
-		count = len(changed)
-		return err
-	})
-	return count, err
 }

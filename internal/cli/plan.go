@@ -11,8 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keelson-dev/keelson/internal/addon/addonset"
-	"github.com/keelson-dev/keelson/internal/plan"
+	"github.com/keelson-dev/keelson/internal/workflow"
 )
 
 // exitChanges is the exit code of plan --exit-code when something would change.
@@ -37,7 +36,7 @@ URLs, and every field that depends on one of those or on a decrypted value.`,
 			if err != nil {
 				return err
 			}
-			planned, err := checked.plan(cmd.Context())
+			planned, err := checked.Plan(cmd.Context())
 			if err != nil {
 				return err
 			}
@@ -62,25 +61,13 @@ URLs, and every field that depends on one of those or on a decrypted value.`,
 	return cmd
 }
 
-func (c *checkedChange) plan(ctx context.Context) (*plan.Plan, error) {
-	options, err := c.engineOptions(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return plan.Make(ctx, plan.Request{
-		Frontends: options.Frontends, Originals: options.Originals, Lockdown: options.Lockdown,
-		Cluster: c.cluster, Helm: c.helm, Folder: c.folder,
-		Set: addonset.Ref(c.request.Name), Prune: c.request.Prune, AllowDataLoss: c.request.AllowDataLoss,
-	})
-}
-
-// confirm shows the plan, and asks before anything is deleted. The plan of a set that does not
+// confirmApply shows the plan, and asks before anything is deleted. The plan of a set that does not
 // exist yet is not worth the wait: the live table tells it.
-func (c *checkedChange) confirm(ctx context.Context, stdin io.Reader, stderr io.Writer) error {
-	if !c.store.Has(c.request.Name) {
+func confirmApply(ctx context.Context, change *workflow.Apply, stdin io.Reader, stderr io.Writer) error {
+	if change.IsNew() {
 		return nil
 	}
-	planned, err := c.plan(ctx)
+	planned, err := change.Plan(ctx)
 	if err != nil {
 		return fmt.Errorf("cannot make the plan, so nothing was changed; --yes applies without one: %w", err)
 	}

@@ -28,12 +28,13 @@ It follows Kustomizations and layers to their leaves.`,
   keelson render -f addons/ --kube-version 1.34 -o json
   keelson render -f clusters/staging --no-charts`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			options, err := input.options(cmd, c, newSession(input.settings))
+			s := newSession(cmd, input.settings)
+			options, err := input.options(cmd, c, s)
 			if err != nil {
 				return err
 			}
 			options.KubeVersion, options.NoCharts, options.Offline = kubeVersion, noCharts, noCharts
-			folder, err := check(cmd.Context(), cmd.ErrOrStderr(), options)
+			folder, err := s.Check(cmd.Context(), options)
 			if err != nil {
 				return err
 			}

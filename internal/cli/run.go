@@ -10,15 +10,16 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelson-dev/keelson/internal/operator"
+	"github.com/keelson-dev/keelson/internal/workflow"
 )
 
 // operatorGCPercent trades some CPU for memory, since an operator mostly idles and its pod is sized by its peak.
 const operatorGCPercent = 50
 
-func newRunCommand(c *connection) *cobra.Command { return runCommandFor(c, &operator.Settings{}) }
+func newRunCommand(c *connection) *cobra.Command { return runCommandFor(c, &workflow.Settings{}) }
 
 // runCommandFor returns the command, whose flags fill in settings.
-func runCommandFor(c *connection, settings *operator.Settings) *cobra.Command {
+func runCommandFor(c *connection, settings *workflow.Settings) *cobra.Command {
 	var apis []string
 	var logFormat string
 	var process operator.Operator
@@ -38,7 +39,7 @@ It serves the whole cluster; --namespace narrows only HelmCharts, as it does on 
 			if !known {
 				return fmt.Errorf("unknown log format %q; use text or json", logFormat)
 			}
-			frontends := operator.Frontends(*settings)
+			frontends := workflow.Frontends(*settings)
 			config, err := c.config()
 			if err == nil && len(apis) > 0 {
 				frontends, err = operator.Select(frontends, apis)
@@ -55,7 +56,7 @@ It serves the whole cluster; --namespace narrows only HelmCharts, as it does on 
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringSliceVar(&apis, "apis", nil, "APIs to serve, of "+strings.Join(operator.APINames(operator.Frontends(*settings)), ", ")+" (default all)")
+	flags.StringSliceVar(&apis, "apis", nil, "APIs to serve, of "+strings.Join(operator.APINames(workflow.Frontends(*settings)), ", ")+" (default all)")
 	flags.StringVar(&logFormat, "log-format", "text", "format of the log: text or json")
 	flags.StringVar(&process.Address, "http-address", "", "address on which to serve /healthz, /readyz and /metrics, such as :9780 (default none)")
 	flags.StringVar(&process.WebhookAddress, "webhook-address", "", "address on which to receive webhooks that refresh a source, such as :9292 (default none)")

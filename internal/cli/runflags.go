@@ -2,49 +2,38 @@ package cli
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/keelson-dev/keelson/internal/operator"
+	"github.com/keelson-dev/keelson/internal/workflow"
 )
 
-// runFlags are the operator's flags, as another command reads them.
-type runFlags struct {
-	*pflag.FlagSet
-	settings operator.Settings
-	// apis is empty for an operator that serves them all.
-	apis []string
-}
-
 // parseRunFlags checks flags as `keelson run` would in its pod.
-func parseRunFlags(args []string) (*runFlags, error) {
-	parsed, root := &runFlags{}, &cobra.Command{}
-	run := runCommandFor(newConnection(root), &parsed.settings)
+func parseRunFlags(args []string) (*workflow.OperatorFlags, error) {
+	parsed, root := &workflow.OperatorFlags{Values: map[string]string{}}, &cobra.Command{}
+	run := runCommandFor(newConnection(root), &parsed.Settings)
 	root.AddCommand(run)
-	err := run.ParseFlags(append([]string{"--default-job-image=" + ownImage}, args...))
-	parsed.FlagSet = run.Flags()
+	err := run.ParseFlags(append([]string{"--default-job-image=" + workflow.OwnImage}, args...))
+	flags := run.Flags()
 	if err == nil {
-		err = run.ValidateArgs(parsed.Args())
+		err = run.ValidateArgs(flags.Args())
 	}
 	if err == nil {
 		err = run.PreRunE(run, nil)
 	}
-	parsed.apis, _ = parsed.GetStringSlice("apis")
+	parsed.APIs, _ = flags.GetStringSlice("apis")
 	if err == nil {
-		_, err = operator.Select(operator.Frontends(operator.Settings{}), parsed.apis)
+		_, err = operator.Select(workflow.Frontends(workflow.Settings{}), parsed.APIs)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the operator's flags: %w; see 'keelson run --help'", err)
 	}
+	flags.VisitAll(func(flag *pflag.Flag) { parsed.Values[flag.Name] = flag.Value.String() })
 	return parsed, nil
 }
-
-// ownImage stands for the image that the chart tells the operator of.
-const ownImage = "keelson"
 
 // givenFlags writes out the flags that were set, but for those that say how the process is reached and connected.
 func givenFlags(flags *pflag.FlagSet) (given []string) {
@@ -59,25 +48,3 @@ func givenFlags(flags *pflag.FlagSet) (given []string) {
 	})
 	return given
 }
-
-// lacks returns those of the wanted flags that have another value here.
-func (r *runFlags) lacks(wanted []string) []string {
-	return slices.DeleteFunc(slices.Clone(wanted), func(text string) bool {
-		name, value, _ := strings.Cut(strings.TrimPrefix(text, "--"), "=")
-		flag := r.Lookup(name)
-		return flag != nil && flag.Value.String() == value
-	})
-}
-
-// shellWords joins arguments so that a person can paste them.
-func shellWords(args []string) string {
-	words := slices.Clone(args)
-	for i, word := range words {
-		if word == "" || needsQuotes.MatchString(word) {
-			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-	}
-	return strings.Join(words, " ")
-}
-
-var needsQuotes = regexp.MustCompile(`[^\w=,./:@-]`)

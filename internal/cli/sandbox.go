@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelson-dev/keelson/internal/sandbox"
+	"github.com/keelson-dev/keelson/internal/workflow"
 )
 
 func newSandboxCommand() *cobra.Command {
@@ -77,7 +78,7 @@ func runSandbox(cmd *cobra.Command, opts sandbox.Options, command []string) (err
 	if len(command) == 0 {
 		fmt.Fprintf(cmd.ErrOrStderr(), "Kubernetes %s is ready; kubectl is %s.\nRun this in another terminal, and press Ctrl-C here to stop:\n",
 			cluster.Version, cluster.Kubectl)
-		fmt.Fprintf(cmd.OutOrStdout(), "export KUBECONFIG=%s\n", shellWords([]string{cluster.Kubeconfig}))
+		fmt.Fprintf(cmd.OutOrStdout(), "export KUBECONFIG=%s\n", workflow.ShellWords([]string{cluster.Kubeconfig}))
 		return cluster.Wait(ctx)
 	}
 

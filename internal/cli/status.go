@@ -13,6 +13,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/workflow"
 )
 
 // statusResult is the result of status, and of the commands that wait, in -o json and yaml.
@@ -75,14 +76,15 @@ func newStatusCommand(c *connection) *cobra.Command {
 			if watch {
 				return watchStatus(cmd, c, names, output)
 			}
-			s, rows, err := survey(cmd.Context(), c)
+			s, snapshot, err := c.snapshot(cmd)
 			if err != nil {
 				return err
 			}
-			if rows, err = choose(rows, names, c.namespace); err != nil {
+			rows, err := workflow.Select(snapshot.Rows, names, c.namespace)
+			if err != nil {
 				return err
 			}
-			if len(rows) > 0 && s.unwatched(cmd.Context()) {
+			if len(rows) > 0 && s.Unwatched(cmd.Context()) {
 				fmt.Fprintln(cmd.ErrOrStderr(), "note: no operator is running, so nothing is being repaired")
 			}
 			if len(rows) == 0 {
@@ -98,15 +100,19 @@ func newStatusCommand(c *connection) *cobra.Command {
 
 // watchStatus keeps a live table on a terminal. Elsewhere it prints a line, or a document, for each change.
 func watchStatus(cmd *cobra.Command, c *connection, names []string, output format) (failure error) {
+	s, err := c.open(cmd, workflow.Settings{})
+	if err != nil {
+		return err
+	}
 	progress := newProgress(cmd.OutOrStdout())
 	defer progress.end()
 	var last statusResult
-	_, err := observe(cmd.Context(), c, func(snapshot engine.Snapshot) bool {
+	err = s.Observe(cmd.Context(), func(snapshot engine.Snapshot) bool {
 		if last.Addons == nil && !snapshot.Settled() {
 			return false
 		}
 		var rows []engine.Row
-		if rows, failure = choose(snapshot.Rows, names, c.namespace); failure != nil {
+		if rows, failure = workflow.Select(snapshot.Rows, names, c.namespace); failure != nil {
 			return true
 		}
 		status := statusOf(rows)

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,10 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/object"
-	"github.com/keelson-dev/keelson/internal/operator"
 	"github.com/keelson-dev/keelson/internal/takeover"
+	"github.com/keelson-dev/keelson/internal/workflow"
 )
 
 type takeoverCommand struct {
@@ -83,7 +81,7 @@ func (t *takeoverCommand) run(cmd *cobra.Command, original string) error {
 		// The time that a person takes to answer does not count.
 		ctx, cancel = t.limit(cmd.Context())
 		defer cancel()
-		if err = t.displace(ctx, cmd, s, change); err != nil {
+		if err = s.Takeover(ctx, change); err != nil {
 			err = fmt.Errorf("%w\nthe takeover has begun: run it again to go on, or go back with: %s", err, strings.Join(change.WayBack, "; "))
 		}
 		result.Done = err == nil
@@ -95,8 +93,7 @@ func (t *takeoverCommand) run(cmd *cobra.Command, original string) error {
 	}))
 }
 
-// check plans with the flags that the operator has, and those that it needs.
-func (t *takeoverCommand) check(ctx context.Context, cmd *cobra.Command, original string) (*session, *takeover.Takeover, error) {
+func (t *takeoverCommand) check(ctx context.Context, cmd *cobra.Command, original string) (*workflow.Session, *takeover.Takeover, error) {
 	if t.namespace != "" {
 		return nil, nil, errors.New("a controller is replaced in the whole cluster; leave out --namespace")
 	}
@@ -104,67 +101,12 @@ func (t *takeoverCommand) check(ctx context.Context, cmd *cobra.Command, origina
 	if err != nil {
 		return nil, nil, fmt.Errorf("--accept: %w", err)
 	}
-	s := newSession(operator.Settings{})
-	if err := s.connect(cmd.Context(), t.connection); err != nil {
-		return nil, nil, err
-	}
-	change, err := takeover.Find(ctx, s.cluster, s.frontends, original, t.keep)
+	s, err := t.open(cmd, workflow.Settings{})
 	if err != nil {
 		return nil, nil, err
 	}
-	flags, err := t.operatorFlags(ctx, s, change)
-	if err != nil {
-		return nil, nil, err
-	}
-	flags.settings.Lockdown = cmp.Or(flags.settings.Lockdown, s.settings.Lockdown)
-	s.settings, s.frontends = flags.settings, operator.Frontends(flags.settings)
-	image := flags.settings.HelmChart.Jobs.Image
-	return s, change, change.Check(ctx, takeover.Request{Frontends: s.frontends, Helm: s.helm, Accepted: accepted, ForeignJobs: image != "" && image != ownImage})
-}
-
-// operatorFlags refuses an operator that would not behave as the original does.
-func (t *takeoverCommand) operatorFlags(ctx context.Context, s *session, change *takeover.Takeover) (*runFlags, error) {
-	notice, err := operator.CurrentNotice(ctx, s.cluster)
-	if err != nil {
-		return nil, err
-	} else if notice == nil {
-		command := "keelson install --image IMAGE"
-		if len(change.Flags) > 0 {
-			command += " -- " + shellWords(change.Flags)
-		}
-		change.Notes = append(change.Notes, "no operator is running, so nothing will watch the add-ons until: "+command)
-		return parseRunFlags(append([]string{"--default-job-image="}, change.Flags...))
-	}
-	running, err := parseRunFlags(notice.Flags)
-	if err != nil {
-		return nil, fmt.Errorf("%w; use the version of keelson that the operator has", err)
-	}
-	lacking := running.lacks(change.Flags)
-	if unserved := slices.DeleteFunc(slices.Clone(change.APIs), func(api string) bool { return slices.Contains(running.apis, api) }); len(running.apis) > 0 && len(unserved) > 0 {
-		lacking = append(lacking, "--apis="+strings.Join(unserved, ","))
-	}
-	wanted := slices.Concat(notice.Flags, lacking)
-	if len(lacking) > 0 {
-		change.Refuse("the operator lacks %s; add that to keelson run, or run: keelson install -- %s", strings.Join(lacking, " "), shellWords(wanted))
-	}
-	return parseRunFlags(wanted)
-}
-
-// displace stops the original, and sees the add-ons through Keelson's first pass. It does not wait
-// for one that is unhealthy, which it was before.
-func (t *takeoverCommand) displace(ctx context.Context, cmd *cobra.Command, s *session, change *takeover.Takeover) error {
-	served, err := operator.Select(s.frontends, change.APIs)
-	if err == nil {
-		err = operator.Prepare(ctx, s.cluster, served)
-	}
-	if err == nil {
-		err = change.Displace(ctx, func(text string) { fmt.Fprintln(cmd.ErrOrStderr(), printable(text)) })
-	}
-	if err != nil {
-		return err
-	}
-	_, err = t.drive(ctx, cmd, s, goal{roots: change.Addons(), reached: func(rows []engine.Row) (bool, error) { return change.Adopted(rows), nil }})
-	return err
+	change, err := s.CheckTakeover(ctx, workflow.TakeoverRequest{Original: original, Keep: t.keep, Accepted: accepted, ParseFlags: parseRunFlags})
+	return s, change, err
 }
 
 func printTakeover(w io.Writer, change *takeover.Takeover) error {

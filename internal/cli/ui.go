@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelson-dev/keelson/internal/engine"
-	"github.com/keelson-dev/keelson/internal/operator"
 	"github.com/keelson-dev/keelson/internal/ui"
+	"github.com/keelson-dev/keelson/internal/workflow"
 )
 
 // pageRefresh is the least time between two editions of the page.
@@ -42,11 +42,7 @@ func servePage(cmd *cobra.Command, c *connection, address string) error {
 	if !ui.IsLoopback(address) {
 		return fmt.Errorf("--listen %s is not a loopback address; the page has no TLS, so reach it from elsewhere through an SSH tunnel", address)
 	}
-	ctx, s := cmd.Context(), newSession(operator.Settings{})
-	if err := s.connect(ctx, c); err != nil {
-		return err
-	}
-	options, err := s.engineOptions(ctx)
+	s, err := c.open(cmd, workflow.Settings{})
 	if err != nil {
 		return err
 	}
@@ -54,13 +50,13 @@ func servePage(cmd *cobra.Command, c *connection, address string) error {
 	if err != nil {
 		return fmt.Errorf("%w; choose another with --listen", err)
 	}
-	page := ui.New(c.title(), s.cluster, s.frontends)
+	page := ui.New(c.title(), s.Cluster, s.Frontends)
 	server := &http.Server{Handler: page.Handler(), ReadHeaderTimeout: 10 * time.Second}
 	defer server.Close()
 	go server.Serve(listener) //nolint:errcheck // It ends only when it is closed.
 	fmt.Fprintf(cmd.OutOrStdout(), "http://%s%s\n", listener.Addr(), page.Path())
 	fmt.Fprintln(cmd.ErrOrStderr(), "Serving the status page to whoever has this address; stop with Ctrl-C.")
-	return operator.Observe(ctx, options, func(snapshot engine.Snapshot) bool {
+	return s.Observe(cmd.Context(), func(snapshot engine.Snapshot) bool {
 		page.Show(snapshot)
 		time.Sleep(pageRefresh)
 		return false

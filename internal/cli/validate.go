@@ -35,12 +35,13 @@ It needs no cluster and no network, so it checks only charts that are local or i
 		Example: `  keelson validate -f addons/
   keelson validate -f addons/ --strict -o json`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			options, err := input.options(cmd, c, newSession(input.settings))
+			s := newSession(cmd, input.settings)
+			options, err := input.options(cmd, c, s)
 			if err != nil {
 				return err
 			}
 			options.Offline, options.KubeVersion = true, kubeVersion
-			folder, invalid := check(cmd.Context(), cmd.ErrOrStderr(), options)
+			folder, invalid := s.Check(cmd.Context(), options)
 			if folder == nil {
 				return invalid
 			}

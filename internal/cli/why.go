@@ -20,12 +20,12 @@ func newWhyCommand(c *connection) *cobra.Command {
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: completeAddons(c),
 		RunE: func(cmd *cobra.Command, names []string) error {
-			s, snapshot, row, err := surveyOne(cmd.Context(), c, names[0])
+			s, snapshot, row, err := c.lookUp(cmd, names[0])
 			if err != nil {
 				return err
 			}
 			answer := explain.Of(snapshot).Why(row.Ref)
-			if !answer.Ready && s.unwatched(cmd.Context()) {
+			if !answer.Ready && s.Unwatched(cmd.Context()) {
 				fmt.Fprintln(cmd.ErrOrStderr(), "note: no operator is running, so once the cause is gone, run keelson apply again")
 			}
 			return output.print(cmd.OutOrStdout(), answer, func(w io.Writer) { printAnswer(w, answer) })

@@ -62,7 +62,7 @@ func Manager(record *release.Record) string {
 	return record.Note.Addon
 }
 
-func (in Installer) errand(spec *release.Spec) release.JobRequest {
+func (in Installer) jobRequest(spec *release.Spec) release.JobRequest {
 	return release.JobRequest{Addon: identity.Ref(), Cluster: in.Cluster, Spec: spec, Progress: in.Progress}
 }
 
@@ -103,7 +103,7 @@ func (in Installer) Install(ctx context.Context, values map[string]any) error {
 		return err
 	}
 	in.Helm.Keep(rendering)
-	if err := in.Helm.Converge(ctx, in.errand(spec)); err != nil {
+	if err := in.Helm.Converge(ctx, in.jobRequest(spec)); err != nil {
 		return err
 	}
 	record, err := in.Record(ctx)
@@ -184,14 +184,14 @@ func (in Installer) AwaitReady(ctx context.Context) error {
 		if live == nil {
 			return health.Missing(deployment)
 		}
-		verdict := health.Explain(ctx, view, live, health.Compute(live))
-		verdict.Failed = verdict.Failed || verdict.Log != ""
-		return verdict
+		result := health.Explain(ctx, view, live, health.Compute(live))
+		result.Failed = result.Failed || result.Log != ""
+		return result
 	})
 }
 
-// await follows the Deployment, which judge gets as nil while it does not exist.
-func (in Installer) await(ctx context.Context, judge func(*cluster.View, *object.Object) health.Result) error {
+// await follows the Deployment, which statusOf gets as nil while it does not exist.
+func (in Installer) await(ctx context.Context, statusOf func(*cluster.View, *object.Object) health.Result) error {
 	var last health.Result
 	err := in.Cluster.Until(ctx, func(view *cluster.View, _ func()) (bool, error) {
 		live, err := view.Get(ctx, deployment)
@@ -199,7 +199,7 @@ func (in Installer) await(ctx context.Context, judge func(*cluster.View, *object
 			return false, err
 		}
 		previous := last.Message
-		if last = judge(view, live); last.Failed {
+		if last = statusOf(view, live); last.Failed {
 			return true, fault.WithLog(errors.New(last.Message), last.Log)
 		} else if !last.Ready && last.Message != previous {
 			in.Progress(last.Message)

@@ -30,11 +30,11 @@ func (in Installer) Uninstall(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return in.Helm.Remove(ctx, in.errand(&release.Spec{Identity: identity}))
+	return in.Helm.Remove(ctx, in.jobRequest(&release.Spec{Identity: identity}))
 }
 
 // RemoveFinalizers takes from the add-ons, and from their objects, the finalizers that only Keelson
-// would remove. Those of an API with a rival are that controller's. The caller must hold the lease.
+// would remove. Those of an API whose original is running are that controller's. The caller must hold the lease.
 // It returns the objects that it changed.
 func (in Installer) RemoveFinalizers(ctx context.Context, options engine.Options, rows []engine.Row) ([]object.Ref, error) {
 	stranded := strandedFinalizers(options, rows)

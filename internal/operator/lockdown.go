@@ -9,6 +9,7 @@ import (
 
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/cluster"
+	"github.com/keelson-dev/keelson/internal/lease"
 )
 
 // RegisterLockdownFlags adds the tenant flags.
@@ -22,14 +23,14 @@ func RegisterLockdownFlags(flags *pflag.FlagSet, lockdown *addon.Lockdown) {
 // A user who may not read the lease cannot take it either, and so needs none.
 func PublishedLockdown(ctx context.Context, c *cluster.Cluster) (addon.Lockdown, error) {
 	var lockdown addon.Lockdown
-	lease, err := c.Fetch(ctx, leaseRef, "")
+	stored, err := c.Fetch(ctx, lease.Ref, "")
 	if apierrors.IsForbidden(err) {
 		return lockdown, nil
 	}
-	if lease == nil {
+	if stored == nil {
 		return lockdown, err
 	}
-	notice, err := readNotice(lease)
+	notice, err := readNotice(stored)
 	if err != nil {
 		return lockdown, err
 	}
@@ -37,7 +38,7 @@ func PublishedLockdown(ctx context.Context, c *cluster.Cluster) (addon.Lockdown,
 	flags.ParseErrorsAllowlist.UnknownFlags = true
 	RegisterLockdownFlags(flags, &lockdown)
 	if err := flags.Parse(notice.Flags); err != nil {
-		return lockdown, fmt.Errorf("read the operator's flags from the annotation %s of %s: %w", annotationNotice, leaseRef, err)
+		return lockdown, fmt.Errorf("read the operator's flags from the annotation %s of %s: %w", annotationNotice, lease.Ref, err)
 	}
 	return lockdown, nil
 }

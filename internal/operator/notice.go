@@ -12,13 +12,15 @@ import (
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/format"
+	"github.com/keelson-dev/keelson/internal/lease"
 )
 
 const (
 	// annotationNotice on the lease holds a Notice.
-	annotationNotice = "keelson.dev/operator"
-	noticeFormat     = 1
-	// annotationNudge on the lease has the operator look for rivals whenever its value changes.
+	annotationNotice   = "keelson.dev/operator"
+	noticeFormat       = 1
+	noticePollInterval = 200 * time.Millisecond
+	// annotationNudge on the lease has the operator look for originals whenever its value changes.
 	annotationNudge = "keelson.dev/look-for-rivals"
 )
 
@@ -35,15 +37,15 @@ type Notice struct {
 func (o *Operator) publish(ctx context.Context, options engine.Options) error {
 	text, err := json.Marshal(Notice{noticeFormat, o.self.Identity(), o.Flags, slices.Sorted(maps.Keys(options.Originals))})
 	if err == nil {
-		_, err = options.Cluster.PatchMetadata(ctx, leaseRef, metav1.ObjectMeta{Annotations: map[string]string{annotationNotice: string(text)}})
+		_, err = options.Cluster.PatchMetadata(ctx, lease.Ref, metav1.ObjectMeta{Annotations: map[string]string{annotationNotice: string(text)}})
 	}
 	return err
 }
 
 // readNotice returns an empty Notice for a lease that has none.
-func readNotice(lease metav1.Object) (notice Notice, err error) {
-	if text := lease.GetAnnotations()[annotationNotice]; text != "" {
-		record := format.Record{Name: "annotation " + annotationNotice + " of " + leaseRef.String(), Version: noticeFormat, Repair: "restart the operator"}
+func readNotice(stored metav1.Object) (notice Notice, err error) {
+	if text := stored.GetAnnotations()[annotationNotice]; text != "" {
+		record := format.Record{Name: "annotation " + annotationNotice + " of " + lease.Ref.String(), Version: noticeFormat, Repair: "restart the operator"}
 		err = record.Decode([]byte(text), &notice)
 	}
 	return notice, err
@@ -53,22 +55,22 @@ func readNotice(lease metav1.Object) (notice Notice, err error) {
 // for one that has only just won it.
 func CurrentNotice(ctx context.Context, c *cluster.Cluster) (*Notice, error) {
 	for {
-		holder, held, err := CurrentHolder(ctx, c)
-		if !held || holder.Role != RoleOperator {
+		holder, held, err := lease.CurrentHolder(ctx, c)
+		if !held || holder.Role != lease.RoleOperator {
 			return nil, err
 		}
-		lease, err := c.Fetch(ctx, leaseRef, "")
-		if lease == nil {
+		stored, err := c.Fetch(ctx, lease.Ref, "")
+		if stored == nil {
 			return nil, err
 		}
-		notice, err := readNotice(lease)
+		notice, err := readNotice(stored)
 		if err != nil {
 			return nil, err
 		}
 		if notice.Holder == holder.Identity() {
 			return &notice, nil
 		}
-		if !pause(ctx, retryPeriod/10) {
+		if !pause(ctx, noticePollInterval) {
 			return nil, context.Cause(ctx)
 		}
 	}
@@ -84,11 +86,11 @@ func Nudge(ctx context.Context, c *cluster.Cluster, apis []string) error {
 		}
 		if !nudged {
 			now := time.Now().UTC().Format(time.RFC3339Nano)
-			if _, err := c.PatchMetadata(ctx, leaseRef, metav1.ObjectMeta{Annotations: map[string]string{annotationNudge: now}}); err != nil {
+			if _, err := c.PatchMetadata(ctx, lease.Ref, metav1.ObjectMeta{Annotations: map[string]string{annotationNudge: now}}); err != nil {
 				return err
 			}
 		}
-		if !pause(ctx, retryPeriod/10) {
+		if !pause(ctx, noticePollInterval) {
 			return context.Cause(ctx)
 		}
 	}
@@ -98,9 +100,9 @@ func watchForNudges(ctx context.Context, c *cluster.Cluster, nudged func()) {
 	last := ""
 	// After a failure the regular look still comes.
 	_ = c.Until(ctx, func(view *cluster.View, _ func()) (bool, error) {
-		lease, err := view.Get(ctx, leaseRef)
-		if lease != nil && lease.Annotations[annotationNudge] != last {
-			last = lease.Annotations[annotationNudge]
+		stored, err := view.Get(ctx, lease.Ref)
+		if stored != nil && stored.Annotations[annotationNudge] != last {
+			last = stored.Annotations[annotationNudge]
 			nudged()
 		}
 		return false, err

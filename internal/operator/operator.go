@@ -1,3 +1,5 @@
+// Package operator is the long-running process, and what commands share with it: it installs the CRDs,
+// stands aside for original controllers that are running, and publishes its flags on the lease.
 package operator
 
 import (
@@ -13,6 +15,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/lease"
 	"github.com/keelson-dev/keelson/internal/metrics"
 	"github.com/keelson-dev/keelson/internal/release"
 	"github.com/keelson-dev/keelson/internal/version"
@@ -20,6 +23,8 @@ import (
 
 // DefaultGrace leaves time to tidy up within the 30 seconds that Kubernetes gives a pod.
 const DefaultGrace = 20 * time.Second
+
+const drainPollInterval = 20 * time.Millisecond
 
 var errCRDRemoved = errors.New("the CRD of an API has been removed")
 
@@ -38,7 +43,7 @@ type Operator struct {
 	// Flags are those that it was started with. It publishes them, so that takeover can plan as it will act.
 	Flags []string
 
-	self    Holder
+	self    lease.Holder
 	probes  probes
 	metrics *metrics.Metrics
 }
@@ -46,7 +51,7 @@ type Operator struct {
 // Run works until ctx ends, and then for up to Grace. After losing the lease it stands by again, so
 // that an outage of the API server does not put its pod in a crash loop.
 func (o *Operator) Run(ctx context.Context) error {
-	o.self, o.metrics = NewHolder(RoleOperator), metrics.New(o.Frontends)
+	o.self, o.metrics = lease.NewHolder(lease.RoleOperator), metrics.New(o.Frontends)
 	o.Log.Info("starting", "version", version.Get().Version)
 	stopServer, err := o.listen()
 	if err != nil {
@@ -60,7 +65,7 @@ func (o *Operator) Run(ctx context.Context) error {
 		err = errors.Join(ensureNamespace(ctx, c), o.receive(connection, c))
 	}
 	if err == nil {
-		for err = o.term(ctx, c); errors.Is(err, ErrLeaseLost) && ctx.Err() == nil; err = o.term(ctx, c) {
+		for err = o.term(ctx, c); errors.Is(err, lease.ErrLost) && ctx.Err() == nil; err = o.term(ctx, c) {
 			o.Log.Warn("lost the lease, and stopped working")
 		}
 	}
@@ -73,9 +78,9 @@ func (o *Operator) Run(ctx context.Context) error {
 
 // term waits for the lease, and serves for as long as it is held.
 func (o *Operator) term(ctx context.Context, c *cluster.Cluster) error {
-	standBy := func(other Holder) {
-		if other.Role == RoleCommand {
-			if err := requestHandover(ctx, c, other, o.self); err != nil {
+	standBy := func(other lease.Holder) {
+		if other.Role == lease.RoleCommand {
+			if err := lease.RequestHandover(ctx, c, other, o.self); err != nil {
 				o.Log.Warn("cannot ask for the lease", "error", err)
 			}
 		}
@@ -87,7 +92,7 @@ func (o *Operator) term(ctx context.Context, c *cluster.Cluster) error {
 	defer cancel()
 	unhook := context.AfterFunc(ctx, cancel)
 	defer unhook()
-	return Exclusively(detached, c, o.self, standBy, func(work context.Context) (err error) {
+	return lease.Exclusively(detached, c, o.self, standBy, func(work context.Context) (err error) {
 		unhook()
 		for err = errCRDRemoved; errors.Is(err, errCRDRemoved); {
 			err = o.serve(work, ctx)
@@ -139,14 +144,14 @@ func (o *Operator) engineOptions(ctx context.Context) (options engine.Options, e
 	if err := Prepare(ctx, options.Cluster, o.Frontends); err != nil {
 		return options, err
 	}
-	return WithRivals(ctx, options)
+	return WithOriginals(ctx, options)
 }
 
-// announce logs the rivals that have come or gone, and publishes the operator's notice.
+// announce logs the originals that have come or gone, and publishes the operator's notice.
 func (o *Operator) announce(ctx context.Context, options engine.Options, previous map[string]string) {
-	for api, rival := range options.Originals {
+	for api, original := range options.Originals {
 		if previous[api] == "" {
-			o.Log.Warn("standing aside for another controller", "api", api, "evidence", rival)
+			o.Log.Warn("standing aside for another controller", "api", api, "evidence", original)
 		}
 	}
 	for api := range previous {
@@ -159,7 +164,7 @@ func (o *Operator) announce(ctx context.Context, options engine.Options, previou
 	}
 }
 
-// awaitEnd announces each change of rivals, and returns why the engine should stop.
+// awaitEnd announces each change of originals, and returns why the engine should stop.
 func (o *Operator) awaitEnd(work, wanted context.Context, e *engine.Engine, options engine.Options, looked cluster.Signal) error {
 	for {
 		select {
@@ -180,7 +185,7 @@ func (o *Operator) awaitEnd(work, wanted context.Context, e *engine.Engine, opti
 	}
 }
 
-// lacksCRD reports whether an API without a rival has lost a CRD, as when an original's chart is uninstalled.
+// lacksCRD reports whether an API whose original is not running has lost a CRD, as when an original's chart is uninstalled.
 func lacksCRD(options engine.Options) bool {
 	for _, frontend := range options.Frontends {
 		api := frontend.API()
@@ -206,9 +211,19 @@ func (o *Operator) drain(ctx context.Context, e *engine.Engine) {
 	grace, cancel := context.WithTimeout(ctx, o.Grace)
 	defer cancel()
 	for !e.DrainIfIdle() {
-		if !pause(grace, glance) {
+		if !pause(grace, drainPollInterval) {
 			o.Log.Warn("interrupting Helm actions, which the next leader repeats")
 			return
 		}
+	}
+}
+
+// pause reports whether the time passed before ctx ended.
+func pause(ctx context.Context, duration time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(duration):
+		return true
 	}
 }

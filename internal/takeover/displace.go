@@ -85,7 +85,7 @@ func mayRun(o *object.Object) bool {
 // awaitLeases outwaits a controller that has not released its lease. Expiry makes no event.
 func (t *Takeover) awaitLeases(ctx context.Context, progress func(string)) error {
 	for told := ""; ; {
-		rivals, err := operator.Rivals(ctx, t.cluster, t.frontends)
+		rivals, err := operator.FindOriginals(ctx, t.cluster, t.frontends)
 		at := slices.IndexFunc(t.APIs, func(api string) bool { return rivals[api] != "" })
 		if at < 0 {
 			return err

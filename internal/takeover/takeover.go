@@ -86,7 +86,7 @@ func Find(ctx context.Context, c *cluster.Cluster, frontends []addon.Frontend, n
 			}
 		}
 	}
-	if t.rivals, err = operator.Rivals(ctx, c, frontends); err != nil {
+	if t.rivals, err = operator.FindOriginals(ctx, c, frontends); err != nil {
 		return nil, err
 	}
 	for _, controller := range product.controllers {

@@ -25,7 +25,7 @@ const (
 	// that ends in any case, since a command that is killed cannot take it back.
 	annotationConsent = "keelson.dev/command-allows-data-loss"
 	consentLasts      = time.Hour
-	bundleFormat      = 1
+	manifestsFormat   = 1
 )
 
 // Kind is AddonSet's.
@@ -34,8 +34,8 @@ var Kind = keelsonv1.SchemeGroupVersion.WithKind(keelsonv1.AddonSetKind)
 // Ref names a set.
 func Ref(name string) object.Ref { return object.NewRef(Kind.GroupKind(), "", name) }
 
-// bundle is the stored content of a revision.
-type bundle struct {
+// manifests is the stored content of a revision.
+type manifests struct {
 	Format  int              `json:"format"`
 	Objects []*object.Object `json:"objects"`
 }
@@ -43,7 +43,7 @@ type bundle struct {
 // encode gives the same bytes for the same objects, however the files spell and order them.
 func encode(objects []*object.Object) ([]byte, error) {
 	sorted := slices.SortedFunc(slices.Values(objects), func(a, b *object.Object) int { return object.Compare(a.Ref(), b.Ref()) })
-	data, err := json.Marshal(bundle{Format: bundleFormat, Objects: sorted})
+	data, err := json.Marshal(manifests{Format: manifestsFormat, Objects: sorted})
 	if len(data) > content.MaxSize {
 		return nil, fmt.Errorf("the manifests take %d MiB, over the limit of %d MiB; split them into several sets", len(data)>>20, content.MaxSize>>20)
 	}
@@ -51,8 +51,8 @@ func encode(objects []*object.Object) ([]byte, error) {
 }
 
 func decode(data []byte) ([]*object.Object, error) {
-	var stored bundle
-	err := format.Record{Name: "the stored content", Version: bundleFormat, Repair: "delete the set's Secrets in " + keelsonv1.SystemNamespace + " and apply again"}.Decode(data, &stored)
+	var stored manifests
+	err := format.Record{Name: "the stored content", Version: manifestsFormat, Repair: "delete the set's Secrets in " + keelsonv1.SystemNamespace + " and apply again"}.Decode(data, &stored)
 	return stored.Objects, err
 }
 

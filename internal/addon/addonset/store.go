@@ -94,7 +94,7 @@ func (s *Store) Has(name string) bool { return s.sets[name] != nil }
 
 // Check refuses a request that could prune what was applied from somewhere else.
 func (s *Store) Check(request Request) error {
-	for _, name := range append(s.holding(object.Refs(request.Objects)), request.Name) {
+	for _, name := range append(s.inventoriesWith(object.Refs(request.Objects)), request.Name) {
 		if err := s.unreadable[name]; err != nil {
 			return err
 		}
@@ -136,7 +136,7 @@ func (s *Store) Apply(ctx context.Context, request Request) (generation int64, y
 	if err != nil {
 		return 0, nil, err
 	}
-	for _, name := range s.holding(object.Refs(request.Objects)) {
+	for _, name := range s.inventoriesWith(object.Refs(request.Objects)) {
 		if name == request.Name {
 			continue
 		}
@@ -164,7 +164,7 @@ func prepare(set *keelsonv1.AddonSet, allowDataLoss bool) {
 	}
 }
 
-func (s *Store) holding(refs []object.Ref) []string {
+func (s *Store) inventoriesWith(refs []object.Ref) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.sets)), func(name string) bool {
 		inventory := refsOf(s.sets[name].Status.Inventory)
 		return s.sets[name].DeletionTimestamp != nil || len(object.Without(inventory, refs)) == len(inventory)
@@ -174,7 +174,7 @@ func (s *Store) holding(refs []object.Ref) []string {
 // Remove has the sets delete the objects among refs that they hold, and returns the names of those
 // sets, with the existing ones of also. Until the objects are gone, applying them again undoes it.
 func (s *Store) Remove(ctx context.Context, refs []object.Ref, also []string, allowDataLoss bool) ([]string, error) {
-	names := slices.DeleteFunc(slices.Concat(s.holding(refs), also), func(name string) bool { return s.sets[name] == nil })
+	names := slices.DeleteFunc(slices.Concat(s.inventoriesWith(refs), also), func(name string) bool { return s.sets[name] == nil })
 	slices.Sort(names)
 	names = slices.Compact(names)
 	for _, name := range names {

@@ -1,4 +1,4 @@
-package operator
+package lease
 
 import (
 	"context"
@@ -11,7 +11,7 @@ import (
 )
 
 func TestALapsedTermIsNotRenewed(t *testing.T) {
-	for age, want := range map[time.Duration]error{0: nil, leaseDuration: ErrLeaseLost} {
+	for age, want := range map[time.Duration]error{0: nil, leaseDuration: ErrLost} {
 		var l lock
 		sent := 0
 		renew := func(at time.Time) error {

@@ -1,4 +1,4 @@
-package operator
+package lease
 
 import (
 	"context"
@@ -55,8 +55,8 @@ func (l *lock) Update(ctx context.Context, record resourcelock.LeaderElectionRec
 // monotonic one stands still while a laptop sleeps, and the other can be set back.
 func (l *lock) fence() error {
 	renewed := *l.renewed.Load()
-	if max(time.Since(renewed), time.Since(renewed.Round(0))) > leaseDuration-retryPeriod {
-		return ErrLeaseLost
+	if max(time.Since(renewed), time.Since(renewed.Round(0))) > leaseDuration-RetryPeriod {
+		return ErrLost
 	}
 	return nil
 }
@@ -79,7 +79,7 @@ func (l *lock) write(ctx context.Context, record resourcelock.LeaderElectionReco
 
 func (l *lock) check(err error) error {
 	if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
-		offer(l.refused, fmt.Errorf("take the lease: %w", err))
+		trySend(l.refused, fmt.Errorf("take the lease: %w", err))
 	}
 	return err
 }

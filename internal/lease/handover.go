@@ -1,4 +1,4 @@
-package operator
+package lease
 
 import (
 	"context"
@@ -14,16 +14,17 @@ import (
 // identities, the command's first, so that it means nothing to a later holder.
 const annotationHandover = "keelson.dev/handover"
 
-func requestHandover(ctx context.Context, c *cluster.Cluster, from, to Holder) error {
-	_, err := c.PatchMetadata(ctx, leaseRef, metav1.ObjectMeta{Annotations: map[string]string{annotationHandover: from.Identity() + " " + to.Identity()}})
+// RequestHandover asks the command that holds the lease to give it to an operator.
+func RequestHandover(ctx context.Context, c *cluster.Cluster, from, to Holder) error {
+	_, err := c.PatchMetadata(ctx, Ref, metav1.ObjectMeta{Annotations: map[string]string{annotationHandover: from.Identity() + " " + to.Identity()}})
 	return err
 }
 
-// watchForSuccessor stores the operator that asks self for the lease, if one does before ctx ends.
-func watchForSuccessor(ctx context.Context, c *cluster.Cluster, self Holder, successor *atomic.Pointer[Holder]) {
+// WatchForSuccessor stores the operator that asks self for the lease, if one does before ctx ends.
+func WatchForSuccessor(ctx context.Context, c *cluster.Cluster, self Holder, successor *atomic.Pointer[Holder]) {
 	// After a failure the command does all of its work itself.
 	_ = c.Until(ctx, func(view *cluster.View, _ func()) (bool, error) {
-		lease, err := view.Get(ctx, leaseRef)
+		lease, err := view.Get(ctx, Ref)
 		if lease == nil {
 			return false, err
 		}

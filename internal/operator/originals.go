@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -13,28 +12,28 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/pager"
-	"k8s.io/utils/ptr"
 
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/lease"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
-// WithRivals returns the options with the original controllers that run now, and the means to look again.
-func WithRivals(ctx context.Context, options engine.Options) (engine.Options, error) {
+// WithOriginals returns the options with the original controllers that run now, and the means to look again.
+func WithOriginals(ctx context.Context, options engine.Options) (engine.Options, error) {
 	c, frontends := options.Cluster, options.Frontends
-	options.FindOriginals = func(ctx context.Context) (map[string]string, error) { return Rivals(ctx, c, frontends) }
+	options.FindOriginals = func(ctx context.Context) (map[string]string, error) { return FindOriginals(ctx, c, frontends) }
 	var err error
 	options.Originals, err = options.FindOriginals(ctx)
 	return options, err
 }
 
-// Rivals finds the original controllers that are running, and describes each by the name of its API.
+// FindOriginals finds the original controllers that are running, and describes each by the name of its API.
 // The evidence is a workload, a live lease or a server that embeds one, and is never such that the
 // tenant of a namespace could make it. A CRD is none.
-func Rivals(ctx context.Context, c *cluster.Cluster, frontends []addon.Frontend) (map[string]string, error) {
-	s := &rivalSearch{cluster: c, found: map[string]string{}}
+func FindOriginals(ctx context.Context, c *cluster.Cluster, frontends []addon.Frontend) (map[string]string, error) {
+	s := &originalSearch{cluster: c, found: map[string]string{}}
 	for _, frontend := range frontends {
 		api := frontend.API()
 		if len(api.Original.Images) > 0 && c.APIs().Serves(api.Kind.GroupKind().WithVersion("")) {
@@ -52,7 +51,7 @@ func Rivals(ctx context.Context, c *cluster.Cluster, frontends []addon.Frontend)
 	return s.found, nil
 }
 
-type rivalSearch struct {
+type originalSearch struct {
 	cluster   *cluster.Cluster
 	apis      []addon.API
 	workloads []workload
@@ -60,7 +59,7 @@ type rivalSearch struct {
 }
 
 // record notes the evidence for each API that has none yet and that it holds for.
-func (s *rivalSearch) record(evidence string, holds func(addon.API) (bool, error)) error {
+func (s *originalSearch) record(evidence string, holds func(addon.API) (bool, error)) error {
 	for _, api := range s.apis {
 		if s.found[api.Name] != "" {
 			continue
@@ -83,7 +82,7 @@ func eachItem[List runtime.Object](ctx context.Context, list func(context.Contex
 }
 
 // listWorkloads needs the right to list Deployments, and does without the two rarer kinds.
-func (s *rivalSearch) listWorkloads(ctx context.Context) error {
+func (s *originalSearch) listWorkloads(ctx context.Context) error {
 	apps, all := s.cluster.Typed.AppsV1(), metav1.ListOptions{}
 	if err := eachItem(ctx, apps.Deployments("").List, all, s.addWorkload); err != nil {
 		return err
@@ -96,7 +95,7 @@ func (s *rivalSearch) listWorkloads(ctx context.Context) error {
 	return nil
 }
 
-func (s *rivalSearch) addWorkload(item runtime.Object) error {
+func (s *originalSearch) addWorkload(item runtime.Object) error {
 	metadata := item.(metav1.Object)
 	w := workload{Ref: object.Ref{Group: appsv1.GroupName, Namespace: metadata.GetNamespace(), Name: metadata.GetName()}}
 	var pod *corev1.PodSpec
@@ -120,7 +119,7 @@ func (s *rivalSearch) addWorkload(item runtime.Object) error {
 	return nil
 }
 
-func (s *rivalSearch) searchWorkloads(ctx context.Context) error {
+func (s *originalSearch) searchWorkloads(ctx context.Context) error {
 	for _, w := range s.workloads {
 		err := s.record(w.String(), func(api addon.API) (bool, error) {
 			if w.stopped || !slices.Contains(w.hasImage, api.Name) {
@@ -136,20 +135,20 @@ func (s *rivalSearch) searchWorkloads(ctx context.Context) error {
 }
 
 // searchLeases finds an original whose image has another name, or whose pods have only just ended.
-func (s *rivalSearch) searchLeases(ctx context.Context) error {
+func (s *originalSearch) searchLeases(ctx context.Context) error {
 	selector := metav1.ListOptions{FieldSelector: "metadata.namespace!=" + corev1.NamespaceNodeLease}
 	return eachItem(ctx, s.cluster.Typed.CoordinationV1().Leases("").List, selector, func(item runtime.Object) error {
-		lease := item.(*coordinationv1.Lease)
-		return s.record("the holder of Lease "+lease.Namespace+"/"+lease.Name, func(api addon.API) (bool, error) {
-			if !slices.Contains(api.Original.Leases, lease.Name) || !isLive(lease) {
+		held := item.(*coordinationv1.Lease)
+		return s.record("the holder of Lease "+held.Namespace+"/"+held.Name, func(api addon.API) (bool, error) {
+			if !slices.Contains(api.Original.Leases, held.Name) || !lease.IsLive(held) {
 				return false, nil
 			}
-			return s.mayHoldLeaseIn(ctx, api, lease.Namespace)
+			return s.mayHoldLeaseIn(ctx, api, held.Namespace)
 		})
 	})
 }
 
-func (s *rivalSearch) mayHoldLeaseIn(ctx context.Context, api addon.API, namespace string) (bool, error) {
+func (s *originalSearch) mayHoldLeaseIn(ctx context.Context, api addon.API, namespace string) (bool, error) {
 	if slices.Contains(api.Original.Namespaces, namespace) {
 		return true, nil
 	}
@@ -165,12 +164,7 @@ func (s *rivalSearch) mayHoldLeaseIn(ctx context.Context, api addon.API, namespa
 	return false, nil
 }
 
-func isLive(lease *coordinationv1.Lease) bool {
-	duration := time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second
-	return ptr.Deref(lease.Spec.HolderIdentity, "") != "" && lease.Spec.RenewTime != nil && time.Since(lease.Spec.RenewTime.Time) < duration
-}
-
-func (s *rivalSearch) searchNodes(ctx context.Context) error {
+func (s *originalSearch) searchNodes(ctx context.Context) error {
 	nodes := s.cluster.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("nodes"))
 	return eachItem(ctx, nodes.List, metav1.ListOptions{LabelSelector: "node-role.kubernetes.io/control-plane"}, func(item runtime.Object) error {
 		node := item.(*metav1.PartialObjectMetadata)

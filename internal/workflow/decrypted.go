@@ -1,4 +1,4 @@
-package cli
+package workflow
 
 import (
 	"context"
@@ -20,8 +20,8 @@ import (
 	"github.com/keelson-dev/keelson/internal/secret"
 )
 
-// sealedWriter writes the objects that apply has decrypted, since their set does not hold them.
-type sealedWriter struct {
+// decryptedWriter writes the objects that apply has decrypted, since their set does not hold them.
+type decryptedWriter struct {
 	cluster *cluster.Cluster
 	folder  *preflight.Folder
 	set     object.Ref
@@ -32,7 +32,7 @@ type sealedWriter struct {
 }
 
 // write writes what is free to go, and reports whether all is written.
-func (w *sealedWriter) write(ctx context.Context, rows []engine.Row) (done bool, err error) {
+func (w *decryptedWriter) write(ctx context.Context, rows []engine.Row) (done bool, err error) {
 	row := find(rows, w.set)
 	if len(w.pending) == 0 || row == nil || row.Object == nil || row.Object.Annotations[keelsonv1.AnnotationSuspend] == "true" {
 		return true, nil
@@ -57,7 +57,7 @@ func (w *sealedWriter) write(ctx context.Context, rows []engine.Row) (done bool,
 }
 
 // dependenciesMet holds back a plain object. An add-on does its own waiting.
-func (w *sealedWriter) dependenciesMet(ref object.Ref, rows []engine.Row) bool {
+func (w *decryptedWriter) dependenciesMet(ref object.Ref, rows []engine.Row) bool {
 	node, _ := w.folder.Graph.Node(ref)
 	for _, dependency := range node.DependsOn {
 		on, err := w.folder.Graph.Resolve(ref, dependency)
@@ -74,7 +74,7 @@ func (w *sealedWriter) dependenciesMet(ref object.Ref, rows []engine.Row) bool {
 	return true
 }
 
-func (w *sealedWriter) writeOne(ctx context.Context, o *object.Object) error {
+func (w *decryptedWriter) writeOne(ctx context.Context, o *object.Object) error {
 	owner := apply.SetOwner(w.set)
 	applier, desired := apply.Applier{Cluster: w.cluster, Owner: owner}, owner.WithMetadata(apply.WithDigest(o, o.Namespace))
 	live, err := w.cluster.Fetch(ctx, o.Ref(), o.Version())

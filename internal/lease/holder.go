@@ -1,4 +1,4 @@
-package operator
+package lease
 
 import (
 	"crypto/rand"
@@ -6,6 +6,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -60,13 +61,20 @@ func (h Holder) Identity() string {
 }
 
 func (h Holder) String() string {
+	// The identity comes from the cluster, and ends up on terminals.
+	host := strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, h.Host)
 	switch h.Role {
 	case RoleOperator:
-		return "the operator on " + h.Host
+		return "the operator on " + host
 	case RoleCommand:
-		return "a keelson command on " + h.Host
+		return "a keelson command on " + host
 	}
-	return h.Host
+	return host
 }
 
 // outlives reports whether other is certainly dead.

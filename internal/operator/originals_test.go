@@ -13,13 +13,14 @@ import (
 	"github.com/keelson-dev/keelson/internal/must"
 	"github.com/keelson-dev/keelson/internal/operator"
 	"github.com/keelson-dev/keelson/internal/sandbox/sandboxtest"
+	"github.com/keelson-dev/keelson/internal/workflow"
 )
 
 func TestEvidenceOfAnOriginal(t *testing.T) {
 	sandbox := sandboxtest.New(t, sandboxtest.WithNodes(0))
 	c, err := cluster.Connect(t.Context(), sandbox.Config)
 	must.Succeed(t, err)
-	frontends, err := operator.Select(operator.Frontends(operator.Settings{}), []string{"installation"})
+	frontends, err := operator.Select(workflow.Frontends(workflow.Settings{}), []string{"installation"})
 	must.Succeed(t, err)
 	must.Succeed(t, operator.Prepare(t.Context(), c, frontends))
 
@@ -62,9 +63,9 @@ func TestEvidenceOfAnOriginal(t *testing.T) {
 				must.Succeed(t, sandbox.Client.CoordinationV1().Leases("tigera-operator").DeleteCollection(t.Context(), metav1.DeleteOptions{}, all))
 			}()
 			sandboxtest.Eventually(t, func() error { // The server takes a moment to see a binding.
-				rivals, err := operator.Rivals(t.Context(), c, frontends)
-				if err == nil && rivals["installation"] != e.Expand(test.want) {
-					err = fmt.Errorf("the evidence is %q, want %q", rivals["installation"], e.Expand(test.want))
+				originals, err := operator.FindOriginals(t.Context(), c, frontends)
+				if err == nil && originals["installation"] != e.Expand(test.want) {
+					err = fmt.Errorf("the evidence is %q, want %q", originals["installation"], e.Expand(test.want))
 				}
 				return err
 			})

@@ -10,9 +10,9 @@ import (
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
-// Parcel returns what Store.Apply would write, for somebody else to carry: the set, and its content
+// Bundle returns what Store.Apply would write, for somebody else to carry: the set, and its content
 // as Secrets with up to chunkSize bytes in each.
-func Parcel(request Request, chunkSize int) (set *keelsonv1.AddonSet, secrets []*object.Object, err error) {
+func Bundle(request Request, chunkSize int) (set *keelsonv1.AddonSet, secrets []*object.Object, err error) {
 	data, err := encode(request.Objects)
 	if err != nil {
 		return nil, nil, err

@@ -1,0 +1,87 @@
+package workflow
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/lease"
+	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/operator"
+)
+
+var errStalled = errors.New("stopped, because nothing more can happen without your help")
+
+// goal is what a command works towards.
+type goal struct {
+	// roots are the add-ons to act on, with all that is below them.
+	roots []object.Ref
+	// reached is asked whenever the engine is at rest. Its error ends the command as a failure.
+	reached func(rows []engine.Row) (bool, error)
+	// shown, if set, narrows the rows that are shown.
+	shown func(engine.Row) bool
+}
+
+// settled reports whether an add-on is ready, or will not get there.
+func settled(rows []engine.Row, ref object.Ref) (bool, error) {
+	switch row := find(rows, ref); {
+	case row == nil:
+		return true, fmt.Errorf("%s has been deleted", ref)
+	case row.Stalled:
+		return true, errStalled
+	default:
+		return row.Ready, nil
+	}
+}
+
+// pursue works until the goal is reached, and reports the progress. It returns the last rows of all add-ons.
+func (s *Session) pursue(ctx context.Context, g goal) ([]engine.Row, error) {
+	options, err := s.engineOptions(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for api, original := range options.Originals {
+		s.report.Note(fmt.Sprintf("%s serves the %s API, so Keelson only stores and watches those objects", original, api))
+	}
+	options.Scope = func(lineage []object.Ref) bool { return isBelow(lineage, g.roots) }
+	var rows, shown []engine.Row
+	var failure error
+	led, err := runOrFollow(ctx, s.self, options, func(other lease.Holder) {
+		s.report.Note(other.String() + " holds the lease; watching")
+	}, func(snapshot engine.Snapshot) (done bool) {
+		rows = snapshot.Rows
+		shown = slices.DeleteFunc(slices.Clone(rows), func(row engine.Row) bool {
+			return !options.Scope(row.Lineage) || (g.shown != nil && !g.shown(row))
+		})
+		s.report.Progress(shown)
+		if !snapshot.Busy {
+			done, failure = g.reached(rows)
+		}
+		return done
+	})
+	err = errors.Join(err, failure)
+	s.report.Finished(shown, led, err != nil)
+	if errors.Is(err, context.Canceled) {
+		err = errors.New("interrupted; run the command again to go on")
+	}
+	return rows, err
+}
+
+// AwaitReady works until the add-ons are ready, or one of them will not get there. It returns their
+// rows, with those of the add-ons below them.
+func (s *Session) AwaitReady(ctx context.Context, refs ...object.Ref) ([]engine.Row, error) {
+	if err := operator.Prepare(ctx, s.Cluster, nil); err != nil {
+		return nil, err
+	}
+	rows, err := s.pursue(ctx, goal{roots: refs, reached: func(rows []engine.Row) (bool, error) {
+		for _, ref := range refs {
+			if done, err := settled(rows, ref); !done || err != nil {
+				return done, err
+			}
+		}
+		return true, nil
+	}})
+	return within(rows, refs...), err
+}
