@@ -52,6 +52,9 @@ type Action struct {
 	Rendering *Rendering
 	Count     FailureCount
 	Pruner    apply.Pruner
+	// Moves gives the present owner of each object that may move into the release. Such an object is
+	// handed over when it is about to be written, by which time the stored revision lists it.
+	Moves map[object.Ref]apply.Owner
 	// Secrets are kept out of the action's error and the revision's description, as is whatever
 	// the release has of its own secret inputs.
 	Secrets []string
