@@ -211,6 +211,9 @@ func (e *Env) Operator(flags ...string) *Process {
 	return p
 }
 
+// PID returns the process's ID.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
 // Stdout returns what the process has written there so far.
 func (p *Process) Stdout() string { return p.stdout.String() }
 

@@ -1,0 +1,148 @@
+package model_test
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/keelson-dev/keelson/chaos/model"
+	"github.com/keelson-dev/keelson/internal/keelsontest"
+)
+
+var (
+	seed      = flag.Uint64("seed", keelsontest.Seed(), "seed of the first history; the next has the next seed")
+	histories = flag.Int("histories", 12, "number of histories")
+	replay    = flag.String("history", "", "run this history, as a failure prints it, in place of generated ones")
+	binary    = flag.String("binary", "", "absolute path of the keelson to test (default: this checkout's)")
+	clusters  = flag.Int("clusters", runtime.GOMAXPROCS(0), "number of clusters, each of which runs one history at a time")
+	patience  = flag.Duration("patience", time.Minute, "how long one commit may take")
+	shrinkFor = flag.Duration("shrink", 3*time.Minute, "how long to shrink the first failure of each check")
+	trace     = flag.Bool("trace", false, "with -v, print the writes and the output of every history")
+	only      = flag.String("check", "", "report only the failures of this check, such as uid")
+)
+
+func TestMain(m *testing.M) { os.Exit(keelsontest.Main(m)) }
+
+// A cluster has one lease and an operator serves all of it, so histories cannot share one at a time.
+func TestHistoriesEndAsTheModelSays(t *testing.T) {
+	next, count := generated, *histories
+	if *replay != "" {
+		h, err := model.Parse(*replay)
+		if err != nil {
+			t.Fatal(err)
+		}
+		next, count = func(int) (string, model.History) { return "replay", h }, replays()
+	}
+	var started atomic.Int64
+	var shrunk sync.Map
+	var workers sync.WaitGroup
+	for i := range min(*clusters, count) {
+		workers.Go(func() {
+			t.Run(fmt.Sprint("cluster ", i+1), func(t *testing.T) {
+				w := newWorld(t)
+				for n := int(started.Add(1)); n <= count; n = int(started.Add(1)) {
+					name, h := next(n - 1)
+					w.test(name, h, &shrunk)
+				}
+			})
+		})
+	}
+	workers.Wait()
+}
+
+func generated(n int) (name string, h model.History) {
+	return fmt.Sprint("seed ", *seed+uint64(n)), model.Generate(*seed + uint64(n))
+}
+
+// replays is one, unless -histories asks for more.
+func replays() int {
+	count := 1
+	flag.Visit(func(f *flag.Flag) {
+		if f.Name == "histories" {
+			count = *histories
+		}
+	})
+	return count
+}
+
+// test runs a history and reports its failures. shrunk holds the checks that have had their turn at shrinking.
+func (w *world) test(name string, h model.History, shrunk *sync.Map) {
+	began := time.Now()
+	result := w.run(h)
+	w.T.Logf("%s took %s: %s", name, time.Since(began).Round(10*time.Millisecond), h)
+	if *trace {
+		w.T.Log(result.trace)
+	}
+	for _, f := range result.failures {
+		if *only != "" && f.check != *only {
+			continue
+		}
+		w.T.Errorf("%s fails the check %s", name, f)
+		if _, done := shrunk.LoadOrStore(f.check, true); !done {
+			short, last := w.shrink(h, result, f.check)
+			w.T.Errorf("%s shrinks to this:\n\ngo test ./chaos/model -run Histories -history '%s'\n\n%s\n\n%s", name, short, last.find(f.check), last.trace)
+		}
+	}
+}
+
+// shrink returns the shortest history found that fails the same check, with its result.
+func (w *world) shrink(h model.History, last result, check string) (model.History, result) {
+	deadline := time.Now().Add(*shrinkFor)
+	short := model.Shrink(h, func(candidate model.History) bool {
+		// What a cut interrupts differs from run to run.
+		tries := 1
+		if slices.ContainsFunc(candidate.Steps, func(step model.Step) bool { return step.Cut != (model.Cut{}) }) {
+			tries = 2
+		}
+		for ; tries > 0 && time.Now().Before(deadline); tries-- {
+			if got := w.run(candidate); got.find(check) != nil {
+				last = got
+				return true
+			}
+		}
+		return false
+	})
+	return short, last
+}
+
+// The checks. docs/reliability.md says what each one holds.
+const (
+	checkUID      = "uid"
+	checkObjects  = "objects"
+	checkMarks    = "marks"
+	checkLeftover = "leftover"
+	checkReady    = "ready"
+	checkExit     = "exit"
+	checkStill    = "stillness"
+	checkPlan     = "plan"
+	checkCrash    = "crash"
+)
+
+// A failure is one check that does not hold.
+type failure struct{ check, message string }
+
+func failf(check, format string, args ...any) *failure {
+	return &failure{check, fmt.Sprintf(format, args...)}
+}
+
+func (f *failure) String() string { return f.check + ": " + f.message }
+
+// A result is how a history went.
+type result struct {
+	failures []*failure
+	// trace has the commits, the writes and the output of each process.
+	trace string
+}
+
+func (r result) find(check string) *failure {
+	if at := slices.IndexFunc(r.failures, func(f *failure) bool { return f.check == check }); at >= 0 {
+		return r.failures[at]
+	}
+	return nil
+}
