@@ -55,6 +55,12 @@ type Action struct {
 	// Moves gives the present owner of each object that may move into the release. Such an object is
 	// handed over when it is about to be written, by which time the stored revision lists it.
 	Moves map[object.Ref]apply.Owner
+	// Replaced are the releases that this one replaces. Their objects move too.
+	Replaced []Installed
+	// Successor is set to uninstall a replaced release. Its objects stay.
+	Successor *Installed
+	// Foreign says that the add-on has neither installed nor adopted the release.
+	Foreign bool
 	// Secrets are kept out of the action's error and the revision's description, as is whatever
 	// the release has of its own secret inputs.
 	Secrets []string
@@ -82,7 +88,7 @@ func (h *Helm) Run(ctx context.Context, a Action) Result {
 		return Result{Err: context.Cause(ctx), Count: a.Count}
 	}
 	s := newSession(ctx, h, a)
-	err := fault.Survive(s.run)
+	err := s.adviseOnReplaced(fault.Survive(s.run))
 	if err != nil && s.failure != nil {
 		err = fault.WithCause(fault.CauseOf(s.failure), fault.WithLog(err, fault.Log(s.failure)))
 	}
@@ -134,7 +140,7 @@ func (s *session) findSecrets() *Secrets {
 		}
 		found = s.Rendering.secretsIn(s.ctx, objects, target, append(s.lookedUp, s.Rendering.lookedUp...))
 	}
-	if s.Record != nil {
+	if s.Record != nil && s.Record.key != "" {
 		// An error may quote what the live objects have from an earlier revision.
 		if earlier, err := s.Record.Secrets(s.ctx, s.Cluster, s.Spec); err == nil {
 			found.Add(earlier)
@@ -163,6 +169,8 @@ const (
 	ReasonNotOwned = "NotOwned"
 	// ReasonImmutable marks a change that only deleting the object could make.
 	ReasonImmutable = "ImmutableField"
+	// ReasonOtherRelease marks the step Refuse.
+	ReasonOtherRelease = "ReleaseNameInUse"
 )
 
 func advise(err error) error {

@@ -30,19 +30,15 @@ type JobRequest struct {
 // Converge makes one attempt at the release, after whatever an interrupted or failed one calls for.
 // Failures are counted on the release, so that the policy holds over many processes.
 //
-// An errand with the same labels as the one that made the release was started again by a person, and
+// A request with the same labels as the one that made the release was started again by a person, and
 // upgrades although nothing has changed.
-func (h *Helm) Converge(ctx context.Context, e JobRequest) error {
-	e.Cluster.NarrowWatches(ctx, e.Spec.Storage())
-	run := &jobRun{JobRequest: e, helm: h}
-	return e.Cluster.Until(ctx, func(view *cluster.View, wake func()) (bool, error) { return run.advance(ctx, view, wake) })
+func (h *Helm) Converge(ctx context.Context, request JobRequest) error {
+	return (&jobRun{JobRequest: request, helm: h}).run(ctx)
 }
 
-// Remove uninstalls the release, if there is one.
-func (h *Helm) Remove(ctx context.Context, e JobRequest) error {
-	e.Cluster.NarrowWatches(ctx, e.Spec.Storage())
-	run := &jobRun{JobRequest: e, helm: h, removing: true}
-	return e.Cluster.Until(ctx, func(view *cluster.View, wake func()) (bool, error) { return run.advance(ctx, view, wake) })
+// Remove uninstalls the release, if there is one. The caller answers for whose it is.
+func (h *Helm) Remove(ctx context.Context, request JobRequest) error {
+	return (&jobRun{JobRequest: request, helm: h, removing: true}).run(ctx)
 }
 
 type jobRun struct {
@@ -51,9 +47,14 @@ type jobRun struct {
 	removing bool
 
 	reader    Reader
-	tally     FailureCount
+	count     FailureCount
 	rendering *Rendering
 	said      string
+}
+
+func (r *jobRun) run(ctx context.Context) error {
+	r.Cluster.NarrowWatches(ctx, r.Spec.Storage())
+	return r.Cluster.Until(ctx, func(view *cluster.View, wake func()) (bool, error) { return r.advance(ctx, view, wake) })
 }
 
 func (r *jobRun) say(progress string) {
@@ -65,92 +66,87 @@ func (r *jobRun) say(progress string) {
 
 // advance takes one step, and reports whether that was the last.
 func (r *jobRun) advance(ctx context.Context, view *cluster.View, wake func()) (done bool, err error) {
-	record, err := r.reader.Read(ctx, view, r.Spec.Identity)
+	found, err := r.reader.Find(ctx, view, r.Addon, nil, r.Spec)
 	if fault.IsWait(err) {
 		return false, nil
 	} else if err != nil {
 		return true, err
 	}
-	step, err := r.choose(ctx, record)
+	facts, err := r.gather(ctx, found.Current)
 	if err != nil {
 		return true, err
 	}
-	switch step {
+	next, record := Decide(facts)[0], found.Current.Record
+	switch next.Step {
 	case Rest:
 		r.say("there is nothing to do")
 		return true, r.label(ctx, record)
+	case Refuse:
+		return true, errors.New(next.Reason)
 	case GiveUp:
 		return true, fmt.Errorf("the failure policy allows no further attempt after: %s", record.Description)
 	case Await:
-		r.say(fmt.Sprintf("waiting for another program, which has the release %s", record.Status))
+		r.say("waiting, because " + next.Reason)
 		time.AfterFunc(time.Until(record.LockExpiry(r.Spec)), wake)
 		return false, nil
 	}
-	r.say(fmt.Sprintf("%s %s", step, r.Spec.Ref()))
-	result := r.helm.Run(ctx, Action{
-		Step: step, Addon: r.Addon, Cluster: r.Cluster, Spec: r.Spec, Record: record, Rendering: r.rendering, Count: r.tally,
-		Secrets: r.Secrets, CreateNamespace: r.Spec.CreateNamespace && record == nil,
-		Pruner: apply.Pruner{
-			Cluster: r.Cluster, Owner: r.Spec.Owner(), AllowDataLoss: func(object.Ref) bool { return r.AllowDataLoss },
-			Claimant: func(object.Ref) (apply.Owner, bool) { return apply.Owner{}, false },
-		},
-		Progress: func(wait error) {
-			if wait != nil {
-				r.say(wait.Error())
-			}
-		},
-	})
-	r.reader, r.tally = result.Reader, result.Count
+	r.say(fmt.Sprintf("%s %s", next.Step, r.Spec.Ref()))
+	result := r.helm.Run(ctx, r.complete(facts.Action(next)))
+	r.reader, r.count = result.Reader, result.Count
 	switch {
-	case step == Reinstall && errors.Is(result.Err, apply.ErrDataLoss):
+	case next.Step == Reinstall && errors.Is(result.Err, apply.ErrDataLoss):
 		r.say(result.Err.Error())
 	case result.Err != nil:
 		return true, result.Err
-	case step == Adopt:
+	case next.Step == Adopt:
 		return true, r.label(ctx, record)
-	case step != Unlock:
+	case next.Step != Unlock:
 		return true, nil
 	}
 	wake()
 	return false, nil
 }
 
-func (r *jobRun) choose(ctx context.Context, record *Record) (Step, error) {
-	if r.removing {
-		switch {
-		case record == nil:
-			return Rest, nil
-		case Classify(record, r.Spec, nil, time.Now()) == Locked:
-			return Await, nil
-		}
-		return Uninstall, nil
-	}
-	if record != nil {
-		r.tally = r.Spec.CountFailures(record.Note.Count, r.tally)
-	} else {
-		r.tally = r.Spec.CountFailures(r.tally)
-	}
+// gather renders the chart, unless the release answers the request.
+func (r *jobRun) gather(ctx context.Context, current Installed) (Facts, error) {
+	record := current.Record
+	current.Own = current.Own || r.removing
+	r.count = r.Spec.CountFailures(record.FailureCount(), r.count)
 	answered := record.Answers(r.Spec, r.Cluster.APIs())
 	if answered && len(r.Spec.Labels) > 0 && record.hasLabels(r.Spec.Labels) {
 		r.Spec.Force, answered = time.Now().UTC().Format(time.RFC3339Nano), false
 	}
-	if !answered && r.rendering == nil {
+	if !r.removing && !answered && r.rendering == nil {
 		chart, err := record.Fetch(ctx, r.Spec)
 		if err == nil {
 			r.rendering, err = r.helm.Render(ctx, r.Spec, chart, Target{APIs: r.Cluster.APIs(), Cluster: r.Cluster})
 		}
 		if err != nil {
-			return Rest, err
+			return Facts{}, err
 		} else if r.rendering.Err != nil {
-			return Rest, r.rendering.Err
+			return Facts{}, r.rendering.Err
 		}
 	}
-	return Next(Classify(record, r.Spec, r.rendering, time.Now()), record, r.Spec, r.tally), nil
+	return Facts{Spec: r.Spec, Releases: Releases{Current: current}, Rendering: r.rendering, Count: r.count, Removing: r.removing, Now: time.Now()}, nil
 }
 
-// label gives the errand's labels to a revision that it did not have to make.
+func (r *jobRun) complete(a Action) Action {
+	a.Addon, a.Cluster, a.Secrets, a.CreateNamespace = r.Addon, r.Cluster, r.Secrets, r.Spec.CreateNamespace && a.Record.Uninstalled()
+	a.Pruner = apply.Pruner{
+		Cluster: r.Cluster, Owner: r.Spec.Owner(), AllowDataLoss: func(object.Ref) bool { return r.AllowDataLoss },
+		Claimant: func(object.Ref) (apply.Owner, bool) { return apply.Owner{}, false },
+	}
+	a.Progress = func(wait error) {
+		if wait != nil {
+			r.say(wait.Error())
+		}
+	}
+	return a
+}
+
+// label gives the request's labels to a revision that it did not have to make.
 func (r *jobRun) label(ctx context.Context, record *Record) error {
-	if record == nil || record.hasLabels(r.Spec.Labels) {
+	if record.Uninstalled() || record.hasLabels(r.Spec.Labels) {
 		return nil
 	}
 	_, err := r.Cluster.PatchMetadata(ctx, record.ref(r.Spec.Identity), metav1.ObjectMeta{Labels: r.Spec.Labels})

@@ -1,6 +1,7 @@
 package release
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -32,8 +33,8 @@ type kubeClient struct {
 	kube.Interface
 	s       *session
 	clients map[schema.GroupVersion]resource.RESTClient
-	// absent holds the paths that lookAhead has just found nothing at. Each answer is given once.
-	absent sync.Map
+	// answers holds an answer for each path that lookAhead has just read. Each is given once.
+	answers sync.Map
 }
 
 func newKubeClient(s *session) *kubeClient {
@@ -84,22 +85,32 @@ func (k *kubeClient) Build(reader io.Reader, validate bool) (kube.ResourceList, 
 	return list, nil
 }
 
-// lookAhead finds out at once which of a revision's new objects do not exist. Helm is about to ask
-// that of each in turn, and gets these answers. The others are taken over.
+// lookAhead reads at once those of a revision's objects that may not be the release's yet. Helm is about to
+// check each in turn, and gets these answers. One that moves is shown with the marks that it is going to get.
 func (k *kubeClient) lookAhead(list kube.ResourceList) {
-	held := k.s.Record.Holds()
+	s := k.s
 	_ = inParallel(list, func(info *resource.Info) error { // Helm meets any error itself.
-		if _, known := slices.BinarySearchFunc(held, refOf(info), object.Compare); known || info.Name == "" {
+		ref := refOf(info)
+		if info.Name == "" || (s.Record.Deployed() && s.Record.has(ref) && !s.mayMove(ref)) {
 			return nil
 		}
 		request := info.Client.Get().NamespaceIfScoped(info.Namespace, info.Namespaced()).Resource(info.Mapping.Resource.Resource).Name(info.Name)
-		if apierrors.IsNotFound(request.Do(k.s.ctx).Error()) {
-			k.absent.Store(request.URL().Path, true)
-		} else {
-			k.s.tookOver.Store(true)
+		found, err := request.Do(s.ctx).Get()
+		live, _ := found.(*unstructured.Unstructured)
+		if apierrors.IsNotFound(err) {
+			k.answers.Store(request.URL().Path, answer{status: http.StatusNotFound})
+		} else if s.noteExisting(ref, live) {
+			body, _ := s.applier.Owner.WithMetadata(object.FromUnstructured(live)).MarshalJSON() // It was read from JSON.
+			k.answers.Store(request.URL().Path, answer{http.StatusOK, body})
 		}
 		return nil
 	})
+}
+
+// answer is the response that lookAhead has prepared for a GET.
+type answer struct {
+	status int
+	body   []byte
 }
 
 func (k *kubeClient) info(o *object.Object, exactVersion bool) (*resource.Info, error) {
@@ -144,8 +155,9 @@ func (k *kubeClient) client(version schema.GroupVersion) (resource.RESTClient, e
 // RoundTrip gives Helm's own requests the session's context and field manager, for which Helm has
 // only a setting for the whole process.
 func (k *kubeClient) RoundTrip(request *http.Request) (*http.Response, error) {
-	if _, absent := k.absent.LoadAndDelete(request.URL.Path); absent && request.Method == http.MethodGet && !k.s.stored {
-		return &http.Response{StatusCode: http.StatusNotFound, Body: http.NoBody, Request: request}, nil
+	if prepared, ok := k.answers.LoadAndDelete(request.URL.Path); ok && request.Method == http.MethodGet && !k.s.stored {
+		answer, header := prepared.(answer), http.Header{"Content-Type": {runtime.ContentTypeJSON}}
+		return &http.Response{StatusCode: answer.status, Header: header, Body: io.NopCloser(bytes.NewReader(answer.body)), Request: request}, nil
 	}
 	request = request.Clone(k.s.ctx)
 	if query := request.URL.Query(); query.Has("fieldManager") {
@@ -163,20 +175,37 @@ func (k *kubeClient) Create(resources kube.ResourceList, options ...kube.ClientC
 	return result, k.remember(resources, err)
 }
 
-// Update deletes nothing. What a revision drops is noted on its record, and is pruned last.
+// Update deletes nothing. What a revision drops is noted on its record, and is pruned last. Helm calls it, and
+// not Create, whenever one of the objects exists, after it has stored the revision and run the pre-hooks.
 func (k *kubeClient) Update(originals, targets kube.ResourceList, options ...kube.ClientUpdateOption) (*kube.Result, error) {
-	if !k.s.serverSide {
+	s := k.s
+	if s.Step == Rollback {
+		targets = targets.Filter(func(info *resource.Info) bool { return !s.movedAway(refOf(info)) })
+	}
+	if err := s.outdateReplaced(refsOf(targets)); err != nil {
+		return &kube.Result{}, s.fail(err)
+	}
+	if !s.serverSide {
+		if err := inParallel(refsOf(targets), s.handOver); err != nil {
+			return &kube.Result{}, s.fail(err)
+		}
 		// An object that an earlier revision dropped may still be there. Without an original, Helm would
 		// take away every field that it did not set itself.
-		held := k.s.Record.Holds()
-		kept := targets.Difference(originals).Filter(func(info *resource.Info) bool { return slices.Contains(held, refOf(info)) })
+		kept := targets.Difference(originals).Filter(func(info *resource.Info) bool { return s.Record.holds(refOf(info)) })
 		result, err := k.Interface.Update(append(originals.Intersect(targets), kept...), targets, options...)
 		return result, k.remember(targets, err)
 	}
-	result := &kube.Result{Created: targets.Difference(originals), Updated: targets.Intersect(originals)}
-	return result, k.s.fail(byKind(targets, func(info *resource.Info) error {
-		if k.s.Record == nil || !k.s.Record.ServerSide {
-			if err := k.s.applier.TakeClientSideFields(k.s.ctx, refOf(info), info.Mapping.GroupVersionKind.Version); err != nil {
+	// cleanupOnFail deletes what counts as created.
+	created := targets.Difference(originals).Filter(func(info *resource.Info) bool {
+		return !s.adopted[refOf(info)] && (s.Step != Rollback || !s.Record.holds(refOf(info)))
+	})
+	return &kube.Result{Created: created, Updated: targets.Intersect(originals)}, s.fail(byKind(targets, func(info *resource.Info) error {
+		ref := refOf(info)
+		if err := s.handOver(ref); err != nil {
+			return err
+		}
+		if _, moved := s.moving[ref]; moved || s.Record == nil || !s.Record.ServerSide {
+			if err := s.applier.TakeClientSideFields(s.ctx, ref, info.Mapping.GroupVersionKind.Version); err != nil {
 				return err
 			}
 		}
@@ -224,7 +253,7 @@ func (s *session) delete(objects []*object.Object, propagation metav1.DeletionPr
 		if o.Name == "" {
 			return nil
 		}
-		deleted, err := pruner.Delete(s.ctx, o.Ref())
+		deleted, err := s.remove(pruner, o.Ref())
 		if errors.Is(err, apply.ErrDataLoss) && o.Annotations["helm.sh/hook"] != "" {
 			return nil
 		}
@@ -237,6 +266,22 @@ func (s *session) delete(objects []*object.Object, propagation metav1.DeletionPr
 	})
 	s.undeleted = s.undeleted || err != nil
 	return s.fail(err)
+}
+
+// remove deletes an object, unless the release's successor has it.
+func (s *session) remove(pruner apply.Pruner, ref object.Ref) (deleted *unstructured.Unstructured, err error) {
+	if next := s.Successor; next != nil && next.Record.has(ref) {
+		return nil, apply.HandOver(s.ctx, s.Cluster, ref, pruner.Owner, next.Owner())
+	}
+	return pruner.Delete(s.ctx, ref)
+}
+
+func refsOf(resources kube.ResourceList) []object.Ref {
+	refs := make([]object.Ref, len(resources))
+	for i, info := range resources {
+		refs[i] = refOf(info)
+	}
+	return refs
 }
 
 func refOf(info *resource.Info) object.Ref {

@@ -18,6 +18,9 @@ import (
 
 // prepare does what comes before Helm's install or upgrade, and returns the chart.
 func (s *session) prepare() (*chartv2.Chart, error) {
+	if err := s.checkReplaced(); err != nil {
+		return nil, err
+	}
 	if err := errors.Join(s.createNamespace(), s.clearHooks()); err != nil {
 		return nil, err
 	}

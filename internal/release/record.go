@@ -1,20 +1,19 @@
 package release
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
-	"strconv"
+	"strings"
 	"time"
 
 	"helm.sh/helm/v4/pkg/release/common"
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
-	"helm.sh/helm/v4/pkg/storage/driver"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/format"
@@ -30,6 +29,9 @@ const (
 
 	verdictInterrupted = "interrupted"
 	verdictFailed      = "failed"
+
+	// requestRolledBack answers no request, so that the attempt after a rollback is an upgrade again.
+	requestRolledBack = "rolled back"
 )
 
 // The results of a revision's tests.
@@ -53,8 +55,12 @@ type Note struct {
 	Adjusted string `json:"adjusted,omitempty"`
 	// Defines lists the kinds of the crds folder, which the manifest does not show.
 	Defines []object.Definition `json:"defines,omitempty"`
-	// Leftovers are objects of earlier revisions that have not been deleted yet.
+	// Leftovers are objects of earlier revisions that have not been deleted yet. In a Record they include
+	// those that only the inventory or the history tells of.
 	Leftovers []object.Ref `json:"leftovers,omitempty"`
+	// Adopted are the objects that existed before this revision, or a failed one just before it, took them.
+	// No remedy deletes them.
+	Adopted []object.Ref `json:"adopted,omitempty"`
 	// Holder is the process that works on a pending revision.
 	Holder string `json:"holder,omitempty"`
 	// Verdict says whether a failed revision counts against the release.
@@ -64,6 +70,8 @@ type Note struct {
 	Cause fault.Cause `json:"cause,omitzero"`
 	// Inherited is kept from a release that was failing when Keelson met it, until it is deployed.
 	Inherited bool `json:"inherited,omitempty"`
+	// Foreign is set on somebody else's working release, until the add-on has deployed a revision of it.
+	Foreign bool `json:"foreign,omitempty"`
 	// TookOver says that the release has objects which existed before it.
 	TookOver bool `json:"tookOver,omitempty"`
 	// EverDeployed outlasts the deployed revision, which Helm may relabel or trim from the history.
@@ -121,7 +129,7 @@ type TestRun struct {
 // Record is the newest revision of a release, with what its history adds.
 type Record struct {
 	Revision
-	// Note is zero for a revision that another program made.
+	// Note has no Format for a revision that another program made or wrote to.
 	Note Note
 	// Created is by the API server's clock.
 	Created, Modified time.Time
@@ -131,12 +139,23 @@ type Record struct {
 	// RollbackTarget is the newest earlier revision that worked, or zero.
 	RollbackTarget int
 
+	// key is empty if only the inventory is left, as after helm uninstall.
 	key, resourceVersion string
+	uid                  types.UID
 	labels               map[string]string
+	// keys name all the records, the newest first.
+	keys []string
+	// addon is the ID in the newest note that has one, or else in the inventory.
+	addon     string
+	inventory []object.Ref
 }
 
 func (r *Record) ref(id Identity) object.Ref {
 	return object.NewRef(id.records().Kind, id.Storage(), r.key)
+}
+
+func (r *Record) keyOf(revision int) string {
+	return fmt.Sprint(strings.TrimRight(r.key, "0123456789"), revision)
 }
 
 func (r *Record) hasLabels(wanted map[string]string) bool {
@@ -165,90 +184,39 @@ func (r *Record) Uninstalled() bool { return r == nil || r.Status == common.Stat
 
 // Holds lists every object that the release may have put in the cluster.
 func (r *Record) Holds() []object.Ref {
-	if r.Uninstalled() {
+	switch {
+	case r == nil:
 		return nil
+	case r.Uninstalled():
+		return slices.Clone(r.Note.Leftovers)
 	}
 	return object.Union(object.Refs(r.Objects), r.Note.Leftovers)
+}
+
+func (r *Record) holds(ref object.Ref) bool {
+	return r != nil && (slices.Contains(r.Note.Leftovers, ref) || (!r.Uninstalled() && r.has(ref)))
+}
+
+func (r *Record) has(ref object.Ref) bool {
+	return slices.ContainsFunc(r.Objects, func(o *object.Object) bool { return o.Name == ref.Name && o.Ref() == ref })
+}
+
+// unsettled reports whether the newest revision is an attempt that has not succeeded, or the rollback of one.
+func (r *Record) unsettled() bool {
+	return !r.Uninstalled() && (!r.Deployed() || r.Note.RolledBack || r.Note.Verdict == verdictFailed)
+}
+
+// FailureCount returns the failures that the record counts, if there is one.
+func (r *Record) FailureCount() FailureCount {
+	if r == nil {
+		return FailureCount{}
+	}
+	return r.Note.Count
 }
 
 // Describe returns what the stored release needs and provides.
 func (r *Record) Describe() graph.Facts {
 	return r.Facts.Defining(r.Note.Defines).Asking(r.Note.Asked.questions())
-}
-
-// Reader reads one add-on's release, decoding a revision only when it has changed.
-type Reader struct {
-	key, resourceVersion string
-	revision             Revision
-}
-
-func (i Identity) records() cluster.Query {
-	kind := object.Secret
-	if i.InConfigMaps {
-		kind = object.ConfigMap
-	}
-	return cluster.Query{Kind: kind, Labels: "owner=helm", MetadataOnly: true, GroupBy: "name"}
-}
-
-func number(record *object.Object) int {
-	n, _ := strconv.Atoi(record.Labels["version"])
-	return n
-}
-
-// Read returns the release's record, or nil if there is none.
-func (r *Reader) Read(ctx context.Context, view *cluster.View, id Identity) (*Record, error) {
-	namesakes, err := view.Group(ctx, id.records(), id.Name)
-	history := slices.DeleteFunc(namesakes, func(o *object.Object) bool { return o.Namespace != id.Storage() })
-	if len(history) == 0 {
-		return nil, err
-	}
-	slices.SortFunc(history, func(a, b *object.Object) int { return number(b) - number(a) })
-	newest := history[0]
-	if r.key != newest.Ref().Key() || r.resourceVersion != newest.ResourceVersion || !r.revision.placed(view.Cluster().APIs()) {
-		stored, err := newStore(ctx, view.Cluster(), id).load(newest.Name)
-		if errors.Is(err, driver.ErrReleaseNotFound) {
-			return nil, fault.Waitf("waits for the deletion of %s to be seen", newest.Ref())
-		} else if err != nil {
-			return nil, fmt.Errorf("read %s: %w", newest.Ref(), err)
-		}
-		contents, err := parseContents(stored.Manifest, stored.Hooks, id.Namespace, view.Cluster().APIs())
-		if err != nil {
-			return nil, fault.Stallf("%s: %w", newest.Ref(), err)
-		}
-		*r = Reader{newest.Ref().Key(), newest.ResourceVersion, summarize(stored, contents)}
-		if stored.Info.Status == common.StatusFailed && newest.Annotations[annotationNote] == "" {
-			r.revision.Description = describeFailure(ctx, stored, contents.all(), &Spec{Identity: id})
-		}
-	}
-	return assemble(r.revision, history)
-}
-
-// assemble takes the status from the watched labels, so that it agrees with the note beside it.
-func assemble(revision Revision, history []*object.Object) (*Record, error) {
-	newest := history[0]
-	seconds, _ := strconv.ParseInt(cmp.Or(newest.Labels["modifiedAt"], newest.Labels["createdAt"]), 10, 64)
-	record := &Record{
-		Revision: revision, Modified: time.Unix(max(seconds, newest.CreationTimestamp.Unix()), 0), Inherited: true,
-		key: newest.Name, resourceVersion: newest.ResourceVersion, labels: newest.Labels, Created: newest.CreationTimestamp.Time,
-	}
-	record.Status = common.Status(newest.Labels["status"])
-	for i, stored := range history {
-		note, err := readNote(stored.Annotations)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", stored.Ref(), err)
-		}
-		if i == 0 {
-			record.Note = note
-		}
-		record.Inherited = record.Inherited && (note.Format == 0 || note.Inherited)
-		status := common.Status(stored.Labels["status"])
-		worked := status == common.StatusDeployed || (status == common.StatusSuperseded && note.Verdict == "")
-		record.EverDeployed = record.EverDeployed || worked || note.EverDeployed
-		if worked && i > 0 && record.RollbackTarget == 0 && note.Verdict == "" {
-			record.RollbackTarget = number(stored)
-		}
-	}
-	return record, nil
 }
 
 func summarize(stored *releasev1.Release, contents Contents) Revision {
@@ -281,7 +249,7 @@ func Strays(ctx context.Context, view *cluster.View, id Identity, addon object.R
 	namesakes, err := view.Group(ctx, id.records(), id.Name)
 	var namespaces []string
 	for _, stored := range namesakes {
-		if stored.Namespace == id.Storage() || stored.Labels["status"] != common.StatusDeployed.String() {
+		if stored.Namespace == id.Storage() || stored.Labels["owner"] == apply.OwnerKeelson || stored.Labels["status"] != common.StatusDeployed.String() {
 			continue
 		}
 		if note, _ := readNote(stored.Annotations); note.Addon == addon.ID() {

@@ -26,7 +26,7 @@ func (r *Record) Secrets(ctx context.Context, c *cluster.Cluster, specs ...*Spec
 	id, all := specs[0].Identity, &Secrets{}
 	keys := []string{r.key}
 	if !r.Deployed() && r.RollbackTarget > 0 {
-		keys = append(keys, fmt.Sprint(strings.TrimRight(r.key, "0123456789"), r.RollbackTarget))
+		keys = append(keys, r.keyOf(r.RollbackTarget))
 	}
 	for _, key := range keys {
 		stored, err := newStore(ctx, c, id).load(key)

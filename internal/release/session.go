@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	helmrelease "helm.sh/helm/v4/pkg/release"
 	"helm.sh/helm/v4/pkg/release/common"
@@ -43,10 +42,15 @@ type session struct {
 	lookedUp []string
 	secrets  *Secrets
 
-	// tookOver is set if an object that is new to the release exists already.
-	tookOver atomic.Bool
+	// inventory is what the release's inventory lists now.
+	inventory []object.Ref
 
 	mu sync.Mutex
+	// tookOver is set if an object that is new to the release exists already. adopted holds those that no
+	// remedy may delete, and moving the owners of those to be handed over. All are final once stored is set.
+	tookOver bool
+	adopted  map[object.Ref]bool
+	moving   map[object.Ref]apply.Owner
 	// failure is the first error that Helm was given, which decides the verdict.
 	failure error
 	// undeleted is set once a deletion has failed or was not seen through.
@@ -55,13 +59,19 @@ type session struct {
 }
 
 func newSession(ctx context.Context, h *Helm, a Action) *session {
-	return &session{
+	a.Replaced = slices.Clone(a.Replaced)
+	s := &session{
 		Action: a, ctx: ctx, helm: h,
 		// The record of a cancelled action is still written, so that it does not stay pending.
 		store:   newStore(context.WithoutCancel(ctx), a.Cluster, a.Spec.Identity),
 		applier: apply.Applier{Cluster: a.Cluster, Owner: a.Spec.Owner()},
 		parsed:  map[string][]*object.Object{}, deleted: map[object.Ref]types.UID{},
+		adopted: map[object.Ref]bool{}, moving: map[object.Ref]apply.Owner{},
 	}
+	if a.Record != nil {
+		s.inventory = a.Record.inventory
+	}
+	return s
 }
 
 func (s *session) use(options Options, serverSide bool) {
@@ -100,11 +110,12 @@ func (s *session) newNote() Note {
 	}
 	if s.Record != nil {
 		note.Inherited, note.EverDeployed = s.Record.Inherited, s.Record.EverDeployed
+		note.Foreign = s.Foreign && s.Record.EverDeployed && !s.Record.Uninstalled()
 	}
-	note.TookOver = s.tookOver.Load() || (!s.Record.Uninstalled() && s.Record.Note.TookOver)
+	note.TookOver = s.tookOver || (!s.Record.Uninstalled() && s.Record.Note.TookOver)
+	note.Adopted = s.adoptedObjects()
 	if s.Step == Rollback {
-		// The revision answers no request, so the next attempt is an upgrade again.
-		note.Request, note.RolledBack, note.Defines = "rolled back", true, s.Record.Note.Defines
+		note.Request, note.RolledBack, note.Defines = requestRolledBack, true, s.Record.Note.Defines
 		return note
 	}
 	note.Request, note.Inputs, note.Chart = s.Spec.Request(), s.Spec.inputs(), s.Rendering.Chart.ContentDigest
@@ -125,7 +136,7 @@ func (s *session) begin(key string, revision *releasev1.Release) error {
 	if s.contents, err = newContents(objects, revision.Hooks, s.Spec.Namespace, s.Cluster.APIs()); err != nil {
 		return err
 	}
-	if s.Step == Upgrade || s.options.TakeOwnership {
+	if s.Step == Upgrade || s.options.TakeOwnership || len(s.moving) > 0 || len(s.Replaced) > 0 {
 		if err := s.dryRun(s.contents.Objects); err != nil {
 			return err
 		}
@@ -135,8 +146,14 @@ func (s *session) begin(key string, revision *releasev1.Release) error {
 	}
 	s.key, s.note = key, s.newNote()
 	s.note.Leftovers = object.Without(s.Record.Holds(), object.Refs(objects))
+	if s.Step != Rollback {
+		s.note.Adopted = object.Without(s.note.Adopted, s.note.Leftovers) // The spec no longer has them.
+	}
 	s.store.notes[key] = s.note.annotations()
-	return nil
+	if err := s.archiveReplaced(); err != nil {
+		return err
+	}
+	return s.addToInventory(s.note.Leftovers)
 }
 
 // dryRun has the server judge every object, so that a refusal leaves nothing half applied.
@@ -153,7 +170,11 @@ func (s *session) dryRun(objects []*object.Object) error {
 	// Client-side apply knows no conflicts, and its own fields are taken over first.
 	force := s.options.ForceConflicts || !s.serverSide || (s.Record != nil && !s.Record.ServerSide)
 	return inParallel(objects, func(o *object.Object) error {
-		_, err := s.applier.Apply(s.ctx, s.applier.Owner.WithMetadata(o), apply.Options{DryRun: true, Force: force})
+		applier, options := s.applier, apply.Options{DryRun: true, Force: force}
+		if from, moves := s.moving[o.Ref()]; moves { // The release will have inherited that manager's fields.
+			applier.Owner.Manager, options.Force = from.Manager, true
+		}
+		_, err := applier.Apply(s.ctx, applier.Owner.WithMetadata(o), options)
 		// The revision itself may bring the missing namespace, or mend its own webhook.
 		webhook, _ := fault.UnreachableWebhook(err)
 		if err == nil || apierrors.IsNotFound(err) || slices.Contains(ownWebhooks, webhook) {
@@ -179,7 +200,10 @@ func (s *session) conclude(revision *releasev1.Release) {
 	}
 	switch {
 	case revision.Info.Status == common.StatusDeployed:
-		s.note.Inherited = false
+		s.note.Inherited, s.note.Foreign = false, s.note.Foreign && s.Step == Rollback
+		if s.Step != Rollback && s.Spec.Test == nil {
+			s.note.Adopted = nil // No remedy can follow.
+		}
 	case s.ctx.Err() != nil || passing(s.failure) || fault.IsFieldConflict(s.failure):
 		s.note.Verdict = verdictInterrupted
 	default:
@@ -213,7 +237,7 @@ func (d sessionDriver) Update(key string, stored helmrelease.Releaser) error {
 		return err
 	}
 	if key == s.key {
-		s.reader = Reader{s.Spec.Storage() + "/" + key, d.written.GetResourceVersion(), summarize(revision, s.contents)}
+		s.reader = Reader{key: s.Spec.Storage() + "/" + key, resourceVersion: d.written.GetResourceVersion(), revision: summarize(revision, s.contents)}
 	}
 	return nil
 }
@@ -223,6 +247,5 @@ func (d sessionDriver) Delete(key string) (helmrelease.Releaser, error) {
 	if d.session.undeleted || d.session.ctx.Err() != nil {
 		return nil, errors.New("the release is kept until its objects are gone")
 	}
-	d.listed = false
 	return d.store.Delete(key)
 }

@@ -25,6 +25,9 @@ type Identity struct {
 	InConfigMaps bool
 	// Manager is the field manager, "helm" by default.
 	Manager string
+
+	// archive names the one record of a release that archiveReplaced has set aside.
+	archive string
 }
 
 // Storage returns the namespace of the release's records.
@@ -67,6 +70,13 @@ type Spec struct {
 	// Test, if set, runs the chart's tests once for each revision.
 	Test *Test
 
+	// Recorded is the release that the add-on's status says it has installed, if any.
+	Recorded *Identity
+	// OriginLabel, if set, is one of Labels that the API's original controller puts on its records too. A release
+	// that has it was installed for an add-on of this API.
+	OriginLabel string
+	OtherChart  OtherChartPolicy
+
 	// OwnOnly says that the add-on knows of no release of its own. Removing it then leaves alone one
 	// that Keelson has neither deployed nor adopted for it.
 	OwnOnly bool
@@ -79,6 +89,16 @@ type Spec struct {
 	// Force asks for an upgrade whenever it changes to something other than "".
 	Force string
 }
+
+// OtherChartPolicy says whether a deployed release may be upgraded to a chart of another name.
+type OtherChartPolicy int
+
+// No release may, one that the add-on installed or adopted may, or any may.
+const (
+	RefuseOtherChart OtherChartPolicy = iota
+	ReplaceOwnChart
+	ReplaceAnyChart
+)
 
 // Chart says where a chart comes from without fetching it.
 type Chart struct {

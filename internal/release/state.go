@@ -45,12 +45,17 @@ const (
 	Rollback
 	Uninstall
 	Reinstall
+	// Refuse and Leave are for a release that is not the add-on's to change, or to uninstall.
+	Refuse
+	Leave
+	// HandOver prepares for a Job's Install or Upgrade.
+	HandOver
 )
 
 func (s Step) String() string {
 	return [...]string{
 		"resting", "waiting", "giving up", "unlocking", "adopting", "installing", "upgrading", "testing",
-		"rolling back", "uninstalling", "reinstalling",
+		"rolling back", "uninstalling", "reinstalling", "refusing", "leaving", "handing over",
 	}[s]
 }
 
@@ -263,6 +268,9 @@ func Next(state State, r *Record, spec *Spec, count FailureCount) Step {
 // Protected reports whether a failure must leave the release installed, because it has been deployed,
 // another program made it, or it has objects that it did not make. A failure is no request to delete anything.
 func (r *Record) Protected(spec *Spec) bool {
+	if r.unsettled() && len(r.Note.Adopted) > 0 {
+		return true // Consent covers the release's own data, which these objects have not become yet.
+	}
 	return !r.Uninstalled() && (r.EverDeployed || r.Inherited || r.Note.TookOver) && !spec.AllowDataLoss
 }
 

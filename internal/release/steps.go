@@ -15,6 +15,9 @@ import (
 	"helm.sh/helm/v4/pkg/postrenderer"
 	"helm.sh/helm/v4/pkg/release/common"
 	"helm.sh/helm/v4/pkg/storage"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/keelson-dev/keelson/internal/object"
 )
 
 func (s *session) run() error {
@@ -35,6 +38,8 @@ func (s *session) run() error {
 		return s.uninstall()
 	case Reinstall:
 		return s.reinstall()
+	case HandOver:
+		return s.handOverForJob()
 	}
 	return fmt.Errorf("%s is not an action", s.Step)
 }
@@ -60,12 +65,17 @@ func waitStrategy(options Options) kube.WaitStrategy {
 // adopt notes that the deployed revision answers the request. Helm sees no change.
 func (s *session) adopt() error {
 	note := s.newNote()
-	note.Holder, note.Inherited = "", false
+	note.Holder, note.Inherited, note.Foreign = "", false, false
 	note.Leftovers, note.Tests = s.Record.Note.Leftovers, s.Record.Note.Tests
 	if s.Record.Inherited && s.Spec.Test != nil {
 		note.Tests = s.Spec.Test.Inherited
 	}
-	return s.Record.Annotate(s.ctx, s.Cluster, s.Spec.Identity, note)
+	changes := metav1.ObjectMeta{ResourceVersion: s.Record.resourceVersion, Annotations: note.annotations()}
+	if label := s.Spec.OriginLabel; label != "" && s.Record.labels[label] == "" {
+		changes.Labels = map[string]string{label: s.Spec.Labels[label]} // The helm command keeps labels.
+	}
+	_, err := s.Cluster.PatchMetadata(s.ctx, s.Record.ref(s.Spec.Identity), changes)
+	return err
 }
 
 // unlock marks an abandoned revision as failed, in a way that sets off no failure policy.
@@ -117,6 +127,11 @@ func (s *session) upgrade() error {
 	upgrade.PostRenderer, upgrade.PostRenderStrategy = s.postRenderer()
 	// To reuse values, Helm merges them into the ones that it is given, which identify the request.
 	_, err = upgrade.Run(s.Spec.Name, chart, cloneMaps(s.Spec.Values))
+	if err != nil && s.stored {
+		// A helm upgrade would go on from the deployed revision, and leave what this one added.
+		added := object.Without(object.Refs(s.contents.Objects), append(object.Refs(s.Record.Objects), s.inventory...))
+		_ = s.addToInventory(added) // The failed revision lists them too.
+	}
 	return err
 }
 

@@ -2,6 +2,7 @@ package release
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"context"
 	"encoding/base64"
@@ -20,6 +21,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/cluster"
 )
 
@@ -30,6 +32,8 @@ type store struct {
 	ctx     context.Context // Helm's driver interface passes none.
 	cluster *cluster.Cluster
 	kind    schema.GroupVersionKind
+	// archive, if set, is the name of the release's only record, whatever key Helm asks for.
+	archive string
 
 	// notes holds the annotations to write, by record name.
 	notes map[string]map[string]string
@@ -41,7 +45,7 @@ type store struct {
 }
 
 func newStore(ctx context.Context, c *cluster.Cluster, id Identity) *store {
-	s := &store{ctx: ctx, cluster: c, kind: id.records().Kind.WithVersion("v1"), notes: map[string]map[string]string{}}
+	s := &store{ctx: ctx, cluster: c, kind: id.records().Kind.WithVersion("v1"), archive: id.archive, notes: map[string]map[string]string{}}
 	if id.InConfigMaps {
 		configMaps := driver.NewConfigMaps(configMapClient{c.Typed.CoreV1().ConfigMaps(id.Storage()), s})
 		configMaps.SetLogger(slog.DiscardHandler)
@@ -66,9 +70,30 @@ func (s *store) load(key string) (*releasev1.Release, error) {
 	return release, nil
 }
 
+func (s *store) Get(key string) (helmrelease.Releaser, error) {
+	return s.Driver.Get(cmp.Or(s.archive, key))
+}
+
+func (s *store) Update(key string, stored helmrelease.Releaser) error {
+	return s.Driver.Update(cmp.Or(s.archive, key), stored)
+}
+
+func (s *store) Delete(key string) (helmrelease.Releaser, error) {
+	s.listed = false
+	return s.Driver.Delete(cmp.Or(s.archive, key))
+}
+
 // Query serves Helm's requests for the history, and for the deployed revisions in it.
 func (s *store) Query(labels map[string]string) ([]helmrelease.Releaser, error) {
-	if !s.listed {
+	switch {
+	case s.listed:
+	case s.archive != "":
+		only, err := s.load(s.archive)
+		if err != nil {
+			return nil, err
+		}
+		s.history, s.listed = []helmrelease.Releaser{only}, true
+	default:
 		all := maps.Clone(labels)
 		delete(all, "status")
 		history, err := s.Driver.Query(all)
@@ -90,6 +115,9 @@ func (s *store) Query(labels map[string]string) ([]helmrelease.Releaser, error) 
 func write[T metav1.Object, O any](s *store, record T, options O, send func(context.Context, T, O) (T, error)) (T, error) {
 	s.listed = false
 	record.SetAnnotations(s.notes[record.GetName()])
+	if s.archive != "" {
+		record.GetLabels()["owner"] = apply.OwnerKeelson
+	}
 	written, err := send(s.ctx, record, options)
 	if err == nil {
 		s.written = written
@@ -149,6 +177,11 @@ func (c configMapClient) List(_ context.Context, options metav1.ListOptions) (*c
 // Annotate changes the note on the newest record without a new revision.
 func (r *Record) Annotate(ctx context.Context, c *cluster.Cluster, id Identity, note Note) error {
 	note.Format = noteFormat
+	if len(note.Leftovers) < len(r.Note.Leftovers) && len(r.inventory) > 0 {
+		if err := writeInventory(ctx, c, id, r.addon, note.Leftovers); err != nil {
+			return err
+		}
+	}
 	_, err := c.PatchMetadata(ctx, r.ref(id), metav1.ObjectMeta{ResourceVersion: r.resourceVersion, Annotations: note.annotations()})
 	return err
 }

@@ -19,7 +19,11 @@ import (
 // that was interrupted.
 func (s *session) uninstall() error {
 	s.use(s.Spec.Uninstall, true)
-	s.Pruner.DeletedWith = s.Record.Holds()
+	holds := s.Record.Holds()
+	s.Pruner.DeletedWith = holds
+	if s.Successor != nil {
+		s.Pruner.DeletedWith = object.Without(holds, object.Refs(s.Successor.Record.Objects))
+	}
 	if err := s.Pruner.Check(s.ctx, s.Pruner.DeletedWith); err != nil {
 		return err
 	}
@@ -30,9 +34,12 @@ func (s *session) uninstall() error {
 		return err
 	}
 	for _, ref := range s.Record.Note.Leftovers {
-		if _, err := s.Pruner.Delete(s.ctx, ref); err != nil {
+		if _, err := s.remove(s.Pruner, ref); err != nil {
 			return err
 		}
+	}
+	if err := s.deleteInventory(); err != nil || s.Record.key == "" || (s.Record.Uninstalled() && s.options.KeepHistory) {
+		return err
 	}
 	config := s.configuration()
 	history, err := config.Releases.History(s.Spec.Name)
@@ -48,7 +55,8 @@ func (s *session) uninstall() error {
 
 	uninstall := action.NewUninstall(config)
 	uninstall.Timeout, uninstall.WaitStrategy = s.options.timeout(), kube.StatusWatcherStrategy
-	uninstall.DisableHooks = s.options.DisableHooks || s.namespaceTerminating()
+	// Delete hooks clean up after the whole application, which goes on in a successor that shares objects.
+	uninstall.DisableHooks = s.options.DisableHooks || len(s.Pruner.DeletedWith) < len(holds) || s.namespaceTerminating()
 	uninstall.KeepHistory, uninstall.DeletionPropagation = s.options.KeepHistory, s.options.Propagation
 	s.stored = true
 	if _, err = uninstall.Run(s.Spec.Name); err != nil && s.failure != nil {
