@@ -12,16 +12,27 @@ import (
 // of owner, and most commits move objects, since that is where two owners must agree.
 func Generate(seed uint64) History {
 	g := &generator{random: rand.New(rand.NewPCG(seed, seed)), counts: map[string]int{}, state: State{}, last: State{}}
-	h := History{Mode: pick(g, Apply, Apply, Apply, ApplyGit, Operator, Operator, OperatorGit, Follow, Follow, Follow, Follow, Follow)}
-	for range 1 + g.random.IntN(3) {
+	h := History{Mode: pick(g, Apply, Apply, ApplyGit, Operator, OperatorGit, Follow, Follow, Follow, Follow, Follow)}
+	for range pick(g, 1, 1, 2, 2, 3) {
 		g.kinds = append(g.kinds, pick(g, HelmChart, HelmRelease, Kustomization, Kustomization, AddonsLayer))
 	}
 	g.install()
 	h.Steps = append(h.Steps, g.commit(g.chance(10)))
-	for left := 2 + g.random.IntN(2); left > 0; left-- {
-		disturbed := h.Steps[len(h.Steps)-1].Cut != (Cut{}) || !g.state.Sound()
-		g.change(disturbed && len(h.Steps) > 1)
-		h.Steps = append(h.Steps, g.commit(left > 1 && g.chance(60)))
+	// A commit that is only pushed starts no process, so such histories can be longer at the same cost.
+	length := 3 + g.random.IntN(2)
+	if h.Mode == Follow {
+		length += 4
+	}
+	for len(h.Steps) < length {
+		disturbed := len(h.Steps) > 1 && (h.Steps[len(h.Steps)-1].Cut != (Cut{}) || !g.state.Sound())
+		cuts := 75
+		if disturbed {
+			g.react()
+			cuts = 15
+		} else {
+			g.change()
+		}
+		h.Steps = append(h.Steps, g.commit(len(h.Steps) < length-1 && g.chance(cuts)))
 	}
 	return h.normalized()
 }
@@ -54,9 +65,9 @@ func (g *generator) edit(verb Verb, name, operand string) {
 func (g *generator) commit(cut bool) Step {
 	step := Step{Edits: g.edits}
 	if cut {
-		step.Cut = Cut{Kill: g.chance(30), After: g.chance(50), Write: 1 + g.random.IntN(20)}
-		if g.chance(60) {
-			step.Cut.ConfigMapsOnly, step.Cut.Write = true, pick(g, 1, 1, 1, 2, 2, 3)
+		step.Cut = Cut{Kill: g.chance(25), After: g.chance(50), Write: 1 + g.random.IntN(15)}
+		if g.chance(70) {
+			step.Cut.ConfigMapsOnly, step.Cut.Write = true, pick(g, 1, 1, 1, 1, 2, 3)
 		}
 	}
 	g.edits, g.earlier, g.last = nil, g.last, g.state
@@ -95,7 +106,7 @@ func (g *generator) install() {
 	}
 	for range 1 + g.random.IntN(2) {
 		owner := g.ownerFor(ConfigMap, "")
-		for range 1 + g.random.IntN(3) {
+		for range pick(g, 1, 2, 3, 3) {
 			g.edit(Add, g.newName(ConfigMap), owner)
 		}
 	}
@@ -104,7 +115,7 @@ func (g *generator) install() {
 	}
 }
 
-// addAddon adds one with some options and, half the time, a dependency to or from another.
+// addAddon adds one with some options and, mostly, a dependency to or from another.
 func (g *generator) addAddon() string {
 	kind, other, owner := pick(g, g.kinds...), g.addon(), Top
 	if g.chance(20) {
@@ -117,7 +128,7 @@ func (g *generator) addAddon() string {
 			g.edit(Set, name, string(option))
 		}
 	}
-	if g.chance(50) {
+	if g.chance(70) {
 		g.depend(name, other)
 	}
 	return name
@@ -134,17 +145,20 @@ func (g *generator) depend(a, b string) {
 	g.edit(Depend, a, b)
 }
 
-// change makes the edits of a later commit. One that follows a cut or a failure is often a revert.
-func (g *generator) change(disturbed bool) {
-	switch {
-	case disturbed && g.chance(60), g.chance(5):
+// react makes the commit after a cut or a failure, which is mostly a revert.
+func (g *generator) react() {
+	if g.chance(70) {
 		g.edit(Revert, "", "")
-		if g.chance(70) {
+		if g.chance(80) {
 			return
 		}
-	case g.chance(70):
+	} else if g.chance(70) {
 		g.edit(Repair, "", "")
 	}
+	g.change()
+}
+
+func (g *generator) change() {
 	for range pick(g, 1, 1, 2) {
 		pick(g, g.move, g.move, g.move, g.move, g.changeConfigMap, g.changeAddon)()
 	}
@@ -158,12 +172,12 @@ func (g *generator) move() {
 	}
 	from := g.state[first].Owner
 	to := g.ownerFor(KindOf(first), from)
-	if g.chance(15) {
+	if g.chance(10) {
 		to = g.addAddon()
-	} else if g.chance(25) {
+	} else if g.chance(35) {
 		g.depend(from, to)
 	}
-	all := g.chance(65)
+	all := g.chance(75)
 	for _, name := range g.state.Members(from) {
 		if name == first || (all && KindOf(name) == KindOf(first)) {
 			g.edit(Move, name, to)
@@ -175,7 +189,7 @@ func (g *generator) move() {
 	if g.chance(12) {
 		g.edit(Remove, from, "")
 	}
-	if g.chance(20) {
+	if g.chance(25) {
 		g.fail(pick(g, to, to, from))
 	}
 }
