@@ -44,6 +44,10 @@ spec:
                   in it, try again at once.
                 format: int64
                 type: integer
+              defaultNamespace:
+                description: DefaultNamespace is the namespace that was given to the
+                  objects that name none.
+                type: string
               delete:
                 description: Delete lists objects of the inventory to delete although
                   Prune is not set.
@@ -70,7 +74,8 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               origin:
-                description: Origin says where the content was applied from.
+                description: 'Origin says where the content was applied from: a Git
+                  remote and the path within it, or else a path.'
                 type: string
               prune:
                 description: Prune deletes the objects of the inventory that this
@@ -84,6 +89,32 @@ spec:
                 description: SkipReadiness lets dependants start without waiting for
                   readiness. Hooks still run.
                 type: boolean
+              take:
+                description: |-
+                  Take lists objects that another AddonSet has too, and that this one is to own. Any other such
+                  object stays with the set that owns it.
+                items:
+                  description: InventoryEntry identifies one object of a set.
+                  properties:
+                    group:
+                      description: Group is the object's API group, and empty for
+                        the core group.
+                      type: string
+                    kind:
+                      description: Kind is the object's kind.
+                      type: string
+                    name:
+                      description: Name is the object's name.
+                      type: string
+                    namespace:
+                      description: Namespace is empty for a cluster-scoped object.
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
             type: object
           status:
             description: AddonSetStatus reports what has been applied.

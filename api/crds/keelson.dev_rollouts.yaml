@@ -308,6 +308,10 @@ spec:
                     description: Prune deletes from each cluster what an earlier revision
                       had, and this one has not.
                     type: boolean
+                  takeOwnership:
+                    description: TakeOwnership takes the objects that another AddonSet
+                      of a cluster has with other content.
+                    type: boolean
                   variables:
                     additionalProperties:
                       type: string
@@ -675,6 +679,10 @@ spec:
                         prune:
                           description: Prune deletes from each cluster what an earlier
                             revision had, and this one has not.
+                          type: boolean
+                        takeOwnership:
+                          description: TakeOwnership takes the objects that another
+                            AddonSet of a cluster has with other content.
                           type: boolean
                         variables:
                           additionalProperties:

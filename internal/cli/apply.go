@@ -47,7 +47,7 @@ func (f *folderChange) check(ctx context.Context, cmd *cobra.Command) (*workflow
 		return nil, unreachable
 	}
 	return s.CheckApply(ctx, workflow.ApplyRequest{
-		Options: options, Named: f.name != "", Origin: f.origin(), SkipReadiness: f.noWait, AllowDataLoss: f.allowDataLoss,
+		Options: options, Explicit: f.explicit(f.connection), SkipReadiness: f.noWait, AllowDataLoss: f.allowDataLoss,
 	})
 }
 

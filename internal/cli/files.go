@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -83,20 +82,8 @@ func (f *files) setName() (string, error) {
 	return name, err
 }
 
-// origin says where the manifests are, in the same words wherever the command is run from.
-func (f *files) origin() string {
-	if slices.Contains(f.paths, "-") {
-		return "-"
-	}
-	var absolute []string
-	for _, path := range f.paths {
-		if resolved, err := filepath.Abs(path); err == nil {
-			path = resolved
-		}
-		absolute = append(absolute, path)
-	}
-	slices.Sort(absolute)
-	return strings.Join(absolute, ", ")
+func (f *files) explicit(c *connection) workflow.Explicit {
+	return workflow.Explicit{Name: f.name != "", Namespace: c.namespace != ""}
 }
 
 func (f *files) options(cmd *cobra.Command, c *connection, s *workflow.Session) (preflight.Options, error) {

@@ -35,7 +35,7 @@ func (a *fleetApplyCommand) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	change, err := s.CheckFleetApply(ctx, options, unreachable)
+	change, err := s.CheckFleetApply(ctx, options, a.input.explicit(a.connection), unreachable)
 	if err != nil {
 		return err
 	}

@@ -98,9 +98,7 @@ func TestASetFromAnotherOriginIsPrunedOnlyByName(t *testing.T) {
 	e.Write("two/"+e.Namespace+"/a.yaml", configMap("two", "x"))
 	e.OK("apply", "-f", "one/NAMESPACE")
 	e.Fails([]string{"apply", "-f", "two/NAMESPACE", "--prune"}, "pass --name NAMESPACE")
-	// Applying it without pruning does not make the first one's objects the second one's to prune.
-	e.OK("apply", "-f", "two/NAMESPACE")
-	e.Fails([]string{"apply", "-f", "two/NAMESPACE", "--prune"}, "pass --name NAMESPACE")
+	e.Fails([]string{"apply", "-f", "two/NAMESPACE"}, "pass --name NAMESPACE")
 	e.Object("v1", "ConfigMap", "one").UID()
 	e.OK("apply", "-f", "two/NAMESPACE", "--prune", "--name", "NAMESPACE")
 	e.Object("v1", "ConfigMap", "one").ExpectAbsent()

@@ -88,8 +88,8 @@ func ReadFolder(ctx context.Context, hub *cluster.Cluster, rollout *keelsonv1.Ro
 type Delivery struct {
 	Folder
 	// Name is the AddonSet's.
-	Name  string
-	Prune bool
+	Name                 string
+	Prune, TakeOwnership bool
 }
 
 // Origin is what the AddonSet records as the place that it was applied from.
@@ -98,6 +98,7 @@ func (d *Delivery) Origin() string { return keelsonv1.RolloutKind + " " + d.Name
 // Deliver fits a folder to a cluster. The objects keep their order, and ClusterSettings may be added after them.
 func (p *Plan) Deliver(folder *Folder, t *Target) (*Delivery, manifest.Problems) {
 	d := &Delivery{Name: p.Rollout.Name, Prune: p.Rollout.Spec.Template.Prune, Folder: Folder{Namespace: folder.Namespace, Files: folder.Files}}
+	d.TakeOwnership = p.Rollout.Spec.Template.TakeOwnership
 	for _, o := range folder.Objects {
 		o.Unstructured = o.DeepCopy()
 		d.Objects = append(d.Objects, o)

@@ -24,9 +24,9 @@ const closeTimeout = 10 * time.Second
 // ApplyRequest is a folder to apply as the AddonSet that its Options name.
 type ApplyRequest struct {
 	preflight.Options
-	// Named says that a person chose the set's name.
-	Named  bool
-	Origin string
+	Explicit Explicit
+	// Rollout, for a fleet's delivery, is the origin to record in place of the paths.
+	Rollout string
 	// Encrypted objects are stored unchecked, for the cluster to decrypt.
 	Encrypted []*object.Object
 
@@ -49,18 +49,36 @@ func (s *Session) CheckApply(ctx context.Context, request ApplyRequest) (*Apply,
 		return nil, fmt.Errorf("%w; nothing was changed", err)
 	}
 	a := &Apply{session: s, folder: folder, request: request.forStore(folder)}
-	if len(a.request.Objects) == 0 && (!request.Prune || request.Origin == "-") {
+	if len(a.request.Objects) == 0 && (!request.Prune || slices.Contains(request.Paths, "-")) {
 		return nil, errors.New("the manifests hold no objects; to remove all of a set, run keelson delete AddonSet/" + request.Set)
 	}
 	if a.store, err = addonset.Open(ctx, s.Cluster); err != nil {
 		return nil, err
 	}
-	return a, a.store.Check(a.request)
+	if err := a.store.Check(a.request); err != nil {
+		return nil, err
+	}
+	identity, stored := identityOf(folder, request.origin(), request.Namespace, request.Explicit), a.store.Get(request.Set)
+	a.request.Origin, a.request.DefaultNamespace = identity.record(stored)
+	if stored == nil {
+		return a, nil
+	}
+	if err := identity.checkOrigin(stored); err != nil {
+		return nil, err
+	}
+	return a, identity.checkNamespace(stored)
+}
+
+func (r ApplyRequest) origin() origin {
+	if r.Rollout != "" {
+		return origin{text: r.Rollout}
+	}
+	return originOf(r.Paths)
 }
 
 func (r ApplyRequest) forStore(folder *preflight.Folder) addonset.Request {
 	request := addonset.Request{
-		Name: r.Set, Named: r.Named, Origin: r.Origin, Objects: append(folder.Objects(), r.Encrypted...), FileRecord: folder.FileRecord,
+		Name: r.Set, Origin: r.Rollout, Objects: append(folder.Objects(), r.Encrypted...), FileRecord: folder.FileRecord,
 		Prune: r.Prune, SkipReadiness: r.SkipReadiness, AllowDataLoss: r.AllowDataLoss,
 	}
 	for _, name := range slices.Sorted(maps.Keys(folder.Content)) {

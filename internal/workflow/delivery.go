@@ -23,7 +23,8 @@ func requestFor(d *fleet.Delivery, options preflight.Options) ApplyRequest {
 	options = options.OnlyFor(plain)
 	options.Namespace, options.Set, options.Prune = d.Namespace, d.Name, d.Prune
 	options.Packed = func(name string) []byte { return d.Files[name] }
-	return ApplyRequest{Options: options, Origin: d.Origin(), Encrypted: encrypted}
+	// fleet apply has checked the default namespace on the hub.
+	return ApplyRequest{Options: options, Rollout: d.Origin(), Explicit: Explicit{Name: d.TakeOwnership, Namespace: true}, Encrypted: encrypted}
 }
 
 // pack is a fleet.PackFunc. It refuses a delivery whose ManifestWorks would show a secret, since the

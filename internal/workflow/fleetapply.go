@@ -28,13 +28,16 @@ type FleetApply struct {
 
 // CheckFleetApply checks the manifests as each cluster will get them, and writes nothing. unreachable
 // is the error of connecting to the hub, if any: problems in the files are reported all the same.
-func (s *Session) CheckFleetApply(ctx context.Context, options preflight.Options, unreachable error) (*FleetApply, error) {
+func (s *Session) CheckFleetApply(ctx context.Context, options preflight.Options, explicit Explicit, unreachable error) (*FleetApply, error) {
 	loaded := manifest.Load(options.Paths, options.Stdin, manifest.Options{})
 	r, folder, err := s.readFleet(ctx, loaded, options)
 	if err := errors.Join(err, unreachable); err != nil {
 		return nil, err
 	}
 	plan, err := s.planFleet(ctx, r, options)
+	if err == nil {
+		err = s.checkFleetNamespace(ctx, r.Name, folder, options, explicit)
+	}
 	if err == nil {
 		options.Set = r.Name
 		removals, unreadable := fleet.Store{Hub: s.Cluster}.CheckRemovals(ctx, r, folder, loaded.Contents)
@@ -44,6 +47,25 @@ func (s *Session) CheckFleetApply(ctx context.Context, options preflight.Options
 		return nil, fmt.Errorf("%w; nothing was changed", err)
 	}
 	return &FleetApply{session: s, folder: folder, Plan: plan}, nil
+}
+
+// checkFleetNamespace refuses to move a stored Rollout's objects only because the context's namespace has changed.
+func (s *Session) checkFleetNamespace(ctx context.Context, name string, folder *fleet.Folder, options preflight.Options, explicit Explicit) error {
+	stored, err := fleet.Store{Hub: s.Cluster}.Get(ctx, name)
+	if errors.Is(err, fleet.ErrNoRollout) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	before, err := fleet.ReadFolder(ctx, s.Cluster, stored)
+	if err != nil {
+		return nil //nolint:nilerr // Applying again is the cure for content that is gone.
+	}
+	read, err := preflight.Read(offline(options, folder.Objects))
+	if err != nil {
+		return err
+	}
+	return identityOf(read, origin{}, folder.Namespace, explicit).checkNamespaceWas(fleet.Ref(name).String(), before.Namespace)
 }
 
 // Store records the Rollout and its folder on the hub.

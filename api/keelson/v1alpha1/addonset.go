@@ -32,8 +32,14 @@ type AddonSetList struct {
 type AddonSetSpec struct {
 	// Revision is the digest of the stored content, as "sha256:" and its hexadecimal digits.
 	Revision string `json:"revision,omitempty"`
-	// Origin says where the content was applied from.
+	// Origin says where the content was applied from: a Git remote and the path within it, or else a path.
 	Origin string `json:"origin,omitempty"`
+	// DefaultNamespace is the namespace that was given to the objects that name none.
+	DefaultNamespace string `json:"defaultNamespace,omitempty"`
+	// Take lists objects that another AddonSet has too, and that this one is to own. Any other such
+	// object stays with the set that owns it.
+	// +listType=atomic
+	Take []InventoryEntry `json:"take,omitempty"`
 	// Prune deletes the objects of the inventory that this revision no longer has.
 	Prune bool `json:"prune,omitempty"`
 	// Delete lists objects of the inventory to delete although Prune is not set.

@@ -106,6 +106,8 @@ type RolloutTemplate struct {
 	Content string `json:"content,omitempty"`
 	// Prune deletes from each cluster what an earlier revision had, and this one has not.
 	Prune bool `json:"prune,omitempty"`
+	// TakeOwnership takes the objects that another AddonSet of a cluster has with other content.
+	TakeOwnership bool `json:"takeOwnership,omitempty"`
 	// Variables replace ${NAME} in the manifests.
 	Variables map[string]string `json:"variables,omitempty"`
 	// VariablesFromLabels maps a variable to the label that gives its value, on clusters that have it.

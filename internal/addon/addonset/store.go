@@ -27,10 +27,8 @@ import (
 
 // Request is a folder to store as a set.
 type Request struct {
-	Name string
-	// Named says that a person chose the name. Only then is a set from another origin pruned.
-	Named  bool
-	Origin string
+	Name                     string
+	Origin, DefaultNamespace string
 
 	Objects []*object.Object
 	// Content holds the local charts and folders that the objects name.
@@ -92,42 +90,31 @@ func (s *Store) keep(u *unstructured.Unstructured) error {
 // Has reports whether a set exists.
 func (s *Store) Has(name string) bool { return s.sets[name] != nil }
 
-// Check refuses a request that could prune what was applied from somewhere else.
+// Get returns a set, or nil. It must not be changed.
+func (s *Store) Get(name string) *keelsonv1.AddonSet { return s.sets[name] }
+
+// Inventory returns what a stored set has applied.
+func Inventory(set *keelsonv1.AddonSet) []object.Ref { return refsOf(set.Status.Inventory) }
+
+// Check refuses a request for a set that is being deleted, or one that touches a set of a later Keelson.
 func (s *Store) Check(request Request) error {
 	for _, name := range append(s.inventoriesWith(object.Refs(request.Objects)), request.Name) {
 		if err := s.unreadable[name]; err != nil {
 			return err
 		}
 	}
-	existing := s.sets[request.Name]
-	switch {
-	case existing == nil:
-		return nil
-	case existing.DeletionTimestamp != nil:
+	if existing := s.sets[request.Name]; existing != nil && existing.DeletionTimestamp != nil {
 		return fmt.Errorf("AddonSet %s is being deleted; finish that with: keelson delete AddonSet/%[1]s", request.Name)
-	case request.Prune && s.mixesOrigins(request):
-		return fmt.Errorf("AddonSet %s holds objects applied from %s, which --prune would delete; "+
-			"to do that pass --name %[1]s, or to keep them choose another --name", request.Name, existing.Spec.Origin)
 	}
 	return nil
-}
-
-// mixesOrigins reports whether the set would be left with objects that came from another place.
-func (s *Store) mixesOrigins(request Request) bool {
-	existing := s.sets[request.Name]
-	return existing != nil && !request.Named && (existing.Spec.Origin != request.Origin || request.Origin == "-") &&
-		len(object.Without(refsOf(existing.Status.Inventory), object.Refs(request.Objects))) > 0
 }
 
 // Apply stores a request, writing nothing if it is stored already. An object is in one set at a
 // time, so others give up those that this one now has; it returns the names of those sets.
 func (s *Store) Apply(ctx context.Context, request Request) (generation int64, yielded []string, err error) {
-	origin := request.Origin
-	if s.mixesOrigins(request) {
-		origin = "several places" // Which matches none of them.
-	}
 	set, err := s.write(ctx, request.Name, request.Objects, request.Content, func(set *keelsonv1.AddonSet) {
-		set.Spec.Origin, set.Spec.Prune, set.Spec.SkipReadiness, set.Spec.Delete = origin, request.Prune, request.SkipReadiness, nil
+		set.Spec.Origin, set.Spec.DefaultNamespace = request.Origin, request.DefaultNamespace
+		set.Spec.Prune, set.Spec.SkipReadiness, set.Spec.Delete = request.Prune, request.SkipReadiness, nil
 		if request.FileRecord != "" {
 			metav1.SetMetaDataAnnotation(&set.ObjectMeta, manifest.RecordAnnotation, request.FileRecord)
 		}

@@ -1,0 +1,112 @@
+package workflow
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/keelson-dev/keelson/internal/source"
+)
+
+const (
+	stdinOrigin = "-"
+	// severalOrigins is what Keelson once recorded for a set that two folders had been applied to.
+	severalOrigins = "several places"
+	// pathSeparator stands between the paths of an origin, and remoteSeparator between a remote and a path within it.
+	pathSeparator, remoteSeparator = ", ", "//"
+)
+
+// origin is where manifests are read from.
+type origin struct {
+	// text is what an AddonSet records.
+	text string
+	// paths are absolute, with links resolved. Standard input and a Rollout have none.
+	paths []string
+	// checkouts has the top folder of each Git checkout around those, by the repository of each remote.
+	checkouts map[string]string
+}
+
+// originOf names paths in the same words wherever the command is run, and for a Git checkout on whatever machine.
+func originOf(paths []string) origin {
+	if slices.Contains(paths, "-") {
+		return origin{text: stdinOrigin}
+	}
+	o := origin{checkouts: map[string]string{}}
+	var names []string
+	for _, name := range paths {
+		if absolute, err := filepath.Abs(name); err == nil {
+			name = absolute
+		}
+		path := resolveLinks(name)
+		root, repositories := source.Remotes(path)
+		for _, repository := range repositories {
+			o.checkouts[repository] = root
+		}
+		if len(repositories) > 0 {
+			name = repositories[0] + remoteSeparator + strings.TrimPrefix(filepath.ToSlash(strings.TrimPrefix(path, root)), "/")
+		}
+		names, o.paths = append(names, name), append(o.paths, path)
+	}
+	slices.Sort(names)
+	o.text = strings.Join(slices.Compact(names), pathSeparator)
+	return o
+}
+
+func (o origin) isRollout() bool { return len(o.paths) == 0 && o.text != stdinOrigin }
+
+// resolveLinks also works for a path whose last parts no longer exist.
+func resolveLinks(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	if parent := filepath.Dir(path); parent != path {
+		return filepath.Join(resolveLinks(parent), filepath.Base(path))
+	}
+	return path
+}
+
+// locate returns where the paths of a recorded origin are on this machine, or nil if any is in another repository.
+func (o origin) locate(recorded string) (paths []string) {
+	for name := range strings.SplitSeq(recorded, pathSeparator) {
+		repository, relative, inGit := strings.Cut(name, remoteSeparator)
+		switch root := o.checkouts[repository]; {
+		case inGit && root != "" && (relative == "" || filepath.IsLocal(relative)):
+			paths = append(paths, filepath.Join(root, relative))
+		case !inGit && filepath.IsAbs(name):
+			paths = append(paths, resolveLinks(name))
+		default:
+			return nil
+		}
+	}
+	return paths
+}
+
+// continues reports whether these are the manifests of a recorded origin. Paths may have been added, or
+// deleted from the disk, as happens with -f *.yaml.
+func (o origin) continues(recorded string) bool {
+	before := o.locate(recorded)
+	kept := func(path string) bool { return slices.Contains(o.paths, path) }
+	omitted := func(path string) bool {
+		_, err := os.Lstat(path)
+		return !isInside(path, o.paths) && !errors.Is(err, fs.ErrNotExist)
+	}
+	return (len(o.paths) > 0 && o.text == recorded) || (slices.ContainsFunc(before, kept) && !slices.ContainsFunc(before, omitted))
+}
+
+// overlaps reports whether some path of a recorded origin is, holds or lies in one of these.
+func (o origin) overlaps(recorded string) bool {
+	others := o.locate(recorded)
+	return slices.ContainsFunc(others, func(path string) bool { return isInside(path, o.paths) }) ||
+		slices.ContainsFunc(o.paths, func(path string) bool { return isInside(path, others) })
+}
+
+// isInside reports whether a path is one of the folders, or lies below one.
+func isInside(path string, folders []string) bool {
+	return slices.ContainsFunc(folders, func(folder string) bool {
+		relative, err := filepath.Rel(folder, path)
+		return err == nil && filepath.IsLocal(relative)
+	})
+}
