@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"reflect"
-	"slices"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,6 +22,8 @@ import (
 type Applier struct {
 	Cluster *cluster.Cluster
 	Owner   Owner
+	// AllowDataLoss, if set, picks the CRDs that may drop a field which a stored object has.
+	AllowDataLoss func(object.Ref) bool
 }
 
 // Options change how Apply writes.
@@ -33,17 +33,26 @@ type Options struct {
 	DryRun bool
 }
 
-// Apply sends the object as it is, and returns the server's answer.
+func (o Options) dryRun() []string {
+	if o.DryRun {
+		return []string{metav1.DryRunAll}
+	}
+	return nil
+}
+
+// Apply sends the object as it is, and returns the server's answer. Unless it is a dry run, a CRD must pass CheckCRD.
 func (a Applier) Apply(ctx context.Context, u *unstructured.Unstructured, options Options) (*unstructured.Unstructured, error) {
 	ref := object.RefOf(u)
 	client, err := a.Cluster.Client(ref, u.GroupVersionKind().Version)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", ref, err)
 	}
-	request := metav1.ApplyOptions{FieldManager: a.Owner.Manager, Force: options.Force}
-	if options.DryRun {
-		request.DryRun = []string{metav1.DryRunAll}
+	if !options.DryRun {
+		if err := a.CheckCRD(ctx, u); err != nil {
+			return nil, err
+		}
 	}
+	request := metav1.ApplyOptions{FieldManager: a.Owner.Manager, Force: options.Force, DryRun: options.dryRun()}
 	// Admission updates a namespace's quota optimistically, so parallel writes can collide there.
 	collided := func(err error) bool { return apierrors.IsConflict(err) && !fault.IsFieldConflict(err) }
 	var result *unstructured.Unstructured
@@ -63,9 +72,6 @@ func (a Applier) Apply(ctx context.Context, u *unstructured.Unstructured, option
 // controller has changed; it returns the names of such controllers.
 func (a Applier) Sync(ctx context.Context, u *unstructured.Unstructured) (yielded []string, err error) {
 	if err := a.ReplacePlaceholder(ctx, u); err != nil {
-		return nil, err
-	}
-	if err := a.CheckStoredVersions(ctx, u); err != nil {
 		return nil, err
 	}
 	if _, err = a.Apply(ctx, u, Options{}); !fault.IsFieldConflict(err) {
@@ -136,24 +142,4 @@ func (a Applier) TakeClientSideFields(ctx context.Context, ref object.Ref, versi
 		}
 		return err
 	})
-}
-
-// CheckStoredVersions refuses a CRD that drops a version in which objects may still be stored.
-func (a Applier) CheckStoredVersions(ctx context.Context, u *unstructured.Unstructured) error {
-	ref := object.RefOf(u)
-	if ref.GroupKind() != object.CRD {
-		return nil
-	}
-	live, err := a.Cluster.Fetch(ctx, ref, "")
-	if live == nil {
-		return err
-	}
-	current, _ := object.FromUnstructured(live).Definition()
-	next, _ := object.FromUnstructured(u).Definition()
-	dropped := slices.DeleteFunc(current.Stored, func(version string) bool { return slices.Contains(next.Listed, version) })
-	if len(dropped) == 0 {
-		return nil
-	}
-	return fault.Stallf("%s would drop version %s, in which objects may still be stored; "+
-		"rewrite them in a kept version, then remove it from the CRD's status.storedVersions", ref, strings.Join(dropped, ", "))
 }

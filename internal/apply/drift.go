@@ -1,30 +1,14 @@
 package apply
 
 import (
-	"bytes"
 	"fmt"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/keelson-dev/keelson/internal/object"
 )
-
-// handTools are the prefixes of the field managers of tools that people edit objects with. What
-// they change is drift. Any other manager is taken for a controller, and keeps its fields.
-var handTools = []string{
-	"kubectl", "oc", "k9s", "before-first-apply", "curl", "Mozilla", "node-fetch", "headlamp", "dashboard", "rancher", "k3s-kubectl",
-}
-
-func byHand(manager string) bool {
-	return slices.ContainsFunc(handTools, func(tool string) bool {
-		return manager == tool || strings.HasPrefix(manager, tool+"-") || strings.HasPrefix(manager, tool+".")
-	})
-}
 
 // Differs reports whether the live object may have drifted from u. It makes no request, and
 // overlooks what servers do to every object: defaults, dropped empty values, rewritten quantities.
@@ -36,7 +20,7 @@ func Differs(u *unstructured.Unstructured, live *object.Object) bool {
 	object.FoldStringData(want)
 	delete(want.Object, "status")
 	unstructured.RemoveNestedField(want.Object, "metadata", "creationTimestamp")
-	comparison := comparison{edited: slices.ContainsFunc(live.Managers, byHand)}
+	comparison := comparison{edited: slices.ContainsFunc(live.Managers, isEditor)}
 	return !comparison.holds(want.Object, live.ToUnstructured().Object)
 }
 
@@ -86,57 +70,20 @@ func (c comparison) holds(want, have any) bool {
 func yield(u, live *unstructured.Unstructured, owner Owner) []string {
 	var controllers []string
 	for _, entry := range live.GetManagedFields() {
-		if owner.Exclusive || entry.Manager == owner.Manager || byHand(entry.Manager) || entry.Subresource == "status" {
+		if owner.Exclusive || entry.Manager == owner.Manager || isEditor(entry.Manager) || entry.Subresource == "status" {
 			continue
 		}
-		for path := range leavesOf(entry) {
+		for _, path := range pathsOf(fieldsOf(entry).Leaves()) {
 			name := path[len(path)-1].FieldName
-			parent, _ := walk(u.Object, path[:len(path)-1]).(map[string]any)
+			parent, _ := valueAt(u.Object, path[:len(path)-1]).(map[string]any)
 			if name == nil || parent == nil {
 				continue
 			}
-			if value, set := parent[*name]; set && (value == nil || !(comparison{edited: true}).holds(value, walk(live.Object, path))) {
+			if value, set := parent[*name]; set && (value == nil || !(comparison{edited: true}).holds(value, valueAt(live.Object, path))) {
 				delete(parent, *name)
 				controllers = append(controllers, entry.Manager)
 			}
 		}
 	}
 	return slices.Compact(controllers)
-}
-
-func leavesOf(entry metav1.ManagedFieldsEntry) func(func(fieldpath.Path) bool) {
-	var set fieldpath.Set
-	if entry.FieldsV1 == nil || set.FromJSON(bytes.NewReader(entry.FieldsV1.GetRawBytes())) != nil {
-		return func(func(fieldpath.Path) bool) {}
-	}
-	return set.Leaves().All()
-}
-
-// walk returns the value at a managed-fields path, or nil.
-func walk(value any, path fieldpath.Path) any {
-	for _, step := range path {
-		fields, _ := value.(map[string]any)
-		items, _ := value.([]any)
-		value = nil
-		if step.FieldName != nil {
-			value = fields[*step.FieldName]
-		} else if at := slices.IndexFunc(items, func(item any) bool { return hasKey(item, step) }); at >= 0 {
-			value = items[at]
-		}
-	}
-	return value
-}
-
-// hasKey allows for a part of the key that a manifest leaves to its default, such as a port's protocol.
-func hasKey(item any, step fieldpath.PathElement) bool {
-	fields, _ := item.(map[string]any)
-	if step.Key == nil || fields == nil {
-		return false
-	}
-	for _, part := range *step.Key {
-		if have, set := fields[part.Name]; set && fmt.Sprint(have) != fmt.Sprint(part.Value.Unstructured()) {
-			return false
-		}
-	}
-	return true
 }

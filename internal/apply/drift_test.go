@@ -5,20 +5,9 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/yaml"
 
 	"github.com/keelson-dev/keelson/internal/object"
 )
-
-func parse(t *testing.T, kind, fields string) *unstructured.Unstructured {
-	t.Helper()
-	var o unstructured.Unstructured
-	if err := yaml.Unmarshal([]byte("{apiVersion: v1, kind: "+kind+", "+fields+"}"), &o); err != nil {
-		t.Fatal(err)
-	}
-	return &o
-}
 
 func TestDiffers(t *testing.T) {
 	for name, c := range map[string]struct {
@@ -41,24 +30,24 @@ func TestDiffers(t *testing.T) {
 		"stringData":               {"Secret", "stringData: {a: x}", "data: {a: eA==}", "", false},
 		"other stringData":         {"Secret", "stringData: {a: y1}", "data: {a: eA==}", "", true},
 	} {
-		live := object.FromUnstructured(parse(t, c.kind, c.live))
+		live := object.FromUnstructured(manifest(t, c.kind, c.live))
 		live.Managers = []string{c.manager}
-		if got := Differs(parse(t, c.kind, c.desired), live); got != c.want {
+		if got := Differs(manifest(t, c.kind, c.desired), live); got != c.want {
 			t.Errorf("%s: got %t", name, got)
 		}
 	}
 }
 
 func TestYieldLeavesOnlyAControllersChanges(t *testing.T) {
-	desired := parse(t, "X", "spec: {replicas: 1, same: a, edited: a, ports: [{port: 80, name: web}, {port: 81, name: other}]}")
-	live := parse(t, "X", "spec: {replicas: 5, same: a, edited: b, ports: [{port: 80, protocol: TCP, name: mesh}, {port: 81, name: other}]}")
-	live.Object["metadata"] = parse(t, "X", `metadata: {managedFields: [
+	desired := manifest(t, "X", "spec: {replicas: 1, same: a, edited: a, ports: [{port: 80, name: web}, {port: 81, name: other}]}")
+	live := manifest(t, "X", "spec: {replicas: 5, same: a, edited: b, ports: [{port: 80, protocol: TCP, name: mesh}, {port: 81, name: other}]}")
+	live.Object["metadata"] = manifest(t, "X", `metadata: {managedFields: [
 		{manager: mesh, fieldsV1: {"f:spec": {"f:replicas": {}, "f:same": {}, "f:ports": {'k:{"port":80,"protocol":"TCP"}': {"f:name": {}}}}}},
 		{manager: kubectl-edit, fieldsV1: {"f:spec": {"f:edited": {}}}}]}`).Object["metadata"]
 	if got := yield(desired, live, Owner{Manager: Manager}); !slices.Equal(got, []string{"mesh"}) {
 		t.Errorf("yielded to %v", got)
 	}
-	if diff := cmp.Diff(parse(t, "X", "spec: {same: a, edited: a, ports: [{port: 80}, {port: 81, name: other}]}"), desired); diff != "" {
+	if diff := cmp.Diff(manifest(t, "X", "spec: {same: a, edited: a, ports: [{port: 80}, {port: 81, name: other}]}"), desired); diff != "" {
 		t.Error(diff)
 	}
 }

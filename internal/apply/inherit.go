@@ -68,7 +68,7 @@ func (a Applier) TakeHandEdits(ctx context.Context, live *unstructured.Unstructu
 	}
 	entries = append(entries, metav1.ManagedFieldsEntry{
 		Manager: a.Owner.Manager, Operation: metav1.ManagedFieldsOperationApply,
-		APIVersion: live.GetAPIVersion(), FieldsType: "FieldsV1", FieldsV1: fieldsOf(taken),
+		APIVersion: live.GetAPIVersion(), FieldsType: "FieldsV1", FieldsV1: encodeFields(taken),
 	})
 	patch := map[string]any{"metadata": map[string]any{"resourceVersion": live.GetResourceVersion(), "managedFields": entries}}
 	_, err := a.Cluster.Patch(ctx, object.RefOf(live), types.MergePatchType, patch)

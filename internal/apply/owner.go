@@ -28,6 +28,7 @@ const (
 	AnnotationDigest = "keelson.dev/applied-digest"
 	labelManaged     = "keelson.dev/managed"
 
+	annotationHook             = "helm.sh/hook"
 	labelManagedBy             = "app.kubernetes.io/managed-by"
 	annotationRelease          = "meta.helm.sh/release-name"
 	annotationReleaseNamespace = "meta.helm.sh/release-namespace"
@@ -88,7 +89,7 @@ func WithDigest(o *object.Object, namespace string) *object.Object {
 
 // StripMetadata removes what any owner adds to an object, and what the server keeps of its own.
 func StripMetadata(u *unstructured.Unstructured) {
-	for _, key := range []string{AnnotationOwner, AnnotationDigest, AnnotationDecrypted, annotationRelease, annotationReleaseNamespace} {
+	for _, key := range []string{AnnotationOwner, AnnotationDigest, AnnotationApplied, AnnotationDecrypted, annotationRelease, annotationReleaseNamespace} {
 		unstructured.RemoveNestedField(u.Object, "metadata", "annotations", key)
 	}
 	for _, key := range []string{labelManaged, labelManagedBy} {
@@ -144,6 +145,22 @@ func (o Owner) mark(target metav1.Object) {
 	target.SetAnnotations(with(target.GetAnnotations(), o.Annotations))
 	if o.Controller != nil && (o.Standalone == nil || !o.Standalone(target)) {
 		target.SetOwnerReferences(append(target.GetOwnerReferences(), *o.Controller))
+	}
+}
+
+// unmark removes the marks by which Owns recognizes an object, whoever wrote them.
+func (o Owner) unmark(target *unstructured.Unstructured) {
+	for _, key := range append(slices.Collect(maps.Keys(o.Annotations)), AnnotationDigest, AnnotationApplied) {
+		unstructured.RemoveNestedField(target.Object, "metadata", "annotations", key)
+	}
+	for key := range o.Labels {
+		unstructured.RemoveNestedField(target.Object, "metadata", "labels", key)
+	}
+	if o.Watches(target) {
+		unstructured.RemoveNestedField(target.Object, "metadata", "labels", o.watchLabel)
+	}
+	if references := target.GetOwnerReferences(); o.Controller != nil && len(references) > 0 {
+		target.SetOwnerReferences(slices.DeleteFunc(references, func(owner metav1.OwnerReference) bool { return owner.UID == o.Controller.UID }))
 	}
 }
 

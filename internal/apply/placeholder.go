@@ -1,7 +1,6 @@
 package apply
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"strings"
@@ -43,8 +42,7 @@ func versionWriters(live *unstructured.Unstructured) (keelson, others bool) {
 		return false, false
 	}
 	for _, entry := range live.GetManagedFields() {
-		var fields fieldpath.Set
-		if entry.FieldsV1 == nil || fields.FromJSON(bytes.NewReader(entry.FieldsV1.GetRawBytes())) != nil || !fields.Has(fieldpath.MakePathOrDie("spec", "versions")) {
+		if !fieldsOf(entry).Has(fieldpath.MakePathOrDie("spec", "versions")) {
 			continue
 		}
 		own := entry.Manager == CRDManager || (entry.Manager == Manager && entry.Operation == metav1.ManagedFieldsOperationUpdate)
@@ -65,9 +63,6 @@ func (a Applier) ReplacePlaceholder(ctx context.Context, crd *unstructured.Unstr
 		return nil
 	}
 	if live == nil || !IsPlaceholder(live) {
-		return err
-	}
-	if err := a.CheckStoredVersions(ctx, crd); err != nil {
 		return err
 	}
 	if _, err := a.Apply(ctx, crd, Options{Force: true}); err != nil {

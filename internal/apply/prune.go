@@ -2,25 +2,20 @@ package apply
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
+	structuralschema "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/util/retry"
 
-	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 )
-
-// ErrDataLoss is wrapped by the guard's refusals.
-var ErrDataLoss = fault.WithCause(fault.Cause{Type: fault.DataLoss},
-	errors.New("pass --allow-data-loss, or annotate the add-on with "+keelsonv1.AnnotationAllowDataLoss+"=true"))
 
 // Pruner is the one way in which Keelson deletes an object.
 type Pruner struct {
@@ -29,13 +24,45 @@ type Pruner struct {
 	// Claimant returns the other add-on that wants an object, if there is one.
 	Claimant func(object.Ref) (Owner, bool)
 	// DeletedWith lists objects that are deleted along with the one at hand, and so are not its data.
+	// If the pod network is among them and must stay, they all stay: it may need any of them.
 	DeletedWith []object.Ref
 	// DeletedByOthers, if set, picks objects that others will have deleted by then, or will delete in any case.
 	DeletedByOthers func(object.Ref, metav1.Object) bool
 	// AllowDataLoss, if set, picks the objects that may be deleted although data goes with them.
 	AllowDataLoss func(object.Ref) bool
+	// Network is the add-on's annotation keelson.dev/network. With "true" each of its workloads
+	// counts as the pod network, and with "false" none does.
+	Network string
 	// Propagation defaults to the background.
 	Propagation metav1.DeletionPropagation
+	// Confirm, if set, is called right before an object is deleted or withdrawn from. Its error stops that.
+	Confirm func(object.Ref) error
+
+	batch *batch
+}
+
+// Unclaimed is the Claimant where there are no other add-ons.
+func Unclaimed(object.Ref) (Owner, bool) { return Owner{}, false }
+
+// batch holds the reads that several deletions share.
+type batch struct {
+	graphs  readCache[string, *ownerGraph]
+	schemas readCache[schema.GroupVersionKind, *structuralschema.Structural]
+	network readCache[object.Ref, *DataLossError]
+}
+
+// Batch returns a Pruner whose calls share their lists, so that many deletions list a namespace's
+// PVCs once. Make a new one for each round of deletions.
+func (p Pruner) Batch() Pruner {
+	p.batch = &batch{}
+	return p
+}
+
+func (p Pruner) batched() Pruner {
+	if p.batch == nil {
+		return p.Batch()
+	}
+	return p
 }
 
 // Consents reports whether an object may be deleted although data goes with it.
@@ -46,155 +73,232 @@ func Kept(live metav1.Object) bool {
 	return live.GetAnnotations()["helm.sh/resource-policy"] == "keep" || live.GetAnnotations()["keelson.dev/prune"] == "disabled"
 }
 
-// deletes reports whether a live object is the pruner's to delete. Helm marks no hook as owned.
+// deletes reports whether a live object is the pruner's to remove. Helm marks no hook as owned.
 func (p Pruner) deletes(live metav1.Object) bool {
-	isHook := live.GetAnnotations()["helm.sh/hook"] != "" && OwnerOf(live) == ""
+	isHook := live.GetAnnotations()[annotationHook] != "" && OwnerOf(live) == ""
 	return isHook || (p.Owner.Owns(live) && !p.Owner.Keeps(live))
 }
 
-// Check returns the guard's refusals for deleting the objects, without deleting anything.
-func (p Pruner) Check(ctx context.Context, refs []object.Ref) error {
-	var refusals []error
-	for _, ref := range refs {
-		if _, claimed := p.Claimant(ref); claimed || p.Consents(ref) || !holdsData(ref) {
-			continue
-		}
-		live, err := p.Cluster.Fetch(ctx, ref, "")
-		if live != nil && p.deletes(live) {
-			err = p.guard(ctx, live)
-		}
-		if errors.Is(err, ErrDataLoss) {
-			refusals = append(refusals, err)
-		} else if err != nil {
-			return err
-		}
-	}
-	if len(refusals) > 1 {
-		return fmt.Errorf("%w (and %d more like it)", refusals[0], len(refusals)-1)
-	}
-	return errors.Join(refusals...)
+// Action is what Delete does with an object.
+type Action int
+
+const (
+	// ActionKeep is for an object that is absent, somebody else's, or marked to stay.
+	ActionKeep Action = iota
+	// ActionHandOver is for one that another add-on wants.
+	ActionHandOver
+	// ActionWithdraw removes only the owner's fields and marks.
+	ActionWithdraw
+	// ActionDelete deletes the object.
+	ActionDelete
+)
+
+// Removal is what Delete would do with one object.
+type Removal struct {
+	Action Action
+	// Live is the object as it was read, and Withdrawn what ActionWithdraw leaves of it.
+	Live, Withdrawn *unstructured.Unstructured
+	// Loss is the data that would go, with or without consent.
+	Loss *DataLossError
+	// Refusal is set if Delete would not take the action for want of consent. It wraps Loss.
+	Refusal error
 }
 
-// Delete deletes an object if it is still the owner's, and returns it as it was. One that another
-// add-on wants is handed over instead; then, and when there is nothing to delete, it returns nil.
-func (p Pruner) Delete(ctx context.Context, ref object.Ref) (deleted *unstructured.Unstructured, err error) {
-	if heir, claimed := p.Claimant(ref); claimed {
-		return nil, HandOver(ctx, p.Cluster, ref, p.Owner, heir)
+// writes reports whether the object has yet to be deleted or withdrawn from.
+func (r Removal) writes() bool {
+	return r.Action == ActionWithdraw || (r.Action == ActionDelete && r.Live.GetDeletionTimestamp() == nil)
+}
+
+// decide is the one decision behind Check, Preview and Delete. Only with showLoss does it look for
+// the data of an object that has consent.
+func (p Pruner) decide(ctx context.Context, ref object.Ref, showLoss bool) (Removal, error) {
+	removal, err := p.decideAlone(ctx, ref, showLoss)
+	if err != nil || removal.Refusal != nil || !removal.writes() {
+		return removal, err
 	}
-	err = retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		live, err := p.Cluster.Fetch(ctx, ref, "")
-		deleted = nil
-		if live == nil || !p.deletes(live) {
-			return err
-		}
-		deleted = live
-		if live.GetDeletionTimestamp() != nil {
-			return nil
-		}
-		if err := p.guard(ctx, live); err != nil {
-			return err
-		}
-		client, err := p.Cluster.Client(ref, "")
-		if err != nil {
-			return err
-		}
-		// The version too, so that an object handed over a moment ago is not deleted.
-		uid, version, propagation := live.GetUID(), live.GetResourceVersion(), p.Propagation
-		if propagation == "" {
-			propagation = metav1.DeletePropagationBackground
-		}
-		return client.Delete(ctx, ref.Name, metav1.DeleteOptions{
-			Preconditions: &metav1.Preconditions{UID: &uid, ResourceVersion: &version}, PropagationPolicy: &propagation,
-		})
-	})
-	switch {
-	case apierrors.IsNotFound(err):
+	loss, err := p.refusedNetwork(ctx, ref)
+	if loss != nil {
+		removal.Loss, removal.Refusal = loss, fault.Stall(loss)
+	}
+	return removal, err
+}
+
+func (p Pruner) decideAlone(ctx context.Context, ref object.Ref, showLoss bool) (Removal, error) {
+	if _, claimed := p.Claimant(ref); claimed {
+		return Removal{Action: ActionHandOver}, nil
+	}
+	live, err := p.Cluster.Fetch(ctx, ref, "")
+	if live == nil || !p.deletes(live) {
+		return Removal{Live: live}, err
+	}
+	removal := Removal{Action: ActionDelete, Live: live}
+	if live.GetDeletionTimestamp() != nil {
+		return removal, nil
+	}
+	o := object.FromUnstructured(live)
+	if partly, err := p.partlyOwned(ctx, o, live); partly || err != nil {
+		return Removal{Action: ActionWithdraw, Live: live}, err
+	}
+	consent := p.Consents(ref)
+	if consent && !showLoss {
+		return removal, nil
+	}
+	removal.Loss, err = p.findLoss(ctx, o)
+	if removal.Loss != nil && !consent {
+		removal.Refusal = fault.Stall(removal.Loss)
+	}
+	return removal, err
+}
+
+// refusedNetwork returns the refusal to delete the pod network, if that and ref are both in DeletedWith.
+func (p Pruner) refusedNetwork(ctx context.Context, ref object.Ref) (*DataLossError, error) {
+	if !slices.Contains(p.DeletedWith, ref) {
 		return nil, nil
-	case errors.Is(err, ErrDataLoss):
-		return nil, err
-	case err != nil:
-		return nil, fmt.Errorf("delete %s: %w", ref, err)
 	}
-	return deleted, nil
-}
-
-func holdsData(ref object.Ref) bool {
-	return slices.Contains([]schema.GroupKind{object.CRD, object.PVC, object.Namespace}, ref.GroupKind())
-}
-
-// guard refuses to delete a claim, a CRD that has objects, or a Namespace that is not empty.
-func (p Pruner) guard(ctx context.Context, live *unstructured.Unstructured) error {
-	ref := object.RefOf(live)
-	if p.Consents(ref) || !holdsData(ref) || live.GetAnnotations()[keelsonv1.AnnotationAllowDataLoss] == "true" {
-		return nil
-	}
-	if ref.GroupKind() == object.PVC {
-		return fault.Stallf("deleting %s would lose its volume; %w", ref, ErrDataLoss)
-	}
-	content, err := p.contentOf(ctx, object.FromUnstructured(live))
-	if err != nil {
-		return fmt.Errorf("check what %s holds: %w", ref, err)
-	}
-	if content != nil {
-		return fault.Stallf("deleting %s would also delete %s; %w", ref, *content, ErrDataLoss)
-	}
-	return nil
-}
-
-// contentOf returns one object that would be lost with a CRD or a Namespace.
-func (p Pruner) contentOf(ctx context.Context, container *object.Object) (*object.Ref, error) {
-	if definition, ok := container.Definition(); ok {
-		if len(definition.Served) == 0 {
-			return nil, errors.New("it serves no version")
-		}
-		// Named from the CRD itself, because discovery may not list it yet.
-		resource := schema.ParseGroupResource(container.Name).WithVersion(definition.Served[0])
-		return p.first(ctx, cluster.Resource{GroupVersionResource: resource, Kind: definition.Kind.Kind}, "", nil)
-	}
-	for _, resource := range p.Cluster.APIs().Preferred() {
-		if !resource.Namespaced || !resource.Stored || slices.Contains([]string{"Event", "Endpoints", "EndpointSlice", "Lease"}, resource.Kind) {
+	for _, other := range p.DeletedWith {
+		if kind := other.GroupKind(); other == ref || (kind != object.DaemonSet && (p.Network != "true" || !slices.Contains(workloadKinds, kind))) {
 			continue
 		}
-		if found, err := p.first(ctx, resource, container.Name, p.incidental); found != nil || err != nil {
-			return found, err
+		loss, err := p.batch.network.get(other, func() (*DataLossError, error) {
+			removal, err := p.decideAlone(ctx, other, false)
+			if removal.Refusal == nil || removal.Loss.Loss.Type != LossPodNetwork {
+				return nil, err
+			}
+			return removal.Loss, err
+		})
+		if loss != nil || err != nil {
+			return loss, err
 		}
 	}
 	return nil, nil
 }
 
-// incidental reports whether an object is in a namespace only because of something else.
-func (p Pruner) incidental(ref object.Ref, o metav1.Object) bool {
-	if ref.GroupKind() == object.PVC {
-		return false
+// mayRefuse reports false for an object that Delete is certain not to refuse, without reading it.
+func (p Pruner) mayRefuse(ctx context.Context, ref object.Ref) (bool, error) {
+	if loss, err := p.refusedNetwork(ctx, ref); loss != nil || err != nil {
+		return true, err
 	}
-	ownRecord := o.GetLabels()["owner"] == "helm" && o.GetLabels()["name"] == p.Owner.Annotations[annotationRelease]
-	// An object that a set applied is there in its own right, even if it refers to the set.
-	derived := len(o.GetOwnerReferences()) > 0 && o.GetLabels()[labelManaged] == ""
-	return ownRecord || derived || o.GetAnnotations()["helm.sh/hook"] != "" ||
-		(ref.Kind == "ServiceAccount" && ref.Name == "default") || (ref.Kind == "ConfigMap" && ref.Name == "kube-root-ca.crt")
+	if p.Consents(ref) {
+		return false, nil
+	}
+	if kind := ref.GroupKind(); slices.Contains(dataKinds, kind) || slices.Contains(workloadKinds, kind) {
+		return true, nil
+	}
+	owners, err := p.ownerGraph(ctx, ref.Namespace)
+	return err == nil && owners.owners[ref], err
 }
 
-func (p Pruner) first(ctx context.Context, resource cluster.Resource, namespace string, ignore func(object.Ref, metav1.Object) bool) (*object.Ref, error) {
-	for options := (metav1.ListOptions{Limit: 100}); ; {
-		list, err := p.Cluster.Metadata.Resource(resource.GroupVersionResource).Namespace(namespace).List(ctx, options)
-		if apierrors.IsNotFound(err) {
-			return nil, nil
-		} else if err != nil {
-			return nil, err
+// Check returns the refusals that Delete would give for the objects, and writes nothing. DataLosses lists them.
+func (p Pruner) Check(ctx context.Context, refs []object.Ref) error {
+	p = p.batched()
+	var all refusals
+	for _, ref := range refs {
+		var removal Removal
+		may, err := p.mayRefuse(ctx, ref)
+		if may && err == nil {
+			removal, err = p.decide(ctx, ref, false)
 		}
-		for i := range list.Items {
-			item := &list.Items[i]
-			ref := object.Ref{Group: resource.Group, Kind: resource.Kind, Namespace: item.Namespace, Name: item.Name}
-			_, claimed := p.Claimant(ref)
-			// A claim that the guard refuses to delete must not go with its namespace instead.
-			guarded := ref.GroupKind() == object.PVC && item.Annotations[keelsonv1.AnnotationAllowDataLoss] != "true"
-			going := (slices.Contains(p.DeletedWith, ref) && p.deletes(item) && !claimed && !guarded) || (p.DeletedByOthers != nil && p.DeletedByOthers(ref, item))
-			if item.DeletionTimestamp == nil && !going && (ignore == nil || !ignore(ref, item)) {
-				return &ref, nil
-			}
+		if err != nil {
+			return err
 		}
-		if options.Continue = list.Continue; options.Continue == "" {
-			return nil, nil
+		if removal.Refusal != nil && !slices.ContainsFunc(all, func(other *DataLossError) bool { return other.Ref == removal.Loss.Ref }) {
+			all = append(all, removal.Loss)
 		}
 	}
+	if len(all) == 0 {
+		return nil
+	}
+	return fault.Stall(all)
+}
+
+// CheckDependents refuses to let an object go, if the garbage collector would then delete data that
+// refers to it as its owner. It is for an add-on's own object, before its finalizer is removed.
+func (p Pruner) CheckDependents(ctx context.Context, owner *object.Object) error {
+	if p.Consents(owner.Ref()) {
+		return nil
+	}
+	metadata := owner.ObjectMeta
+	metadata.DeletionTimestamp = nil
+	loss, err := p.batched().findLoss(ctx, object.FromMetadata(owner.GroupVersionKind(), metadata))
+	if loss != nil {
+		return fault.Stall(loss)
+	}
+	return err
+}
+
+// Preview says what Delete would do with an object. It makes no write but a dry run.
+func (p Pruner) Preview(ctx context.Context, ref object.Ref) (Removal, error) {
+	p = p.batched()
+	removal, err := p.decide(ctx, ref, true)
+	if err == nil && removal.Action == ActionWithdraw && removal.Refusal == nil {
+		removal.Withdrawn, err = p.withdraw(ctx, removal.Live, Options{DryRun: true})
+	}
+	return removal, err
+}
+
+// Delete deletes an object if it is still the owner's, and returns it as it was. One that another
+// add-on wants is handed over instead, and from one that is only partly the owner's, the owner's
+// fields are withdrawn. Then, and when there is nothing to delete, it returns nil.
+func (p Pruner) Delete(ctx context.Context, ref object.Ref) (*unstructured.Unstructured, error) {
+	if heir, claimed := p.Claimant(ref); claimed {
+		return nil, HandOver(ctx, p.Cluster, ref, p.Owner, heir)
+	}
+	return p.remove(ctx, ref, func(live *unstructured.Unstructured) error {
+		_, err := p.withdraw(ctx, live, Options{})
+		return err
+	})
+}
+
+// DeleteToRecreate is Delete for an object that is about to be created again. It refuses one that
+// is only partly the owner's, since the rest would not come back.
+func (p Pruner) DeleteToRecreate(ctx context.Context, ref object.Ref) (*unstructured.Unstructured, error) {
+	return p.remove(ctx, ref, func(*unstructured.Unstructured) error {
+		return fault.Stallf("it existed before, and has content that its manifest lacks; delete it yourself")
+	})
+}
+
+func (p Pruner) remove(ctx context.Context, ref object.Ref, withdraw func(*unstructured.Unstructured) error) (*unstructured.Unstructured, error) {
+	p = p.batched()
+	var removal Removal
+	err := retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
+		removal, err = p.decide(ctx, ref, false)
+		if err != nil || removal.Refusal != nil || !removal.writes() {
+			return err
+		}
+		if p.Confirm != nil {
+			if removal.Refusal = p.Confirm(ref); removal.Refusal != nil {
+				return nil
+			}
+		}
+		if removal.Action == ActionWithdraw {
+			return withdraw(removal.Live)
+		}
+		return p.send(ctx, ref, removal.Live)
+	})
+	switch {
+	case apierrors.IsNotFound(err):
+		return nil, nil
+	case err != nil:
+		return nil, fmt.Errorf("delete %s: %w", ref, err)
+	case removal.Refusal != nil, removal.Action != ActionDelete:
+		return nil, removal.Refusal
+	}
+	return removal.Live, nil
+}
+
+// send deletes the very object that was checked, and only in that version: one that was handed over
+// a moment ago must stay.
+func (p Pruner) send(ctx context.Context, ref object.Ref, live metav1.Object) error {
+	client, err := p.Cluster.Client(ref, "")
+	if err != nil {
+		return err
+	}
+	propagation := p.Propagation
+	if propagation == "" {
+		propagation = metav1.DeletePropagationBackground
+	}
+	return client.Delete(ctx, ref.Name, metav1.DeleteOptions{
+		Preconditions:     &metav1.Preconditions{UID: new(live.GetUID()), ResourceVersion: new(live.GetResourceVersion())},
+		PropagationPolicy: &propagation,
+	})
 }

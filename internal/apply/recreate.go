@@ -5,9 +5,9 @@ import (
 	"fmt"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -30,11 +30,14 @@ func (a Applier) MergeOrRecreate(ctx context.Context, patch, live *object.Object
 	if !a.OnlyImmutable(ctx, successor, refusal) {
 		return refusal
 	}
-	client, err := a.Cluster.Client(patch.Ref(), patch.Version())
-	if err == nil {
-		err = client.Delete(ctx, patch.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &live.UID, ResourceVersion: &live.ResourceVersion}})
+	// The object has other writers and no marks, so only the guard's check for data applies.
+	pruner := Pruner{Cluster: a.Cluster, Claimant: Unclaimed, AllowDataLoss: a.AllowDataLoss}.Batch()
+	if loss, err := pruner.findLoss(ctx, live); err != nil {
+		return err
+	} else if loss != nil && !pruner.Consents(loss.Ref) {
+		return fault.Stallf("cannot be recreated for its immutable field: %w", loss)
 	}
-	if err != nil {
+	if err := pruner.send(ctx, patch.Ref(), live); err != nil {
 		return fmt.Errorf("delete %s, to change its immutable field: %w", patch.Ref(), err)
 	}
 	_, err = a.Create(ctx, object.FromUnstructured(successor))

@@ -27,9 +27,9 @@ func (a Applier) TakeFieldOwnership(ctx context.Context, u, live *unstructured.U
 			return nil
 		}
 		content, overlaps := all.RecursiveDifference(metadata), false
-		content.Leaves().Iterate(func(path fieldpath.Path) { overlaps = overlaps || walk(u.Object, path) != nil })
+		content.Leaves().Iterate(func(path fieldpath.Path) { overlaps = overlaps || valueAt(u.Object, path) != nil })
 		if overlaps {
-			taken, entries[i].FieldsV1 = taken.Union(content), fieldsOf(all.Difference(content))
+			taken, entries[i].FieldsV1 = taken.Union(content), encodeFields(all.Difference(content))
 		}
 	}
 	if taken.Empty() {
@@ -37,14 +37,9 @@ func (a Applier) TakeFieldOwnership(ctx context.Context, u, live *unstructured.U
 	}
 	entries = append(slices.Clip(entries), metav1.ManagedFieldsEntry{
 		Manager: a.Owner.Manager, Operation: metav1.ManagedFieldsOperationApply,
-		APIVersion: u.GetAPIVersion(), FieldsType: "FieldsV1", FieldsV1: fieldsOf(taken),
+		APIVersion: u.GetAPIVersion(), FieldsType: "FieldsV1", FieldsV1: encodeFields(taken),
 	})
 	patch := map[string]any{"metadata": map[string]any{"resourceVersion": live.GetResourceVersion(), "managedFields": entries}}
 	_, err := a.Cluster.Patch(ctx, object.RefOf(u), types.MergePatchType, patch)
 	return err
-}
-
-func fieldsOf(set *fieldpath.Set) *metav1.FieldsV1 {
-	data, _ := set.ToJSON() // It was read from JSON.
-	return metav1.NewFieldsV1(string(data))
 }

@@ -106,6 +106,9 @@ func (c *Cluster) As(namespace, serviceAccount string) (*Cluster, error) {
 	return impersonating, err
 }
 
+// Unimpersonated returns the cluster with the rights of the connection's own user.
+func (c *Cluster) Unimpersonated() *Cluster { return c.owner }
+
 // Client returns the client for ref's kind and namespace. An empty version means the preferred one.
 func (c *Cluster) Client(ref object.Ref, version string) (dynamic.ResourceInterface, error) {
 	resource, err := c.APIs().Resource(ref.GroupKind().WithVersion(version))

@@ -11,8 +11,8 @@ import (
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
-// controllerManager owns what Keelson adds to objects, apart from what it applies from manifests.
-const controllerManager = "keelson-controller"
+// ControllerManager is the field manager of what Keelson adds to objects, apart from what it applies from manifests.
+const ControllerManager = "keelson-controller"
 
 // Patch sends a patch, given as a value to encode, and returns the result.
 func (c *Cluster) Patch(ctx context.Context, ref object.Ref, kind types.PatchType, patch any, subresources ...string) (*object.Object, error) {
@@ -24,7 +24,7 @@ func (c *Cluster) Patch(ctx context.Context, ref object.Ref, kind types.PatchTyp
 	if err != nil {
 		return nil, err
 	}
-	patched, err := client.Patch(ctx, ref.Name, kind, data, metav1.PatchOptions{FieldManager: controllerManager}, subresources...)
+	patched, err := client.Patch(ctx, ref.Name, kind, data, metav1.PatchOptions{FieldManager: ControllerManager}, subresources...)
 	if err != nil {
 		return nil, fmt.Errorf("update %s: %w", ref, err)
 	}

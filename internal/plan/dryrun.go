@@ -25,7 +25,9 @@ func (p *planner) compareLive(ctx context.Context, w *want, live *unstructured.U
 	placeholder := apply.IsPlaceholder(live)
 	after, err := w.dryRun(ctx, manifest, live)
 	refused := err != nil
-	if versions := w.applier().CheckStoredVersions(ctx, manifest); fault.IsStall(versions) {
+	if versions := w.applier().CheckCRD(ctx, manifest); errors.Is(versions, apply.ErrDataLoss) {
+		w.shownBy.risk(DataLoss, ref, "%s", apply.DataLosses(versions)[0].Consequence())
+	} else if fault.IsStall(versions) {
 		w.shownBy.risk(DroppedVersion, ref, "%s", strings.TrimPrefix(versions.Error(), ref.String()+" "))
 	} else if err := p.judgeRefusal(w, err); err != nil {
 		return err

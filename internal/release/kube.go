@@ -247,7 +247,7 @@ func (k *kubeClient) Delete(resources kube.ResourceList, propagation metav1.Dele
 // delete passes objects through the guard. A hook object that the guard protects stays, and is
 // applied over.
 func (s *session) delete(objects []*object.Object, propagation metav1.DeletionPropagation) error {
-	pruner := s.Pruner
+	pruner := s.Pruner.Batch()
 	pruner.Propagation = propagation
 	err := byKind(objects, func(o *object.Object) error {
 		if o.Name == "" {

@@ -64,7 +64,7 @@ func newSession(ctx context.Context, h *Helm, a Action) *session {
 		Action: a, ctx: ctx, helm: h,
 		// The record of a cancelled action is still written, so that it does not stay pending.
 		store:   newStore(context.WithoutCancel(ctx), a.Cluster, a.Spec.Identity),
-		applier: apply.Applier{Cluster: a.Cluster, Owner: a.Spec.Owner()},
+		applier: apply.Applier{Cluster: a.Cluster, Owner: a.Spec.Owner(), AllowDataLoss: a.Pruner.AllowDataLoss},
 		parsed:  map[string][]*object.Object{}, deleted: map[object.Ref]types.UID{},
 		adopted: map[object.Ref]bool{}, moving: map[object.Ref]apply.Owner{},
 	}
@@ -135,6 +135,15 @@ func (s *session) begin(key string, revision *releasev1.Release) error {
 	}
 	if s.contents, err = newContents(objects, revision.Hooks, s.Spec.Namespace, s.Cluster.APIs()); err != nil {
 		return err
+	}
+	// Client-side apply does not go through the applier, and no object is to be written before a refusal.
+	for _, o := range s.contents.Objects {
+		if o.Ref().GroupKind() != object.CRD {
+			continue
+		}
+		if err := s.applier.CheckCRD(s.ctx, o.ToUnstructured()); err != nil {
+			return err
+		}
 	}
 	if s.Step == Upgrade || s.options.TakeOwnership || len(s.moving) > 0 || len(s.Replaced) > 0 {
 		if err := s.dryRun(s.contents.Objects); err != nil {
