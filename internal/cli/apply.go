@@ -54,7 +54,7 @@ func (f *folderChange) check(ctx context.Context, cmd *cobra.Command) (*workflow
 type applyCommand struct {
 	folderChange
 	waiting
-	yes bool
+	confirmation
 }
 
 func newApplyCommand(c *connection) *cobra.Command {
@@ -64,7 +64,7 @@ func newApplyCommand(c *connection) *cobra.Command {
 		Short: "Bring the cluster to what the manifests say, in order, and wait until all is ready",
 		Long: `Apply checks everything, stores the manifests in the cluster as an AddonSet, and works until every
 add-on is ready. If an operator is running, that does the work and apply watches. On a terminal
-it shows the plan for a set that exists, and asks before it deletes anything.`,
+it shows the plan, and asks before it deletes anything.`,
 		Example: `  keelson apply -f addons/
   keelson apply -f addons/ --prune --timeout 20m
   kustomize build clusters/prod | keelson apply -f - --name prod`,
@@ -84,13 +84,12 @@ func registerAllowDataLoss(cmd *cobra.Command, allow *bool) {
 func (a *applyCommand) run(cmd *cobra.Command) error {
 	ctx, cancel := a.limit(cmd.Context())
 	defer cancel()
-	stderr := cmd.ErrOrStderr()
 	change, err := a.check(ctx, cmd)
 	if err != nil {
 		return err
 	}
-	if !a.yes && isTerminal(cmd.InOrStdin()) && isTerminal(stderr) && !slices.Contains(a.paths, "-") {
-		if err := confirmApply(cmd.Context(), change, cmd.InOrStdin(), stderr); err != nil {
+	if a.asks(cmd) && !slices.Contains(a.paths, "-") {
+		if err := confirmApply(cmd, change); err != nil {
 			return err
 		}
 		// The time that a person takes to answer does not count.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 
@@ -42,6 +43,7 @@ func (c *connection) contextConfig(name string) (*rest.Config, error) {
 type fleetRun struct {
 	*connection
 	waiting
+	confirmation
 	recordOnly bool
 }
 
@@ -54,6 +56,38 @@ func (f *fleetRun) register(cmd *cobra.Command) {
 // connect opens the hub for as long as the command lasts.
 func (f *fleetRun) connect(cmd *cobra.Command) (*workflow.Session, error) {
 	return f.open(cmd, workflow.Settings{Rollout: rollout.Options{Context: f.contextConfig}})
+}
+
+// confirm shows, on a terminal, what each cluster would lose, and asks if any would.
+func (f *fleetRun) confirm(cmd *cobra.Command, find func(context.Context) (*workflow.FleetDeletions, error)) error {
+	if !f.asks(cmd) {
+		return nil
+	}
+	stderr := cmd.ErrOrStderr()
+	fmt.Fprintln(stderr, "asking each cluster what this would delete; --yes skips that")
+	found, err := find(cmd.Context())
+	if err != nil || len(found.Planned)+len(found.Pruned) == 0 {
+		return err
+	}
+	// Most clusters lose the same objects, and are listed together.
+	var lists [][]object.Ref
+	var clusters [][]string
+	for _, name := range slices.Sorted(maps.Keys(found.Planned)) {
+		at := slices.IndexFunc(lists, func(list []object.Ref) bool { return slices.Equal(list, found.Planned[name]) })
+		if at < 0 {
+			at, lists, clusters = len(lists), append(lists, found.Planned[name]), append(clusters, nil)
+		}
+		clusters[at] = append(clusters[at], name)
+	}
+	for i, list := range lists {
+		fmt.Fprintf(stderr, "\nOn %s:\n", printable(strings.Join(clusters[i], ", ")))
+		printDeletions(stderr, "  ", list)
+	}
+	if len(found.Pruned) > 0 {
+		fmt.Fprintf(stderr, "\nOn %s, which could not be asked, these and what they installed:\n", printable(strings.Join(found.Unplanned, ", ")))
+		printDeletions(stderr, "  ", found.Pruned)
+	}
+	return confirmDeletion(cmd)
 }
 
 // finish works until the Rollout can go no further by itself, and prints where it stands.
@@ -130,30 +164,38 @@ func (p *fleetProgress) show(o *object.Object) {
 
 func newFleetApproveCommand(c *connection) *cobra.Command {
 	var wave string
-	cmd := newFleetChangeCommand(c, &cobra.Command{
+	cmd := newFleetChangeCommand(&fleetRun{connection: c}, &cobra.Command{
 		Use:   "approve NAME",
 		Short: "Let the wave that waits for approval start, and go on",
 		Long:  "An approval holds for one wave and for the present revision.",
 		Example: `  keelson fleet approve platform
   keelson fleet approve platform --wave production --record-only`,
-	}, func(store fleet.Store, ctx context.Context, name string) (*keelsonv1.Rollout, error) {
-		return store.Approve(ctx, name, wave)
+	}, func(cmd *cobra.Command, s *workflow.Session, name string) (*keelsonv1.Rollout, error) {
+		return fleet.Store{Hub: s.Cluster}.Approve(cmd.Context(), name, wave)
 	})
 	cmd.Flags().StringVar(&wave, "wave", "", "the wave to approve, also ahead of its turn (default the one that waits)")
 	return cmd
 }
 
 func newFleetUndoCommand(c *connection) *cobra.Command {
-	return newFleetChangeCommand(c, &cobra.Command{
+	f := &fleetRun{connection: c}
+	cmd := newFleetChangeCommand(f, &cobra.Command{
 		Use:     "undo NAME",
 		Short:   "Go back to the last other revision that got through every wave",
 		Long:    "Undo restores that revision's folder, variables and settings. It keeps to the waves, without their soak or approval.",
 		Example: "  keelson fleet undo platform",
-	}, fleet.Store.Undo)
+	}, func(cmd *cobra.Command, s *workflow.Session, name string) (*keelsonv1.Rollout, error) {
+		err := f.confirm(cmd, func(ctx context.Context) (*workflow.FleetDeletions, error) { return s.UndoDeletions(ctx, name) })
+		if err != nil {
+			return nil, err
+		}
+		return fleet.Store{Hub: s.Cluster}.Undo(cmd.Context(), name)
+	})
+	f.registerYes(cmd)
+	return cmd
 }
 
-func newFleetChangeCommand(c *connection, cmd *cobra.Command, change func(fleet.Store, context.Context, string) (*keelsonv1.Rollout, error)) *cobra.Command {
-	f := &fleetRun{connection: c}
+func newFleetChangeCommand(f *fleetRun, cmd *cobra.Command, change func(*cobra.Command, *workflow.Session, string) (*keelsonv1.Rollout, error)) *cobra.Command {
 	f.register(cmd)
 	cmd.Args = cobra.ExactArgs(1)
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
@@ -161,7 +203,7 @@ func newFleetChangeCommand(c *connection, cmd *cobra.Command, change func(fleet.
 		if err != nil {
 			return err
 		}
-		r, err := change(fleet.Store{Hub: s.Cluster}, cmd.Context(), names[0])
+		r, err := change(cmd, s, names[0])
 		if err != nil {
 			return err
 		}

@@ -17,13 +17,15 @@ func newFleetApplyCommand(c *connection) *cobra.Command {
 		Short: "Roll the manifests out to the clusters of the Rollout among them",
 		Long: `Apply checks the manifests as each cluster will get them, stores them on the hub, and works until
 the Rollout is complete, halts, or waits for approval. Run again, it goes on where it stopped,
-retries the clusters that failed, and catches up those that were down.`,
+retries the clusters that failed, and catches up those that were down. On a terminal it shows
+what each cluster would delete, and asks.`,
 		Example: `  keelson fleet apply -f rollout.yaml -f addons/
   keelson fleet apply -f rollout.yaml -f addons/ --dry-run`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.run(cmd) },
 	}
 	a.input.registerFolder(cmd)
 	a.register(cmd)
+	a.registerYes(cmd)
 	cmd.Flags().BoolVar(&a.dryRun, "dry-run", false, "check everything and show each cluster's wave, but store nothing")
 	return cmd
 }
@@ -42,6 +44,9 @@ func (a *fleetApplyCommand) run(cmd *cobra.Command) error {
 	if a.dryRun {
 		result := rolloutResult{Name: change.Plan.Rollout.Name, Message: "nothing was changed", Clusters: change.Plan.Order()}
 		return a.output.print(cmd.OutOrStdout(), result, result.printClusters)
+	}
+	if err := a.confirm(cmd, change.Deletions); err != nil {
+		return err
 	}
 	r, err := change.Store(ctx)
 	if err != nil {

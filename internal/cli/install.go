@@ -17,6 +17,7 @@ import (
 type installCommand struct {
 	*connection
 	waiting
+	confirmation
 	request        install.Request
 	replicas       int
 	dryRun, noWait bool
@@ -41,6 +42,7 @@ is up. Its pod can start before the cluster has a network. Run again, it changes
 		RunE: i.run,
 	}
 	i.register(cmd)
+	i.registerYes(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&i.request.Image, "image", "", "the operator's image, which make image builds")
 	flags.IntVar(&i.replicas, "replicas", 1, "number of pods; one works and the others stand by")
@@ -73,6 +75,17 @@ func (i *installCommand) run(cmd *cobra.Command, args []string) error {
 	}
 	if i.dryRun {
 		return printInstallation(ctx, cmd.OutOrStdout(), i.output, installer, values)
+	}
+	if i.asks(cmd) {
+		dropped, err := installer.Dropped(ctx, record, values)
+		if err == nil {
+			err = confirmObjects(cmd, dropped)
+		}
+		if err != nil {
+			return err
+		}
+		ctx, cancel = i.limit(cmd.Context())
+		defer cancel()
 	}
 	if err := installer.Install(ctx, values); err != nil {
 		return err
@@ -130,6 +143,7 @@ func printInstallation(ctx context.Context, w io.Writer, output format, installe
 type uninstallCommand struct {
 	*connection
 	waiting
+	confirmation
 }
 
 func newUninstallCommand(c *connection) *cobra.Command {
@@ -139,12 +153,13 @@ func newUninstallCommand(c *connection) *cobra.Command {
 		Short: "Remove the operator, and leave every add-on running",
 		Long: `Uninstall stops and removes the operator, and then removes the finalizers that only Keelson would.
 Add-ons, their Helm releases, the CRDs and the stored manifests stay, so a later install carries on.
-To remove add-ons as well, run keelson delete first.`,
+To remove add-ons as well, run keelson delete first. On a terminal it lists what it deletes, and asks.`,
 		Example: "  keelson uninstall",
 		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return u.run(cmd) },
 	}
 	u.register(cmd)
+	u.registerYes(cmd)
 	return cmd
 }
 
@@ -158,6 +173,13 @@ func (u *uninstallCommand) run(cmd *cobra.Command) error {
 	installer, record, err := s.Installer(ctx)
 	if err != nil {
 		return err
+	}
+	if u.asks(cmd) {
+		if err := confirmObjects(cmd, install.Objects(record)); err != nil {
+			return err
+		}
+		ctx, cancel = u.limit(cmd.Context())
+		defer cancel()
 	}
 	result, err := s.Uninstall(ctx, installer, record)
 	if err != nil {

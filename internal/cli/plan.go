@@ -1,16 +1,11 @@
 package cli
 
 import (
-	"bufio"
-	"context"
-	"errors"
 	"fmt"
-	"io"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/keelson-dev/keelson/internal/plan"
 	"github.com/keelson-dev/keelson/internal/workflow"
 )
 
@@ -62,42 +57,24 @@ URLs, and every field that depends on one of those or on a decrypted value.`,
 }
 
 // confirmApply shows the plan, and asks before anything is deleted. The plan of a set that does not
-// exist yet is not worth the wait: the live table tells it.
-func confirmApply(ctx context.Context, change *workflow.Apply, stdin io.Reader, stderr io.Writer) error {
-	if change.IsNew() {
-		return nil
-	}
-	planned, err := change.Plan(ctx)
+// exist yet is shown only if it deletes something: the live table tells the rest.
+func confirmApply(cmd *cobra.Command, change *workflow.Apply) error {
+	planned, err := change.Plan(cmd.Context())
 	if err != nil {
 		return fmt.Errorf("cannot make the plan, so nothing was changed; --yes applies without one: %w", err)
 	}
-	if !planned.Changes() {
+	if !planned.Changes() || (change.IsNew() && !planned.Deletes()) {
 		return nil
 	}
+	return confirmPlan(cmd, planned)
+}
+
+// confirmPlan shows a plan, and asks if it deletes anything.
+func confirmPlan(cmd *cobra.Command, planned *plan.Plan) error {
+	stderr := cmd.ErrOrStderr()
 	if err := printPlan(stderr, planned, usesColor(stderr)); err != nil || !planned.Deletes() {
 		fmt.Fprintln(stderr)
 		return err
 	}
-	if !agrees(ctx, stdin, stderr, "This deletes objects. Go on?") {
-		return errNotConfirmed
-	}
-	return nil
-}
-
-var errNotConfirmed = errors.New("not confirmed; nothing was changed")
-
-func agrees(ctx context.Context, stdin io.Reader, stderr io.Writer, question string) bool {
-	fmt.Fprintf(stderr, "\n%s [y/N] ", question)
-	answer := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(stdin).ReadString('\n') // No answer is a no.
-		answer <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case <-ctx.Done():
-		fmt.Fprintln(stderr)
-		return false
-	case said := <-answer:
-		return slices.Contains([]string{"y", "yes"}, said)
-	}
+	return confirmDeletion(cmd)
 }

@@ -19,8 +19,9 @@ import (
 type takeoverCommand struct {
 	*connection
 	waiting
+	confirmation
 	keep, accept []string
-	dryRun, yes  bool
+	dryRun       bool
 }
 
 // takeoverResult is the result of takeover in -o json and yaml.
@@ -75,7 +76,7 @@ func (t *takeoverCommand) run(cmd *cobra.Command, original string) error {
 	case len(change.Blockers) > 0:
 		err = errors.New("refused, for " + plural(len(change.Blockers), "reason") + "; nothing was changed")
 	case t.dryRun:
-	case !t.yes && isTerminal(cmd.InOrStdin()) && isTerminal(cmd.ErrOrStderr()) && !agrees(cmd.Context(), cmd.InOrStdin(), cmd.ErrOrStderr(), "Take over?"):
+	case t.asks(cmd) && ask(cmd, "Take over?") != nil:
 		err = errNotConfirmed
 	default:
 		// The time that a person takes to answer does not count.

@@ -196,14 +196,19 @@ func (p *Pusher) visit(ctx context.Context, plan *Plan, folder *Folder, t *Targe
 }
 
 // reach returns the configuration of a cluster that answers. One whose turn it is does not queue.
-func (p *Pusher) reach(ctx context.Context, t *Target, queue bool) (config *rest.Config, err error) {
+func (p *Pusher) reach(ctx context.Context, t *Target, queue bool) (*rest.Config, error) {
 	if queue {
 		defer hold(ctx, p.probes)()
 	}
+	return t.Reach(ctx, p.Hub, p.Context)
+}
+
+// Reach returns the configuration of a cluster that is pushed to, if it answers. contextConfig looks up a kubeconfig context.
+func (t *Target) Reach(ctx context.Context, hub *cluster.Cluster, contextConfig func(string) (*rest.Config, error)) (config *rest.Config, err error) {
 	if t.secret.Name != "" {
-		config, err = storedConfig(ctx, p.Hub, t.secret)
+		config, err = storedConfig(ctx, hub, t.secret)
 	} else {
-		config, err = p.Context(t.Name)
+		config, err = contextConfig(t.Name)
 	}
 	if err != nil {
 		return nil, err

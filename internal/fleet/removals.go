@@ -33,6 +33,17 @@ func (s Store) CheckRemovals(ctx context.Context, wanted *keelsonv1.Rollout, fol
 	return verdict.Broken, nil
 }
 
+// Pruned lists the objects of earlier revisions that a Rollout would delete from its clusters, as its folder names them.
+func (s Store) Pruned(ctx context.Context, wanted *keelsonv1.Rollout, folder *Folder) ([]object.Ref, error) {
+	stored, err := s.Get(ctx, wanted.Name)
+	if errors.Is(err, ErrNoRollout) || !wanted.Spec.Template.Prune {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return object.Without(object.Union(s.delivered(ctx, stored)), folder.refs()), nil
+}
+
 // delivered lists the objects that the clusters may have: those of each revision back to the last
 // one that pruned everywhere.
 func (s Store) delivered(ctx context.Context, stored *keelsonv1.Rollout) (refs []object.Ref) {

@@ -179,15 +179,18 @@ func (s Store) Approve(ctx context.Context, name, wave string) (*keelsonv1.Rollo
 
 // Undo goes back to the last other revision that got through every wave.
 func (s Store) Undo(ctx context.Context, name string) (*keelsonv1.Rollout, error) {
-	return s.change(ctx, name, func(rollout *keelsonv1.Rollout) error {
-		for _, earlier := range rollout.Status.History {
-			if earlier.Revision != RevisionOf(rollout.Spec.Template) {
-				rollout.Spec.Template = *earlier.Template.DeepCopy()
-				return nil
-			}
+	return s.change(ctx, name, Revert)
+}
+
+// Revert gives a Rollout the template that Undo would store.
+func Revert(rollout *keelsonv1.Rollout) error {
+	for _, earlier := range rollout.Status.History {
+		if earlier.Revision != RevisionOf(rollout.Spec.Template) {
+			rollout.Spec.Template = *earlier.Template.DeepCopy()
+			return nil
 		}
-		return fmt.Errorf("no other revision of %s has got through every wave, so there is none to go back to", name)
-	})
+	}
+	return fmt.Errorf("no other revision of %s has got through every wave, so there is none to go back to", rollout.Name)
 }
 
 // change updates a Rollout, unless nothing would change. Approvals end with their revision.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -91,6 +92,21 @@ func (in Installer) Render(ctx context.Context, values map[string]any) ([]*objec
 		return nil, err
 	}
 	return rendering.Objects, nil
+}
+
+// Objects lists what removing the operator's release would delete. The record may be nil.
+func Objects(record *release.Record) []object.Ref {
+	if record.Uninstalled() {
+		return nil
+	}
+	deleted := slices.DeleteFunc(slices.Clone(record.Objects), func(o *object.Object) bool { return apply.Kept(o) })
+	return object.Union(object.Refs(deleted), record.Note.Leftovers)
+}
+
+// Dropped lists what Install would delete, since the chart no longer renders it with these values.
+func (in Installer) Dropped(ctx context.Context, record *release.Record, values map[string]any) ([]object.Ref, error) {
+	wanted, err := in.Render(ctx, values)
+	return object.Without(Objects(record), object.Refs(wanted)), err
 }
 
 // Install makes, upgrades or repairs the release. With nothing to change it writes nothing.

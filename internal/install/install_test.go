@@ -66,6 +66,7 @@ func TestInstallUpgradeAndUninstall(t *testing.T) {
 	binding("cluster-admin").UID()
 
 	t.Log("an upgrade changes only what is named, and removes what is no longer wanted")
+	e.Declines([]string{"install", "--set", "clusterRole=view"}, "- ClusterRoleBinding keelson:cluster-admin")
 	says(t, e.OK("install", "--timeout", "1m", "--replicas", "2", "--api-server", "service", "--set", "clusterRole=view").Stdout, "revision 2")
 	operator.Expect("{.status.readyReplicas} {"+pod+".containers[0].image} {"+pod+".containers[0].args[-2:]}", "2 "+image+" --apis helmchart")
 	binding("cluster-admin").ExpectAbsent()
@@ -78,6 +79,7 @@ func TestInstallUpgradeAndUninstall(t *testing.T) {
 	chart, web := e.Object(chartAPI, "HelmChart", "web"), e.Object("apps/v1", "Deployment", "web")
 	chart.Patch(`{"metadata":{"finalizers":["wrangler.cattle.io/on-helm-chart-remove","example.test/mine"]}}`)
 	uid := web.UID()
+	e.Declines([]string{"uninstall"}, "- Deployment keelson-system/keelson")
 	says(t, e.OK("uninstall").Stdout, "removed the operator", "off 2 objects")
 	operator.ExpectAbsent()
 	binding("view").ExpectAbsent()

@@ -176,6 +176,12 @@ type Process struct {
 // Start starts keelson.
 func (e *Env) Start(args ...string) *Process {
 	e.T.Helper()
+	return e.start(nil, args)
+}
+
+// start gives keelson a terminal as its standard input and error, if that is not nil.
+func (e *Env) start(terminal *os.File, args []string) *Process {
+	e.T.Helper()
 	self, err := os.Executable()
 	e.must(err)
 	p := &Process{cmd: exec.Command(cmp.Or(e.Program, self)), ended: make(chan struct{})}
@@ -183,6 +189,9 @@ func (e *Env) Start(args ...string) *Process {
 		p.cmd.Args = append(p.cmd.Args, e.Expand(arg))
 	}
 	p.cmd.Dir, p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = e.Dir, append(os.Environ(), e.Vars...), &p.stdout, &p.stderr
+	if terminal != nil {
+		p.cmd.Stdin, p.cmd.Stderr = terminal, terminal
+	}
 	e.must(p.cmd.Start())
 	go func() {
 		_ = p.cmd.Wait() // Wait reports the exit code.

@@ -3,8 +3,6 @@
 package plan
 
 import (
-	"slices"
-
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -97,8 +95,16 @@ const (
 func (p *Plan) Changes() bool { return p.Summary[Nothing] < len(p.Addons) }
 
 // Deletes reports whether applying would delete anything.
-func (p *Plan) Deletes() bool {
-	return slices.ContainsFunc(p.Addons, func(planned *Addon) bool {
-		return slices.ContainsFunc(planned.Objects, func(change Change) bool { return change.Action == Delete })
-	})
+func (p *Plan) Deletes() bool { return len(p.Deleted()) > 0 }
+
+// Deleted lists the objects that applying would delete.
+func (p *Plan) Deleted() (refs []object.Ref) {
+	for _, planned := range p.Addons {
+		for _, change := range planned.Objects {
+			if change.Action == Delete {
+				refs = append(refs, change.Ref)
+			}
+		}
+	}
+	return refs
 }

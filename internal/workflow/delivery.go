@@ -50,11 +50,24 @@ func (s Settings) pack(ctx context.Context, d *fleet.Delivery) (*keelsonv1.Addon
 	return addonset.Bundle(request.forStore(folder), fleet.ChunkSize)
 }
 
+// memberSession returns a session for one cluster of a fleet.
+func (s Settings) memberSession(report Reporter) *Session {
+	s.Rollout.Context = nil // What a cluster holds must not reach the command's other contexts.
+	return NewSession(s, report)
+}
+
+func (s *Session) checkDelivery(ctx context.Context, d *fleet.Delivery) (*Apply, error) {
+	change, err := s.CheckApply(ctx, requestFor(d, preflight.Options{Frontends: s.Frontends, Helm: s.Helm, Cluster: s.Cluster}))
+	if invalid, ok := errors.AsType[*InvalidError](err); ok {
+		return nil, fleet.Explain(invalid.Errors)
+	}
+	return change, err
+}
+
 // push is a fleet.ApplyFunc.
 func (s Settings) push(ctx context.Context, config *rest.Config, d *fleet.Delivery, progress func(string)) error {
-	s.Rollout.Context = nil // What a cluster holds must not reach the command's other contexts.
 	report := &pushReporter{set: addonset.Ref(d.Name), progress: progress}
-	session := NewSession(s, report)
+	session := s.memberSession(report)
 	// The connection outlasts the work, which has statuses to write when it is cut short.
 	connection, disconnect := context.WithCancel(context.WithoutCancel(ctx))
 	defer disconnect()
@@ -64,10 +77,8 @@ func (s Settings) push(ctx context.Context, config *rest.Config, d *fleet.Delive
 	if err != nil {
 		return err
 	}
-	change, err := session.CheckApply(ctx, requestFor(d, preflight.Options{Frontends: session.Frontends, Helm: session.Helm, Cluster: session.Cluster}))
-	if invalid, ok := errors.AsType[*InvalidError](err); ok {
-		return fleet.Explain(invalid.Errors)
-	} else if err != nil {
+	change, err := session.checkDelivery(ctx, d)
+	if err != nil {
 		return err
 	}
 	_, err = change.Run(ctx)
@@ -82,6 +93,7 @@ func (s Settings) push(ctx context.Context, config *rest.Config, d *fleet.Delive
 
 // pushReporter passes on why a cluster's set is not ready, which is all that a Rollout's status has room for.
 type pushReporter struct {
+	silent
 	set      object.Ref
 	progress func(string)
 	stored   bool
@@ -99,8 +111,12 @@ func (r *pushReporter) Progress(rows []engine.Row) {
 	}
 }
 
-func (*pushReporter) Note(string)                       {}
-func (*pushReporter) Step(string)                       {}
-func (*pushReporter) Warning(string)                    {}
-func (*pushReporter) Problems(manifest.Problems)        {}
-func (*pushReporter) Finished([]engine.Row, bool, bool) {}
+// silent is a Reporter that drops everything.
+type silent struct{}
+
+func (silent) Progress([]engine.Row)             {}
+func (silent) Note(string)                       {}
+func (silent) Step(string)                       {}
+func (silent) Warning(string)                    {}
+func (silent) Problems(manifest.Problems)        {}
+func (silent) Finished([]engine.Row, bool, bool) {}

@@ -26,6 +26,9 @@ func TestABrokenFolderIsNotRolledOut(t *testing.T) {
 	w.a.configMap("a").UID()
 
 	w.Remove("a.yaml")
+	w.Declines(fleetApply, "On a:", "- ConfigMap NAMESPACE/a")
+	w.Write("c.yaml", keelsontest.ConfigMap("c", "x"))
 	w.OK(fleetApply...)
 	w.a.configMap("a").ExpectAbsent()
+	w.Declines([]string{"fleet", "undo", "NAMESPACE"}, "On a:", "- ConfigMap NAMESPACE/c")
 }
