@@ -8,9 +8,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/util/csaupgrade"
 	"k8s.io/client-go/util/retry"
 
 	"github.com/keelson-dev/keelson/internal/cluster"
@@ -123,23 +120,4 @@ func (a Applier) WouldChange(ctx context.Context, u, live *unstructured.Unstruct
 		delete(side.Object, "status")
 	}
 	return !reflect.DeepEqual(live.Object, applied.Object), nil
-}
-
-// TakeClientSideFields lets server-side apply remove fields that the owner set by patching.
-func (a Applier) TakeClientSideFields(ctx context.Context, ref object.Ref, version string) error {
-	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		live, err := a.Cluster.Fetch(ctx, ref, version)
-		if live == nil {
-			return err
-		}
-		patch, err := csaupgrade.UpgradeManagedFieldsPatch(live, sets.New(a.Owner.Manager), a.Owner.Manager)
-		if patch == nil {
-			return err
-		}
-		client, err := a.Cluster.Client(ref, version)
-		if err == nil {
-			_, err = client.Patch(ctx, ref.Name, types.JSONPatchType, patch, metav1.PatchOptions{FieldManager: a.Owner.Manager})
-		}
-		return err
-	})
 }

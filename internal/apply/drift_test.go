@@ -1,10 +1,7 @@
 package apply
 
 import (
-	"slices"
 	"testing"
-
-	"github.com/google/go-cmp/cmp"
 
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -35,19 +32,5 @@ func TestDiffers(t *testing.T) {
 		if got := Differs(manifest(t, c.kind, c.desired), live); got != c.want {
 			t.Errorf("%s: got %t", name, got)
 		}
-	}
-}
-
-func TestYieldLeavesOnlyAControllersChanges(t *testing.T) {
-	desired := manifest(t, "X", "spec: {replicas: 1, same: a, edited: a, ports: [{port: 80, name: web}, {port: 81, name: other}]}")
-	live := manifest(t, "X", "spec: {replicas: 5, same: a, edited: b, ports: [{port: 80, protocol: TCP, name: mesh}, {port: 81, name: other}]}")
-	live.Object["metadata"] = manifest(t, "X", `metadata: {managedFields: [
-		{manager: mesh, fieldsV1: {"f:spec": {"f:replicas": {}, "f:same": {}, "f:ports": {'k:{"port":80,"protocol":"TCP"}': {"f:name": {}}}}}},
-		{manager: kubectl-edit, fieldsV1: {"f:spec": {"f:edited": {}}}}]}`).Object["metadata"]
-	if got := yield(desired, live, Owner{Manager: Manager}); !slices.Equal(got, []string{"mesh"}) {
-		t.Errorf("yielded to %v", got)
-	}
-	if diff := cmp.Diff(manifest(t, "X", "spec: {same: a, edited: a, ports: [{port: 80}, {port: 81, name: other}]}"), desired); diff != "" {
-		t.Error(diff)
 	}
 }

@@ -4,15 +4,11 @@ package apply
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/util/retry"
 
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -26,7 +22,10 @@ const (
 	AnnotationOwner = "keelson.dev/owner"
 	// AnnotationDigest identifies the manifest that a plain object was last applied from.
 	AnnotationDigest = "keelson.dev/applied-digest"
-	labelManaged     = "keelson.dev/managed"
+	// AnnotationDecrypted identifies decrypted content. A set holds only the name of such an object, with
+	// this annotation; the command that has the key writes it.
+	AnnotationDecrypted = "keelson.dev/sealed"
+	labelManaged        = "keelson.dev/managed"
 
 	annotationHook             = "helm.sh/hook"
 	labelManagedBy             = "app.kubernetes.io/managed-by"
@@ -164,7 +163,7 @@ func (o Owner) unmark(target *unstructured.Unstructured) {
 	}
 }
 
-// Watches reports whether an object carries the label under which Look finds it.
+// Watches reports whether an object carries the label under which GetCached finds it.
 func (o Owner) Watches(live metav1.Object) bool {
 	value, has := live.GetLabels()[o.watchLabel]
 	return has && (value == o.watchValue || o.watchValue == "")
@@ -181,77 +180,31 @@ func (o Owner) GetCached(ctx context.Context, view *cluster.View, ref object.Ref
 	return view.Find(ctx, cluster.Query{Kind: ref.GroupKind(), Version: version, Namespace: ref.Namespace, Name: ref.Name}, ref)
 }
 
-// HandOver moves an object from one owner to another by its metadata alone, so that nothing restarts.
-// The new owner inherits the old one's fields. An object that from does not own is left alone.
-func HandOver(ctx context.Context, c *cluster.Cluster, ref object.Ref, from, to Owner) error {
-	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		live, err := c.Fetch(ctx, ref, "")
-		if live == nil || !from.Owns(live) || to.Owns(live) {
-			return err
-		}
-		patch, err := json.Marshal(handOverPatch(live, from, to))
-		if err != nil {
-			return err
-		}
-		client, err := c.Client(ref, "")
-		if err != nil {
-			return err
-		}
-		if live, err = client.Patch(ctx, ref.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: to.Manager}); err == nil {
-			c.Remember(live)
-		}
-		return err
-	})
-	if err != nil {
-		return fmt.Errorf("hand over %s: %w", ref, err)
-	}
-	return nil
+// Successor marks objects as an API's original controller does, under its field manager. Its
+// objects are watched by the presence of the label watched, so those that it left need no change.
+func Successor(addon object.Ref, manager string, labels map[string]string, watched string) Owner {
+	return Owner{Manager: manager, Annotations: map[string]string{AnnotationOwner: addon.ID()}, Labels: labels, watchLabel: watched}
 }
 
-// metadataPatch is a merge patch of metadata; a nil value removes its key.
-type metadataPatch struct {
-	Metadata struct {
-		ResourceVersion string                      `json:"resourceVersion"`
-		Labels          map[string]*string          `json:"labels"`
-		Annotations     map[string]*string          `json:"annotations"`
-		OwnerReferences []metav1.OwnerReference     `json:"ownerReferences"`
-		ManagedFields   []metav1.ManagedFieldsEntry `json:"managedFields,omitempty"`
-	} `json:"metadata"`
+// Inherits reports whether an object is a Successor's by the original's marks alone.
+func (o Owner) Inherits(live metav1.Object) bool {
+	return o.watchValue == "" && OwnerOf(live) == "" && o.Owns(live)
 }
 
-func handOverPatch(live *unstructured.Unstructured, from, to Owner) metadataPatch {
-	var old, next metav1.ObjectMeta
-	from.mark(&old)
-	to.mark(&next)
-	old.Annotations[AnnotationDigest] = ""
-	if to.Standalone != nil && to.Standalone(live) {
-		next.OwnerReferences = nil
+// Original returns the owner without the marks that Keelson adds.
+func (o Owner) Original() Owner {
+	o.Annotations = nil
+	return o
+}
+
+// Keeps reports whether an object is to outlive its manifest.
+func (o Owner) Keeps(live metav1.Object) bool {
+	return Kept(live) || (o.SkipPrune != nil && o.SkipPrune(live))
+}
+
+func (o Owner) watchSelector() string {
+	if o.watchValue == "" {
+		return o.watchLabel
 	}
-	replace := func(remove, add map[string]string) map[string]*string {
-		changes := map[string]*string{}
-		for key := range remove {
-			changes[key] = nil
-		}
-		for key, value := range add {
-			changes[key] = &value
-		}
-		return changes
-	}
-	var patch metadataPatch
-	patch.Metadata.ResourceVersion = live.GetResourceVersion()
-	patch.Metadata.Labels = replace(old.Labels, next.Labels)
-	patch.Metadata.Annotations = replace(old.Annotations, next.Annotations)
-	patch.Metadata.OwnerReferences = append(slices.DeleteFunc(live.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {
-		return from.Controller != nil && owner.UID == from.Controller.UID
-	}), next.OwnerReferences...)
-	if from.Manager != to.Manager {
-		entries := slices.DeleteFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == to.Manager })
-		for i := range entries {
-			if entries[i].Manager == from.Manager {
-				entries[i].Manager = to.Manager
-			}
-		}
-		patch.Metadata.ManagedFields = entries
-	}
-	return patch
+	return o.watchLabel + "=" + o.watchValue
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/keelson-dev/keelson/internal/fault"
@@ -21,13 +23,13 @@ func (a Applier) MergeOrRecreate(ctx context.Context, patch, live *object.Object
 	before, _ := live.MarshalJSON()
 	changes, _ := patch.MarshalJSON()
 	after, err := jsonpatch.MergePatch(before, changes)
-	successor := &unstructured.Unstructured{}
-	if err != nil || successor.UnmarshalJSON(after) != nil {
+	replacement := &unstructured.Unstructured{}
+	if err != nil || replacement.UnmarshalJSON(after) != nil {
 		return refusal
 	}
-	successor.SetUID("")
-	successor.SetResourceVersion("")
-	if !a.OnlyImmutable(ctx, successor, refusal) {
+	replacement.SetUID("")
+	replacement.SetResourceVersion("")
+	if !a.OnlyImmutable(ctx, replacement, refusal) {
 		return refusal
 	}
 	// The object has other writers and no marks, so only the guard's check for data applies.
@@ -40,6 +42,20 @@ func (a Applier) MergeOrRecreate(ctx context.Context, patch, live *object.Object
 	if err := pruner.send(ctx, patch.Ref(), live); err != nil {
 		return fmt.Errorf("delete %s, to change its immutable field: %w", patch.Ref(), err)
 	}
-	_, err = a.Create(ctx, object.FromUnstructured(successor))
+	_, err = a.Create(ctx, object.FromUnstructured(replacement))
 	return err
+}
+
+// OnlyImmutable reports whether u was refused for changing an immutable field, and would be
+// accepted as a new object. Otherwise deleting the old one would lose it for nothing.
+func (a Applier) OnlyImmutable(ctx context.Context, u *unstructured.Unstructured, refusal error) bool {
+	if !apierrors.IsInvalid(refusal) || !fault.SaysImmutable(refusal.Error()) {
+		return false
+	}
+	client, err := a.Cluster.Client(object.RefOf(u), u.GroupVersionKind().Version)
+	if err == nil {
+		// Validation and admission come before the name is found taken.
+		_, err = client.Create(ctx, u, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}, FieldManager: a.Owner.Manager})
+	}
+	return apierrors.IsAlreadyExists(err)
 }

@@ -157,7 +157,7 @@ func ListCertificates(facts *Facts) []pki.Info {
 func storedCertificates(facts *Facts) *Certificates {
 	c := &Certificates{
 		Stage: pki.Settled,
-		home:  facts.home(),
+		home:  facts.operatorNamespace(),
 		ca:    readKeySecret(facts, caName, caProfile()),
 		pairs: []keySecret{
 			readKeySecret(facts, nodePairName, peerProfile("typha-client")),
@@ -175,7 +175,7 @@ func storedCertificates(facts *Facts) *Certificates {
 }
 
 func readKeySecret(facts *Facts, name string, profile pki.Profile) keySecret {
-	stored := facts.Secrets.Get(facts.home(), name)
+	stored := facts.Secrets.Get(facts.operatorNamespace(), name)
 	s := keySecret{name: name, stored: stored, Holder: pki.Holder{Profile: profile, Pair: pki.FromSecret(stored)}}
 	if stored == nil {
 		return s
@@ -189,7 +189,7 @@ func readKeySecret(facts *Facts, name string, profile pki.Profile) keySecret {
 	s.Requested = pki.RotationRequested(stored, leaf)
 	// The issuer's name is no guide under a CA of the user's, but the hash on the Secret is.
 	if leaf != nil && (strings.HasPrefix(leaf.Issuer.CommonName, signerName) ||
-		stored.Annotations[hashKey(facts.home(), name)] == pairHash(s.Pair) && !profile.CA) {
+		stored.Annotations[hashKey(facts.operatorNamespace(), name)] == pairHash(s.Pair) && !profile.CA) {
 		s.Former, _ = pki.ParseBundle([]byte(stored.Annotations[formerSignersAnnotation]))
 		s.renewed = stored.Annotations[renewedAnnotation]
 		return s

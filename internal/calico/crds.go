@@ -5,13 +5,12 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // CRDs returns the definitions that Calico stores its state in. Their schemas are open, so they only
 // stand in where the cluster lacks one: full definitions from Calico's release take their place.
-func CRDs() []client.Object {
-	return transform(definitions(), func(crd *apiextensionsv1.CustomResourceDefinition) client.Object { return crd })
+func CRDs() []KubeObject {
+	return transform(definitions(), func(crd *apiextensionsv1.CustomResourceDefinition) KubeObject { return crd })
 }
 
 // StorageKinds are the kinds that CRDs defines.

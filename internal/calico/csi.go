@@ -7,7 +7,6 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	operatorv1 "github.com/keelson-dev/keelson/api/operator/v1"
 )
@@ -21,7 +20,7 @@ const (
 func (c *Computed) csiDriver() bool { return c.Spec.KubeletVolumePluginPath != noPath }
 
 // csi returns the driver that gives a pod a socket to the Felix on its node.
-func (r renderer) csi() []client.Object {
+func (r renderer) csi() []KubeObject {
 	if !r.csiDriver() {
 		return nil
 	}
@@ -29,7 +28,7 @@ func (r renderer) csi() []client.Object {
 		ObjectMeta: metav1.ObjectMeta{Name: csiDriverName},
 		Spec:       storagev1.CSIDriverSpec{PodInfoOnMount: new(true), VolumeLifecycleModes: []storagev1.VolumeLifecycleMode{storagev1.VolumeLifecycleEphemeral}},
 	}
-	support := []client.Object{driver, &corev1.ServiceAccount{ObjectMeta: named(CSIName)}}
+	support := []KubeObject{driver, &corev1.ServiceAccount{ObjectMeta: named(CSIName)}}
 	if r.on(operatorv1.ProviderOpenShift) {
 		driver.Labels = map[string]string{"security.openshift.io/csi-ephemeral-volume-profile": "restricted"}
 		support = append(support,

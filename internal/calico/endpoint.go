@@ -32,7 +32,7 @@ func (e endpoint) addTo(env *environment) {
 
 // hostEndpoint is how pods on the host network reach the API server without its Service.
 func (r renderer) hostEndpoint() endpoint {
-	if config := r.facts.ConfigMaps.Get(r.facts.home(), endpointConfigName); config != nil {
+	if config := r.facts.ConfigMaps.Get(r.facts.operatorNamespace(), endpointConfigName); config != nil {
 		return endpoint{config.Data[hostVariable], config.Data[portVariable]}
 	}
 	return r.inherited.Endpoint

@@ -142,14 +142,14 @@ func (f *Facts) Inputs(installation, overlay *operatorv1.Installation) []Input {
 	want(networkKind, "", "cluster")
 	want(infrastructureKind, "", "cluster")
 
-	want(configMapKind, f.home(), endpointConfigName, birdTemplatesName, bgpLayoutName)
+	want(configMapKind, f.operatorNamespace(), endpointConfigName, birdTemplatesName, bgpLayoutName)
 	pullSecrets := installation.Spec.ImagePullSecrets
 	if overlay != nil && len(overlay.Spec.ImagePullSecrets) > 0 {
 		pullSecrets = overlay.Spec.ImagePullSecrets
 	}
 	for _, secret := range pullSecrets {
 		if secret.Name != "" {
-			want(secretKind, f.home(), secret.Name)
+			want(secretKind, f.operatorNamespace(), secret.Name)
 		}
 	}
 
@@ -168,9 +168,9 @@ func (f *Facts) Inputs(installation, overlay *operatorv1.Installation) []Input {
 
 // CertificateInputs are those of Inputs that ListCertificates needs.
 func (f *Facts) CertificateInputs() []Input {
-	inputs := []Input{{Kind: configMapKind, Namespace: f.home(), Name: userCAName}}
+	inputs := []Input{{Kind: configMapKind, Namespace: f.operatorNamespace(), Name: userCAName}}
 	for _, name := range []string{caName, nodePairName, typhaPairName, externalPairName} {
-		inputs = append(inputs, Input{Kind: secretKind, Namespace: f.home(), Name: name})
+		inputs = append(inputs, Input{Kind: secretKind, Namespace: f.operatorNamespace(), Name: name})
 	}
 	return inputs
 }
@@ -180,7 +180,9 @@ func Companions() []schema.GroupKind {
 	return transform(companionKinds, func(kind string) schema.GroupKind { return schema.GroupKind{Group: operatorv1.GroupName, Kind: kind} })
 }
 
-func (f *Facts) home() string { return cmp.Or(f.OperatorNamespace, DefaultOperatorNamespace) }
+func (f *Facts) operatorNamespace() string {
+	return cmp.Or(f.OperatorNamespace, DefaultOperatorNamespace)
+}
 
 func (f *Facts) serves(group, kind string) bool {
 	return slices.Contains(f.Kinds, schema.GroupKind{Group: group, Kind: kind})
@@ -192,7 +194,7 @@ func (f *Facts) servesGroup(group string) bool {
 
 // input returns the data of a ConfigMap that the user supplies, or nil.
 func (f *Facts) input(name string) map[string]string {
-	if configMap := f.ConfigMaps.Get(f.home(), name); configMap != nil {
+	if configMap := f.ConfigMaps.Get(f.operatorNamespace(), name); configMap != nil {
 		return configMap.Data
 	}
 	return nil

@@ -9,7 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/utils/ptr"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	operatorv1 "github.com/keelson-dev/keelson/api/operator/v1"
 )
@@ -56,9 +55,9 @@ func (r renderer) healthPort() int32 {
 }
 
 // dataplane returns the settings of Felix, BIRD and kube-proxy.
-func (r renderer) dataplane() []client.Object {
+func (r renderer) dataplane() []KubeObject {
 	felix := r.felixSpec()
-	var objects []client.Object
+	var objects []KubeObject
 	if mode := r.Spec.CalicoNetwork.ClusterRoutingMode; mode != "" {
 		felix.ProgramClusterRoutes = enabledIf(mode == operatorv1.ClusterRoutingModeFelix)
 		objects = append(objects, resourceOf[bgpSpec]{
@@ -121,7 +120,7 @@ func (r renderer) enableBPF() bool {
 }
 
 // kubeProxy returns the one field of kube-proxy's DaemonSet that stops it: a selector that no node matches.
-func (r renderer) kubeProxy(stop bool) client.Object {
+func (r renderer) kubeProxy(stop bool) KubeObject {
 	patch := &unstructured.Unstructured{}
 	patch.SetGroupVersionKind(daemonSetKind)
 	patch.SetNamespace(metav1.NamespaceSystem)
@@ -144,7 +143,7 @@ func (c *computation) checkDataplane() {
 	if c.Spec.CalicoNetwork.BPFNetworkBootstrap == operatorv1.Enabled {
 		path := specPath("calicoNetwork.bpfNetworkBootstrap")
 		c.forbid(!c.bpf(), path, "needs linuxDataplane BPF")
-		c.forbid(c.facts.ConfigMaps.Get(c.facts.home(), endpointConfigName) != nil, path,
+		c.forbid(c.facts.ConfigMaps.Get(c.facts.operatorNamespace(), endpointConfigName) != nil, path,
 			"cannot be used with the ConfigMap "+endpointConfigName+"; remove one of them")
 		if c.facts.apiServiceAddresses() == nil || c.facts.apiServerAddresses() == nil {
 			c.missing(path, "the Service default/kubernetes with an EndpointSlice")

@@ -46,7 +46,7 @@ func (c *computation) inherit() {
 		return
 	}
 	pod := live.Spec.Template.Spec.DeepCopy()
-	if c.facts.ConfigMaps.Get(c.facts.home(), endpointConfigName) == nil {
+	if c.facts.ConfigMaps.Get(c.facts.operatorNamespace(), endpointConfigName) == nil {
 		c.inherited.Endpoint = endpoint{nodeVariable(pod, hostVariable), nodeVariable(pod, portVariable)}
 	}
 	if overrideOf(c.Spec.CalicoNodeDaemonSet).Spec.Template.Spec.DNSPolicy == "" {

@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/keelson-dev/keelson/internal/pki"
 )
@@ -48,7 +47,7 @@ func HomeOf(annotations map[string]string) string {
 func pairHash(pair pki.Pair) string { return hash(hash(pair.Cert)) }
 
 // keys returns the Secrets and the trust bundle.
-func (r renderer) keys() []client.Object {
+func (r renderer) keys() []KubeObject {
 	c := r.certificates
 	objects := r.master(c.ca)
 	for _, pair := range c.pairs {
@@ -63,7 +62,7 @@ func (r renderer) keys() []client.Object {
 }
 
 // master returns the patch for a Secret in the operator's namespace, or nothing for the user's own.
-func (r renderer) master(s keySecret) []client.Object {
+func (r renderer) master(s keySecret) []KubeObject {
 	if s.supplied {
 		return nil
 	}
@@ -79,7 +78,7 @@ func (r renderer) master(s keySecret) []client.Object {
 	if len(s.Former) == 0 && s.stored != nil && metav1.HasAnnotation(s.stored.ObjectMeta, formerSignersAnnotation) {
 		must(unstructured.SetNestedField(patch.Object, nil, "metadata", "annotations", formerSignersAnnotation))
 	}
-	return []client.Object{patch}
+	return []KubeObject{patch}
 }
 
 // secret returns the copy of a pair that pods mount.

@@ -6,7 +6,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 const (
@@ -15,7 +14,7 @@ const (
 )
 
 // kubeControllers returns the controllers that release the addresses of departed nodes and pods.
-func (r renderer) kubeControllers() []client.Object {
+func (r renderer) kubeControllers() []KubeObject {
 	template := corev1.PodTemplateSpec{
 		ObjectMeta: named(KubeControllersName),
 		Spec: corev1.PodSpec{

@@ -10,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	operatorv1 "github.com/keelson-dev/keelson/api/operator/v1"
 )
@@ -38,8 +37,8 @@ var modesOf = map[operatorv1.EncapsulationType]tunnelModes{
 	operatorv1.EncapsulationVXLANCrossSubnet: {"Never", "CrossSubnet"},
 }
 
-func (r renderer) pools() []client.Object {
-	return transform(r.ownPools, func(pool operatorv1.IPPool) client.Object {
+func (r renderer) pools() []KubeObject {
+	return transform(r.ownPools, func(pool operatorv1.IPPool) KubeObject {
 		modes := modesOf[pool.Encapsulation]
 		return resourceOf[poolSpec]{
 			Metadata: metav1.ObjectMeta{Name: pool.Name, Labels: Marks()},

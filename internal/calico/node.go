@@ -6,7 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	operatorv1 "github.com/keelson-dev/keelson/api/operator/v1"
 )
@@ -29,7 +28,7 @@ const (
 func (c *Computed) flexVolume() bool { return c.Spec.FlexVolumePath != noPath }
 
 // node returns calico-node, which runs Felix and BIRD on every host, and the ConfigMaps that it reads.
-func (r renderer) node() []client.Object {
+func (r renderer) node() []KubeObject {
 	override := overrideOf(r.Spec.CalicoNodeDaemonSet).Spec.Template.Spec
 	template := corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{Annotations: r.nodeAnnotations()},
@@ -48,7 +47,7 @@ func (r renderer) node() []client.Object {
 			Volumes:        r.nodeVolumes(),
 		},
 	}
-	var configMaps []client.Object
+	var configMaps []KubeObject
 	for _, input := range []struct {
 		name string
 		data map[string]string

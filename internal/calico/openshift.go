@@ -3,7 +3,6 @@ package calico
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	operatorv1 "github.com/keelson-dev/keelson/api/operator/v1"
 )
@@ -32,12 +31,12 @@ type openShiftInfrastructure struct {
 
 // openShiftNetwork tells OpenShift's own operators, which wait for this, that the network is Calico.
 // The kind has no status subresource.
-func (r renderer) openShiftNetwork() []client.Object {
+func (r renderer) openShiftNetwork() []KubeObject {
 	network := r.facts.networks.Get("", "cluster")
 	if !r.on(operatorv1.ProviderOpenShift) || network == nil {
 		return nil
 	}
-	return []client.Object{untyped(networkKind, &struct {
+	return []KubeObject{untyped(networkKind, &struct {
 		Metadata metav1.ObjectMeta      `json:"metadata"`
 		Status   openShiftNetworkStatus `json:"status"`
 	}{metav1.ObjectMeta{Name: "cluster"}, openShiftNetworkStatus{network.Spec, "Calico", ptr.Deref(r.Spec.CalicoNetwork.MTU, 0)}})}

@@ -4,8 +4,6 @@ import (
 	"net/netip"
 	"strconv"
 
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
 	operatorv1 "github.com/keelson-dev/keelson/api/operator/v1"
 )
 
@@ -37,12 +35,12 @@ type policyPeer struct {
 
 // policies close Calico's namespace to all but what kube-controllers needs. They exist only where
 // Calico's API server and its tier do, as on a cluster that tigera-operator set up.
-func (r renderer) policies() []client.Object {
+func (r renderer) policies() []KubeObject {
 	declined := r.Spec.NetworkPolicy != nil && r.Spec.NetworkPolicy.ManagePolicies == operatorv1.Disabled
 	if declined || !r.facts.serves(publicGroup, policyKind.Kind) || r.facts.tiers.Get("", policyTier) == nil {
 		return nil
 	}
-	policy := func(name string, spec policySpec) client.Object {
+	policy := func(name string, spec policySpec) KubeObject {
 		spec.Tier, spec.Types = policyTier, []string{"Ingress", "Egress"}
 		return resourceOf[policySpec]{Metadata: named(policyTier + "." + name), Spec: spec}.object(policyKind)
 	}

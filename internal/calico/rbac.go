@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	operatorv1 "github.com/keelson-dev/keelson/api/operator/v1"
 )
@@ -95,7 +94,7 @@ func useSecurityContext(name string) rbacv1.PolicyRule {
 	return allow("use", "security.openshift.io", "securitycontextconstraints", name)
 }
 
-func (r renderer) rbac() []client.Object {
+func (r renderer) rbac() []KubeObject {
 	objects := slices.Concat(
 		r.account(NodeName, "privileged", nodeRules()),
 		r.account(cniPluginName, "", cniPluginRules()),
@@ -106,7 +105,7 @@ func (r renderer) rbac() []client.Object {
 	objects = append(objects, &rbacv1.RoleBinding{
 		ObjectMeta: named("tigera-operator-secrets"),
 		RoleRef:    roleRef("ClusterRole", "tigera-operator-secrets"),
-		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: r.facts.home(), Name: "tigera-operator"}},
+		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: r.facts.operatorNamespace(), Name: "tigera-operator"}},
 	})
 	switch r.Spec.KubernetesProvider {
 	case operatorv1.ProviderOpenShift:
@@ -119,11 +118,11 @@ func (r renderer) rbac() []client.Object {
 }
 
 // account returns a ServiceAccount with its role. On OpenShift the role also admits its pods, if it has any.
-func (r renderer) account(name, securityContext string, rules []rbacv1.PolicyRule) []client.Object {
+func (r renderer) account(name, securityContext string, rules []rbacv1.PolicyRule) []KubeObject {
 	if r.on(operatorv1.ProviderOpenShift) && securityContext != "" {
 		rules = append(rules, useSecurityContext(securityContext))
 	}
-	return []client.Object{
+	return []KubeObject{
 		&corev1.ServiceAccount{ObjectMeta: named(name)},
 		&rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: name}, Rules: rules},
 		clusterBinding(name, name, name),

@@ -8,8 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	operatorv1 "github.com/keelson-dev/keelson/api/operator/v1"
 	"github.com/keelson-dev/keelson/internal/pki"
@@ -27,23 +27,29 @@ const (
 // Marks returns the label that the Installation's objects have, whether Keelson or tigera-operator made them.
 func Marks() map[string]string { return map[string]string{managedByLabel: managedBy} }
 
+// KubeObject is a Kubernetes object, typed or not.
+type KubeObject interface {
+	metav1.Object
+	runtime.Object
+}
+
 // An Object is something to apply, with how to treat it.
 type Object struct {
-	client.Object
+	KubeObject
 	Treatment
 }
 
 // Render returns every object of the installation, in order of Stage. The caller may change them.
 func Render(computed *Computed, facts *Facts, certificates *Certificates) []Object {
 	r := renderer{computed, facts, certificates}
-	parts := slices.Concat(CRDs(), r.home(), r.pools())
+	parts := slices.Concat(CRDs(), r.operatorNamespace(), r.pools())
 	if !r.WaitingForPool {
 		parts = slices.Concat(parts, r.namespace(), r.keys(), r.pullSecrets(), r.rbac(), r.dataplane(),
 			r.openShiftNetwork(), r.typha(), r.node(), r.kubeControllers(), r.csi(), r.policies())
 	}
-	objects := transform(parts, func(part client.Object) Object {
+	objects := transform(parts, func(part KubeObject) Object {
 		kind := part.GetObjectKind().GroupVersionKind().GroupKind()
-		o := Object{part.DeepCopyObject().(client.Object), TreatmentOf(kind, part.GetNamespace(), part.GetName())}
+		o := Object{part.DeepCopyObject().(KubeObject), TreatmentOf(kind, part.GetNamespace(), part.GetName())}
 		if o.Protected {
 			o.SetFinalizers([]string{CNIProtector})
 		}
@@ -73,8 +79,8 @@ type renderer struct {
 }
 
 // own gives objects their kind, the common labels and the Installation as their owner.
-func (r renderer) own(objects ...client.Object) []client.Object {
-	return transform(objects, func(object client.Object) client.Object {
+func (r renderer) own(objects ...KubeObject) []KubeObject {
+	return transform(objects, func(object KubeObject) KubeObject {
 		object.SetLabels(withCommonLabels(object.GetName(), object.GetLabels()))
 		if r.uid != "" {
 			owner := &metav1.ObjectMeta{Name: operatorv1.DefaultName, UID: r.uid}
@@ -86,7 +92,7 @@ func (r renderer) own(objects ...client.Object) []client.Object {
 	})
 }
 
-func withKind(object client.Object) client.Object {
+func withKind(object KubeObject) KubeObject {
 	kinds, _, err := scheme.Scheme.ObjectKinds(object)
 	must(err)
 	object.GetObjectKind().SetGroupVersionKind(kinds[0])
@@ -116,12 +122,12 @@ func labelValue(name string) string {
 // named returns the metadata of an object in Calico's namespace.
 func named(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Namespace: Namespace, Name: name} }
 
-// home returns the namespace of the master copies and of the user's inputs.
-func (r renderer) home() []client.Object {
-	return []client.Object{withKind(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: r.facts.home()}})}
+// operatorNamespace returns the namespace of the master copies and of the user's inputs.
+func (r renderer) operatorNamespace() []KubeObject {
+	return []KubeObject{withKind(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: r.facts.operatorNamespace()}})}
 }
 
-func (r renderer) namespace() []client.Object {
+func (r renderer) namespace() []KubeObject {
 	system := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: Namespace, Labels: map[string]string{
 		"name":                               Namespace,
 		"pod-security.kubernetes.io/enforce": "privileged",
@@ -149,18 +155,18 @@ func (r renderer) namespace() []client.Object {
 
 // activeOperator leaves existing data alone: tigera-operator stands aside while that names a
 // namespace other than its own, so a user's edit must stay.
-func (r renderer) activeOperator() client.Object {
+func (r renderer) activeOperator() KubeObject {
 	record := &corev1.ConfigMap{ObjectMeta: named(activeOperatorName)}
 	if r.facts.ConfigMaps.Get(Namespace, activeOperatorName) == nil {
-		record.Data = map[string]string{"active-namespace": r.facts.home()}
+		record.Data = map[string]string{"active-namespace": r.facts.operatorNamespace()}
 	}
 	return untyped(configMapKind, r.own(record)[0])
 }
 
-func (r renderer) pullSecrets() []client.Object {
-	var objects []client.Object
+func (r renderer) pullSecrets() []KubeObject {
+	var objects []KubeObject
 	for _, ref := range distinct(r.Spec.ImagePullSecrets) {
-		if source := r.facts.Secrets.Get(r.facts.home(), ref.Name); source != nil {
+		if source := r.facts.Secrets.Get(r.facts.operatorNamespace(), ref.Name); source != nil {
 			objects = append(objects, r.own(&corev1.Secret{ObjectMeta: named(ref.Name), Type: source.Type, Data: source.Data})...)
 		}
 	}

@@ -187,7 +187,7 @@ func TestOrderAndOwnership(t *testing.T) {
 	}
 	got := map[string]calico.Treatment{}
 	for _, o := range rendered {
-		got[id(untyped(t, o.Object))] = o.Treatment
+		got[id(untyped(t, o.KubeObject))] = o.Treatment
 	}
 	for id, want := range map[string]calico.Treatment{
 		"CustomResourceDefinition ippools.crd.projectcalico.org": {Ownership: calico.CreateOnly},

@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	operatorv1 "github.com/keelson-dev/keelson/api/operator/v1"
 )
@@ -53,7 +52,7 @@ func typhaReplicas(nodes int32) int32 {
 }
 
 // typha returns the fan-out cache that stands between the API server and every Felix.
-func (r renderer) typha() []client.Object {
+func (r renderer) typha() []KubeObject {
 	objects := r.own(
 		service(TyphaName, TyphaName, corev1.ServicePort{Name: TyphaName, Port: typhaPort, TargetPort: intstr.FromString(TyphaName)}),
 		r.typhaBudget(),

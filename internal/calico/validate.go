@@ -194,12 +194,12 @@ func (c *computation) checkInputs() {
 	for i, secret := range c.Spec.ImagePullSecrets {
 		path := specPath("imagePullSecrets").Index(i).Child("name")
 		c.refuseEach(path, secret.Name, validation.IsDNS1123Subdomain(secret.Name))
-		if f.Secrets.Get(f.home(), secret.Name) == nil {
-			c.missing(path, fmt.Sprintf("the Secret %s/%s", f.home(), secret.Name))
+		if f.Secrets.Get(f.operatorNamespace(), secret.Name) == nil {
+			c.missing(path, fmt.Sprintf("the Secret %s/%s", f.operatorNamespace(), secret.Name))
 		}
 	}
-	if layout := f.ConfigMaps.Get(f.home(), bgpLayoutName); layout != nil && layout.Data[bgpLayoutKey] == "" {
-		c.refuse(field.Required(objectPath("ConfigMap", f.home()+"/"+bgpLayoutName).Child("data", bgpLayoutKey), "add it, or delete the ConfigMap"))
+	if layout := f.ConfigMaps.Get(f.operatorNamespace(), bgpLayoutName); layout != nil && layout.Data[bgpLayoutKey] == "" {
+		c.refuse(field.Required(objectPath("ConfigMap", f.operatorNamespace()+"/"+bgpLayoutName).Child("data", bgpLayoutKey), "add it, or delete the ConfigMap"))
 	}
 	if c.on(operatorv1.ProviderOpenShift) {
 		if f.networks.Get("", "cluster") == nil {

@@ -184,7 +184,7 @@ func (w *world) plan() (*calico.Certificates, []calico.Object) {
 
 // applied returns an object as it will be stored: a shared one is merged into what is there.
 func (w *world) applied(o calico.Object) *unstructured.Unstructured {
-	u := untyped(w.T, o.Object)
+	u := untyped(w.T, o.KubeObject)
 	if old := w.stored[id(u)]; old != nil && o.Ownership == calico.Shared {
 		before, _ := old.MarshalJSON()
 		patch, _ := u.MarshalJSON()

@@ -97,10 +97,10 @@ func ruleOf(ref object.Ref) addon.Rule {
 
 // freeze keeps the status of a patch, which may be all that it sets.
 func freeze(o calico.Object) (*object.Object, error) {
-	if patch, ok := o.Object.(*unstructured.Unstructured); ok {
+	if patch, ok := o.KubeObject.(*unstructured.Unstructured); ok {
 		return object.FromUnstructured(patch), nil
 	}
-	return object.FromTyped(o.Object)
+	return object.FromTyped(o.KubeObject)
 }
 
 // systemRoots are Mozilla's and not this machine's, which may be a laptop that trusts much else.

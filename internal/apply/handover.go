@@ -1,0 +1,91 @@
+package apply
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/keelson-dev/keelson/internal/cluster"
+	"github.com/keelson-dev/keelson/internal/object"
+)
+
+// HandOver moves an object from one owner to another by its metadata alone, so that nothing restarts.
+// The new owner inherits the old one's fields. An object that from does not own is left alone.
+func HandOver(ctx context.Context, c *cluster.Cluster, ref object.Ref, from, to Owner) error {
+	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		live, err := c.Fetch(ctx, ref, "")
+		if live == nil || !from.Owns(live) || to.Owns(live) {
+			return err
+		}
+		patch, err := json.Marshal(handOverPatch(live, from, to))
+		if err != nil {
+			return err
+		}
+		client, err := c.Client(ref, "")
+		if err != nil {
+			return err
+		}
+		if live, err = client.Patch(ctx, ref.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: to.Manager}); err == nil {
+			c.Remember(live)
+		}
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("hand over %s: %w", ref, err)
+	}
+	return nil
+}
+
+// metadataPatch is a merge patch of metadata; a nil value removes its key.
+type metadataPatch struct {
+	Metadata struct {
+		ResourceVersion string                      `json:"resourceVersion"`
+		Labels          map[string]*string          `json:"labels"`
+		Annotations     map[string]*string          `json:"annotations"`
+		OwnerReferences []metav1.OwnerReference     `json:"ownerReferences"`
+		ManagedFields   []metav1.ManagedFieldsEntry `json:"managedFields,omitempty"`
+	} `json:"metadata"`
+}
+
+func handOverPatch(live *unstructured.Unstructured, from, to Owner) metadataPatch {
+	var old, next metav1.ObjectMeta
+	from.mark(&old)
+	to.mark(&next)
+	old.Annotations[AnnotationDigest] = ""
+	if to.Standalone != nil && to.Standalone(live) {
+		next.OwnerReferences = nil
+	}
+	replace := func(remove, add map[string]string) map[string]*string {
+		changes := map[string]*string{}
+		for key := range remove {
+			changes[key] = nil
+		}
+		for key, value := range add {
+			changes[key] = &value
+		}
+		return changes
+	}
+	var patch metadataPatch
+	patch.Metadata.ResourceVersion = live.GetResourceVersion()
+	patch.Metadata.Labels = replace(old.Labels, next.Labels)
+	patch.Metadata.Annotations = replace(old.Annotations, next.Annotations)
+	patch.Metadata.OwnerReferences = append(slices.DeleteFunc(live.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {
+		return from.Controller != nil && owner.UID == from.Controller.UID
+	}), next.OwnerReferences...)
+	if from.Manager != to.Manager {
+		entries := slices.DeleteFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == to.Manager })
+		for i := range entries {
+			if entries[i].Manager == from.Manager {
+				entries[i].Manager = to.Manager
+			}
+		}
+		patch.Metadata.ManagedFields = entries
+	}
+	return patch
+}

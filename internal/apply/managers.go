@@ -1,0 +1,93 @@
+package apply
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/util/csaupgrade"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/keelson-dev/keelson/internal/object"
+)
+
+// TakeFieldOwnership gives the owner the fields of those who wrote an object before it, so that a later
+// manifest can drop them. They are the managers of any field that u sets. They keep the metadata.
+func (a Applier) TakeFieldOwnership(ctx context.Context, u, live *unstructured.Unstructured) error {
+	taken, entries := fieldpath.NewSet(), live.GetManagedFields()
+	for i, entry := range entries {
+		if entry.Subresource != "" {
+			continue
+		}
+		if a.applied(entry) {
+			return nil
+		}
+		all := fieldsOf(entry)
+		content := all.RecursiveDifference(metadataFields)
+		if slices.ContainsFunc(pathsOf(content.Leaves()), func(path fieldpath.Path) bool { return valueAt(u.Object, path) != nil }) {
+			taken, entries[i].FieldsV1 = taken.Union(content), encodeFields(all.Difference(content))
+		}
+	}
+	if taken.Empty() {
+		return nil
+	}
+	return a.setManagedFields(ctx, live, entries, taken)
+}
+
+// TakeHandEdits gives the owner the fields that people set with kubectl, so that the next apply
+// removes those that the manifest lacks.
+func (a Applier) TakeHandEdits(ctx context.Context, live *unstructured.Unstructured) error {
+	taken, edited := fieldpath.NewSet(), false
+	entries := slices.DeleteFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+		byHand := strings.HasPrefix(entry.Manager, "kubectl") || entry.Manager == "before-first-apply"
+		if (!a.applied(entry) && !byHand) || entry.Subresource != "" {
+			return false
+		}
+		taken, edited = taken.Union(fieldsOf(entry)), edited || byHand
+		return true
+	})
+	if !edited {
+		return nil
+	}
+	return a.setManagedFields(ctx, live, entries, taken)
+}
+
+// applied reports whether an entry is that of the owner's server-side apply.
+func (a Applier) applied(entry metav1.ManagedFieldsEntry) bool {
+	return entry.Manager == a.Owner.Manager && entry.Operation == metav1.ManagedFieldsOperationApply
+}
+
+// setManagedFields stores the others' entries, and one by which the owner has applied the fields own.
+func (a Applier) setManagedFields(ctx context.Context, live *unstructured.Unstructured, others []metav1.ManagedFieldsEntry, own *fieldpath.Set) error {
+	entries := append(slices.Clip(others), metav1.ManagedFieldsEntry{
+		Manager: a.Owner.Manager, Operation: metav1.ManagedFieldsOperationApply,
+		APIVersion: live.GetAPIVersion(), FieldsType: "FieldsV1", FieldsV1: encodeFields(own),
+	})
+	patch := map[string]metav1.ObjectMeta{"metadata": {ResourceVersion: live.GetResourceVersion(), ManagedFields: entries}}
+	_, err := a.Cluster.Patch(ctx, object.RefOf(live), types.MergePatchType, patch)
+	return err
+}
+
+// TakeClientSideFields lets server-side apply remove fields that the owner set by patching.
+func (a Applier) TakeClientSideFields(ctx context.Context, ref object.Ref, version string) error {
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		live, err := a.Cluster.Fetch(ctx, ref, version)
+		if live == nil {
+			return err
+		}
+		patch, err := csaupgrade.UpgradeManagedFieldsPatch(live, sets.New(a.Owner.Manager), a.Owner.Manager)
+		if patch == nil {
+			return err
+		}
+		client, err := a.Cluster.Client(ref, version)
+		if err == nil {
+			_, err = client.Patch(ctx, ref.Name, types.JSONPatchType, patch, metav1.PatchOptions{FieldManager: a.Owner.Manager})
+		}
+		return err
+	})
+}
