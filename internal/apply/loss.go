@@ -154,16 +154,12 @@ func lossOf(facts dataFacts) *Loss {
 	return nil
 }
 
-// MayHoldData reports whether deleting an object can need consent, as far as its manifest tells.
+// MayHoldData reports whether deleting an object can need consent for its own sake, and not for what it owns.
 func MayHoldData(o *object.Object) bool {
-	switch kind := o.Ref().GroupKind(); {
-	case kind == object.DaemonSet && providesNetwork(o, ""), deletesClaims(o):
-		return true
-	case kind != object.DaemonSet && kind != statefulSet && slices.Contains(dataKinds, kind):
-		return true
+	if kind := o.Ref().GroupKind(); !slices.Contains(workloadKinds, kind) {
+		return slices.Contains(dataKinds, kind)
 	}
-	pod := o.PodSpec()
-	return pod != nil && slices.ContainsFunc(pod.Volumes, func(volume corev1.Volume) bool { return volume.Ephemeral != nil })
+	return deletesClaims(o) || providesNetwork(o, "")
 }
 
 // expendable reports whether an object itself consents to the loss of its data.

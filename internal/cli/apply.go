@@ -78,7 +78,7 @@ it shows the plan, and asks before it deletes anything.`,
 }
 
 func registerAllowDataLoss(cmd *cobra.Command, allow *bool) {
-	cmd.Flags().BoolVar(allow, "allow-data-loss", false, "also delete volume claims, CRDs that have objects, and namespaces that are not empty")
+	cmd.Flags().BoolVar(allow, "allow-data-loss", false, "also delete what holds data or is in use: volumes and their owners, CRDs and namespaces with content, the pod network")
 }
 
 func (a *applyCommand) run(cmd *cobra.Command) error {

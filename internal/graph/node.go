@@ -162,9 +162,10 @@ func (f Facts) OnlyCustomAdmission() Facts {
 	return f
 }
 
+// installsCNI looks for the host's CNI configuration: by its usual path, or by Calico's name for a folder that was moved.
 func installsCNI(pod *corev1.PodSpec) bool {
 	return slices.ContainsFunc(pod.Volumes, func(volume corev1.Volume) bool {
-		return volume.HostPath != nil && strings.HasSuffix(strings.TrimSuffix(volume.HostPath.Path, "/"), "cni/net.d")
+		return volume.HostPath != nil && (strings.HasSuffix(strings.TrimSuffix(volume.HostPath.Path, "/"), "cni/net.d") || volume.Name == "cni-net-dir")
 	})
 }
 

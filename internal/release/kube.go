@@ -221,9 +221,10 @@ func (k *kubeClient) apply(info *resource.Info) error {
 		}
 		return info.Refresh(created, true)
 	}
-	applied, err := k.s.applier.Apply(k.s.ctx, info.Object.(*unstructured.Unstructured), apply.Options{Force: k.s.options.ForceConflicts})
+	options := apply.Options{Force: k.s.options.ForceConflicts}
+	written, err := k.s.applier.WriteRevision(k.s.ctx, info.Object.(*unstructured.Unstructured), k.s.Record.Object(refOf(info)), options)
 	if err == nil {
-		info.Object = applied
+		info.Object = written.Object
 	}
 	return err
 }

@@ -201,6 +201,18 @@ func (r *Record) has(ref object.Ref) bool {
 	return slices.ContainsFunc(r.Objects, func(o *object.Object) bool { return o.Name == ref.Name && o.Ref() == ref })
 }
 
+// Object returns an object's manifest in the installed revision, or nil.
+func (r *Record) Object(ref object.Ref) *object.Object {
+	if r.Uninstalled() {
+		return nil
+	}
+	at := slices.IndexFunc(r.Objects, func(o *object.Object) bool { return o.Name == ref.Name && o.Ref() == ref })
+	if at < 0 {
+		return nil
+	}
+	return r.Objects[at]
+}
+
 // unsettled reports whether the newest revision is an attempt that has not succeeded, or the rollback of one.
 func (r *Record) unsettled() bool {
 	return !r.Uninstalled() && (!r.Deployed() || r.Note.RolledBack || r.Note.Verdict == verdictFailed)

@@ -183,7 +183,7 @@ func (s *session) dryRun(objects []*object.Object) error {
 		if from, moves := s.moving[o.Ref()]; moves { // The release will have inherited that manager's fields.
 			applier.Owner.Manager, options.Force = from.Manager, true
 		}
-		_, err := applier.Apply(s.ctx, applier.Owner.WithMetadata(o), options)
+		_, err := applier.WriteRevision(s.ctx, applier.Owner.WithMetadata(o), s.Record.Object(o.Ref()), options)
 		// The revision itself may bring the missing namespace, or mend its own webhook.
 		webhook, _ := fault.UnreachableWebhook(err)
 		if err == nil || apierrors.IsNotFound(err) || slices.Contains(ownWebhooks, webhook) {

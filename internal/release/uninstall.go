@@ -33,8 +33,9 @@ func (s *session) uninstall() error {
 	if err := s.clearHooks(); err != nil {
 		return err
 	}
+	batch := s.Pruner.Batch()
 	for _, ref := range s.Record.Note.Leftovers {
-		if _, err := s.remove(s.Pruner, ref); err != nil {
+		if _, err := s.remove(batch, ref); err != nil {
 			return err
 		}
 	}

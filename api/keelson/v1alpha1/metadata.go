@@ -4,8 +4,8 @@ const (
 	// AnnotationDependsOn lists what must be ready before an object, as "Kind/namespace/name, ...".
 	// Kind and namespace may be left out where the rest is unambiguous.
 	AnnotationDependsOn = "keelson.dev/depends-on"
-	// AnnotationAllowDataLoss set to "true" lets an add-on delete CRDs that have objects,
-	// PersistentVolumeClaims, and Namespaces that are not empty.
+	// AnnotationAllowDataLoss set to "true" on an add-on or an object consents to deletions that
+	// lose data, such as those of a PersistentVolumeClaim, its owner, or a Namespace with content.
 	AnnotationAllowDataLoss = "keelson.dev/allow-data-loss"
 	// AnnotationSuspend set to "true" stops Keelson from changing an add-on.
 	AnnotationSuspend = "keelson.dev/suspend"

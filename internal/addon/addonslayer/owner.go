@@ -1,10 +1,10 @@
 package addonslayer
 
 import (
-	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	kraan "github.com/keelson-dev/keelson/api/kraan/v1alpha1"
@@ -44,11 +44,11 @@ func layerOf(o metav1.Object) string {
 
 // standalone picks what the garbage collector must not delete behind the back of the guard.
 func standalone(o metav1.Object) bool {
-	var kind schema.GroupKind
-	if typed, ok := o.(interface{ GetObjectKind() schema.ObjectKind }); ok {
-		kind = typed.GetObjectKind().GroupVersionKind().GroupKind()
+	whole, _ := o.(*object.Object)
+	if u, ok := o.(*unstructured.Unstructured); ok {
+		whole = object.FromUnstructured(u)
 	}
-	return apply.Kept(o) || slices.Contains([]schema.GroupKind{object.CRD, object.PVC, object.Namespace}, kind)
+	return apply.Kept(o) || (whole != nil && apply.MayHoldData(whole))
 }
 
 // lingerFor keeps a dropped object for the window. The clock is on the object, so it outlasts a restart.
