@@ -141,16 +141,17 @@ func (c comparison) allAreReady() *failure {
 	return nil
 }
 
-// noRecordIsLeft looks for artifacts of generators that are gone, and for content that nothing names.
+// noRecordIsLeft looks for notes beside Helm's records, artifacts of generators that are gone, and
+// stored content that nothing names.
 func (c comparison) noRecordIsLeft() *failure {
 	stored, named := 0, map[string]bool{"the set's manifests": true}
 	for _, ref := range c.live.refs() {
 		o := c.live[ref]
-		if o.Kind == externalArtifact && !c.state[o.Name].Has(model.Generated) {
-			return failf(checkLeftover, "%s still exists", ref)
-		}
-		if o.Kind == secret && o.Labels["owner"] != "helm" {
+		switch {
+		case o.Kind == secret && o.Namespace != model.Namespace:
 			stored++
+		case o.Kind == secret && o.Labels["owner"] != "helm", o.Kind == externalArtifact && !c.state[o.Name].Has(model.Generated):
+			return failf(checkLeftover, "%s still exists", ref)
 		}
 		if content := o.Annotations["keelson.dev/content"]; content != "" {
 			named[content] = true

@@ -78,11 +78,12 @@ func (g *gate) serve(w http.ResponseWriter, r *http.Request, forward http.Handle
 	}
 	if resume != nil && !cut.After {
 		stop()
-		if cut.Kill {
+		// The API server also drops a request whose sender gives up before its turn has come.
+		if cut.Kill || r.Context().Err() != nil {
 			panic(http.ErrAbortHandler)
 		}
 	}
-	// A write that has been sent takes effect whatever becomes of its sender.
+	// From here a write takes effect whatever becomes of its sender.
 	answer := httptest.NewRecorder()
 	forward.ServeHTTP(answer, r.WithContext(context.WithoutCancel(r.Context())))
 	if !strings.HasSuffix(r.URL.Path, "/events") {

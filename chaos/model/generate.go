@@ -88,7 +88,7 @@ func (g *generator) addon() string { return pick(g, g.state.Addons()...) }
 // ownerFor picks an owner that could take an item of the kind, other than one.
 func (g *generator) ownerFor(kind, other string) string {
 	owners := slices.DeleteFunc(g.state.Addons(), func(name string) bool { return name == other || (kind != ConfigMap && IsRelease(name)) })
-	if len(owners) == 0 || (other != Top && g.chance(20)) {
+	if len(owners) == 0 || (other != Top && g.chance(15)) {
 		return Top
 	}
 	return pick(g, owners...)
@@ -147,20 +147,25 @@ func (g *generator) depend(a, b string) {
 
 // react makes the commit after a cut or a failure, which is mostly a revert.
 func (g *generator) react() {
-	if g.chance(70) {
+	if g.chance(75) {
 		g.edit(Revert, "", "")
-		if g.chance(80) {
-			return
-		}
-	} else if g.chance(70) {
+	}
+	if !g.state.Sound() && g.chance(80) {
 		g.edit(Repair, "", "")
 	}
-	g.change()
+	if g.state.equal(g.last) || g.chance(15) {
+		g.change()
+	}
 }
 
+// change tries again if its edits did not fit, but not for ever: an empty commit is a valid one.
 func (g *generator) change() {
-	for range pick(g, 1, 1, 2) {
-		pick(g, g.move, g.move, g.move, g.move, g.changeConfigMap, g.changeAddon)()
+	before := g.state
+	for tries := 0; tries < 5 && g.state.equal(before); tries++ {
+		pick(g, g.move, g.move, g.move, g.move, g.move, g.changeConfigMap, g.changeAddon)()
+	}
+	if g.chance(30) {
+		pick(g, g.changeConfigMap, g.changeAddon, g.changeAddon)()
 	}
 }
 
@@ -174,7 +179,7 @@ func (g *generator) move() {
 	to := g.ownerFor(KindOf(first), from)
 	if g.chance(10) {
 		to = g.addAddon()
-	} else if g.chance(35) {
+	} else if g.chance(50) {
 		g.depend(from, to)
 	}
 	all := g.chance(75)

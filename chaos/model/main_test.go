@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"regexp"
 	"runtime"
 	"slices"
 	"sync"
@@ -13,12 +14,15 @@ import (
 
 	"github.com/keelson-dev/keelson/chaos/model"
 	"github.com/keelson-dev/keelson/internal/keelsontest"
+	"github.com/keelson-dev/keelson/internal/sandbox/sandboxtest"
 )
 
 var (
 	seed      = flag.Uint64("seed", keelsontest.Seed(), "seed of the first history; the next has the next seed")
 	histories = flag.Int("histories", 12, "number of histories")
+	without   = flag.String("without", "", "leave out the histories whose text matches this regular expression")
 	replay    = flag.String("history", "", "run this history, as a failure prints it, in place of generated ones")
+	repeat    = flag.Int("repeat", 1, "how often to run each history")
 	binary    = flag.String("binary", "", "absolute path of the keelson to test (default: this checkout's)")
 	clusters  = flag.Int("clusters", runtime.GOMAXPROCS(0), "number of clusters, each of which runs one history at a time")
 	patience  = flag.Duration("patience", time.Minute, "how long one commit may take")
@@ -31,24 +35,20 @@ func TestMain(m *testing.M) { os.Exit(keelsontest.Main(m)) }
 
 // A cluster has one lease and an operator serves all of it, so histories cannot share one at a time.
 func TestHistoriesEndAsTheModelSays(t *testing.T) {
-	next, count := generated, *histories
-	if *replay != "" {
-		h, err := model.Parse(*replay)
-		if err != nil {
-			t.Fatal(err)
-		}
-		next, count = func(int) (string, model.History) { return "replay", h }, replays()
+	sandboxtest.SkipIfShort(t)
+	cases, err := chosenCases()
+	if err != nil {
+		t.Fatal(err)
 	}
 	var started atomic.Int64
 	var shrunk sync.Map
 	var workers sync.WaitGroup
-	for i := range min(*clusters, count) {
+	for i := range min(*clusters, len(cases)) {
 		workers.Go(func() {
 			t.Run(fmt.Sprint("cluster ", i+1), func(t *testing.T) {
 				w := newWorld(t)
-				for n := int(started.Add(1)); n <= count; n = int(started.Add(1)) {
-					name, h := next(n - 1)
-					w.test(name, h, &shrunk)
+				for n := int(started.Add(1)); n <= len(cases); n = int(started.Add(1)) {
+					w.test(cases[n-1], &shrunk)
 				}
 			})
 		})
@@ -56,24 +56,33 @@ func TestHistoriesEndAsTheModelSays(t *testing.T) {
 	workers.Wait()
 }
 
-func generated(n int) (name string, h model.History) {
-	return fmt.Sprint("seed ", *seed+uint64(n)), model.Generate(*seed + uint64(n))
+type testCase struct {
+	name    string
+	history model.History
 }
 
-// replays is one, unless -histories asks for more.
-func replays() int {
-	count := 1
-	flag.Visit(func(f *flag.Flag) {
-		if f.Name == "histories" {
-			count = *histories
+// chosenCases returns the histories that the flags ask for.
+func chosenCases() ([]testCase, error) {
+	if *replay != "" {
+		h, err := model.Parse(*replay)
+		return slices.Repeat([]testCase{{"the history", h}}, *repeat), err
+	}
+	unwanted, err := regexp.Compile(*without)
+	if err != nil {
+		return nil, err
+	}
+	var cases []testCase
+	for n := range uint64(*histories) {
+		if h := model.Generate(*seed + n); *without == "" || !unwanted.MatchString(h.String()) {
+			cases = append(cases, testCase{fmt.Sprint("seed ", *seed+n), h})
 		}
-	})
-	return count
+	}
+	return slices.Repeat(cases, *repeat), nil
 }
 
 // test runs a history and reports its failures. shrunk holds the checks that have had their turn at shrinking.
-func (w *world) test(name string, h model.History, shrunk *sync.Map) {
-	began := time.Now()
+func (w *world) test(c testCase, shrunk *sync.Map) {
+	name, h, began := c.name, c.history, time.Now()
 	result := w.run(h)
 	w.T.Logf("%s took %s: %s", name, time.Since(began).Round(10*time.Millisecond), h)
 	if *trace {
@@ -98,7 +107,7 @@ func (w *world) shrink(h model.History, last result, check string) (model.Histor
 		// What a cut interrupts differs from run to run.
 		tries := 1
 		if slices.ContainsFunc(candidate.Steps, func(step model.Step) bool { return step.Cut != (model.Cut{}) }) {
-			tries = 2
+			tries = 3
 		}
 		for ; tries > 0 && time.Now().Before(deadline); tries-- {
 			if got := w.run(candidate); got.find(check) != nil {
