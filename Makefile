@@ -15,7 +15,7 @@ provide = command -v $(1) >/dev/null || ! command -v micromamba >/dev/null || \
 # The name of the image. With PUSH=1 it goes to that registry, and otherwise to archives in dist/.
 IMAGE ?= keelson:$(VERSION)
 
-.PHONY: build demo short test race e2e chaos fuzz lint generate bench image dist helm-tools node-tools
+.PHONY: build demo short test race e2e chaos model fuzz lint generate bench image dist helm-tools node-tools
 
 build:
 	go build -ldflags "-X github.com/keelson-dev/keelson/internal/version.release=$(VERSION)" -o bin/keelson ./cmd/keelson
@@ -23,35 +23,42 @@ build:
 demo: build
 	bin/keelson sandbox -- sh -c 'bin/keelson apply -f examples/addons && bin/keelson status'
 
+# PACKAGES narrows short, test and race, as in: make race PACKAGES=./internal/engine/...
+PACKAGES ?= ./...
+
 # The tests that need no cluster.
 short:
-	go test -short ./...
+	go test -short $(PACKAGES)
 
 # The first sandbox provisions its programs, which can take longer than a test may.
 test: build
 	bin/keelson sandbox -- true
-	go test -timeout 30m ./...
+	go test -timeout 30m $(PACKAGES)
 
 # The race detector needs a C compiler.
 race: build
 	bin/keelson sandbox -- true
-	CGO_ENABLED=1 go test -race -count 1 -timeout 30m ./...
+	CGO_ENABLED=1 go test -race -count 1 -timeout 30m $(PACKAGES)
 
 # Needs root, and the Debian packages that .ci/run installs. The tests mostly wait, so all nodes run at once.
 e2e: build node-tools
 	go test -tags e2e -count 1 -timeout 15m -p 1 -parallel 4 $$(grep -rl --include '*_test.go' '^//go:build.*e2e' . | xargs -n 1 dirname | sort -u)
 
-chaos: build
-	bin/keelson sandbox -- true
+chaos: model
 	go test -count 1 -timeout 3h -v ./chaos -all
+
+HISTORIES ?= 500
+model: build
+	bin/keelson sandbox -- true
+	go test -count 1 -timeout 3h -v ./chaos/model -histories $(HISTORIES)
 
 FUZZTIME ?= 30s
 fuzz:
 	@grep -r --include '*_test.go' -o '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ name; do \
 		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) "$$(dirname "$$file")" || exit 1; done
 
+# golangci-lint runs the checks of go vet too.
 lint:
-	go vet -tags e2e ./...
 	@$(call provide,golangci-lint,golangci-lint=$(GOLANGCI_LINT_VERSION))
 	@if command -v golangci-lint >/dev/null; then golangci-lint run --build-tags e2e ./...; \
 	else go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION) run --build-tags e2e ./...; fi
