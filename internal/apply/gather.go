@@ -159,7 +159,9 @@ func (g gatherer) isDeleted(ctx context.Context, o *object.Object) (bool, error)
 	if known, judged := g.deleted[o.UID]; judged || o.Deleting() {
 		return known || o.Deleting(), nil
 	}
-	if !g.isListed(o) {
+	collected := g.Propagation != metav1.DeletePropagationOrphan && len(o.OwnerReferences) > 0 &&
+		!slices.ContainsFunc(o.OwnerReferences, func(owner metav1.OwnerReference) bool { return !g.deleted[owner.UID] })
+	if !collected && !g.isListed(o) {
 		return false, nil
 	}
 	g.deleted[o.UID] = true

@@ -110,7 +110,7 @@ var (
 	ipBlocks = []schema.GroupKind{{Group: calicoCRDGroup, Kind: "IPAMBlock"}, {Group: calicoAPIGroup, Kind: "IPAMBlock"}}
 
 	// dataKinds can hold data themselves. An object of any other kind can only own one of them.
-	dataKinds = append([]schema.GroupKind{object.PVC, persistentVolume, statefulSet, object.Namespace, object.CRD, object.DaemonSet}, ipPools...)
+	dataKinds = append([]schema.GroupKind{object.PVC, persistentVolume, statefulSet, object.DaemonSet, object.Namespace, object.CRD}, ipPools...)
 )
 
 // dataFacts is what has been read about an object that is to be deleted.

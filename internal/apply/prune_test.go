@@ -79,6 +79,7 @@ func TestTheGuardFollowsOwnerReferences(t *testing.T) {
 
 	tenant := e.apply("NAMESPACE.test/v1/Tenant", "metadata: {name: team}")
 	e.create("Namespace", "metadata: {name: NAMESPACE-team}", tenant)
+	e.create("ConfigMap", "metadata: {name: collected, namespace: NAMESPACE-team, labels: {keelson.dev/managed: 'true'}}", tenant)
 	content := e.create("Secret", "metadata: {name: key, namespace: NAMESPACE-team}")
 	e.expectRefusal(e.pruner(), tenant, DataLossError{tenant, Loss{Type: LossContent, Object: content}})
 
