@@ -61,6 +61,11 @@ type API struct {
 	// Parallel, if set, bounds the passes that run at once. Only an API whose passes never wait for
 	// long may set it.
 	Parallel int
+	// ReportsReady says that whoever serves an object keeps its Ready condition true to each
+	// generation. An engine that only observes goes by that.
+	ReportsReady bool
+	// OwnEvents says that Report tells of finished Helm actions, so the engine need not.
+	OwnEvents bool
 	// Original says how to tell that the API's original controller is running.
 	Original Original
 }
@@ -80,6 +85,8 @@ type Report struct {
 	Annotations map[string]string
 	// Events are sent if the status has changed.
 	Events []Event
+	// FinalEvents are sent when the finalizer of a deleted object is removed.
+	FinalEvents []Event
 	// StatusObjects are other objects that tell of the add-on.
 	StatusObjects []StatusObject
 }

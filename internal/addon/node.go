@@ -21,7 +21,7 @@ func NodeOf(o *object.Object, unit *Unit, reads []object.Ref) (graph.Node, error
 	facts := graph.Describe([]*object.Object{o}).OnlyCustomAdmission()
 	if unit != nil {
 		node.DependsOn, facts = slices.Clone(unit.DependsOn), facts.And(unit.Facts)
-		node.Loose = unit.ReadyWithoutHealth && unit.Objects != nil
+		node.Loose = unit.ReadyWithoutHealth && unit.Objects() != nil
 	}
 	patterns, err := object.ParsePatterns(o.Annotations[keelsonv1.AnnotationDependsOn])
 	for _, pattern := range patterns {

@@ -86,7 +86,9 @@ type SetOutcome struct {
 	// that was applied in full.
 	Inventory []object.Ref
 	Applied   string
-	Members   []Member
+	// Files is the record of the set's files, which the engine stores itself. It is empty if that is to stay.
+	Files   string
+	Members []Member
 	// Pruning is set while objects are being deleted, and Blocked while the set may not write.
 	Pruning, Blocked bool
 }

@@ -1,37 +1,75 @@
 package addon
 
 import (
+	"slices"
+
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
-// Rule says how a set treats one object. It follows from the object's name alone, so that it also
-// holds for one that has left the set.
-type Rule struct {
-	// Stage orders the set in place of the graph. An object is written once those of earlier stages
-	// are, and deleted once those of later stages are gone, with their pods.
+// ObjectPolicy says how a set treats one object. The zero value owns, updates and prunes it.
+type ObjectPolicy struct {
+	// Ownership, Stage, Orphan and Finalizer must follow from the object's name alone, so that they
+	// also hold once it has left the set.
+	Ownership Ownership
+	// Stage, from 1 up, orders the object in place of the graph. It is written once the objects of
+	// earlier stages are, and deleted once those of later stages are gone, with their pods.
 	Stage int
-	// Shared objects belong to somebody else. The manifest is a merge patch, which creates the object
-	// if need be. It is sent only against the state that Build read, and the object is never deleted.
-	Shared bool
-	// Recreate lets a shared object be deleted and made again, to change an immutable field.
-	Recreate bool
-	// Outlives keeps the object when the add-on is deleted. It is still pruned when dropped.
-	Outlives bool
+	// Orphan keeps the object when the add-on is deleted. It is still pruned when dropped.
+	Orphan bool
 	// Finalizer is one that the manifest carries, and that the set removes to let the object go.
 	Finalizer string
-}
 
-// Claims reports whether the set would own an object, so that no other add-on may have it.
-func (s *ObjectSet) Claims(ref object.Ref) bool {
-	return (s.CreateOnly == nil || !s.CreateOnly(ref)) && (s.Rules == nil || !s.Rules(ref).Shared)
-}
-
-// Treatment is how a set writes one object, where that follows from its manifest or its live state.
-type Treatment struct {
-	// Untouched objects are neither written nor awaited, and stay in the inventory.
-	Untouched bool
+	OnConflict Conflict
+	// Ignore leaves the object unwritten, and does not wait for its health. It is not pruned either.
+	Ignore bool
+	// NoUpdate, if set, says why a live object is not updated. Its health still counts.
+	NoUpdate string
 	// Recreate deletes the object and makes it again if an immutable field has changed.
 	Recreate bool
-	// DropsHandEdits removes the fields that kubectl added, whenever a new manifest is written.
-	DropsHandEdits bool
+	// DropHandEdits removes the fields that kubectl added, whenever a new manifest is written.
+	DropHandEdits bool
+}
+
+// Ownership says how far an object is its set's.
+type Ownership int
+
+const (
+	// Owned objects bear the set's marks, are in its inventory, and can belong to no other add-on.
+	Owned Ownership = iota
+	// CreateOnly objects are left alone once they exist, and are never deleted.
+	CreateOnly
+	// Shared objects belong to somebody else. The manifest is a merge patch, which creates the object
+	// if need be. It is sent only against the state that Build read, and the object is not pruned.
+	Shared
+)
+
+// Conflict says what a set does about an object that is another's.
+type Conflict int
+
+const (
+	// Refuse stalls on an object that another add-on wants, or that has another owner's marks.
+	Refuse Conflict = iota
+	// Yield leaves an object to an add-on that has it and wants it, and takes any other.
+	Yield
+)
+
+// PolicyOf returns the policy for an object. The set may be nil, as for a release.
+func (s *ObjectSet) PolicyOf(ref object.Ref, desired, live *object.Object) ObjectPolicy {
+	if s == nil || s.Policy == nil {
+		return ObjectPolicy{}
+	}
+	return s.Policy(ref, desired, live)
+}
+
+// Claims reports whether the set would own an object.
+func (s *ObjectSet) Claims(ref object.Ref) bool { return s.PolicyOf(ref, nil, nil).Ownership == Owned }
+
+// Ignores reports whether the set passes over a manifest, whatever the cluster has.
+func (s *ObjectSet) Ignores(desired *object.Object) bool {
+	return s.PolicyOf(desired.Ref(), desired, nil).Ignore
+}
+
+// SharedToDelete lists the objects that a person asked to delete, and that no inventory has.
+func (s *ObjectSet) SharedToDelete() []object.Ref {
+	return slices.DeleteFunc(slices.Clone(s.Prune.Delete), func(ref object.Ref) bool { return s.PolicyOf(ref, nil, nil).Ownership != Shared })
 }

@@ -65,7 +65,7 @@ func readNetworks(ctx context.Context, env Env) (networks []string, err error) {
 
 // TakesSettings reports whether Keelson installs the unit's content, and in this cluster.
 func (u *Unit) TakesSettings() bool {
-	return u.Kubeconfig == nil && u.ServedBy == "" && u.Ignored == ""
+	return u.Kubeconfig == nil && !u.ServedElsewhere() && u.Ignored == ""
 }
 
 // UseSettings returns those of the cluster's settings that hold for an add-on, and gives them to its
@@ -76,12 +76,12 @@ func (u *Unit) UseSettings(all *podsettings.Settings, o *object.Object) (*podset
 	}
 	own, err := all.For(o.Annotations)
 	switch {
-	case own == nil || u.Release == nil:
-	case u.Delegate != nil && (u.Delegate.Wanted || o.Annotations[AnnotationDelegated] != ""):
+	case own == nil || u.Release() == nil:
+	case u.Release().Jobs != nil && (u.Release().Jobs.Wanted || o.Annotations[AnnotationDelegated] != ""):
 		u.Warnings = append(u.Warnings, Warning{Message: "a Job runs Helm for it, so ClusterSettings reach that Job but not the chart's pods"})
 		return nil, nil
 	default:
-		u.Release.Adjust = &release.Adjust{Digest: own.Digest(), Run: own.ApplyStream}
+		u.Release().Adjust = &release.Adjust{Digest: own.Digest(), Run: own.ApplyStream}
 	}
 	return own, err
 }

@@ -109,6 +109,9 @@ func OwnerOf(live metav1.Object) string {
 	return annotations[AnnotationOwner]
 }
 
+// String describes the owner as OwnerOf describes its objects.
+func (o Owner) String() string { return OwnerOf(&metav1.ObjectMeta{Annotations: o.Annotations}) }
+
 // Owns reports whether an object carries the owner's marks.
 func (o Owner) Owns(live metav1.Object) bool {
 	if o.Recognizes != nil {

@@ -35,7 +35,7 @@ type Pruner struct {
 	Network string
 	// Propagation defaults to the background.
 	Propagation metav1.DeletionPropagation
-	// Confirm, if set, is called right before an object is deleted or withdrawn from. Its error stops that.
+	// Confirm, if set, is called right before an object is deleted, withdrawn from or handed over. Its error stops that.
 	Confirm func(object.Ref) error
 
 	batch *batch
@@ -241,6 +241,11 @@ func (p Pruner) Preview(ctx context.Context, ref object.Ref) (Removal, error) {
 // fields are withdrawn. Then, and when there is nothing to delete, it returns nil.
 func (p Pruner) Delete(ctx context.Context, ref object.Ref) (*unstructured.Unstructured, error) {
 	if heir, claimed := p.Claimant(ref); claimed {
+		if p.Confirm != nil {
+			if err := p.Confirm(ref); err != nil {
+				return nil, err
+			}
+		}
 		return nil, HandOver(ctx, p.Cluster, ref, p.Owner, heir)
 	}
 	return p.remove(ctx, ref, func(live *unstructured.Unstructured) error {

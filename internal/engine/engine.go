@@ -4,12 +4,12 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
 	"maps"
 	"reflect"
-	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -17,6 +17,10 @@ import (
 
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/cluster"
+	"github.com/keelson-dev/keelson/internal/engine/helm"
+	"github.com/keelson-dev/keelson/internal/engine/reconcile"
+	"github.com/keelson-dev/keelson/internal/engine/registry"
+	"github.com/keelson-dev/keelson/internal/engine/scheduler"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/release"
 )
@@ -44,27 +48,28 @@ type Options struct {
 	Meter Meter
 }
 
-// Engine runs the add-ons of one cluster. Each has a runner, which takes a goroutine only while
-// it has something to do, so one that is stuck delays nobody else.
+// Meter is told of the work that is done.
+type Meter = reconcile.Meter
+
+// Snapshot is where every add-on stands.
+type Snapshot = registry.Snapshot
+
+// Row is one add-on in a Snapshot.
+type Row = registry.Row
+
+// Engine runs the add-ons of one cluster.
 type Engine struct {
 	options   Options
 	frontends map[schema.GroupKind]addon.Frontend
-	slots     map[schema.GroupKind]chan struct{} // for the APIs that bound their passes
+	scheduler *scheduler.Scheduler
+	registry  *registry.Registry
+	actions   *helm.Actions
+	shared    *reconcile.Engine
 	changed   cluster.Signal
-	work      sync.WaitGroup
-	remotes   remotes
-	// looking keeps two searches for rivals from overtaking each other.
-	looking sync.Mutex
-
-	// mu guards the board and the runners' scheduling. No request is made while it is held.
-	mu      sync.Mutex
-	ctx     context.Context
-	started bool
-	board   *board
-	runners map[object.Ref]*runner
-	busy    int
-	// draining is set once no further Helm action may start.
-	draining bool
+	// work holds what runs beside the reconciles.
+	work sync.WaitGroup
+	// searching keeps two searches for original controllers from overtaking each other.
+	searching sync.Mutex
 }
 
 // New returns an engine that has not started.
@@ -73,19 +78,24 @@ func New(options Options) *Engine {
 		options.Log = slog.New(slog.DiscardHandler)
 	}
 	if options.Meter == nil {
-		options.Meter = noMeter{}
+		options.Meter = reconcile.NoMeter{}
 	}
-	e := &Engine{
-		options: options, frontends: map[schema.GroupKind]addon.Frontend{}, changed: cluster.NewSignal(),
-		board: newBoard(), runners: map[object.Ref]*runner{}, remotes: remotes{byDigest: map[string]*remote{}}, slots: map[schema.GroupKind]chan struct{}{},
-	}
-	maps.Copy(e.board.rivals, options.Originals)
+	e := &Engine{options: options, frontends: map[schema.GroupKind]addon.Frontend{}, actions: helm.NewActions(options.Helm), changed: cluster.NewSignal()}
+	apis, limits := map[schema.GroupKind]addon.API{}, map[schema.GroupKind]int{}
 	for _, frontend := range options.Frontends {
 		api := frontend.API()
-		e.frontends[api.Kind.GroupKind()] = frontend
+		kind := api.Kind.GroupKind()
+		e.frontends[kind], apis[kind] = frontend, api
 		if api.Parallel > 0 {
-			e.slots[api.Kind.GroupKind()] = make(chan struct{}, api.Parallel)
+			limits[kind] = api.Parallel
 		}
+	}
+	e.scheduler = scheduler.New(scheduler.Options{NewWorker: e.newRunner, Limits: limits, OnChange: e.changed.Raise})
+	e.registry = registry.New(registry.Options{Scheduler: e.scheduler, APIs: apis, Scope: options.Scope, Originals: options.Originals})
+	e.shared = &reconcile.Engine{
+		Cluster: options.Cluster, Frontends: options.Frontends, APIs: apis, Registry: e.registry, Remotes: reconcile.NewRemotes(options.Cluster),
+		ReadOnly: options.ReadOnly, Lockdown: options.Lockdown, Log: options.Log, Meter: options.Meter,
+		Go: e.work.Go, Wake: e.scheduler.Wake, SearchOriginals: e.searchOriginals,
 	}
 	return e
 }
@@ -93,9 +103,7 @@ func New(options Options) *Engine {
 // Run works until ctx ends. It then cancels its Helm actions, writes the statuses that are due,
 // and returns.
 func (e *Engine) Run(ctx context.Context) error {
-	e.mu.Lock()
-	e.ctx = ctx
-	e.mu.Unlock()
+	e.shared.Lifetime = ctx
 	var kinds []schema.GroupVersionKind
 	for _, frontend := range e.options.Frontends {
 		kinds = append(kinds, frontend.API().Kinds()...)
@@ -104,16 +112,11 @@ func (e *Engine) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// No pass starts before every add-on is known, so none can miss another's claim.
-	e.mu.Lock()
-	e.started = true
-	for _, r := range e.runners {
-		r.schedule()
-	}
-	e.mu.Unlock()
+	// No reconcile starts before every add-on is known, so none can miss another's claim.
+	e.scheduler.Start(ctx)
 	e.changed.Raise()
-	e.startSeeders(ctx)
-	e.work.Go(func() { e.followRivals(ctx) })
+	e.startAutoCreators(ctx)
+	e.work.Go(func() { e.followOriginals(ctx) })
 
 	// The other kinds are followed once their CRDs appear. This lasts until ctx ends.
 	_ = e.options.Cluster.Until(ctx, func(view *cluster.View, _ func()) (bool, error) {
@@ -123,17 +126,27 @@ func (e *Engine) Run(ctx context.Context) error {
 		}
 		return false, nil
 	})
-	e.mu.Lock()
-	e.started = false
-	runners := slices.Collect(maps.Values(e.runners))
-	e.mu.Unlock()
+	runners := e.scheduler.Stop()
 	e.work.Wait()
 	for _, r := range runners {
-		e.work.Go(func() { r.stop(ctx) })
+		e.work.Go(func() { r.Stop(ctx) })
 	}
 	e.work.Wait()
 	return nil
 }
+
+// Changed is raised whenever a Snapshot may have changed.
+func (e *Engine) Changed() <-chan struct{} { return e.changed }
+
+// Snapshot returns where every add-on stands now.
+func (e *Engine) Snapshot() Snapshot { return e.registry.Snapshot() }
+
+// Drain lets no further Helm action start, for good. Those under way go on.
+func (e *Engine) Drain() { e.actions.Drain(false) }
+
+// DrainIfIdle reports whether no Helm action is under way, and then lets no further one start. The
+// engine can then be stopped without cutting a revision or a hook short.
+func (e *Engine) DrainIfIdle() bool { return e.actions.Drain(true) }
 
 // follow watches those of the kinds that the cluster serves, and returns the others.
 func (e *Engine) follow(ctx context.Context, kinds []schema.GroupVersionKind) (absent []schema.GroupVersionKind, err error) {
@@ -157,41 +170,14 @@ func (e *Engine) follow(ctx context.Context, kinds []schema.GroupVersionKind) (a
 	return absent, group.Wait()
 }
 
-// observe wakes the runner of an add-on whose object has changed.
+// observe tells the registry of a change to an object of a followed kind.
 func (e *Engine) observe(old, current *object.Object) {
-	subject := current
-	if subject == nil {
-		subject = old
-	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	r := e.runnerFor(subject.Ref())
-	switch {
-	case r == nil:
-	case old == nil || current == nil || old.UID != current.UID || old.Generation != current.Generation ||
+	e.registry.Observe(cmp.Or(current, old).Ref(), inputsDiffer(old, current))
+}
+
+// inputsDiffer reports whether more has changed of an object than its status and its finalizers.
+func inputsDiffer(old, current *object.Object) bool {
+	return old == nil || current == nil || old.UID != current.UID || old.Generation != current.Generation ||
 		old.Deleting() != current.Deleting() || !maps.Equal(old.Annotations, current.Annotations) ||
-		!maps.Equal(old.Labels, current.Labels) || !reflect.DeepEqual(old.OwnerReferences, current.OwnerReferences):
-		r.invalidate()
-	default:
-		r.schedule()
-	}
-}
-
-// runnerFor returns the runner of an add-on, or nil for any other object. The caller holds mu.
-func (e *Engine) runnerFor(ref object.Ref) *runner {
-	frontend := e.frontends[ref.GroupKind()]
-	if frontend == nil || e.ctx.Err() != nil {
-		return nil
-	}
-	if e.runners[ref] == nil {
-		e.runners[ref] = newRunner(e, ref, frontend)
-	}
-	return e.runners[ref]
-}
-
-// locked runs a step on the board.
-func (e *Engine) locked(step func(b *board)) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	step(e.board)
+		!maps.Equal(old.Labels, current.Labels) || !reflect.DeepEqual(old.OwnerReferences, current.OwnerReferences)
 }

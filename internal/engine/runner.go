@@ -1,185 +1,136 @@
 package engine
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"time"
 
 	"github.com/keelson-dev/keelson/internal/addon"
-	"github.com/keelson-dev/keelson/internal/cluster"
+	"github.com/keelson-dev/keelson/internal/engine/helm"
+	"github.com/keelson-dev/keelson/internal/engine/objects"
+	"github.com/keelson-dev/keelson/internal/engine/reconcile"
+	"github.com/keelson-dev/keelson/internal/engine/scheduler"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
-// preemptAfter is how long a pass may go on once its inputs have changed.
-const preemptAfter = time.Second
-
-var errSuperseded = errors.New("superseded by a newer spec")
-
-// runner runs the passes of one add-on, one at a time.
+// runner reconciles one add-on: it builds the Unit, and gives it to the executor of its content.
 type runner struct {
-	engine   *Engine
-	ref      object.Ref
-	frontend addon.Frontend
-	api      addon.API
-	// inputs holds what the front end read, and live what the add-on installed.
-	inputs, live *cluster.View
-	// direct is like live, but always has Keelson's rights. It holds Jobs and original controllers.
-	direct *cluster.View
-
-	// Guarded by Engine.mu.
-	due, running bool
-	// changes counts the changes of the inputs.
-	changes    int
-	cancelPass context.CancelCauseFunc
-	outcome    addon.Outcome
-	subject    *object.Object
-	action     *action
-
-	// Owned by the pass that is running.
-	seenChanges  int
-	memo         any
-	timer        *time.Timer
-	backoff      backoff
-	waitingSince time.Time
-	awaited      *settlement
-	inspector    inspector
-	release      releaseMemory
-	set          setMemory
-	task         taskMemory
-	publisher    publisher
-	brought      broughtMemory
-	rivalCheck   rivalCheck
+	state   *reconcile.State
+	set     objects.State
+	release *helm.State
+	task    taskState
 }
 
-func newRunner(e *Engine, ref object.Ref, frontend addon.Frontend) *runner {
-	r := &runner{engine: e, ref: ref, frontend: frontend, api: frontend.API(), outcome: addon.Outcome{Status: addon.Status{State: addon.Checking}}}
-	r.inputs = e.options.Cluster.NewView(func() { e.locked(func(*board) { r.invalidate() }) })
-	r.live = e.options.Cluster.NewView(r.wake)
-	r.direct = e.options.Cluster.NewView(r.wake)
-	e.board.join(r)
+func (e *Engine) newRunner(ref object.Ref) scheduler.Worker {
+	r := &runner{state: reconcile.NewState(e.shared, ref, e.frontends[ref.GroupKind()]), release: helm.NewState(e.actions)}
+	r.state.Release = r.release
 	return r
 }
 
-func (r *runner) wake() { r.engine.locked(func(*board) { r.schedule() }) }
-
-// invalidate says that what the add-on asks for may have changed. Until a pass has looked, its
-// dependants wait and nothing that it might claim is pruned. The caller holds mu.
-func (r *runner) invalidate() {
-	if r.engine.runners[r.ref] != r {
-		return
+// Reconcile implements scheduler.Worker.
+func (r *runner) Reconcile(ctx context.Context) scheduler.Result {
+	rc := r.state.Begin(ctx)
+	if rc.NewInputs {
+		r.set.ForgetFailures()
+		r.release.ForgetFailures()
 	}
-	r.changes++
-	r.engine.board.doubt(r.ref)
-	if cancel := r.cancelPass; cancel != nil {
-		r.cancelPass = nil
-		time.AfterFunc(preemptAfter, func() { cancel(errSuperseded) })
+	switch err := fault.Survive(func() error { return r.run(rc) }); {
+	case ctx.Err() != nil: // Pre-empted or stopped; what was found is out of date.
+	case rc.Object == nil && err == nil:
+		r.leave(rc)
+	default:
+		rc.Finish(err)
 	}
-	r.schedule()
+	r.state.Engine.Meter.Passed(rc.Ref, time.Since(rc.Now))
+	return scheduler.Result{Again: rc.Again(), Pause: r.set.Pause()}
 }
 
-// schedule asks for a pass. The caller holds mu.
-func (r *runner) schedule() {
-	e := r.engine
-	r.due = true
-	if r.running || !e.started || e.runners[r.ref] != r {
-		return
-	}
-	r.running = true
-	e.busy++
-	e.work.Go(r.loop)
+// Stop implements scheduler.Worker. It writes the status that is due.
+func (r *runner) Stop(ctx context.Context) {
+	r.state.Flush(ctx)
+	r.state.Close()
 }
 
-func (r *runner) loop() {
-	e := r.engine
-	if slots := e.slots[r.ref.GroupKind()]; slots != nil {
-		slots <- struct{}{}
-		defer func() { <-slots }()
-	}
-	for {
-		e.mu.Lock()
-		if !r.due || !e.started || e.runners[r.ref] != r {
-			r.running = false
-			e.busy--
-			e.mu.Unlock()
-			e.changed.Raise()
-			return
-		}
-		ctx, cancel := context.WithCancelCause(e.ctx)
-		p := &pass{runner: r, ctx: ctx, changes: r.changes, now: time.Now()}
-		r.due, r.cancelPass = false, cancel
-		e.mu.Unlock()
-
-		p.run()
-		e.options.Meter.Passed(r.ref, time.Since(p.now))
-		cancel(nil)
-		e.changed.Raise()
-		if r.timer != nil {
-			r.timer.Stop()
-		}
-		if !p.again.IsZero() {
-			r.timer = time.AfterFunc(time.Until(p.again), r.wake)
-		}
-		// A pass over a set costs in proportion to its size, and each member's change asks for one.
-		time.Sleep(time.Duration(len(r.set.members)) * 100 * time.Microsecond)
+// leave ends the runner of an add-on that no longer exists, once its action has ended.
+func (r *runner) leave(rc *reconcile.Context) {
+	if !r.release.Cancel() && rc.Registry.Leave() {
+		r.task.end()
+		r.state.Close()
 	}
 }
 
-// stop writes the status that is due, and lets go of the watches. No pass may be running.
-func (r *runner) stop(ctx context.Context) {
-	if r.timer != nil {
-		r.timer.Stop()
+func (r *runner) run(rc *reconcile.Context) error {
+	replaced, err := rc.Load()
+	if replaced {
+		r.set = objects.State{}
+		r.release.Reset()
+		r.task.end()
 	}
-	r.flush(ctx)
-	r.inputs.Close()
-	r.live.Close()
-	r.direct.Close()
-}
-
-// Retries start quickly and slow down. An error that needs a person is retried too, though later,
-// since the person may mend it somewhere that Keelson does not watch.
-const (
-	firstRetry, slowestRetry           = 250 * time.Millisecond, time.Minute
-	firstStallRetry, slowestStallRetry = 5 * time.Second, 5 * time.Minute
-)
-
-// backoff remembers an error until it is time to try again.
-type backoff struct {
-	err      error
-	failures int
-	until    time.Time
-}
-
-func (b *backoff) fail(err error) {
-	first, slowest := firstRetry, slowestRetry
-	if fault.IsStall(err) {
-		first, slowest = firstStallRetry, slowestStallRetry
-	}
-	b.err, b.until = err, time.Now().Add(min(first<<min(b.failures, 16), slowest))
-	b.failures++
-}
-
-// attempt runs work unless its last failure is too recent, and then returns that failure again.
-func (p *pass) attempt(b *backoff, work func() error) error {
-	if err := p.heldBack(b); err != nil {
+	if rc.Object == nil {
 		return err
 	}
-	err := work()
-	switch {
-	case err == nil:
-		*b = backoff{}
-	case !fault.IsWait(err) && p.ctx.Err() == nil:
-		b.fail(err)
-		p.wakeAt(b.until)
+	rc.Build()
+	unit := rc.Unit
+	if unit.Ignored != "" {
+		return ignore(rc)
 	}
-	return err
+	if err := rc.CheckFormats(); err != nil {
+		r.task.end()
+		return err
+	}
+	switch {
+	case rc.Deleting() && unit.Orphan != "":
+		rc.Notify(true, "Abandoned", "left in place what it installed: "+unit.Orphan)
+		return rc.ReleaseFinalizer()
+	case unit.Content == nil && rc.Deleting() && !rc.HasFinalizer():
+		return rc.ReleaseFinalizer()
+	case unit.Content == nil: // What it has installed is not known, so it keeps its finalizer.
+		return cmp.Or(rc.BuildErr, fault.Stallf("its API does not say what it installs"))
+	case unit.ServedElsewhere() && rc.API.ReportsReady && unit.Kubeconfig != nil:
+		rc.DeclareNothing()
+		_, err := rc.UseRecordedStatus() // Only the other controller need be able to reach that cluster.
+		return err
+	}
+	if err := rc.Connect(r.release.Acting()); err != nil {
+		return cmp.Or(rc.BuildErr, err)
+	}
+	switch content := unit.Content.(type) {
+	case *addon.Release:
+		return r.release.Reconcile(rc)
+	case *addon.ObjectSet:
+		return r.set.Reconcile(rc)
+	case addon.Task:
+		return r.task.reconcile(rc, content)
+	}
+	return publishArtifact(rc)
 }
 
-// heldBack returns the last failure while it is too early to try again.
-func (p *pass) heldBack(b *backoff) error {
-	if b.err == nil || !time.Now().Before(b.until) {
-		return nil
+// ignore leaves an object alone, but does not hold up its deletion.
+func ignore(rc *reconcile.Context) error {
+	rc.DeclareNothing()
+	rc.Out.Status = addon.AllReady
+	rc.Out.State, rc.Out.Message = addon.Ignored, rc.Unit.Ignored
+	if rc.Deleting() {
+		return rc.ReleaseFinalizer()
 	}
-	p.wakeAt(b.until)
-	return b.err
+	return nil
+}
+
+// publishArtifact serves a unit that installs nothing.
+func publishArtifact(rc *reconcile.Context) error {
+	rc.Registry.SetArtifact(rc.Unit.Artifact())
+	rc.DeclareNothing()
+	switch {
+	case rc.Deleting():
+		return rc.ReleaseFinalizer()
+	case rc.BuildErr != nil:
+		return rc.BuildErr
+	}
+	if err := rc.AwaitWrites(); err != nil {
+		return err
+	}
+	rc.Out.Status = addon.AllReady
+	rc.Out.Message = rc.Unit.Summary
+	return nil
 }

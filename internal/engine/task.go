@@ -5,45 +5,47 @@ import (
 	"context"
 
 	"github.com/keelson-dev/keelson/internal/addon"
+	"github.com/keelson-dev/keelson/internal/engine/reconcile"
 	"github.com/keelson-dev/keelson/internal/fault"
-	"github.com/keelson-dev/keelson/internal/graph"
 )
 
-// taskMemory is what a runner keeps of its Task between passes.
-type taskMemory struct {
+// taskState is what a runner keeps of its Task between reconciles.
+type taskState struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 	own    any
 }
 
-func (m *taskMemory) end() {
-	if m.cancel != nil {
-		m.cancel()
+func (s *taskState) end() {
+	if s.cancel != nil {
+		s.cancel()
 	}
-	*m = taskMemory{}
+	*s = taskState{}
 }
 
-func (p *pass) runTask() error {
-	p.declare(graph.Facts{}, declaration{known: true})
-	if err := cmp.Or(p.unbuilt, p.awaitWrites()); err != nil || !p.writing() || p.deleting() {
-		p.task.end()
-		return cmp.Or(err, p.restTask())
+func (s *taskState) reconcile(rc *reconcile.Context, task addon.Task) error {
+	rc.DeclareNothing()
+	err := rc.BuildErr
+	if err == nil {
+		err = rc.AwaitWrites()
 	}
-	if len(p.node.DependsOn) > 0 {
-		if err := cmp.Or(p.awaitDeclarations(), p.awaitEdges(p.ref)); err != nil {
-			return err
-		}
+	if err != nil || !rc.Writing() || rc.Deleting() {
+		s.end()
+		idle := describeIdleTask(rc)
+		return cmp.Or(err, idle)
 	}
-	if p.task.ctx == nil {
-		p.task.ctx, p.task.cancel = context.WithCancel(p.engine.ctx)
+	if err := rc.AwaitDependencies(); err != nil {
+		return err
 	}
-	lifetime := p.task.ctx
-	var err error
-	p.out.Status, err = p.unit.Task(p.ctx, addon.Host{
-		View: p.live, Wake: p.wake, WakeAt: p.wakeAt, Memory: &p.task.own,
+	if s.ctx == nil {
+		s.ctx, s.cancel = context.WithCancel(rc.Engine.Lifetime)
+	}
+	lifetime, engine := s.ctx, rc.Engine
+	rc.Out.Status, err = task(rc.Ctx, addon.Host{
+		View: rc.Live, Wake: rc.Wake, WakeAt: rc.WakeAt, Memory: &s.own,
 		Go: func(work func(context.Context)) context.CancelFunc {
 			ctx, cancel := context.WithCancel(lifetime)
-			p.engine.work.Go(func() {
+			engine.Go(func() {
 				defer cancel()
 				work(ctx)
 			})
@@ -53,24 +55,25 @@ func (p *pass) runTask() error {
 	return err
 }
 
-// restTask gives a standing to a Task that is not run here. Its work is elsewhere, so only its status can tell.
-func (p *pass) restTask() error {
+// describeIdleTask gives a status to a Task that is not run here. Its work is elsewhere, so only its
+// stored status can tell.
+func describeIdleTask(rc *reconcile.Context) error {
 	switch {
-	case p.deleting():
-		return p.releaseFinalizer()
-	case p.inherited.suspended:
-		p.out.State = addon.Suspended
-		return fault.Waitf("is suspended; to go on, %s", p.inherited.resume)
-	case p.stored == nil:
+	case rc.Deleting():
+		return rc.ReleaseFinalizer()
+	case rc.Inherited.Suspended:
+		rc.Out.State = addon.Suspended
+		return fault.Waitf("is suspended; to go on, %s", rc.Inherited.Resume)
+	case rc.Stored == nil:
 		return nil
 	}
-	state, message := addon.RecordedState(p.stored)
-	if state == addon.Checking || addon.RetryPending(p.stored) {
+	state, message := addon.RecordedState(rc.Stored)
+	if state == addon.Checking || addon.RetryPending(rc.Stored) {
 		state, message = addon.Progressing, "has not been taken up yet"
 	}
 	ready := state == addon.Ready
-	p.out.Status = addon.Status{
-		State: state, Message: message, Stalled: !addon.RetryPending(p.stored) && p.recordedStall(),
+	rc.Out.Status = addon.Status{
+		State: state, Message: message, Stalled: !addon.RetryPending(rc.Stored) && rc.RecordedStall(),
 		Applied: ready, Serving: ready, ReadyByAPI: ready, Ready: ready,
 	}
 	return nil

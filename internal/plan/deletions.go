@@ -6,45 +6,54 @@ import (
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
+	"github.com/keelson-dev/keelson/internal/changeset"
 	"github.com/keelson-dev/keelson/internal/object"
-	"github.com/keelson-dev/keelson/internal/release"
 )
 
-// dropped lists what an add-on holds and nobody will want. Nothing counts while its content is unknown.
-func (p *planner) dropped(a *entry) []object.Ref {
-	if a.KnownAfterApply != "" || a.idle() != "" {
-		return nil
-	}
-	return slices.DeleteFunc(slices.Clone(a.holds), func(ref object.Ref) bool { return p.wanted[ref] != nil || ref == a.Ref })
-}
-
-// gatherDropped adds the add-ons that will be removed, and those that they hold in turn.
-func (p *planner) gatherDropped(ctx context.Context) error {
+// gatherDropped decides for what each add-on has and no longer wants. The add-ons that are deleted
+// join the plan, and are treated in turn.
+func (p *planner) gatherDropped(ctx context.Context) (err error) {
 	for i := 0; i < len(p.addons); i++ {
-		set := p.addons[i]
-		for _, ref := range set.holds {
-			p.held[ref] = set
+		a := p.addons[i]
+		if a.dropped, err = p.decideDropped(ctx, a); err != nil {
+			return err
 		}
-		for _, ref := range p.dropped(set) {
-			if !set.prunes || set.unit().Objects == nil || p.byRef[ref] != nil {
+		for _, change := range a.dropped {
+			if change.Action != changeset.Delete || a.unit().Objects() == nil || p.byRef[change.Ref] != nil || !p.Folder.IsAddon(change.Ref) {
 				continue
 			}
-			stored, err := p.Folder.Stored(ctx, ref)
-			if err != nil {
-				return err
-			} else if stored == nil || !set.owner.Owns(stored.Object) || set.owner.Keeps(stored.Object) {
-				continue
-			}
-			if err := p.gatherRemoval(ctx, set, ref); err != nil {
+			if err := p.gatherRemoval(ctx, a, change.Ref); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+func (p *planner) decideDropped(ctx context.Context, a *entry) ([]changeset.Change, error) {
+	if a.KnownAfterApply != "" || a.idle() != "" {
+		return nil, nil
+	}
+	refs, set := a.holds, a.unit().Objects()
+	if set != nil && a.item != nil {
+		refs = object.Union(refs, set.SharedToDelete())
+	}
+	facts := a.facts()
+	for _, ref := range object.Without(refs, a.claims) {
+		live, err := a.owner.GetCached(ctx, p.view, ref, "", true)
+		if err != nil {
+			return nil, err
+		}
+		o, err := p.describe(a, changeset.Object{Ref: ref, Live: live})
+		if err != nil {
+			return nil, err
+		}
+		facts.Objects = append(facts.Objects, o)
+	}
+	return changeset.Decide(a.unit(), facts), nil
 }
 
 func (p *planner) gatherRemoval(ctx context.Context, set *entry, ref object.Ref) error {
@@ -59,76 +68,107 @@ func (p *planner) gatherRemoval(ctx context.Context, set *entry, ref object.Ref)
 		a.note("what it installed stays: %s", unit.Orphan)
 	case unit.Kubeconfig != nil:
 		a.KnownAfterApply = "it installed into another cluster"
-	case unit.Release != nil && p.wanted[unit.Release.Ref()] != nil:
-		a.note("its release goes on under %s", p.wanted[unit.Release.Ref()].Ref)
-	case unit.Release != nil:
+	case unit.Content == nil:
+		a.KnownAfterApply = "it cannot be read, so it keeps its finalizer until that is mended"
+	case unit.Release() != nil && len(p.planned.wanted[unit.Release().Ref()]) > 0:
+		a.note("its release goes on under %s", p.planned.wanted[unit.Release().Ref()][0].Ref)
+	case unit.Release() != nil:
 		_, err = p.readRelease(ctx, a)
+		a.uninstalls = true
 	}
+	p.planned.add(a)
 	return err
 }
 
-// planDeletions asks the prune guard about everything that is dropped.
+// deletion is an object that an add-on is to delete, if the prune guard lets it.
+type deletion struct {
+	by  *entry
+	ref object.Ref
+}
+
+// planDeletions shows the changes of the dropped objects, and asks the prune guard about those that are deleted.
 func (p *planner) planDeletions(ctx context.Context) error {
-	doomed := map[object.Ref]bool{}
+	var deletions []deletion
+	deleted := map[object.Ref]bool{}
 	for _, a := range p.addons {
-		for _, ref := range p.dropped(a) {
-			doomed[ref] = a.prunes
+		for _, change := range slices.Backward(a.dropped) {
+			if change.Action == changeset.Delete {
+				deletions, deleted[change.Ref] = append(deletions, deletion{a, change.Ref}), true
+			} else {
+				p.noteKept(a, change)
+			}
 		}
-		if spec := a.unit().Release; spec != nil && a.item == nil {
-			doomed[spec.Ref()] = p.wanted[spec.Ref()] == nil
+		if a.uninstalls {
+			deleted[a.unit().Release().Ref()] = true
 		}
 	}
-	isDoomed := func(ref object.Ref, o metav1.Object) bool {
-		if o.GetLabels()["owner"] == "helm" {
-			ref = release.Identity{Namespace: ref.Namespace, Name: o.GetLabels()["name"]}.Ref()
+	// A Namespace or a CRD is empty only if the guard lets all that is in it go, so those are asked last.
+	for _, containers := range []bool{false, true} {
+		for _, d := range deletions {
+			if kind := d.ref.GroupKind(); containers != (kind == object.Namespace || kind == object.CRD) {
+				continue
+			}
+			if err := p.guard(ctx, d, deleted); err != nil {
+				return err
+			}
 		}
-		return doomed[ref] && !apply.Kept(o)
 	}
-	// A set puts the deletion of a member with that add-on, so the sets go first and one at a time.
-	for _, a := range p.addons {
-		if err := p.planDeletionsOf(ctx, a, isDoomed); err != nil {
-			return err
+	for _, d := range deletions {
+		shownBy := d.by
+		if member := p.byRef[d.ref]; member != nil {
+			shownBy = member
+		}
+		if deleted[d.ref] && !d.by.removalRefused() && !shownBy.removalRefused() {
+			shownBy.Objects = append(shownBy.Objects, Change{Ref: d.ref, Action: Delete})
 		}
 	}
 	return nil
 }
 
-func (p *planner) planDeletionsOf(ctx context.Context, a *entry, isDoomed func(object.Ref, metav1.Object) bool) error {
-	guard := apply.Pruner{Cluster: a.target, Owner: a.owner, DeletedByOthers: isDoomed, Claimant: func(object.Ref) (apply.Owner, bool) { return apply.Owner{}, false }}
-	consents := p.AllowDataLoss || a.annotated(keelsonv1.AnnotationAllowDataLoss)
-	for _, ref := range slices.Backward(p.dropped(a)) {
-		live, err := a.owner.GetCached(ctx, p.view, ref, "", true)
-		if err != nil {
-			return err
-		}
-		rules := a.unit().Objects
-		switch {
-		case live == nil || !a.owner.Owns(live):
-			continue
-		case !a.prunes:
-			a.note("%s is no longer in the manifests, and is not pruned", ref)
-			continue
-		case a.item != nil && rules != nil && rules.PruneRefusal() != nil:
-			a.note("%s is not pruned: %v", ref, rules.PruneRefusal())
-			continue
-		case a.owner.Keeps(live), a.item == nil && rules != nil && rules.Rules != nil && rules.Rules(ref).Outlives:
-			a.note("%s is no longer wanted, and is marked to stay", ref)
-			continue
-		}
-		switch err := guard.Check(ctx, []object.Ref{ref}); {
-		case errors.Is(err, apply.ErrDataLoss) && consents:
-			a.risk(DataLoss, ref, "%s", strings.TrimSuffix(err.Error(), "; "+apply.ErrDataLoss.Error()))
-		case errors.Is(err, apply.ErrDataLoss):
-			a.risk(DataLoss, ref, "is not deleted, because %v", err)
-			continue
-		case err != nil:
-			return err
-		}
-		shownBy := a
-		if member := p.byRef[ref]; member != nil {
-			shownBy = member
-		}
-		shownBy.Objects = append(shownBy.Objects, Change{Ref: ref, Action: Delete})
+// guard takes an object out of deleted if the prune guard would refuse it.
+func (p *planner) guard(ctx context.Context, d deletion, deleted map[object.Ref]bool) error {
+	a := d.by
+	pruner := apply.Pruner{
+		Cluster: a.target, Owner: a.owner, DeletedByOthers: changeset.DeletedAmong(deleted),
+		Claimant: func(object.Ref) (apply.Owner, bool) { return apply.Owner{}, false },
+	}
+	switch err := pruner.Check(ctx, []object.Ref{d.ref}); {
+	case !errors.Is(err, apply.ErrDataLoss):
+		return err
+	case p.AllowDataLoss || a.annotated(keelsonv1.AnnotationAllowDataLoss):
+		a.risk(DataLoss, d.ref, "%s", strings.TrimSuffix(err.Error(), "; "+apply.ErrDataLoss.Error()))
+	default:
+		a.risk(DataLoss, d.ref, "is not deleted, because %v", err)
+		deleted[d.ref], a.refused = false, true
 	}
 	return nil
+}
+
+// removalRefused reports whether the add-on stays whole, because its set asks the guard before it deletes
+// the add-on's object.
+func (a *entry) removalRefused() bool {
+	return a != nil && a.item == nil && (a.refused || a.parent.removalRefused())
+}
+
+// noteKept says why a dropped object stays. One that moves within the plan is shown with its heir.
+func (p *planner) noteKept(a *entry, change changeset.Change) {
+	switch change.Reason {
+	case changeset.NotPruned:
+		a.note("%s is no longer in the manifests, and is not pruned", change.Ref)
+	case changeset.Accident:
+		a.note("%s is not pruned: %v", change.Ref, a.unit().Objects().PruneRefusal())
+	case changeset.MarkedToStay:
+		a.note("%s is no longer wanted, and is marked to stay", change.Ref)
+	case changeset.Moving:
+		if p.byRef[change.Peer.Ref] == nil {
+			a.note("%s is no longer wanted here, and is left to %s", change.Ref, change.Peer.Ref)
+		}
+	case changeset.Contested:
+		a.risk(OtherOwner, change.Ref, "is part of %s, so apply will fail", change.Peer.Ref)
+	}
+}
+
+// setOf returns the unit of the AddonSet that will hold the folder.
+func (r Request) setOf() *addon.Unit {
+	return &addon.Unit{Content: &addon.ObjectSet{Owner: apply.SetOwner(r.Set), Prune: addon.PrunePolicy{Mode: addon.PruneIf(r.Prune)}}}
 }

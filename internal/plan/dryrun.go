@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/keelson-dev/keelson/internal/apply"
+	"github.com/keelson-dev/keelson/internal/changeset"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -19,7 +20,7 @@ import (
 // compareLive has the server say what the object would become.
 func (p *planner) compareLive(ctx context.Context, w *want, live *unstructured.Unstructured) error {
 	ref, manifest, whole := w.change.Ref, w.manifest(), live
-	if exempt := w.by.unit().Drift.Exempt; exempt != nil && w.manner == repaired {
+	if exempt := w.by.unit().Drift.Exempt; exempt != nil && w.decided.Action == changeset.Keep {
 		manifest = w.by.owner.WithMetadata(exempt(w.desired, object.FromUnstructured(live)))
 	}
 	placeholder := apply.IsPlaceholder(live)
@@ -39,11 +40,11 @@ func (p *planner) compareLive(ctx context.Context, w *want, live *unstructured.U
 		dropRemoved(after.Object, w.previous.ToUnstructured().Object, manifest.Object)
 	}
 	w.change.Fields = diffObjects(live, after)
-	if w.manner == forced && w.leavesCRD(placeholder) && len(w.change.Fields) > 0 {
+	if w.writer == asCRD && w.leavesCRD(placeholder) && len(w.change.Fields) > 0 {
 		w.by.note("%s differs in %d fields, and is left as it is by its policy for CRDs", ref, len(w.change.Fields))
 		w.change.Fields = nil
 	}
-	written := refused || w.change.Action != Update || (w.manner == applied && w.restamped(live))
+	written := refused || w.change.Action != Update || (w.writer == bySet && w.decided.Reason == changeset.Changed)
 	if len(w.change.Fields) == 0 && !written {
 		w.change.Action = ""
 		return nil
@@ -67,12 +68,12 @@ func (w *want) leavesCRD(placeholder bool) bool {
 func (w *want) dryRun(ctx context.Context, manifest, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	applier, ref := w.applier(), w.change.Ref
 	patched := w.revision != nil && w.revision.record != nil && !w.revision.record.ServerSide
-	after, err := applier.Apply(ctx, manifest, apply.Options{DryRun: true, Force: w.change.Action == Move || w.manner == forced || patched || apply.IsPlaceholder(live)})
+	after, err := applier.Apply(ctx, manifest, apply.Options{DryRun: true, Force: w.change.Action == Move || w.writer == asCRD || patched || apply.IsPlaceholder(live)})
 	if !fault.IsFieldConflict(err) {
 		return after, err
 	}
 	conflicts := conflictsOf(err)
-	if w.manner != released {
+	if w.writer != byAction {
 		after, yielded, err := applier.Preview(ctx, manifest, live)
 		if len(yielded) > 0 {
 			w.shownBy.note("%s keeps fields that %s changed", ref, strings.Join(yielded, " and "))
@@ -110,7 +111,7 @@ func (p *planner) judgeRefusal(w *want, err error) error {
 	_, unreachable := fault.UnreachableWebhook(err)
 	_, fromServer := errors.AsType[*apierrors.StatusError](err)
 	switch {
-	case apierrors.IsInvalid(err) && fault.SaysImmutable(message) && w.treatment(nil).Recreate:
+	case apierrors.IsInvalid(err) && fault.SaysImmutable(message) && w.decided.Policy.Recreate:
 		w.shownBy.risk(Immutable, ref, "is deleted and made again, because %s cannot be changed", invalidFields(err))
 	case apierrors.IsInvalid(err) && fault.SaysImmutable(message):
 		w.shownBy.risk(Immutable, ref, "apply will fail, because %s cannot be changed", invalidFields(err))
@@ -147,7 +148,7 @@ func invalidFields(err error) string {
 
 // setAsideVolatile moves the fields that no two renderings agree on out of the diff.
 func (w *want) setAsideVolatile() error {
-	if w.manner != released {
+	if w.writer != byAction {
 		return nil
 	}
 	volatile, err := w.revision.volatile()

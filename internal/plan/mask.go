@@ -37,7 +37,7 @@ func (p *planner) traceStored(ctx context.Context, a *entry, record *release.Rec
 		return
 	}
 	a.secrets.stored = sync.OnceValues(func() (*release.Secrets, error) {
-		specs := []*release.Spec{a.unit().Release}
+		specs := []*release.Spec{a.unit().Release().Spec}
 		if a.stored != nil && !mayHoldUnmarked(a.parent, a.stored.Object.Annotations) {
 			p.building.Lock()
 			deployed := p.Folder.Deployed(ctx, a.stored)
@@ -90,7 +90,7 @@ func (p *planner) maskFields(w *want, live, result *unstructured.Unstructured) e
 	}
 	// An object that moves here has the secrets of the release that it leaves.
 	previous := &release.Secrets{}
-	if holder := p.held[w.change.Ref]; holder != nil {
+	if holder := p.holderOf(w); holder != nil {
 		if previous, err = holder.secrets.stored(); err != nil {
 			return err
 		}
@@ -100,7 +100,7 @@ func (p *planner) maskFields(w *want, live, result *unstructured.Unstructured) e
 	object.FoldStringData(result)
 	wanted := append(slices.Clone(next.Comparisons), secret.CompareMarked(w.desired))
 	before, after := newSide(live, slices.Concat(stored.Comparisons, previous.Comparisons, wanted)...), newSide(result, wanted...)
-	hideOld := w.by.unit().Objects != nil && mayHoldUnmarked(w.by, live.GetAnnotations())
+	hideOld := w.by.unit().Objects() != nil && mayHoldUnmarked(w.by, live.GetAnnotations())
 	marked := append(secret.MarkedTexts(w.desired), secret.MarkedTexts(object.FromUnstructured(live))...)
 
 	var fields []Field
@@ -168,7 +168,7 @@ func (p *planner) secretsOf(a *entry) (*release.Secrets, error) {
 	}
 	hasText := len(a.Risks)+len(a.Notes) > 0
 	for _, w := range append(slices.Clone(a.wants), a.own) {
-		if w == nil || w.shownBy != a || w.by.unit().Objects == nil {
+		if w == nil || w.shownBy != a || w.by.unit().Objects() == nil {
 			continue
 		}
 		found.Comparisons = append(found.Comparisons, secret.CompareMarked(w.desired))
@@ -207,7 +207,7 @@ func (p *planner) isConfidential(ref object.Ref, path string) bool {
 		return false
 	case ref.GroupKind() == object.ConfigMap:
 		return slices.ContainsFunc(p.addons, func(a *entry) bool {
-			return a.item != nil && a.unit().Release != nil && slices.Contains(a.item.Reads(), ref)
+			return a.item != nil && a.unit().Release() != nil && slices.Contains(a.item.Reads(), ref)
 		})
 	}
 	return ref.GroupKind() == object.Secret && path != "type" && path != "immutable"

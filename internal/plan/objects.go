@@ -2,42 +2,55 @@ package plan
 
 import (
 	"context"
-	"slices"
 	"strings"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
+	"github.com/keelson-dev/keelson/internal/changeset"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/release"
 )
 
-// manner is how an object is written.
-type manner int
+// writer says what writes an object.
+type writer int
 
 const (
-	applied    manner = iota // by a set
-	merged                   // by a set, into somebody else's object
-	createOnly               // only if it is missing
-	released                 // by a Helm action
-	forced                   // before a Helm action, from its crds folder
-	hook                     // during a Helm action
-	repaired                 // only if it has drifted
-	kept                     // not at all
+	bySet       writer = iota
+	byAction           // a Helm action
+	byRepair           // drift repair, in a release that gets no new revision
+	asNamespace        // a Helm action, if the release's namespace is missing
+	asCRD              // a Helm action, from the chart's crds folder
+	asHook             // a Helm action, as a hook
+	unknown            // a set, from a manifest that is not known in full
 )
 
 // want is one object that an add-on would write.
 type want struct {
 	by, shownBy *entry
 	desired     *object.Object
-	manner      manner
+	writer      writer
 	// revision is set for an object of a Helm action, and previous is its last manifest, if known.
 	revision *revision
 	previous *object.Object
-	change   Change
+	// decided is what the engine would do, and change is how that is shown.
+	decided changeset.Change
+	change  Change
+}
+
+func (w *want) ownership() addon.Ownership {
+	return w.by.unit().Objects().PolicyOf(w.desired.Ref(), nil, nil).Ownership
+}
+
+// onlyCreates reports whether the object is left to any add-on that has it in full.
+func (w *want) onlyCreates() bool {
+	return w.writer == asNamespace || w.writer == asCRD || w.ownership() == addon.CreateOnly
+}
+
+func (w *want) claims() bool {
+	return !w.onlyCreates() && w.writer != asHook && w.ownership() == addon.Owned
 }
 
 func (p *planner) compareObjects(ctx context.Context) error {
@@ -52,14 +65,38 @@ func (p *planner) compareObjects(ctx context.Context) error {
 	return each(wants, func(w *want) error { return p.compare(ctx, w) })
 }
 
+// decide asks changeset about an object, as the engine will.
+func (p *planner) decide(w *want, live *object.Object, placeholder bool) error {
+	switch {
+	case w.writer != asNamespace && w.writer != asCRD:
+	case live == nil:
+		w.decided = changeset.Change{Action: changeset.Create}
+		return nil
+	case w.writer == asCRD:
+		w.decided = changeset.Change{Action: changeset.Update}
+		return nil
+	default:
+		w.decided = changeset.Change{Action: changeset.Keep, Reason: changeset.Exists}
+		return nil
+	}
+	o, err := p.describe(w.by, changeset.Object{Ref: w.desired.Ref(), Desired: w.desired, Live: live, Placeholder: placeholder})
+	o.Written = o.Listed && live == nil
+	facts := w.by.facts()
+	if w.writer == byAction {
+		facts.Revision = w.revision.kind
+	}
+	w.decided = changeset.DecideOne(w.by.unit(), facts, o)
+	return err
+}
+
 // compare fills in the change of one object, or leaves it empty.
 func (p *planner) compare(ctx context.Context, w *want) error {
-	ref, owner := w.desired.Ref(), w.by.owner
+	ref := w.desired.Ref()
 	w.change.Ref = ref
-	switch w.manner {
-	case kept:
+	switch w.writer {
+	case unknown:
 		return nil
-	case hook:
+	case asHook:
 		w.change.Action = Run
 		return nil
 	}
@@ -68,77 +105,82 @@ func (p *planner) compare(ctx context.Context, w *want) error {
 		version = w.desired.Version()
 	}
 	// One list for each kind settles most objects. The others are read with their managed fields.
-	known, err := owner.GetCached(ctx, p.view, ref, version, false)
-	if err != nil || (known != nil && w.untouched(known)) {
+	cached, err := w.by.owner.GetCached(ctx, p.view, ref, version, false)
+	if cached != nil {
+		err = p.decide(w, cached, false)
+	}
+	if err != nil || (cached != nil && w.staysAsItIs(cached)) {
 		return err
 	}
 	live, err := p.Cluster.Fetch(ctx, ref, version)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
+	}
+	var current *object.Object
+	if live != nil {
+		current = object.FromUnstructured(live)
+	}
+	if err := p.decide(w, current, live != nil && apply.IsPlaceholder(live)); err != nil || w.staysAsItIs(current) {
+		return err
+	}
+	switch {
+	case w.decided.Action == changeset.Refuse:
+		w.shownBy.risk(OtherOwner, ref, "%s", refusalOf(w.decided))
+		return nil
 	case live == nil:
 		return p.compareAbsent(ctx, w)
-	case w.untouched(object.FromUnstructured(live)):
-		return nil
-	case w.manner == merged:
+	case w.ownership() == addon.Shared:
 		return p.compareMerged(w, live)
 	}
-	w.change.Action = Update
-	if !owner.Owns(live) && w.manner != forced && !p.changeHands(w, live) {
-		return nil
-	}
+	w.change.Action, w.change.From = actionOf(w.decided)
 	return p.compareLive(ctx, w, live)
 }
 
-// untouched reports whether it is plain, without asking the server, that a live object stays as it is.
-func (w *want) untouched(live *object.Object) bool {
-	unit, owner, desired := w.by.unit(), w.by.owner, w.desired
-	switch {
-	case w.manner == createOnly, w.treatment(nil).Untouched, w.treatment(live).Untouched, unit.Objects != nil && live.Annotations[unit.Objects.HandsOff] == "true":
-		return true
-	case w.manner == merged:
-		return !apply.Changes(desired, live)
-	case w.manner == forced:
-		return false
-	case !owner.Owns(live):
-		return w.manner == repaired && apply.OwnerOf(live) != ""
-	case w.manner == released:
+// staysAsItIs reports whether it is plain, without asking the server, that nothing is written. live may be nil.
+func (w *want) staysAsItIs(live *object.Object) bool {
+	drift, owner, desired := w.by.unit().Drift, w.by.owner, w.desired
+	switch action := w.decided.Action; {
+	case w.writer == byAction && action == changeset.Update:
 		return w.previous != nil && object.Digest(w.previous) == object.Digest(desired) && !apply.Differs(owner.WithMetadata(desired), live)
-	case w.manner == applied && w.restamped(live):
+	case action == changeset.Wait:
+		return true
+	case action != changeset.Keep:
 		return false
+	case w.decided.Reason != changeset.Unchanged, drift.Mode != addon.RepairDrift, w.ownership() == addon.Shared, live == nil && desired.Expires():
+		return true
 	}
-	if unit.Drift.Exempt != nil {
-		desired = unit.Drift.Exempt(desired, live)
+	if drift.Exempt != nil {
+		desired = drift.Exempt(desired, live)
 	}
 	return desired == nil || !apply.Differs(owner.WithMetadata(desired), live)
 }
 
-// restamped reports whether a set has written the object from another manifest.
-func (w *want) restamped(live metav1.Object) bool {
-	return !w.by.owner.Inherits(live) && live.GetAnnotations()[apply.AnnotationDigest] != w.desired.Annotations[apply.AnnotationDigest]
+// actionOf returns how a write of an existing object is shown, and whose the object is until then.
+func actionOf(change changeset.Change) (action Action, from string) {
+	switch {
+	case change.Action == changeset.Move:
+		return Move, change.Peer.Ref.String()
+	case change.Reason == changeset.Placeholder:
+		return Adopt, "Keelson's placeholder"
+	case change.Action == changeset.Adopt:
+		return Adopt, change.Other
+	}
+	return Update, ""
 }
 
-func (w *want) treatment(live *object.Object) addon.Treatment {
-	if set := w.by.unit().Objects; set != nil && set.Treat != nil {
-		return set.Treat(w.desired, live)
-	}
-	return addon.Treatment{}
+// refusalOf continues a sentence that begins with the object's name.
+func refusalOf(change changeset.Change) string {
+	cause, advice, _ := strings.Cut(strings.TrimPrefix(change.Refusal().Error(), change.Ref.String()+" "), "; ")
+	return cause + ", so apply will fail; " + advice
 }
 
 func (p *planner) compareAbsent(ctx context.Context, w *want) error {
-	if w.treatment(nil).Untouched {
-		return nil
-	}
-	hasRun := w.desired.Expires() && (w.manner == repaired || (w.manner == applied && slices.Contains(w.by.holds, w.change.Ref)))
-	if exempt := w.by.unit().Drift.Exempt; hasRun || (w.manner == repaired && exempt != nil && exempt(w.desired, nil) == nil) {
-		return nil
-	}
-	if w.manner == forced && w.revision.options.CRDs == release.SkipCRDs {
+	if w.writer == asCRD && w.revision.options.CRDs == release.SkipCRDs {
 		w.by.note("%s is not created, by its policy for CRDs", w.change.Ref)
 		return nil
 	}
 	w.change.Action = Create
-	if unready, err := p.bringsGround(ctx, w.desired); unready || err != nil || w.manner == merged {
+	if unready, err := p.bringsPrerequisite(ctx, w.desired); unready || err != nil || w.ownership() == addon.Shared {
 		return err
 	}
 	_, err := w.applier().Apply(ctx, w.manifest(), apply.Options{DryRun: true, Force: true})
@@ -148,33 +190,10 @@ func (p *planner) compareAbsent(ctx context.Context, w *want) error {
 func (w *want) applier() apply.Applier { return apply.Applier{Cluster: w.by.target, Owner: w.by.owner} }
 
 func (w *want) manifest() *unstructured.Unstructured {
-	if w.manner == forced || w.manner == createOnly {
+	if w.onlyCreates() {
 		return w.desired.ToUnstructured()
 	}
 	return w.by.owner.WithMetadata(w.desired)
-}
-
-// changeHands plans an object that is not the add-on's yet, and reports whether it can become so.
-func (p *planner) changeHands(w *want, live *unstructured.Unstructured) bool {
-	ref, other := w.change.Ref, apply.OwnerOf(live)
-	otherSet := w.by.Ref == p.Set && strings.HasPrefix(other, p.Set.GroupKind().String()+"/")
-	switch holder := p.held[ref]; {
-	case holder != nil && holder != w.by:
-		w.change.Action, w.change.From = Move, holder.String()
-	case apply.IsPlaceholder(live):
-		w.change.Action, w.change.From = Adopt, "Keelson's placeholder"
-	case otherSet:
-		w.change.Action, w.change.From = Move, other
-	case w.manner == released && w.revision.options.TakeOwnership, w.manner == applied && (other == "" || w.by.unit().Objects.Shares), w.manner == repaired:
-		w.change.Action, w.change.From = Adopt, other
-	case other == "":
-		w.shownBy.risk(OtherOwner, ref, "exists outside any release, so apply will fail unless the add-on may take ownership")
-		return false
-	default:
-		w.shownBy.risk(OtherOwner, ref, "belongs to %s, so apply will fail", other)
-		return false
-	}
-	return true
 }
 
 func (p *planner) compareMerged(w *want, live *unstructured.Unstructured) error {

@@ -24,15 +24,15 @@ func (p *planner) gatherOriginals(ctx context.Context) error {
 		}
 	}
 	for _, a := range p.addons {
-		if a.item.Frontend == nil || a.unit().Assigned {
+		if a.item.Frontend == nil || a.unit().ServedBy == addon.Keelson {
 			continue
 		}
 		api := a.item.Frontend.API()
-		rival := p.rivalOf(a, api, brought)
-		if rival == "" {
+		original := p.originalOf(a, api, brought)
+		if original == "" {
 			continue
 		}
-		a.note("Keelson will stand aside, and only store it: %s serves the %s API", rival, api.Name)
+		a.note("Keelson will stand aside, and only store it: %s serves the %s API", original, api.Name)
 		if api.Original.InstallsOwnVersion {
 			a.wants, a.KnownAfterApply = nil, api.Original.Name+" decides what it installs"
 		}
@@ -49,7 +49,7 @@ func (p *planner) broughtBy(ctx context.Context, a *entry) []addon.InstalledOrig
 		manifests = addon.InstalledBy(rendering.Contents)
 	}
 	for _, w := range a.wants {
-		if !w.treatment(nil).Untouched {
+		if !w.by.unit().Objects().Ignores(w.desired) {
 			manifests = append(manifests, w.desired)
 		}
 	}
@@ -62,12 +62,12 @@ func (p *planner) broughtBy(ctx context.Context, a *entry) []addon.InstalledOrig
 	return found
 }
 
-// rivalOf returns the original controller that will serve an add-on, or "".
-func (p *planner) rivalOf(a *entry, api addon.API, brought []bringing) string {
-	rival := p.Originals[api.Name]
+// originalOf returns the original controller that will serve an add-on, or "".
+func (p *planner) originalOf(a *entry, api addon.API, brought []bringing) string {
+	original := p.Originals[api.Name]
 	at := slices.IndexFunc(brought, func(b bringing) bool { return b.API == api.Name })
-	if rival != "" || at < 0 {
-		return rival
+	if original != "" || at < 0 {
+		return original
 	}
 	b := brought[at]
 	if b.Pending && addon.Prerequisites(p.Folder.Graph, b.addonInGraph(p.Set), b.InstalledOriginal, api)[a.Ref] {

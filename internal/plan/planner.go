@@ -13,6 +13,7 @@ import (
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
+	"github.com/keelson-dev/keelson/internal/changeset"
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -45,8 +46,10 @@ type planner struct {
 	view   *cluster.View
 	addons []*entry
 	byRef  map[object.Ref]*entry
-	// wanted and held say which add-on will have an object, and which has it now.
-	wanted, held map[object.Ref]*entry
+	// planned holds the add-ons of the plan, and others reads the rest of the cluster's. exists then has the IDs of all.
+	planned ownership
+	others  func() (ownership, error)
+	exists  map[string]bool
 	// building guards the Folder while objects are looked at.
 	building sync.Mutex
 }
@@ -63,9 +66,13 @@ type entry struct {
 	// own is the add-on's own object, which its set writes.
 	own   *want
 	wants []*want
-	holds []object.Ref
-	// prunes says whether what it holds and does not want is deleted.
-	prunes bool
+	// claims are the objects that it will own, and holds those that it has now. Both are sorted.
+	claims, holds []object.Ref
+	// dropped holds the changes of what it has and no longer wants. refused is set if the prune guard refuses one.
+	dropped []changeset.Change
+	refused bool
+	// uninstalls is set if its release is removed, and outside for an add-on that is no part of the plan.
+	uninstalls, outside bool
 	// step is the action on its Helm release, if any.
 	step    Action
 	secrets releaseSecrets
@@ -81,12 +88,13 @@ func Make(ctx context.Context, request Request) (*Plan, error) {
 func makeFrom(ctx context.Context, request Request, gather func(*planner, context.Context) error) (*Plan, error) {
 	p := &planner{
 		Request: request, view: request.Cluster.NewView(func() {}),
-		byRef: map[object.Ref]*entry{}, wanted: map[object.Ref]*entry{}, held: map[object.Ref]*entry{},
+		byRef: map[object.Ref]*entry{}, planned: newOwnership(), exists: map[string]bool{},
 	}
+	p.others = sync.OnceValues(func() (ownership, error) { return p.readOthers(ctx) })
 	defer p.view.Close()
 	for _, phase := range []func(*planner, context.Context) error{
 		gather, (*planner).gatherOriginals, (*planner).checkTenants,
-		(*planner).gatherReleases, (*planner).gatherDropped, (*planner).compareObjects, (*planner).planDeletions,
+		(*planner).gatherReleases, (*planner).gatherClaims, (*planner).gatherDropped, (*planner).compareObjects, (*planner).planDeletions,
 	} {
 		if err := phase(p, ctx); err != nil {
 			return nil, errors.New(p.redact(err.Error()))
@@ -113,13 +121,13 @@ func (p *planner) join(ctx context.Context, ref object.Ref, item *preflight.Item
 	p.addons, p.byRef[ref] = append(p.addons, a), a
 	unit := a.unit()
 	switch {
-	case unit.Release != nil:
-		a.owner, a.prunes = unit.Release.Owner(), true
-	case unit.Objects != nil:
-		a.owner, a.prunes = unit.Objects.Owner, unit.Objects.Prune || item == nil
+	case unit.Release() != nil:
+		a.owner = unit.Release().Owner()
+	case unit.Objects() != nil:
+		a.owner = unit.Objects().Owner
 	}
-	if a.stored != nil && a.stored.Unit != nil && a.stored.Unit.Objects != nil && unit.Kubeconfig == nil {
-		a.holds = a.stored.Unit.Objects.Inventory
+	if a.stored != nil && a.stored.Unit.Objects() != nil && unit.Kubeconfig == nil {
+		a.holds = object.Union(a.stored.Unit.Objects().Inventory)
 	}
 	if account := unit.ServiceAccount; account.Name != "" {
 		a.target, err = p.Cluster.As(account.Namespace, account.Name)
@@ -148,7 +156,7 @@ func (a *entry) annotated(key string) bool {
 }
 
 func (a *entry) suspended() bool {
-	return a.unit().Suspended || a.annotated(keelsonv1.AnnotationSuspend) || (a.parent != nil && a.parent.suspended())
+	return a.unit().Gate.SuspendsMembers() || a.annotated(keelsonv1.AnnotationSuspend) || (a.parent != nil && a.parent.suspended())
 }
 
 // idle says why the add-on will change nothing of what it installs, or is "".
@@ -157,12 +165,18 @@ func (a *entry) idle() string {
 	switch {
 	case unit.Ignored != "":
 		return "it is ignored: " + unit.Ignored
-	case a.item != nil && (a.suspended() || (unit.Objects != nil && unit.Objects.Paused)):
+	case unit.ServedElsewhere():
+		return "it is served by " + unit.ServedBy
+	case a.item != nil && (a.suspended() || unit.Gate.Suspended):
 		return "it is suspended, so what it installs stays as it is"
-	case unit.Objects != nil && unit.Objects.Hold != nil && a.item != nil && !fault.IsWait(unit.Objects.Hold):
-		return "it is held: " + unit.Objects.Hold.Error()
+	case unit.Gate.Blocked != nil && a.item != nil && !fault.IsWait(unit.Gate.Blocked):
+		return "it is held: " + unit.Gate.Blocked.Error()
 	}
 	return ""
+}
+
+func (a *entry) facts() changeset.Facts {
+	return changeset.Facts{Addon: a.Ref, Removing: a.item == nil}
 }
 
 func (a *entry) note(format string, args ...any) {
@@ -183,8 +197,8 @@ func (p *planner) gatherFolder(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	set.item = &preflight.Item{Object: &object.Object{}, Unit: &addon.Unit{Objects: &addon.ObjectSet{Owner: apply.SetOwner(p.Set)}}}
-	set.owner, set.prunes = apply.SetOwner(p.Set), p.Prune
+	set.item = &preflight.Item{Object: &object.Object{}, Unit: p.setOf()}
+	set.owner = apply.SetOwner(p.Set)
 
 	items := map[object.Ref]*preflight.Item{}
 	for _, item := range p.Folder.Items {
@@ -224,16 +238,13 @@ func (p *planner) gatherFolder(ctx context.Context) error {
 // addMember has a set want an object. That of an add-on is shown with the add-on.
 func (p *planner) addMember(set, member *entry, item *preflight.Item) {
 	o := item.Object
-	ref, objects := o.Ref(), set.unit().Objects
-	w := &want{by: set, shownBy: cmp.Or(member, set), desired: apply.WithDigest(o, o.Namespace), manner: applied}
+	w := &want{by: set, shownBy: cmp.Or(member, set), desired: apply.WithDigest(o, o.Namespace)}
 	switch {
 	case item.Provisional():
-		w.manner = kept
-		w.shownBy.note("%s is known after apply: it holds variables or encrypted values that are not known here", ref)
-	case objects.CreateOnly != nil && objects.CreateOnly(ref):
-		w.manner = createOnly
-	case objects.Rules != nil && objects.Rules(ref).Shared:
-		w.manner, w.desired = merged, o
+		w.writer = unknown
+		w.shownBy.note("%s is known after apply: it holds variables or encrypted values that are not known here", o.Ref())
+	case w.ownership() == addon.Shared:
+		w.desired = o
 	}
 	if member != nil {
 		member.own = w
@@ -279,7 +290,7 @@ func (p *planner) conclude(a *entry) {
 		a.Action = Move
 	default:
 		a.Action = Upgrade
-		if a.unit().Release != nil && a.KnownAfterApply == "" {
+		if a.unit().Release() != nil && a.KnownAfterApply == "" {
 			a.Detail = "no new Helm revision"
 		}
 	}

@@ -3,14 +3,13 @@ package plan
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/keelson-dev/keelson/internal/addon"
+	"github.com/keelson-dev/keelson/internal/changeset"
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/graph"
@@ -21,42 +20,19 @@ import (
 
 // gatherReleases works out what each Helm release of the folder wants and holds.
 func (p *planner) gatherReleases(ctx context.Context) error {
-	if err := each(p.addons, func(a *entry) error { return p.gatherRelease(ctx, a) }); err != nil {
-		return err
-	}
-	for _, a := range p.addons {
-		for _, w := range a.wants {
-			if w.manner != createOnly && w.manner != merged && w.manner != hook && w.manner != forced {
-				p.wanted[w.desired.Ref()] = a
-			}
-		}
-		if spec := a.unit().Release; spec != nil {
-			p.wanted[spec.Ref()] = a
-		}
-	}
-	// What one add-on has in full, or an earlier one creates, is not created a second time.
-	created := map[object.Ref]bool{}
-	for _, a := range p.addons {
-		a.wants = slices.DeleteFunc(a.wants, func(w *want) bool {
-			ref := w.desired.Ref()
-			repeated := (w.manner == createOnly || w.manner == forced) && (p.wanted[ref] != nil || created[ref])
-			created[ref] = created[ref] || w.manner == createOnly || w.manner == forced
-			return repeated
-		})
-	}
-	return nil
+	return each(p.addons, func(a *entry) error { return p.gatherRelease(ctx, a) })
 }
 
 func (p *planner) readRelease(ctx context.Context, a *entry) (*release.Record, error) {
-	record, err := new(release.Reader).Read(ctx, p.view, a.unit().Release.Identity)
+	record, err := new(release.Reader).Read(ctx, p.view, a.unit().Release().Identity)
 	a.holds = record.Holds()
 	p.traceStored(ctx, a, record)
 	return record, err
 }
 
 func (p *planner) gatherRelease(ctx context.Context, a *entry) error {
-	spec, rendering := a.unit().Release, a.item.Rendering
-	if spec == nil || a.unit().Kubeconfig != nil {
+	content, rendering := a.unit().Release(), a.item.Rendering
+	if content == nil || a.unit().Kubeconfig != nil {
 		return nil
 	}
 	record, err := p.readRelease(ctx, a)
@@ -66,7 +42,7 @@ func (p *planner) gatherRelease(ctx context.Context, a *entry) error {
 	switch {
 	case a.KnownAfterApply != "":
 	case a.idle() != "":
-	case record.Answers(spec, p.Folder.APIs()):
+	case record.Answers(content.Spec, p.Folder.APIs()):
 		p.rest(a, record)
 	case rendering == nil:
 		a.KnownAfterApply = "its chart has not been fetched"
@@ -80,18 +56,14 @@ func (p *planner) gatherRelease(ctx context.Context, a *entry) error {
 
 // rest plans a release that gets no new revision. Its drift may still be repaired.
 func (p *planner) rest(a *entry, record *release.Record) {
-	manner := repaired
-	if a.unit().Drift.Mode != addon.RepairDrift {
-		manner = kept
-	}
 	for _, o := range record.Objects {
-		a.wants = append(a.wants, &want{by: a, shownBy: a, desired: o, manner: manner})
+		a.wants = append(a.wants, &want{by: a, shownBy: a, desired: o, writer: byRepair})
 	}
 }
 
 // revise plans a release that does not answer its request.
 func (p *planner) revise(ctx context.Context, a *entry, record *release.Record, rendering *release.Rendering) (err error) {
-	spec, chart := a.unit().Release, rendering.Chart
+	spec, chart := a.unit().Release().Spec, rendering.Chart
 	var tally release.FailureCount
 	target := release.Target{APIs: p.Folder.APIs(), Cluster: a.target}
 	if record != nil {
@@ -116,7 +88,7 @@ func (p *planner) revise(ctx context.Context, a *entry, record *release.Record, 
 		}
 	}
 	state := release.Classify(record, spec, rendering, time.Now())
-	switch release.Next(state, record, spec, spec.CountFailures(a.unit().Tally, tally)) {
+	switch release.Next(state, record, spec, spec.CountFailures(a.unit().Release().Failures, tally)) {
 	case release.Adopt:
 		p.rest(a, record)
 		if record.Inherited {
@@ -132,9 +104,9 @@ func (p *planner) revise(ctx context.Context, a *entry, record *release.Record, 
 
 	options, event := spec.Install, "install"
 	a.step, a.Detail = Create, chart.Name+" "+chart.Version
-	revision := &revision{record: record, volatile: func() (map[object.Ref][]string, error) { return nil, nil }}
+	revision := &revision{kind: changeset.Install, record: record, volatile: func() (map[object.Ref][]string, error) { return nil, nil }}
 	if target.Upgrades > 0 {
-		options, event, a.step = spec.Upgrade, "upgrade", Upgrade
+		options, event, a.step, revision.kind = spec.Upgrade, "upgrade", Upgrade, changeset.Upgrade
 		if record.ChartVersion != chart.Version {
 			a.Detail = fmt.Sprintf("%s %s to %s", chart.Name, record.ChartVersion, chart.Version)
 		}
@@ -158,24 +130,25 @@ func (p *planner) revise(ctx context.Context, a *entry, record *release.Record, 
 // revision is what the objects of one Helm action have in common.
 type revision struct {
 	record  *release.Record
+	kind    changeset.Revision
 	options release.Options
 	// volatile returns the fields that differ between two renderings of the same input.
 	volatile func() (map[object.Ref][]string, error)
 }
 
 func (p *planner) wantRevision(a *entry, rendering *release.Rendering, r *revision, event string) {
-	add := func(o *object.Object, manner manner) *want {
-		a.wants = append(a.wants, &want{by: a, shownBy: a, desired: o, manner: manner, revision: r})
+	add := func(o *object.Object, by writer) *want {
+		a.wants = append(a.wants, &want{by: a, shownBy: a, desired: o, writer: by, revision: r})
 		return a.wants[len(a.wants)-1]
 	}
-	if spec := a.unit().Release; spec.CreateNamespace {
+	if spec := a.unit().Release(); spec.CreateNamespace {
 		namespace := &unstructured.Unstructured{}
 		namespace.SetGroupVersionKind(object.Namespace.WithVersion("v1"))
 		namespace.SetName(spec.Namespace)
-		add(object.FromUnstructured(namespace), createOnly)
+		add(object.FromUnstructured(namespace), asNamespace)
 	}
 	for _, crd := range rendering.CRDs {
-		add(crd, forced)
+		add(crd, asCRD)
 	}
 	previous := map[object.Ref]*object.Object{}
 	if r.record.Deployed() {
@@ -184,11 +157,11 @@ func (p *planner) wantRevision(a *entry, rendering *release.Rendering, r *revisi
 		}
 	}
 	for _, o := range rendering.Objects {
-		add(o, released).previous = previous[o.Ref()]
+		add(o, byAction).previous = previous[o.Ref()]
 	}
 	for _, o := range rendering.Hooks {
 		if strings.Contains(o.Annotations["helm.sh/hook"], "-"+event) && !r.options.DisableHooks {
-			add(o, hook)
+			add(o, asHook)
 		}
 	}
 }
@@ -209,7 +182,7 @@ func differences(a, b []*object.Object) map[object.Ref][]string {
 
 // compareValues names the values that change.
 func (p *planner) compareValues(ctx context.Context, a *entry, record *release.Record) error {
-	spec := a.unit().Release
+	spec := a.unit().Release()
 	old, err := record.StoredValues(ctx, p.Cluster, spec.Identity)
 	if err != nil {
 		return err
@@ -220,8 +193,8 @@ func (p *planner) compareValues(ctx context.Context, a *entry, record *release.R
 	return nil
 }
 
-// bringsGround reports whether the folder, and not yet the cluster, has the namespace or the kind of an object.
-func (p *planner) bringsGround(ctx context.Context, o *object.Object) (bool, error) {
+// bringsPrerequisite reports whether the folder, and not yet the cluster, has the namespace or the kind of an object.
+func (p *planner) bringsPrerequisite(ctx context.Context, o *object.Object) (bool, error) {
 	if !p.Cluster.APIs().Serves(o.GroupVersionKind()) {
 		return true, nil
 	}

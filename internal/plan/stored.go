@@ -46,7 +46,7 @@ func (p *planner) gatherStored(ctx context.Context) error {
 			a.KnownAfterApply = item.Unbuilt().Error()
 		case unit.Kubeconfig != nil:
 			a.KnownAfterApply = "it installs into another cluster"
-		case unit.Objects != nil && unit.Objects.Load != nil:
+		case unit.Objects() != nil && unit.Objects().Load != nil:
 			if err := p.gatherMembers(ctx, a); err != nil {
 				return err
 			}
@@ -68,7 +68,7 @@ func (a *entry) within(other *entry) bool {
 }
 
 func (p *planner) gatherMembers(ctx context.Context, set *entry) error {
-	objects := set.unit().Objects
+	objects := set.unit().Objects()
 	members, err := objects.Load(ctx)
 	if err != nil {
 		return err

@@ -25,14 +25,14 @@ const parallelCharts = 16
 // renderAll renders every chart, and again those that ask about an API which another one brings.
 func (f *Folder) renderAll(ctx context.Context) {
 	releases := slices.DeleteFunc(slices.Clone(f.Items), func(item *Item) bool {
-		return f.options.NoCharts || item.invalid || item.Unit == nil || item.Unit.Ignored != "" || item.Unit.Release == nil || item.Unit.Release.Chart.Fetch == nil
+		return f.options.NoCharts || item.invalid || item.Unit == nil || item.Unit.Ignored != "" || item.Unit.Release() == nil || item.Unit.Release().Chart.Fetch == nil
 	})
 	errs := make([]error, len(releases))
 	for again := true; again && ctx.Err() == nil; {
 		var group errgroup.Group
 		group.SetLimit(parallelCharts)
 		for i, item := range releases {
-			if errs[i] == nil && (item.Rendering == nil || !item.Rendering.Valid(item.Unit.Release, f.apis)) {
+			if errs[i] == nil && (item.Rendering == nil || !item.Rendering.Valid(item.Unit.Release().Spec, f.apis)) {
 				group.Go(func() error {
 					errs[i] = f.render(ctx, item)
 					return nil
@@ -64,9 +64,9 @@ func (f *Folder) render(ctx context.Context, item *Item) (err error) {
 			return err
 		}
 	}
-	chart, err := unit.Release.Chart.Fetch(ctx, "")
+	chart, err := unit.Release().Chart.Fetch(ctx, "")
 	if err == nil {
-		item.Rendering, err = f.options.Helm.Render(ctx, unit.Release, chart, target)
+		item.Rendering, err = f.options.Helm.Render(ctx, unit.Release().Spec, chart, target)
 	}
 	return err
 }
@@ -222,8 +222,8 @@ func (env folderEnv) Artifact(ctx context.Context, ref object.Ref) (any, error) 
 	}
 	env.build(ctx, item)
 	switch {
-	case item.Unit != nil && item.Unit.Product != nil:
-		return item.Unit.Product, nil
+	case item.Unit != nil && item.Unit.Artifact() != nil:
+		return item.Unit.Artifact(), nil
 	case errors.Is(item.err, addon.ErrNotFetched):
 		return nil, addon.ErrNotFetched
 	}

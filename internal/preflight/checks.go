@@ -10,6 +10,7 @@ import (
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/addon"
+	"github.com/keelson-dev/keelson/internal/changeset"
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/graph"
@@ -41,30 +42,52 @@ func (f *Folder) checkRendered(ctx context.Context) {
 		}
 	}
 	f.checkFieldsInCluster(ctx, checker)
-	owners := map[object.Ref]*Item{}
+	claimants := map[object.Ref]*Item{}
 	for _, item := range f.Items {
-		if item.Unit == nil || item.Unit.Release == nil || item.Unit.Kubeconfig != nil || item.Unit.Ignored != "" {
-			continue
+		if item.Unit.Release() != nil && item.Unit.Kubeconfig == nil && item.Unit.Ignored == "" {
+			f.checkOwnership(ctx, item, claimants)
+			f.checkChartObjects(item, checker)
 		}
-		spec := item.Unit.Release
-		for _, ref := range append([]object.Ref{spec.Ref()}, object.Refs(item.rendered())...) {
-			other := owners[ref]
-			if other == nil && f.byRef[ref] != item && !f.byRef[ref].yields() {
-				other = f.byRef[ref]
-			}
-			owners[ref] = item
-			if other != nil && (!spec.Install.TakeOwnership || ref == spec.Ref()) {
-				f.report(item, manifest.Error, fmt.Errorf("%s also comes from %s; keep it in only one of them", ref, other.at()))
-				break
-			}
+	}
+}
+
+// checkOwnership reports the first object that a release would be refused, because a set or an earlier
+// release of the folder wants it too. It adds the release's objects to claimants.
+func (f *Folder) checkOwnership(ctx context.Context, item *Item, claimants map[object.Ref]*Item) {
+	facts := changeset.Facts{Addon: item.Object.Ref(), Revision: changeset.Install}
+	others := map[object.Ref]*Item{}
+	for _, ref := range append([]object.Ref{item.Unit.Release().Ref()}, object.Refs(item.rendered())...) {
+		other := claimants[ref]
+		if other == nil && f.byRef[ref] != item && !f.byRef[ref].yields() {
+			other = f.byRef[ref]
 		}
-		f.checkChartObjects(item, checker)
+		claimants[ref] = item
+		if other != nil {
+			others[ref] = other
+			facts.Objects = append(facts.Objects, changeset.Object{Ref: ref, Desired: &object.Object{}, Peers: []changeset.Peer{{Wants: true}}})
+		}
+	}
+	if len(others) == 0 {
+		return
+	}
+	if stored, _ := (folderEnv{f, item}).Stored(ctx); stored != nil { // One that cannot be read counts as new.
+		facts.Revision = changeset.Upgrade
+	}
+	for _, change := range changeset.Decide(item.Unit, facts) {
+		if change.Action == changeset.Refuse {
+			f.report(item, manifest.Error, fmt.Errorf("%s also comes from %s; keep it in only one of them", change.Ref, others[change.Ref].at()))
+			return
+		}
 	}
 }
 
 // yields reports whether the item is a member that its set leaves to any other owner.
 func (item *Item) yields() bool {
-	return item != nil && item.Parent != nil && (item.heldBack || item.Parent.Unit.Objects.Shares || !item.Parent.Unit.Objects.Claims(item.Object.Ref()))
+	if item == nil || item.Parent == nil {
+		return false
+	}
+	policy := item.Parent.Unit.Objects().PolicyOf(item.Object.Ref(), nil, nil)
+	return item.heldBack || policy.OnConflict == addon.Yield || policy.Ownership != addon.Owned
 }
 
 // chartCRDs returns the charts' and the sets' CRDs for kinds that the folder or a chart uses. The others may be
@@ -134,8 +157,8 @@ func (f *Folder) checkGraph(ctx context.Context) {
 		}
 		node, err := addon.NodeOf(item.Object, unit, item.reads)
 		f.report(item, manifest.Error, err)
-		if unit != nil && unit.Release != nil && unit.Kubeconfig == nil {
-			node = addon.WithFacts(node, item.Object, addon.Describe(unit.Release))
+		if unit != nil && unit.Release() != nil && unit.Kubeconfig == nil {
+			node = addon.WithFacts(node, item.Object, addon.Describe(unit.Release().Spec))
 			if item.Rendering != nil {
 				node = addon.WithFacts(node, item.Object, item.Rendering.Describe())
 			}
@@ -185,7 +208,7 @@ func (f *Folder) findElsewhere(ctx context.Context, item *Item, pattern object.P
 			return severity, nil
 		}
 		// It may be among objects that could not be read.
-		if unread := other.Unit != nil && other.Unit.Release != nil && other.Rendering == nil; (named && unread) || (other.incomplete && other.Unit != nil && other.Unit.Objects != nil) {
+		if unread := other.Unit != nil && other.Unit.Release() != nil && other.Rendering == nil; (named && unread) || (other.incomplete && other.Unit != nil && other.Unit.Objects() != nil) {
 			severity = manifest.Warning
 		}
 	}

@@ -56,8 +56,8 @@ type storedEnv struct {
 func (env storedEnv) Artifact(ctx context.Context, ref object.Ref) (any, error) {
 	item := env.folder.byRef[ref]
 	env.folder.buildStored(ctx, item)
-	if item != nil && item.Unit != nil && item.Unit.Product != nil {
-		return item.Unit.Product, nil
+	if item != nil && item.Unit != nil && item.Unit.Artifact() != nil {
+		return item.Unit.Artifact(), nil
 	}
 	return env.Env.Artifact(ctx, ref)
 }

@@ -43,10 +43,10 @@ func CheckExposed(ctx context.Context, options Options, objects []manifest.Objec
 }
 
 func (f *Folder) checkExposed(ctx context.Context, item *Item) error {
-	if item.Parent != nil || item.Unit == nil || item.Unit.Release == nil {
+	if item.Parent != nil || item.Unit == nil || item.Unit.Release() == nil {
 		return nil
 	}
-	spec := item.Unit.Release
+	spec := item.Unit.Release()
 	inline, _ := secret.Path{"spec", "chartContent"}.In(item.source.Object).(string)
 	ownChart := inline != "" || item.Object.Annotations[keelsonv1.AnnotationContent] != ""
 	if !ownChart && !spec.MayExpose() {

@@ -15,7 +15,7 @@ func (env folderEnv) Schemas(context.Context) *keelsonschema.Cluster { return en
 func (f *Folder) checkFieldsInCluster(ctx context.Context, checker *keelsonschema.Checker) {
 	// A chart that is not rendered may bring a newer CRD.
 	crdsMayChange := slices.ContainsFunc(f.Items, func(item *Item) bool {
-		return item.Unit != nil && item.Unit.Release != nil && item.Unit.Ignored == "" && item.rendered() == nil && !item.invalid
+		return item.Unit != nil && item.Unit.Release() != nil && item.Unit.Ignored == "" && item.rendered() == nil && !item.invalid
 	})
 	for _, item := range f.Items {
 		remote := item.Parent != nil && item.Parent.Unit.Kubeconfig != nil

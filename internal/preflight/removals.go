@@ -26,10 +26,10 @@ func (f *Folder) checkRemovals(ctx context.Context) {
 		return // An object that could not be read would look removed.
 	}
 	for _, item := range f.Items {
-		if item.Unit == nil || item.Unit.Objects == nil || item.Unbuilt() != nil || item.Unit.Kubeconfig != nil {
+		if item.Unit == nil || item.Unit.Objects() == nil || item.Unbuilt() != nil || item.Unit.Kubeconfig != nil {
 			continue
 		}
-		if set := item.Unit.Objects; set.Prune && !set.Paused && set.PruneRefusal() != nil {
+		if set := item.Unit.Objects(); set.Prune.Deletes() && !item.Unit.Gate.Suspended && set.PruneRefusal() != nil {
 			f.report(item, manifest.Error, f.refusalOf(ctx, item.Object.Ref()))
 		}
 	}
@@ -38,14 +38,14 @@ func (f *Folder) checkRemovals(ctx context.Context) {
 // refusalOf returns why a layer or a Kustomization will not prune, or nil if all that has left it has moved.
 func (f *Folder) refusalOf(ctx context.Context, ref object.Ref) error {
 	stored, err := f.Stored(ctx, ref)
-	if stored == nil || stored.Unit == nil || stored.Unit.Objects == nil {
+	if stored == nil || stored.Unit == nil || stored.Unit.Objects() == nil {
 		return err
 	}
-	missing, err := f.missing(ctx, stored.Unit.Objects)
+	missing, err := f.missing(ctx, stored.Unit.Objects())
 	if len(missing) == 0 {
 		return err
 	}
-	return fmt.Errorf("%s is not pruned: %w", abridge(missing), f.byRef[ref].Unit.Objects.PruneRefusal())
+	return fmt.Errorf("%s is not pruned: %w", abridge(missing), f.byRef[ref].Unit.Objects().PruneRefusal())
 }
 
 // checkOwnRemovals judges the files by the record of the set that is to hold them, and makes its next record.
@@ -60,7 +60,7 @@ func (f *Folder) checkOwnRemovals(ctx context.Context) error {
 		if record, err = manifest.ReadRecord(stored.Object.Annotations); err != nil {
 			return err
 		}
-		if missing, err = f.missing(ctx, stored.Unit.Objects); err != nil {
+		if missing, err = f.missing(ctx, stored.Unit.Objects()); err != nil {
 			return err
 		}
 	}
@@ -73,7 +73,7 @@ func (f *Folder) checkOwnRemovals(ctx context.Context) error {
 	refusals := verdict.Unexplained
 	if !f.options.Prune {
 		// Without a record, only the last revision shows that a file has lost objects.
-		last, _ := stored.Unit.Objects.Load(ctx) // One that cannot be read shows nothing, and nothing is deleted.
+		last, _ := stored.Unit.Objects().Load(ctx) // One that cannot be read shows nothing, and nothing is deleted.
 		if record.Format != 0 || len(object.Without(missing, object.Refs(last))) == len(missing) {
 			return nil
 		}

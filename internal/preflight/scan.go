@@ -58,8 +58,8 @@ func (f *Folder) readsLocal(item *Item) bool {
 
 func (f *Folder) readCharts(ctx context.Context) {
 	for _, item := range f.Items {
-		if item.Unit != nil && item.Unit.Release != nil && item.Unit.Release.Chart.Fetch != nil && f.readsLocal(item) {
-			_, err := item.Unit.Release.Chart.Fetch(ctx, "")
+		if item.Unit != nil && item.Unit.Release() != nil && item.Unit.Release().Chart.Fetch != nil && f.readsLocal(item) {
+			_, err := item.Unit.Release().Chart.Fetch(ctx, "")
 			f.reportRelease(item, err)
 		}
 	}
@@ -78,8 +78,8 @@ func (f *Folder) addStoredUsers(ctx context.Context) (failures manifest.Problems
 	for _, item := range f.Items {
 		if item.local != nil {
 			names = append(names, item.Object.Name)
-		} else if item.err == nil && item.Unit != nil && item.Unit.Objects != nil && item.Unit.Objects.Prune {
-			pruners = append(pruners, item.Unit.Objects.Owner)
+		} else if item.err == nil && item.Unit != nil && item.Unit.Objects() != nil && item.Unit.Objects().Prune.Deletes() {
+			pruners = append(pruners, item.Unit.Objects().Owner)
 		}
 	}
 	for _, frontend := range f.options.Frontends {

@@ -44,10 +44,10 @@ func (f *Folder) Masker(ctx context.Context) func(*object.Object) *unstructured.
 func (f *Folder) Deployed(ctx context.Context, stored *Item) *release.Spec {
 	env := liveOnlyEnv{observingEnv{folderEnv{f, &Item{Object: stored.Object, Frontend: stored.Frontend}}}}
 	unit, _ := stored.Frontend.Build(ctx, stored.Object, env) // The values are of use without the chart.
-	if unit == nil {
+	if unit.Release() == nil {
 		return nil
 	}
-	return unit.Release
+	return unit.Release().Spec
 }
 
 type liveOnlyEnv struct{ observingEnv }

@@ -35,8 +35,8 @@ func (f *Folder) applySettings(ctx context.Context) {
 		f.report(item, manifest.Error, err)
 		if !f.options.WithoutSettings {
 			f.adjust(item)
-		} else if item.Unit != nil && item.Unit.Release != nil {
-			item.Unit.Release.Adjust = nil
+		} else if item.Unit != nil && item.Unit.Release() != nil {
+			item.Unit.Release().Adjust = nil
 		}
 	}
 }
@@ -74,8 +74,8 @@ func (item *Item) Unknown() bool {
 	switch {
 	case unit == nil || unit.Ignored != "":
 		return false
-	case unit.Release != nil:
+	case unit.Release() != nil:
 		return item.Rendering == nil || item.Rendering.Err != nil
 	}
-	return unit.Objects != nil && item.err != nil
+	return unit.Objects() != nil && item.err != nil
 }

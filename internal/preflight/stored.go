@@ -28,6 +28,21 @@ func (f *Folder) Stored(ctx context.Context, ref object.Ref) (*Item, error) {
 	return item, nil
 }
 
+// IsAddon reports whether a front end serves an object's kind.
+func (f *Folder) IsAddon(ref object.Ref) bool { return f.frontendOf(ref.GroupKind()) != nil }
+
+// StoredAddons lists the add-ons that the cluster has.
+func (f *Folder) StoredAddons(ctx context.Context) (refs []object.Ref, err error) {
+	for _, frontend := range f.options.Frontends {
+		stored, err := f.view().List(ctx, cluster.Query{Kind: frontend.API().Kind.GroupKind()})
+		if err != nil {
+			return nil, err
+		}
+		refs = append(refs, object.Refs(stored)...)
+	}
+	return refs, nil
+}
+
 type observingEnv struct{ folderEnv }
 
 // Previous keeps the stored object's build apart from that of its manifest.

@@ -78,7 +78,7 @@ func (f *Folder) build(ctx context.Context, item *Item) {
 	}
 	item.built, item.reads, item.saw, item.guessed = true, nil, map[object.Ref]*object.Object{}, false
 	if item.local != nil && item.Object.Annotations[keelsonv1.AnnotationContent] == "" {
-		item.Unit = &addon.Unit{Product: flux.FetchedTree(item.local.artifact)}
+		item.Unit = &addon.Unit{Content: addon.Artifact{Value: flux.FetchedTree(item.local.artifact)}}
 		return
 	}
 	item.Unit, item.err = item.Frontend.Build(ctx, item.Object, folderEnv{f, item})
@@ -101,11 +101,11 @@ func (f *Folder) replaceMembers(ctx context.Context, set *Item) {
 	var members []addon.Previewed
 	revision := ""
 	_, previews := set.Frontend.(addon.Previewer)
-	if set.err == nil && set.Unit.Objects != nil && set.Unit.Ignored == "" {
-		members, revision = set.preview.Members, object.Digest(set.Unit.Objects.Revision, set.preview.Files)
+	if set.err == nil && set.Unit.Objects() != nil && set.Unit.Ignored == "" {
+		members, revision = set.preview.Members, object.Digest(set.Unit.Objects().Revision, set.preview.Files)
 		if !previews {
 			var objects []*object.Object
-			objects, set.err = set.Unit.Objects.Load(ctx)
+			objects, set.err = set.Unit.Objects().Load(ctx)
 			for _, o := range objects {
 				members = append(members, addon.Previewed{Object: manifest.Object{Unstructured: o.ToUnstructured()}})
 			}
@@ -136,8 +136,8 @@ func (f *Folder) addMember(set *Item, member addon.Previewed) {
 	item := &Item{Parent: set, source: member.Object, tentative: member.Tentative, confidential: member.Confidential}
 	item.source.Unstructured = member.DeepCopy()
 	object.FoldStringData(item.source.Unstructured)
-	o, objects := object.FromUnstructured(item.source.Unstructured), set.Unit.Objects
-	item.heldBack = objects.Treat != nil && objects.Treat(o, nil).Untouched
+	o, objects := object.FromUnstructured(item.source.Unstructured), set.Unit.Objects()
+	item.heldBack = objects.Ignores(o)
 	if item.hasFile() && !item.heldBack {
 		set.memberProblems = append(set.memberProblems, f.checkMember(item, f.checker)...)
 	}
@@ -176,7 +176,7 @@ func (f *Folder) reportBuilds() {
 
 func (f *Folder) reportBuildError(item *Item, severity manifest.Severity) {
 	_, previews := item.Frontend.(addon.Previewer)
-	isSet := item.Unit != nil && item.Unit.Objects != nil
+	isSet := item.Unit != nil && item.Unit.Objects() != nil
 	missed := slices.IndexFunc(item.reads, func(ref object.Ref) bool {
 		return isTreeSource(ref) && (f.byRef[ref] == nil || f.byRef[ref].local == nil)
 	})

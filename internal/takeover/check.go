@@ -63,8 +63,8 @@ func (t *Takeover) Check(ctx context.Context, request Request) error {
 }
 
 func (t *Takeover) judge(planned *plan.Addon, item *preflight.Item, request Request) {
-	inJob := item.Unit != nil && item.Unit.Delegate != nil && item.Unit.Delegate.Wanted
-	t.adopts[planned.Ref] = (planned.NewRevision || planned.Action == plan.Adopt) && !inJob && item.Unit != nil && item.Unit.Release != nil
+	inJob := item.Unit.Release() != nil && item.Unit.Release().Jobs != nil && item.Unit.Release().Jobs.Wanted
+	t.adopts[planned.Ref] = (planned.NewRevision || planned.Action == plan.Adopt) && !inJob && item.Unit != nil && item.Unit.Release() != nil
 	if slices.ContainsFunc(request.Accepted, func(pattern object.Pattern) bool { return pattern.Matches(planned.Ref) }) {
 		return
 	}
@@ -79,14 +79,14 @@ func (t *Takeover) judge(planned *plan.Addon, item *preflight.Item, request Requ
 
 // checkPending refuses to stop the original in the middle of a Helm action.
 func (t *Takeover) checkPending(ctx context.Context, unit *addon.Unit) error {
-	if unit == nil || unit.Release == nil || unit.Kubeconfig != nil {
+	if unit == nil || unit.Release() == nil || unit.Kubeconfig != nil {
 		return nil
 	}
 	view := t.cluster.NewView(func() {})
 	defer view.Close()
-	record, err := new(release.Reader).Read(ctx, view, unit.Release.Identity)
+	record, err := new(release.Reader).Read(ctx, view, unit.Release().Identity)
 	if record != nil && record.Pending() && record.Note.Holder == "" {
-		t.Refuse("%s is %s; wait until that ends, or undo it with helm rollback", unit.Release.Ref(), record.Status)
+		t.Refuse("%s is %s; wait until that ends, or undo it with helm rollback", unit.Release().Ref(), record.Status)
 	}
 	return err
 }
@@ -100,16 +100,16 @@ func namesJobImage(o *object.Object) bool {
 func (t *Takeover) harmsOf(planned *plan.Addon, unit *addon.Unit) (harms []string) {
 	add := func(format string, args ...any) { harms = append(harms, fmt.Sprintf(format, args...)) }
 	// A source harms nothing itself, and those that need it say so.
-	installs := unit == nil || unit.Release != nil || unit.Objects != nil
-	paused := unit != nil && (unit.Suspended || (unit.Objects != nil && unit.Objects.Paused))
+	installs := unit == nil || unit.Release() != nil || unit.Objects() != nil
+	paused := unit != nil && unit.Gate.Suspended
 	if planned.KnownAfterApply != "" && installs && !paused {
 		add("what would change cannot be told: %s", planned.KnownAfterApply)
 	}
 	if planned.NewRevision {
 		add("its release would get a new Helm revision")
 	}
-	if unit != nil && unit.Replaces != nil && !paused {
-		add("%s would be uninstalled", unit.Replaces.Ref())
+	if unit.Release() != nil && unit.Release().Replaces != nil && !paused {
+		add("%s would be uninstalled", unit.Release().Replaces.Ref())
 	}
 	for _, risk := range planned.Risks {
 		if risk.Kind != plan.OtherOwner {

@@ -46,7 +46,7 @@ func ListImages(ctx context.Context, folder *preflight.Folder) (result ImageList
 			unread = append(unread, item.Object.Ref().String())
 		case item.Rendering != nil:
 			objects = item.Rendering.Everything()
-			if item.Unit.Release.Test != nil {
+			if item.Unit.Release().Test != nil {
 				objects = append(objects, item.Rendering.Tests...)
 			}
 		case item.Parent != nil:

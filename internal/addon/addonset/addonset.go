@@ -77,7 +77,7 @@ func (Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (*ad
 	consent := max(time.Until(until), 0)
 	return &addon.Unit{
 		AllowDataLoss: consent > 0, Recheck: consent, Memo: removalChecked(set.DeletionTimestamp != nil),
-		Objects: &addon.ObjectSet{
+		Content: &addon.ObjectSet{
 			Revision: set.Spec.Revision,
 			Load: func(ctx context.Context) ([]*object.Object, error) {
 				data, err := env.Content(ctx, content.Name(set.Name, set.Spec.Revision))
@@ -93,7 +93,8 @@ func (Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (*ad
 			// The stored objects have their namespaces, so one without is of a cluster-scoped kind.
 			Owner:     apply.SetOwner(o.Ref()),
 			Inventory: refsOf(set.Status.Inventory), Applied: set.Status.Revision,
-			Prune: set.Spec.Prune, Delete: refsOf(set.Spec.Delete), SkipReadiness: set.Spec.SkipReadiness,
+			Prune:         addon.PrunePolicy{Mode: addon.PruneIf(set.Spec.Prune), Delete: refsOf(set.Spec.Delete)},
+			SkipReadiness: set.Spec.SkipReadiness,
 		},
 	}, requireRevision(&set)
 }

@@ -106,7 +106,9 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (
 	}
 	dependencies, invalid := b.readPrerequisites()
 	if layer.DeletionTimestamp != nil && layer.UID != "" {
-		b.leave()
+		if orphans(layer) {
+			b.unit.Orphan = "it was deleted with --cascade=orphan"
+		}
 		return b.unit, nil
 	}
 	err := errors.Join(malformed, invalid, checkName(layer.Name))
@@ -117,7 +119,7 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (
 		err = b.awaitPrerequisites(ctx, dependencies)
 	}
 	if err != nil {
-		b.set.Hold = err // What an earlier revision left unwritten may be just what is wrong.
+		b.unit.Gate.Blocked = err // What an earlier revision left unwritten may be just what is wrong.
 	}
 	if b.onHold() {
 		b.hold()
@@ -178,16 +180,16 @@ func (b *build) start(ctx context.Context) error {
 			metav1.SetMetaDataAnnotation(&layer.ObjectMeta, key, cmp.Or(layer.Annotations[key], stored.Annotations[key]))
 		}
 	}
-	b.unit = &addon.Unit{Memo: b.memo, Annotations: b.settings}
+	b.unit = &addon.Unit{Memo: b.memo, Annotations: b.settings, Gate: addon.Gate{Wait: addon.WaitAlways}}
 	if err := b.recall(ctx); err != nil {
 		return err
 	}
 	b.set = &addon.ObjectSet{
 		Namespace: b.namespaceOf(layer), Owner: ownerOf(layer),
 		Inventory: object.Union(b.record.refs(), releasesOf(layer.Status)), Applied: b.record.Applied,
-		Prune: true, PruneFirst: true, Gated: true, Linger: lingerFor(interval(layer)), Amend: b.amend,
+		Prune: addon.PrunePolicy{Mode: addon.PruneFirst, Grace: graceFor(interval(layer))}, ExtraPatch: b.amend,
 	}
-	b.unit.Objects, b.unit.Cohort = b.set, b.sourceOf(layer).ID()
+	b.unit.Content, b.unit.Cohort = b.set, b.sourceOf(layer).ID()
 	return nil
 }
 
@@ -202,23 +204,13 @@ func (b *build) onHold() bool {
 // hold stops the layer and its releases. The source is still read, so that no other layer deletes
 // an object that is moving here.
 func (b *build) hold() {
-	b.unit.Resume = "set hold: false in " + layerRef(b.layer.Name).String()
+	b.unit.Gate.Resume = "set hold: false in " + layerRef(b.layer.Name).String()
 	if !b.layer.Spec.Hold {
-		b.unit.Resume = "run: keelson resume " + b.layer.Name
+		b.unit.Gate.Resume = "run: keelson resume " + b.layer.Name
 	}
 	b.stop = &verdict{kraan.HoldCondition, kraan.AddonsLayerHoldMsg}
-	b.unit.Suspended, b.set.Prune, b.set.Hold = true, false, fault.Stall(fault.Waitf("is on hold; to go on, %s", b.unit.Resume))
-}
-
-// leave prepares the removal of a deleted layer.
-func (b *build) leave() {
-	b.unit.Farewell = []addon.Event{{
-		Reason:  cmp.Or(b.layer.Status.State, kraan.DeletedCondition),
-		Message: "AddonsLayer deleted, HelmReleases owned by this layer will be deleted",
-	}}
-	if slices.Contains(b.layer.Finalizers, metav1.FinalizerOrphanDependents) {
-		b.unit.Orphan, b.unit.Farewell = "it was deleted with --cascade=orphan", nil
-	}
+	b.unit.Gate.Suspended, b.set.Prune.Mode = true, addon.PruneNever
+	b.unit.Gate.Blocked = fault.Stall(fault.Waitf("is on hold; to go on, %s", b.unit.Gate.Resume))
 }
 
 func (b *build) warnf(field []string, format string, args ...any) {
@@ -234,4 +226,8 @@ func orDefault(given *metav1.Duration, fallback time.Duration) time.Duration {
 		return fallback
 	}
 	return max(given.Duration, 0)
+}
+
+func orphans(layer *kraan.AddonsLayer) bool {
+	return slices.Contains(layer.Finalizers, metav1.FinalizerOrphanDependents)
 }

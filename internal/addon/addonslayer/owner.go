@@ -51,8 +51,8 @@ func standalone(o metav1.Object) bool {
 	return apply.Kept(o) || (whole != nil && apply.MayHoldData(whole))
 }
 
-// lingerFor keeps a dropped object for the window. The clock is on the object, so it outlasts a restart.
-func lingerFor(window time.Duration) func(*object.Object, time.Time) (map[string]string, time.Time, error) {
+// graceFor keeps a dropped object for the window. The clock is on the object, so it outlasts a restart.
+func graceFor(window time.Duration) func(*object.Object, time.Time) (map[string]string, time.Time, error) {
 	return func(live *object.Object, now time.Time) (map[string]string, time.Time, error) {
 		if window == 0 {
 			return nil, now, nil
@@ -86,7 +86,7 @@ func (b *build) amend(m addon.Member) any {
 	if _, orphaned := m.Live.Labels[kraan.LabelOrphaned]; orphaned && read && !m.Dropped {
 		patch.Metadata.Labels = map[string]*string{kraan.LabelOrphaned: nil}
 	}
-	held := b.unit.Suspended
+	held := b.unit.Gate.Suspended
 	switch _, byHold := m.Live.Annotations[kraan.AnnotationSuspendedByHold]; {
 	case !isRelease(m.Ref):
 	case held && m.Foreign && !isSuspended(m.Live):

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	kraan "github.com/keelson-dev/keelson/api/kraan/v1alpha1"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -65,7 +66,7 @@ func atLeast(server, wanted string) bool {
 func (b *build) awaitPrerequisites(ctx context.Context, dependencies []dependency) error {
 	if server, wanted := b.env.APIs().Version.GitVersion, b.layer.Spec.PreReqs.K8sVersion; !atLeast(server, wanted) {
 		b.stop = &verdict{kraan.K8sVersionCondition, kraan.AddonsLayerK8sVersionMsg}
-		b.set.Prune, b.set.Hold = false, fault.Stall(fault.Waitf("waits for Kubernetes %s; the cluster has %s", wanted, server))
+		b.set.Prune.Mode, b.unit.Gate.Blocked = addon.PruneNever, fault.Stall(fault.Waitf("waits for Kubernetes %s; the cluster has %s", wanted, server))
 		return nil
 	}
 	for _, d := range dependencies {
@@ -83,7 +84,7 @@ func (b *build) awaitPrerequisites(ctx context.Context, dependencies []dependenc
 func (b *build) awaitDependency(ctx context.Context, d dependency, stored *object.Object) error {
 	wait := func(v *verdict, hold error) {
 		if b.wait == nil {
-			b.wait, b.set.Hold = v, hold
+			b.wait, b.unit.Gate.Blocked = v, hold
 		}
 	}
 	if stored == nil {

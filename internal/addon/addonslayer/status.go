@@ -50,7 +50,7 @@ func (f *Frontend) Report(o *object.Object, unit *addon.Unit, outcome addon.Outc
 	r.next = record{Inventory: r.previous.Inventory, Applied: r.previous.Applied}
 	v := r.judge()
 
-	var result addon.Report
+	result := addon.Report{FinalEvents: finalEvents(layer)}
 	if v != nil {
 		result.Status, result.Events = r.status(v)
 		result.Events = append(result.Events, r.warningEvents(v)...)
@@ -177,4 +177,15 @@ func releasesOf(status kraan.AddonsLayerStatus) []object.Ref {
 		refs = append(refs, object.NewRef(fluxapi.HelmRelease.GroupKind(), resource.Namespace, resource.Name))
 	}
 	return refs
+}
+
+// finalEvents are kraan's for a layer that has been removed.
+func finalEvents(layer *kraan.AddonsLayer) []addon.Event {
+	if layer.DeletionTimestamp == nil || orphans(layer) {
+		return nil
+	}
+	return []addon.Event{{
+		Reason:  cmp.Or(layer.Status.State, kraan.DeletedCondition),
+		Message: "AddonsLayer deleted, HelmReleases owned by this layer will be deleted",
+	}}
 }

@@ -235,7 +235,7 @@ func (b *build) recordedStanding(ctx context.Context) *addon.Status {
 		if !b.onHold() { // An annotation makes no generation.
 			return &addon.Status{State: addon.Waiting, Message: "has not been applied yet"}
 		}
-		standing.State, standing.Stalled, standing.Message = addon.Suspended, true, b.set.Hold.Error()
+		standing.State, standing.Stalled, standing.Message = addon.Suspended, true, b.unit.Gate.Blocked.Error()
 	case kraan.ApplyingCondition, kraan.PruningCondition:
 		standing.State = addon.Applying
 	}

@@ -46,7 +46,7 @@ func (a artifacts) Build(ctx context.Context, o *object.Object, env addon.Env) (
 	if !known {
 		last = &made{}
 	}
-	unit := &addon.Unit{Memo: last}
+	unit := &addon.Unit{Content: addon.Artifact{}, Memo: last}
 	text := o.Annotations[annotationRecipe]
 	if text == "" {
 		return unit, a.offerPublished(o, unit, last)
@@ -78,7 +78,7 @@ func (a artifacts) Build(ctx context.Context, o *object.Object, env addon.Env) (
 			last.product = files
 		}
 	}
-	unit.Product = last.product
+	unit.Content = addon.Artifact{Value: last.product}
 	return unit, last.err
 }
 
@@ -119,7 +119,7 @@ func (a artifacts) offerPublished(o *object.Object, unit *addon.Unit, last *made
 		if digest := object.Digest(published.URL, published.Digest, published.Revision); digest != last.inputs {
 			*last = made{inputs: digest, product: flux.PublishedTree(a.fetcher, *published)}
 		}
-		unit.Product = last.product
+		unit.Content = addon.Artifact{Value: last.product}
 		return nil
 	}
 	if ready := meta.FindStatusCondition(stored.Status.Conditions, fluxmeta.ReadyCondition); ready != nil && ready.Message != "" {
@@ -135,7 +135,7 @@ func (artifacts) Report(o *object.Object, unit *addon.Unit, outcome addon.Outcom
 		return addon.Report{}, err
 	}
 	status, message := stored.Status, ""
-	if files, generated := unit.Product.(*flux.Files); generated {
+	if files, generated := unit.Artifact().(*flux.Files); generated {
 		next := &fluxmeta.Artifact{Revision: files.Revision, Digest: files.Digest, Size: &files.Size, Metadata: files.Metadata, LastUpdateTime: metav1.Now()}
 		if old := status.Artifact; old != nil && old.Digest == next.Digest && old.Revision == next.Revision {
 			next.LastUpdateTime = old.LastUpdateTime

@@ -52,14 +52,14 @@ type generators struct{}
 
 // API implements addon.Frontend.
 func (generators) API() addon.API {
-	return addon.API{Name: flux.GeneratorAPI, Kind: fluxapi.ArtifactGenerator, Uses: []string{flux.SourceAPI}, Finalizer: watcherv1.Finalizer, Original: original}
+	return addon.API{Name: flux.GeneratorAPI, Kind: fluxapi.ArtifactGenerator, Uses: []string{flux.SourceAPI}, Finalizer: watcherv1.Finalizer, Original: original, ReportsReady: true}
 }
 
 // Build implements addon.Frontend.
 func (generators) Build(ctx context.Context, o *object.Object, env addon.Env) (*addon.Unit, error) {
 	var generator, stored watcherv1.ArtifactGenerator
-	set := &addon.ObjectSet{Owner: apply.SetOwner(o.Ref()), Prune: true}
-	unit := &addon.Unit{Objects: set, ReportsReady: true}
+	set := &addon.ObjectSet{Owner: apply.SetOwner(o.Ref()), Prune: addon.PrunePolicy{Mode: addon.PruneLast}}
+	unit := &addon.Unit{Content: set, Gate: addon.Gate{MembersContinue: true}}
 	live, err := env.Stored(ctx)
 	if live != nil {
 		err = live.Decode(&stored)
@@ -74,7 +74,7 @@ func (generators) Build(ctx context.Context, o *object.Object, env addon.Env) (*
 	if err := o.Decode(&generator); err != nil {
 		return unit, fault.Stall(err)
 	}
-	set.Paused, set.Revision = generator.IsDisabled(), object.Digest(generator.Spec)
+	unit.Gate.Suspended, set.Revision = generator.IsDisabled(), object.Digest(generator.Spec)
 	set.Load = func(context.Context) ([]*object.Object, error) { return membersOf(&generator) }
 	return unit, fault.WithReason(watcherv1.ValidationFailedReason, fault.Stall(validate(generator.Spec)))
 }

@@ -25,10 +25,10 @@ func (Frontend) API() addon.API {
 // Build implements addon.Frontend. The unit installs nothing, and its Memo is the no-proxy list.
 func (Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (*addon.Unit, error) {
 	if o.Name != keelsonv1.ClusterSettingsName {
-		return &addon.Unit{}, fault.AtField(fault.Stallf("the name must be %s", keelsonv1.ClusterSettingsName), "metadata", "name")
+		return &addon.Unit{Content: addon.Artifact{}}, fault.AtField(fault.Stallf("the name must be %s", keelsonv1.ClusterSettingsName), "metadata", "name")
 	}
 	settings, err := addon.ReadSettings(ctx, env, o)
-	unit := &addon.Unit{Memo: settings.NoProxy()}
+	unit := &addon.Unit{Content: addon.Artifact{}, Memo: settings.NoProxy()}
 	var stored keelsonv1.ClusterSettings
 	if o.Decode(&stored) == nil && stored.Spec.Proxy != nil && (hasPassword(stored.Spec.Proxy.HTTPProxy) || hasPassword(stored.Spec.Proxy.HTTPSProxy)) {
 		unit.Warnings = []addon.Warning{{Field: []string{"spec", "proxy"}, Message: "the proxy's password can be read by whoever can read an add-on's pods"}}

@@ -51,7 +51,7 @@ func (Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (*ad
 		const why = `only the KubeControllerManager named "cluster" is read`
 		return &addon.Unit{Ignored: why, Warnings: []addon.Warning{{Field: []string{"metadata", "name"}, Message: why}}}, nil
 	}
-	b := &build{env: env, now: time.Now(), object: o, unit: &addon.Unit{Objects: &addon.ObjectSet{Owner: apply.SetOwner(o.Ref())}}}
+	b := &build{env: env, now: time.Now(), object: o, unit: &addon.Unit{Content: &addon.ObjectSet{Owner: apply.SetOwner(o.Ref())}}}
 	var typed openshiftv1.KubeControllerManager
 	if err := o.Decode(&typed); err != nil {
 		return b.unit, fault.Stall(err)
@@ -91,8 +91,8 @@ func (b *build) manifest() bool { return b.object.UID == "" }
 func (b *build) preview() bool { return b.manifest() || b.env.Observing() }
 
 func (b *build) install(objects []*object.Object) {
-	b.unit.Objects.Revision = object.Digest(objects)
-	b.unit.Objects.Load = func(context.Context) ([]*object.Object, error) { return objects, nil }
+	b.unit.Objects().Revision = object.Digest(objects)
+	b.unit.Objects().Load = func(context.Context) ([]*object.Object, error) { return objects, nil }
 }
 
 func (b *build) wakeAt(when time.Time) {

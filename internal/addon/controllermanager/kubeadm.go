@@ -31,17 +31,20 @@ var (
 	operatorRef  = object.NewRef(object.Deployment, keelsonv1.SystemNamespace, "keelson")
 )
 
-// kubeadmRule stores the ledger before the pod that it orders, and only against the state that was read.
-func kubeadmRule(ref object.Ref) addon.Rule {
-	if ref.GroupKind() == object.Pod {
-		return addon.Rule{Stage: 1}
+// kubeadmPolicy stores the ledger before the pod that it orders, and only against the state that was read.
+func kubeadmPolicy(ref object.Ref, _, _ *object.Object) addon.ObjectPolicy {
+	switch {
+	case ref.GroupKind() == object.Pod:
+		return addon.ObjectPolicy{Stage: 2}
+	case ref == kubeadm.LedgerRef, ref == kubeadm.SignerRef:
+		return addon.ObjectPolicy{Stage: 1, Ownership: addon.Shared}
 	}
-	return addon.Rule{Shared: ref == kubeadm.LedgerRef || ref == kubeadm.SignerRef}
+	return addon.ObjectPolicy{Stage: 1}
 }
 
 func (b *build) kubeadm(ctx context.Context) error {
-	set, memo := b.unit.Objects, &kubeadmMemo{}
-	set.Rules, set.Prune, b.unit.Memo = kubeadmRule, true, memo
+	set, memo := b.unit.Objects(), &kubeadmMemo{}
+	set.Policy, set.Prune.Mode, b.unit.Memo = kubeadmPolicy, addon.PruneLast, memo
 	if b.stored != nil {
 		var err error
 		if set.Inventory, err = addon.AnnotatedInventory(b.stored); err != nil {

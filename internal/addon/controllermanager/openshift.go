@@ -28,14 +28,14 @@ type openShiftMemo struct {
 
 func (b *build) openShift(ctx context.Context) error {
 	// OpenShift's own controllers write these objects too, and need them after the add-on has gone.
-	b.unit.Objects.Rules = func(ref object.Ref) addon.Rule {
-		return addon.Rule{Shared: true, Recreate: ref == openshift.TargetSigner}
+	b.unit.Objects().Policy = func(ref object.Ref, _, _ *object.Object) addon.ObjectPolicy {
+		return addon.ObjectPolicy{Ownership: addon.Shared, Stage: 1, Recreate: ref == openshift.TargetSigner}
 	}
 	if status := statusOf(b.stored); b.env.Observing() && status.find(readyCondition) == nil && status.find(targetConfigDegraded) != nil {
 		// OpenShift's operator words its objects differently, so only its own verdict says whether they are right.
 		b.install(nil)
 		if status.find(targetConfigDegraded).Status == openshiftv1.ConditionTrue {
-			b.unit.Objects.Unfinished = errors.New(status.find(targetConfigDegraded).Message)
+			b.unit.Objects().Unfinished = errors.New(status.find(targetConfigDegraded).Message)
 		}
 		return nil
 	}
@@ -60,9 +60,9 @@ func (b *build) openShift(ctx context.Context) error {
 	}
 	switch {
 	case result.Awaits != object.Ref{}:
-		b.unit.Objects.Unfinished = fault.Waitf("waits for %s to be stored", result.Awaits)
+		b.unit.Objects().Unfinished = fault.Waitf("waits for %s to be stored", result.Awaits)
 	case len(result.Failures) > 0:
-		b.unit.Objects.Unfinished = worstOf(result.Failures)
+		b.unit.Objects().Unfinished = worstOf(result.Failures)
 	}
 	return nil
 }

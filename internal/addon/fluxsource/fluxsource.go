@@ -105,14 +105,14 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (
 	if !known {
 		remembered = &memory{finder: flux.ChartFinder{Fetcher: f.fetcher}}
 	}
-	unit := &addon.Unit{Memo: remembered}
+	unit := &addon.Unit{Content: addon.Artifact{}, Memo: remembered}
 	b := &build{Inputs: flux.Inputs{Env: env, Namespace: o.Namespace, Unit: unit}, memory: remembered, fetcher: f.fetcher, object: o}
 	if err := o.Decode(&b.common); err != nil || o.Deleting() {
 		return unit, fault.Stall(err)
 	}
-	unit.Suspended = b.Spec.Suspend || o.Annotations[keelsonv1.AnnotationSuspend] == "true"
+	unit.Gate.Suspended = b.Spec.Suspend || o.Annotations[keelsonv1.AnnotationSuspend] == "true"
 	err := f.build(b, ctx)
-	unit.Product = remembered.product
+	unit.Content = addon.Artifact{Value: remembered.product}
 	switch {
 	case source.IsUnverified(err):
 		err = fault.WithReason(sourcev1.VerificationError, err)
@@ -150,7 +150,7 @@ func (b *build) recordedTrouble() error {
 	ready := meta.FindStatusCondition(b.Status.Conditions, fluxmeta.ReadyCondition)
 	switch {
 	case ready == nil || ready.Status == metav1.ConditionUnknown || cmp.Or(ready.ObservedGeneration, b.Status.ObservedGeneration) != b.object.Generation:
-		if b.Unit.Suspended {
+		if b.Unit.Gate.Suspended {
 			return errSuspended
 		}
 		return errNotFetched

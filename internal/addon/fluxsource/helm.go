@@ -20,7 +20,7 @@ func (b *build) offerRepository(ctx context.Context) error {
 	var stored sourcev1.HelmRepository
 	err := fault.Stall(b.object.Decode(&stored))
 	spec, isOCI := stored.Spec, stored.Spec.Type == sourcev1.HelmRepositoryTypeOCI
-	repository := &flux.Repository{URL: spec.URL, Suspended: b.Unit.Suspended}
+	repository := &flux.Repository{URL: spec.URL, Suspended: b.Unit.Gate.Suspended}
 	if err == nil && isOCI != strings.HasPrefix(spec.URL, sourcev1.OCIRepositoryPrefix) {
 		err = invalid(fault.Stallf("type: oci and a URL that begins with oci:// go together; correct one of them"))
 	}
@@ -40,7 +40,7 @@ func (b *build) offerRepository(ctx context.Context) error {
 		b.origin, b.artifact = origin, b.published()
 	}
 	switch {
-	case isOCI || b.Unit.Suspended:
+	case isOCI || b.Unit.Gate.Suspended:
 	case b.observed():
 		err = b.recordedTrouble()
 	case !b.Env.Observing():
@@ -73,7 +73,7 @@ func (b *build) chart(ctx context.Context) (treeRequest, error) {
 	if recorded := stored.Status.Artifact; recorded != nil {
 		wanted.Known = recorded.Revision
 	}
-	if b.Unit.Suspended && wanted.Known != "" {
+	if b.Unit.Gate.Suspended && wanted.Known != "" {
 		wanted.Version, _, _ = strings.Cut(wanted.Known, "+")
 	}
 	chart, err := b.finder.Find(ctx, b.Inputs, wanted)

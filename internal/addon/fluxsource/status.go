@@ -26,7 +26,7 @@ func (f *Frontend) Report(o *object.Object, unit *addon.Unit, outcome addon.Outc
 	var stored common
 	remembered, built := unit.Memo.(*memory)
 	switch err := o.Decode(&stored); {
-	case err != nil || !built || unit.Suspended || o.Deleting():
+	case err != nil || !built || unit.Gate.Suspended || o.Deleting():
 		return addon.Report{}, err
 	case stored.Spec.Type == sourcev1.HelmRepositoryTypeOCI && outcome.Ready && len(outcome.Warnings) == 0:
 		return addon.Report{Status: status{}}, nil // To Flux it is plain data.

@@ -48,11 +48,11 @@ func offerTree(describe func(*build, context.Context) (treeRequest, error)) func
 			return err
 		case b.Env.Observing():
 			return errNotFetched
-		case b.Unit.Suspended && b.product != nil:
+		case b.Unit.Gate.Suspended && b.product != nil:
 			return nil
-		case b.Unit.Suspended && b.Status.Artifact == nil:
+		case b.Unit.Gate.Suspended && b.Status.Artifact == nil:
 			return errSuspended
-		case b.Unit.Suspended:
+		case b.Unit.Gate.Suspended:
 			revision = b.Status.Artifact.Revision
 		}
 		return b.ask(ctx, object.Digest(request.origin, request.means, revision), func(ctx context.Context) error {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 
@@ -79,33 +80,33 @@ func embedsController(node *object.Object) bool {
 
 // Build implements addon.Frontend.
 func (f *Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (*addon.Unit, error) {
-	var chart helmv1.HelmChart
-	if err := o.Decode(&chart); err != nil {
-		return nil, fault.Stall(err)
+	chart, malformed := decode(o)
+	if chart == nil {
+		return nil, malformed
 	}
 	chart.Spec.ServiceAccountName = f.options.Lockdown.ServiceAccount(o.Ref(), chart.Spec.ServiceAccountName).Name
-	unit := f.unitOf(&chart)
-	jobs := &jobs{options: f.options.Jobs, lockdown: f.options.Lockdown, chart: &chart, env: env}
-	unit.Delegate = jobs.delegate(unit)
+	unit := f.unitOf(chart)
+	jobs := &jobs{options: f.options.Jobs, lockdown: f.options.Lockdown, chart: chart, env: env}
+	unit.Release().Jobs = jobs.delegate(unit)
 	// The objects of Jobs, which hold wide rights, are removed before a chart is let go.
 	hasJobs := chart.Annotations[addon.AnnotationDelegated] != ""
 	if unit.Ignored != "" {
 		if hasJobs {
-			unit.Ignored, unit.Delegate.Wanted = "", false
+			unit.Ignored, unit.Release().Jobs.Wanted = "", false
 			return unit, fault.Waitf("waits for its Job to be removed")
 		}
 		return unit, nil
 	}
 	if version := chart.Spec.HelmVersion; version != "" && version != "v3" {
-		unit.Delegate.Wanted = false
+		unit.Release().Jobs.Wanted = false
 		if !hasJobs {
 			unit.Orphan = "its helmVersion is not supported"
 		}
 		err := fault.Stallf("helmVersion %q is not supported; remove the field", version)
 		return unit, fault.AtField(fault.WithReason(reasonUnsupportedVersion, err), "spec", "helmVersion")
 	}
-	if err := readAccount(ctx, env, unit, hasJobs); err != nil {
-		return unit, err
+	if err := readAccount(ctx, env, unit, hasJobs); err != nil || malformed != nil {
+		return unit, cmp.Or(malformed, err)
 	}
 	var config helmv1.HelmChartConfig
 	stored, err := env.Get(ctx, object.NewRef(configKind.GroupKind(), chart.Namespace, chart.Name))
@@ -119,13 +120,30 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (
 	configure(unit, &chart.Spec, &config.Spec)
 
 	in := &inputs{ctx: ctx, env: env, namespace: chart.Namespace, unit: unit}
-	unit.Release.Chart = f.charts.locate(in, &chart)
-	unit.Release.Values, unit.Release.Watched = mergeValues(in, &chart, &config)
-	unit.Release.Labels = map[string]string{helmv1.LabelConfigHash: hashLabel(unit.Release.Request())}
-	if unit.Delegate.Wanted {
+	unit.Release().Chart = f.charts.locate(in, chart)
+	unit.Release().Values, unit.Release().Watched = mergeValues(in, chart, &config)
+	unit.Release().Labels = map[string]string{helmv1.LabelConfigHash: hashLabel(unit.Release().Request())}
+	if unit.Release().Jobs.Wanted {
 		in.note(jobs.check(), "metadata", "name")
 	}
 	return unit, in.err()
+}
+
+// decode returns the chart also when its timeout is malformed, which the schema lets through, so that
+// it can still be reported on and uninstalled.
+func decode(o *object.Object) (*helmv1.HelmChart, error) {
+	chart := new(helmv1.HelmChart)
+	if o.Decode(chart) == nil {
+		return chart, nil
+	}
+	u := o.ToUnstructured()
+	text, _, _ := unstructured.NestedString(u.Object, "spec", "timeout")
+	unstructured.RemoveNestedField(u.Object, "spec", "timeout")
+	chart = new(helmv1.HelmChart)
+	if err := object.FromUnstructured(u).Decode(chart); err != nil {
+		return nil, fault.Stall(err)
+	}
+	return chart, fault.AtField(fault.Stallf("spec.timeout: %q is not a duration such as 30s or 5m", text), "spec", "timeout")
 }
 
 // hashLabel shortens a digest to the 63 digits with which k3s labels a revision.
@@ -135,13 +153,13 @@ func hashLabel(digest string) string { return strings.ToUpper(digest[len("sha256
 func (f *Frontend) unitOf(chart *helmv1.HelmChart) *addon.Unit {
 	spec := &chart.Spec
 	unit := &addon.Unit{
-		Release: &release.Spec{
+		Content: &addon.Release{Spec: &release.Spec{
 			Identity: release.Identity{
 				Name: chart.Name, Namespace: cmp.Or(spec.TargetNamespace, chart.Namespace), InConfigMaps: spec.Driver == helmv1.HelmDriverConfigMap,
 			},
 			CreateNamespace: spec.CreateNamespace, CarriedValues: true, MaxHistory: keptRevisions,
 			Retry: chart.Annotations[keelsonv1.AnnotationRetry], AllowDataLoss: allowsDataLoss(chart),
-		},
+		}},
 		Advice: map[string]string{
 			release.ReasonConflict:  "to take those fields, set forceConflicts: true",
 			release.ReasonNotOwned:  "to adopt it, set takeOwnership: true and forceConflicts: true",
@@ -162,7 +180,7 @@ func (f *Frontend) unitOf(chart *helmv1.HelmChart) *addon.Unit {
 	case manager == "":
 		unit.Annotations = map[string]string{helmv1.AnnotationManagedBy: f.options.ControllerName}
 	case manager == assignedName:
-		unit.Assigned = true
+		unit.ServedBy = addon.Keelson
 	case manager != f.options.ControllerName:
 		unit.ServedBy = "the controller " + manager
 	}
@@ -213,5 +231,5 @@ func configure(unit *addon.Unit, chart *helmv1.HelmChartSpec, config *helmv1.Hel
 	if chart.Timeout != nil {
 		options.Timeout = chart.Timeout.Duration
 	}
-	unit.Release.Install, unit.Release.Upgrade = options, options
+	unit.Release().Install, unit.Release().Upgrade = options, options
 }

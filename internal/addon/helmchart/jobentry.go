@@ -60,16 +60,16 @@ func (in JobInput) Errand(fetcher *source.Fetcher) (release.JobRequest, error) {
 	f := New(fetcher, Options{})
 	unit := f.unitOf(chart)
 	configure(unit, &chart.Spec, &helmv1.HelmChartConfigSpec{})
-	unit.Release.AllowDataLoss = in.is(envAllowDataLoss)
+	unit.Release().AllowDataLoss = in.is(envAllowDataLoss)
 	if !in.Uninstalls() {
 		if hash := in.Getenv("CONFIG_HASH"); hash != "" {
-			unit.Release.Labels = map[string]string{helmv1.LabelConfigHash: hash}
+			unit.Release().Labels = map[string]string{helmv1.LabelConfigHash: hash}
 		}
 		err = errors.Join(in.readChart(f.charts, chart, unit), in.readValues(set, unit))
 	}
 	return release.JobRequest{
-		Addon: object.NewRef(f.API().Kind.GroupKind(), chart.Namespace, chart.Name), Spec: unit.Release,
-		Secrets: unit.Secrets, AllowDataLoss: unit.Release.AllowDataLoss,
+		Addon: object.NewRef(f.API().Kind.GroupKind(), chart.Namespace, chart.Name), Spec: unit.Release().Spec,
+		Secrets: unit.Secrets, AllowDataLoss: unit.Release().AllowDataLoss,
 	}, err
 }
 
@@ -146,7 +146,7 @@ func (in JobInput) readChart(charts *charts, chart *helmv1.HelmChart, unit *addo
 		}
 	}
 	if encoded, inline := volumes[contentDir][chart.Name+contentSuffix]; inline {
-		unit.Release.Chart = charts.inline(string(encoded), "")
+		unit.Release().Chart = charts.inline(string(encoded), "")
 		return nil
 	}
 	spec := &chart.Spec
@@ -161,7 +161,7 @@ func (in JobInput) readChart(charts *charts, chart *helmv1.HelmChart, unit *addo
 	if ref.Repo != "" && logIn(&ref.Access, volumes[authDir]) {
 		unit.Secrets = append(unit.Secrets, ref.Access.Password)
 	}
-	unit.Release.Chart, err = charts.remote(ref, apiServer{in.APIServer, in.CA}, func() bool { return false })
+	unit.Release().Chart, err = charts.remote(ref, apiServer{in.APIServer, in.CA}, func() bool { return false })
 	return err
 }
 
@@ -185,7 +185,7 @@ func (in JobInput) readValues(set []assignment, unit *addon.Unit) error {
 		}
 		layers = append(layers, l)
 	}
-	unit.Release.ClearValues = mergeBlanked(layers, set)
-	unit.Release.Values, err = merge(layers, set)
+	unit.Release().ClearValues = mergeBlanked(layers, set)
+	unit.Release().Values, err = merge(layers, set)
 	return err
 }

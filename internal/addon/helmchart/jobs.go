@@ -95,7 +95,7 @@ func (j *jobs) delegate(unit *addon.Unit) *addon.Jobs {
 	return &addon.Jobs{
 		Wanted: asked && possible,
 		Install: func(existing *object.Object, protected bool) addon.JobResources {
-			return j.install(unit.Release.Request(), policyOf(existing), protected)
+			return j.install(unit.Release().Request(), policyOf(existing), protected)
 		},
 		Uninstall: j.uninstall,
 	}

@@ -16,8 +16,8 @@ var spelledByK3s = map[string]string{reasonUnsupportedVersion: "Unsupported vers
 
 // Report implements addon.Frontend. It uses only the fields that k3s's own CRD keeps.
 func (f *Frontend) Report(o *object.Object, unit *addon.Unit, outcome addon.Outcome) (addon.Report, error) {
-	var chart helmv1.HelmChart
-	if err := o.Decode(&chart); err != nil {
+	chart, err := decode(o)
+	if chart == nil {
 		return addon.Report{}, err
 	}
 	ready := helmv1.HelmChartCondition{Type: helmv1.HelmChartReady, Status: corev1.ConditionFalse, Reason: string(outcome.State), Message: outcome.Message}
@@ -44,7 +44,7 @@ func (f *Frontend) Report(o *object.Object, unit *addon.Unit, outcome addon.Outc
 			Type: helmv1.HelmChartJobCreated, Status: corev1.ConditionTrue, Reason: "Job created",
 			Message: "Applying HelmChart using Job " + release.Job.Ref().Key(),
 		})
-	} else if unit.Delegate != nil && unit.Delegate.Wanted {
+	} else if content := unit.Release(); content != nil && content.Jobs.Wanted {
 		status.Conditions = append(status.Conditions, helmv1.HelmChartCondition{Type: helmv1.HelmChartJobCreated, Status: corev1.ConditionFalse})
 	}
 	if len(outcome.Warnings) > 0 {

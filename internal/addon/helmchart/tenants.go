@@ -18,7 +18,7 @@ import (
 // without an uninstall, but not before the objects of its Jobs are removed.
 func readAccount(ctx context.Context, env addon.Env, unit *addon.Unit, hasJobs bool) error {
 	account := &addon.Unit{ServiceAccount: unit.ServiceAccount}
-	err := flux.Inputs{Env: env, Unit: account}.ChooseAccess(ctx, nil, unit.Release.Namespace)
+	err := flux.Inputs{Env: env, Unit: account}.ChooseAccess(ctx, nil, unit.Release().Namespace)
 	if account.Orphan == "" {
 		return err
 	}
@@ -27,7 +27,7 @@ func readAccount(ctx context.Context, env addon.Env, unit *addon.Unit, hasJobs b
 	}
 	stored, err := env.Stored(ctx)
 	if stored != nil && stored.Deleting() {
-		unit.Delegate.Wanted = false // No pod can run as that account.
+		unit.Release().Jobs.Wanted = false // No pod can run as that account.
 	}
 	return err
 }

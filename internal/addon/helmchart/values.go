@@ -40,9 +40,9 @@ func mergeValues(in *inputs, chart *helmv1.HelmChart, config *helmv1.HelmChartCo
 	in.note(err, fault.Field(err)...)
 	var blankedSet map[string]intstr.IntOrString
 	if secret.BlankField(chart, &blankedSet, "spec", "set") {
-		in.unit.Release.ClearValues = mergeBlanked(layers, assignments(blankedSet))
+		in.unit.Release().ClearValues = mergeBlanked(layers, assignments(blankedSet))
 	} else if slices.ContainsFunc(layers, func(l layer) bool { return l.blanked != nil }) {
-		in.unit.Release.ClearValues = mergeBlanked(layers, set)
+		in.unit.Release().ClearValues = mergeBlanked(layers, set)
 	}
 	if isUnwatched := func(l layer) bool { return l.unwatched }; slices.ContainsFunc(layers, isUnwatched) {
 		watched, _ = merge(slices.DeleteFunc(layers, isUnwatched), set)

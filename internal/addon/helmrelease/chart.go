@@ -70,7 +70,7 @@ func (b *build) chartFromTemplate(ctx context.Context, template *helmv2.HelmChar
 		return err
 	}
 	b.version, b.Unit.Recheck = chart.Version, chart.Recheck
-	b.Unit.Release.Chart = release.Chart{
+	b.Unit.Release().Chart = release.Chart{
 		Source: chart.Identity, Origin: from.String(),
 		Fetch: func(ctx context.Context, _ string) (*source.Chart, error) { return chart.Fetch(ctx) },
 	}
@@ -118,7 +118,7 @@ func (b *build) chartFromReference(ctx context.Context, ref *helmv2.CrossNamespa
 		}
 	}
 	b.version = version
-	b.Unit.Release.Chart = release.Chart{
+	b.Unit.Release().Chart = release.Chart{
 		Source: object.Digest(from, info.Name, version, b.ociDigest), Origin: from.String(),
 		Fetch: func(_ context.Context, installed string) (*source.Chart, error) {
 			chart, err := source.ChartFromArtifact(artifact)
@@ -133,7 +133,7 @@ func (b *build) chartFromReference(ctx context.Context, ref *helmv2.CrossNamespa
 	}
 	// Flux may have run with or without digests in versions.
 	if last := b.hr.Status.History.Latest(); tracked != "" && last != nil && (last.OCIDigest == "" || last.OCIDigest == b.ociDigest) {
-		b.Unit.Release.Chart.Accepts = func(installed string) bool { return installed == tracked || installed == info.Version }
+		b.Unit.Release().Chart.Accepts = func(installed string) bool { return installed == tracked || installed == info.Version }
 	}
 	return nil
 }

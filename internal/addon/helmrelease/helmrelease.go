@@ -50,6 +50,7 @@ func New(fetcher *source.Fetcher, options Options) *Frontend {
 func (f *Frontend) API() addon.API {
 	return addon.API{
 		Name: flux.HelmReleaseAPI, Kind: fluxapi.HelmRelease, Uses: []string{flux.SourceAPI}, Finalizer: helmv2.HelmReleaseFinalizer,
+		ReportsReady: true, OwnEvents: true,
 		Original: addon.Original{
 			Name: "helm-controller", Namespaces: flux.Namespaces,
 			Leases: []string{"helm-controller-leader-election"}, Images: []string{"fluxcd/helm-controller"},
@@ -93,7 +94,7 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (
 	}
 	b.Inputs = flux.Inputs{Env: env, Namespace: o.Namespace, Unit: b.newUnit()}
 	b.warnOfUnsupported()
-	if err := b.ChooseAccess(ctx, b.hr.Spec.KubeConfig, b.Unit.Release.Namespace, b.Unit.Release.Storage()); err != nil {
+	if err := b.ChooseAccess(ctx, b.hr.Spec.KubeConfig, b.Unit.Release().Namespace, b.Unit.Release().Storage()); err != nil {
 		return b.Unit, fault.WithReason(reasonClient, err)
 	}
 	// Every input is read, so that all are watched whichever is at fault.
@@ -106,7 +107,7 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (
 	if err := cmp.Or(errs...); err != nil {
 		return b.Unit, err
 	}
-	b.complete, b.Unit.Tally = true, b.recordedTally()
+	b.complete, b.Unit.Release().Failures = true, b.recordedTally()
 	return b.Unit, nil
 }
 
@@ -124,7 +125,7 @@ func (b *build) newUnit() *addon.Unit {
 	}
 	b.configureActions(spec)
 	unit := &addon.Unit{
-		Release: spec, Memo: b.memo, OwnEvents: true, ReportsReady: true, Suspended: hr.Spec.Suspend,
+		Content: &addon.Release{Spec: spec}, Memo: b.memo, Gate: addon.Gate{Suspended: hr.Spec.Suspend},
 		ServiceAccount:     b.options.ServiceAccount(b.object.Ref(), hr.Spec.ServiceAccountName),
 		ReadyWithoutHealth: !spec.Install.Wait || !spec.Install.WaitForJobs, Drift: addon.Drift{Mode: addon.IgnoreDrift},
 		Advice: map[string]string{
@@ -140,9 +141,9 @@ func (b *build) newUnit() *addon.Unit {
 		unit.Orphan = "it is suspended"
 	}
 	if last := recordedIdentity(hr); last != nil && *last != spec.Identity {
-		unit.Replaces = last
+		unit.Release().Replaces = last
 		if b.object.Deleting() {
-			spec.Identity, unit.Replaces = *last, nil
+			spec.Identity, unit.Release().Replaces = *last, nil
 		}
 	}
 	for _, dependency := range hr.Spec.DependsOn {
@@ -189,10 +190,10 @@ func (b *build) forceToken() string {
 // recordedTally returns the failures that the status counts, if they are of this very request. They
 // outlive a release that was uninstalled as a remedy, and they come with a release of Flux's.
 func (b *build) recordedTally() release.FailureCount {
-	status, tally := b.hr.Status, b.Unit.Release.CountFailures()
+	status, tally := b.hr.Status, b.Unit.Release().CountFailures()
 	if status.LastAttemptedGeneration == b.hr.Generation && status.LastAttemptedConfigDigest == b.configDigest &&
 		strings.TrimPrefix(status.LastAttemptedRevision, "v") == strings.TrimPrefix(b.version, "v") &&
-		status.LastAttemptedRevisionDigest == b.ociDigest && status.LastHandledResetAt == b.resetToken() && b.Unit.Release.Force == "" &&
+		status.LastAttemptedRevisionDigest == b.ociDigest && status.LastHandledResetAt == b.resetToken() && b.Unit.Release().Force == "" &&
 		!addon.RetryPending(b.object) {
 		tally.Upgrading = status.UpgradeFailures > 0
 		tally.Failures = int(cmp.Or(status.UpgradeFailures, status.InstallFailures))

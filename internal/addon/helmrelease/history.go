@@ -15,7 +15,7 @@ import (
 
 // recordRevision puts a revision of this add-on's at the head of the history, and returns its entry.
 func (r *report) recordRevision(record *release.Record) *helmv2.Snapshot {
-	status, spec := r.status, r.unit.Release
+	status, spec := r.status, r.unit.Release()
 	if last := recordedIdentity(r.hr); last != nil && *last != identity(spec.Name, record.Namespace, spec.Storage()) {
 		status.History = nil
 	}

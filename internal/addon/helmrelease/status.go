@@ -67,11 +67,11 @@ func (f *Frontend) Report(o *object.Object, unit *addon.Unit, outcome addon.Outc
 
 // answers reports whether a revision was made from what is asked for now.
 func (r *report) answers(record *release.Record) bool {
-	return r.complete && record != nil && record.Note.Request == r.unit.Release.Request()
+	return r.complete && record != nil && record.Note.Request == r.unit.Release().Request()
 }
 
 func (r *report) ignoresTests() bool {
-	return r.unit.Release.Policy(release.FailureCount{Upgrading: r.upgrading()}).IgnoreTestFailures
+	return r.unit.Release().Policy(release.FailureCount{Upgrading: r.upgrading()}).IgnoreTestFailures
 }
 
 func (r *report) upgrading() bool {
@@ -99,7 +99,7 @@ func (r *report) recordAttempt() {
 		status.InstallFailures, status.UpgradeFailures = 0, int64(tally.Failures)
 	}
 	status.LastHandledResetAt = token(r.hr, helmv2.ResetRequestAnnotation, status.LastHandledResetAt)
-	if force := r.unit.Release.Force; force != "" && record != nil && record.Note.Force == force {
+	if force := r.unit.Release().Force; force != "" && record != nil && record.Note.Force == force {
 		status.LastHandledForceAt = force
 	}
 	if r.answers(record) && record.Deployed() {
@@ -111,11 +111,11 @@ func (r *report) recordAttempt() {
 // that somebody else made leaves them as they are.
 func (r *report) describeRelease(self object.Ref) {
 	record, last := r.outcome.Release.Record, r.status.History.Latest()
-	if r.unit.Release.Test == nil {
+	if r.unit.Release().Test == nil {
 		r.Remove(helmv2.TestSuccessCondition)
 	}
 	switch {
-	case record.Uninstalled() && last != nil && r.unit.Replaces == nil:
+	case record.Uninstalled() && last != nil && r.unit.Release().Replaces == nil:
 		setStatus(last, common.StatusUninstalled)
 		r.status.Inventory = nil
 		if r.outcome.Release.Failures.Failures > 0 {
@@ -166,7 +166,7 @@ func (r *report) setFailure(kind, reason, message string) {
 
 func (r *report) describeTests(record *release.Record, entry *helmv2.Snapshot) {
 	switch {
-	case r.unit.Release.Test == nil || !record.Deployed():
+	case r.unit.Release().Test == nil || !record.Deployed():
 		r.Remove(helmv2.TestSuccessCondition)
 	case record.Note.Tests == release.TestsPassed:
 		r.Set(helmv2.TestSuccessCondition, isTrue, helmv2.TestSucceededReason, "Helm test succeeded for "+describe(entry))
@@ -261,13 +261,13 @@ func (r *report) retriesRemain() bool {
 	if state == nil {
 		return false
 	}
-	retries := r.unit.Release.Policy(state.Failures).Retries
+	retries := r.unit.Release().Policy(state.Failures).Retries
 	return retries < 0 || state.Failures.Failures <= retries
 }
 
 func (r *report) whyGivenUp() string {
 	state := r.outcome.Release
-	policy := r.unit.Release.Policy(state.Failures)
+	policy := r.unit.Release().Policy(state.Failures)
 	wantsRollback := policy.Remedy == release.RollBackFirst && (policy.RemedyLast || r.retriesRemain())
 	if wantsRollback && state.Record != nil && state.Record.RollbackTarget == 0 {
 		return "MissingRollbackTarget"

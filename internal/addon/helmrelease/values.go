@@ -50,12 +50,12 @@ func (b *build) mergeValues(ctx context.Context) (failure error) {
 		}
 		failure = cmp.Or(failure, fault.AtField(err, "spec", "valuesFrom", strconv.Itoa(i)))
 	}
-	b.Unit.Release.Values = loader.MergeMaps(merged, inline)
+	b.Unit.Release().Values = loader.MergeMaps(merged, inline)
 	if hasSecret {
-		b.Unit.Release.ClearValues = loader.MergeMaps(blanked, blankedInline)
+		b.Unit.Release().ClearValues = loader.MergeMaps(blanked, blankedInline)
 	}
-	b.Unit.Release.ClearPostRender = b.blankedPostRender()
-	b.configDigest = configDigest(b.Unit.Release.Values)
+	b.Unit.Release().ClearPostRender = b.blankedPostRender()
+	b.configDigest = configDigest(b.Unit.Release().Values)
 	return failure
 }
 

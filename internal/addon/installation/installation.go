@@ -71,13 +71,13 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (
 		if o.Name == operatorv1.LegacyName {
 			return &addon.Unit{Ignored: why, Warnings: []addon.Warning{{Field: []string{"metadata", "name"}, Message: why}}}, nil
 		}
-		return &addon.Unit{}, refusal{field.Invalid(field.NewPath("metadata", "name"), o.Name, why)}
+		return &addon.Unit{Content: addon.Artifact{}}, refusal{field.Invalid(field.NewPath("metadata", "name"), o.Name, why)}
 	}
 
 	owner := apply.SetOwner(o.Ref())
 	owner.Labels, owner.Exclusive = calico.Marks(), true
 	unit := &addon.Unit{
-		Objects: &addon.ObjectSet{Owner: owner, Rules: ruleOf, CreateOnly: createOnly, HandsOff: ignoreAnnotation, Prune: true},
+		Content: &addon.ObjectSet{Owner: owner, Policy: policyOf, Prune: addon.PrunePolicy{Mode: addon.PruneLast}},
 		Facts:   graph.Facts{Needs: calicoKinds(), Provides: []graph.Fact{graph.NetworkFact()}},
 		Memo:    &memo{},
 	}
@@ -87,7 +87,7 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (
 	} else if stored == nil || (stored.Deleting() && o.UID == "") {
 		stored = o
 	}
-	if unit.Objects.Inventory, err = inventoryOf(stored); err != nil {
+	if unit.Objects().Inventory, err = inventoryOf(stored); err != nil {
 		return unit, err
 	}
 	unit.Warnings = strandedFinalizers(stored)
@@ -143,8 +143,8 @@ func (f *Frontend) build(ctx context.Context, env addon.Env, o, stored *object.O
 		}
 		objects = append(objects, frozen)
 	}
-	set := unit.Objects
-	set.Revision, set.Prune = object.Digest(objects), !computed.WaitingForPool
+	set := unit.Objects()
+	set.Revision, set.Prune.Mode = object.Digest(objects), addon.PruneIf(!computed.WaitingForPool)
 	set.Load = func(context.Context) ([]*object.Object, error) { return objects, nil }
 	if len(set.Inventory) == 0 {
 		set.Inventory = inheritedPools(facts)

@@ -46,7 +46,7 @@ func prepareRemoval(ctx context.Context, env addon.Env, installation *object.Obj
 		unit.Orphan = "it was deleted without its dependents"
 		return nil
 	}
-	if len(unit.Objects.Inventory) > 0 {
+	if len(unit.Objects().Inventory) > 0 {
 		return nil
 	}
 	// Keelson has applied nothing, but tigera-operator may have. These are the kinds whose order matters.
@@ -60,7 +60,7 @@ func prepareRemoval(ctx context.Context, env addon.Env, installation *object.Obj
 		}
 		for _, o := range found {
 			if metav1.IsControlledBy(o, installation) && deletable(o.Ref()) {
-				unit.Objects.Inventory = append(unit.Objects.Inventory, o.Ref())
+				unit.Objects().Inventory = append(unit.Objects().Inventory, o.Ref())
 			}
 		}
 	}
@@ -76,23 +76,24 @@ func calicoKinds() []graph.Fact {
 	return facts
 }
 
-func treatmentOf(ref object.Ref) calico.Treatment {
-	return calico.TreatmentOf(ref.GroupKind(), ref.Namespace, ref.Name)
-}
-
-func createOnly(ref object.Ref) bool { return treatmentOf(ref).Ownership == calico.CreateOnly }
-
-func deletable(ref object.Ref) bool {
-	return !createOnly(ref) && treatmentOf(ref).Ownership != calico.Shared
-}
-
-func ruleOf(ref object.Ref) addon.Rule {
-	treatment := treatmentOf(ref)
-	rule := addon.Rule{Stage: int(treatment.Stage), Shared: treatment.Ownership == calico.Shared, Outlives: treatment.Ownership == calico.Outlives}
-	if treatment.Protected {
-		rule.Finalizer = calico.CNIProtector
+func policyOf(ref object.Ref, _, live *object.Object) addon.ObjectPolicy {
+	treatment := calico.TreatmentOf(ref.GroupKind(), ref.Namespace, ref.Name)
+	policy := addon.ObjectPolicy{Stage: int(treatment.Stage) + 1}
+	switch treatment.Ownership {
+	case calico.CreateOnly:
+		policy.Ownership = addon.CreateOnly
+	case calico.Shared:
+		policy.Ownership = addon.Shared
+	case calico.Outlives:
+		policy.Orphan = true
 	}
-	return rule
+	if treatment.Protected {
+		policy.Finalizer = calico.CNIProtector
+	}
+	if live != nil && live.Annotations[ignoreAnnotation] == "true" {
+		policy.NoUpdate = "it has the annotation " + ignoreAnnotation
+	}
+	return policy
 }
 
 // freeze keeps the status of a patch, which may be all that it sets.
@@ -114,3 +115,5 @@ var systemRoots = sync.OnceValue(func() []byte {
 	}
 	return roots
 })
+
+func deletable(ref object.Ref) bool { return policyOf(ref, nil, nil).Ownership == addon.Owned }

@@ -58,7 +58,8 @@ func (b *build) visit(name string) error {
 	case err != nil || (live == nil && !agent.Enabled):
 		return err
 	case !agent.Enabled:
-		b.unit.Objects.Evict = append(b.unit.Objects.Evict, live)
+		prune := &b.unit.Objects().Prune
+		prune.Delete = append(prune.Delete, ref)
 		return nil
 	case live != nil && live.Deleting():
 		return fault.Waitf("waits for %s to be deleted, to create it again", ref)

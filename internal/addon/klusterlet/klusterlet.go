@@ -64,8 +64,9 @@ type build struct {
 // Build implements addon.Frontend.
 func (f Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (*addon.Unit, error) {
 	// The add-ons are the hub's: they carry no mark of Keelson's ownership, and outlive the config.
-	set := &addon.ObjectSet{Owner: apply.SetOwner(o.Ref()), Rules: func(object.Ref) addon.Rule { return addon.Rule{Shared: true} }}
-	b := &build{Frontend: f, ctx: ctx, env: env, unit: &addon.Unit{Objects: set, Suspended: isTrue(o.Annotations[annotationPause])}}
+	set := &addon.ObjectSet{Owner: apply.SetOwner(o.Ref()), Policy: shared}
+	b := &build{Frontend: f, ctx: ctx, env: env, unit: &addon.Unit{Content: set}}
+	b.unit.Gate.Suspended = isTrue(o.Annotations[annotationPause])
 	b.unit.ServiceAccount = f.Lockdown.ServiceAccount(o.Ref(), "")
 	if err := o.Decode(&b.config); err != nil {
 		return b.unit, fault.Stall(err)
@@ -82,7 +83,7 @@ func (f Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (*
 
 	// One add-on's trouble does not hold the others back.
 	failures := []error{b.detectProxy()}
-	if !b.unit.Suspended {
+	if !b.unit.Gate.Suspended {
 		failures = append(failures, b.defaultProxyPolicy(o))
 		for _, name := range slices.Sorted(maps.Keys(agentv1.KlusterletAddons)) {
 			failures = append(failures, b.visit(name))
@@ -93,6 +94,10 @@ func (f Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (*
 	b.unit.Summary = fmt.Sprint("add-ons enabled: ", b.enabled)
 	set.Load = func(context.Context) ([]*object.Object, error) { return patches, nil }
 	return b.unit, nil
+}
+
+func shared(object.Ref, *object.Object, *object.Object) addon.ObjectPolicy {
+	return addon.ObjectPolicy{Ownership: addon.Shared, Stage: 1}
 }
 
 func isTrue(value string) bool { return strings.EqualFold(value, "true") }

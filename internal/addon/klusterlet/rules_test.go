@@ -133,14 +133,14 @@ func (e unreadable) Peek(ctx context.Context, ref object.Ref) (*object.Object, e
 
 func TestAFailedReadChangesNothing(t *testing.T) {
 	stored := object.FromUnstructured(&unstructured.Unstructured{Object: tree{"status": tree{"ocpGlobalProxy": tree{"httpProxy": "http://p"}}}})
-	b := &build{ctx: t.Context(), env: unreadable{stored: stored}, cluster: managedCluster{&metav1.ObjectMeta{}}, unit: &addon.Unit{Objects: &addon.ObjectSet{}}}
+	b := &build{ctx: t.Context(), env: unreadable{stored: stored}, cluster: managedCluster{&metav1.ObjectMeta{}}, unit: &addon.Unit{Content: &addon.ObjectSet{}}}
 	if err := b.detectProxy(); !errors.Is(err, errUnreadable) || b.detected.HTTPProxy != "http://p" {
 		t.Errorf("got %v and %+v, want the error and the stored proxy", err, b.detected)
 	}
 	if report, _ := (Frontend{}).Report(stored, b.unit, addon.Outcome{}); report.Status.(agentv1.KlusterletAddonConfigStatus).OCPGlobalProxy != b.detected {
 		t.Errorf("the status is %+v, want the stored proxy", report.Status)
 	}
-	if err := b.visit(agentv1.SearchAddonName); !errors.Is(err, errUnreadable) || len(b.patches)+len(b.unit.Objects.Evict) > 0 {
+	if err := b.visit(agentv1.SearchAddonName); !errors.Is(err, errUnreadable) || len(b.patches)+len(b.unit.Objects().Prune.Delete) > 0 {
 		t.Errorf("got %v, want the error and no change", err)
 	}
 }

@@ -252,7 +252,7 @@ func (b *build) newChecker(ctx context.Context, members []addon.Previewed) *sche
 // for another cluster are left to that cluster, which may know more.
 func (f *finisher) checkFields(member *addon.Previewed) {
 	encrypted := member.Tentative && sops.HasMetadata(member.Unstructured)
-	if f.Unit.Kubeconfig != nil || encrypted || f.Unit.Objects.Treat(object.FromUnstructured(member.Unstructured), nil).Untouched {
+	if f.Unit.Kubeconfig != nil || encrypted || f.Unit.Objects().Ignores(object.FromUnstructured(member.Unstructured)) {
 		return
 	}
 	f.problems = append(f.problems, f.checker.CheckFields(member.Object)...)

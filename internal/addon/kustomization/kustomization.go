@@ -60,7 +60,7 @@ func New(fetcher *source.Fetcher, options Options) *Frontend {
 func (f *Frontend) API() addon.API {
 	return addon.API{
 		Name: flux.KustomizationAPI, Kind: fluxapi.Kustomization, Finalizer: kustomizev1.KustomizationFinalizer,
-		Uses: []string{flux.SourceAPI, flux.HelmReleaseAPI, flux.GeneratorAPI}, Unserved: unserved(),
+		Uses: []string{flux.SourceAPI, flux.HelmReleaseAPI, flux.GeneratorAPI}, Unserved: unserved(), ReportsReady: true,
 		Original: addon.Original{
 			Name: "kustomize-controller", Namespaces: flux.Namespaces,
 			Leases: []string{"kustomize-controller-leader-election"}, Images: []string{"fluxcd/kustomize-controller"},
@@ -105,7 +105,7 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (
 	}
 	b.desk, _ = env.(addon.PreflightEnv)
 	if err := o.Decode(&b.ks); err != nil {
-		return &addon.Unit{}, fault.Stall(err)
+		return nil, fault.Stall(err)
 	}
 	stored, storedErr := b.readStored(ctx, env)
 	b.Inputs = flux.Inputs{Env: env, Namespace: o.Namespace, Unit: b.newUnit(stored)}
@@ -121,8 +121,10 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (
 	if err != nil {
 		return b.Unit, err
 	}
-	set := b.Unit.Objects
-	set.Fresh = !set.Paused && (set.Fresh || stored.Status.LastAppliedRevision != b.revision)
+	set := b.Unit.Objects()
+	if !b.ks.Spec.Suspend && stored.Status.LastAppliedRevision != b.revision {
+		b.Unit.Gate.Wait = addon.WaitForRevision
+	}
 	if err := b.produce(ctx, files); err != nil {
 		return b.Unit, err
 	}
@@ -153,18 +155,23 @@ func (b *build) readStored(ctx context.Context, env addon.Env) (*kustomizev1.Kus
 func (b *build) newUnit(stored *kustomizev1.Kustomization) *addon.Unit {
 	ref, spec, status := b.object.Ref(), b.ks.Spec, stored.Status
 	set := &addon.ObjectSet{
-		Owner: apply.Successor(ref, fieldManager, ownerLabels(ref), labelName), Treat: treatment(spec.Force),
-		Inventory: refsOf(status.Inventory), Prune: spec.Prune, Shares: true, Forgets: true, Paused: spec.Suspend,
-		Fresh: !spec.Suspend && !b.object.Deleting() && (b.object.UID == "" || status.ObservedGeneration != b.object.Generation),
+		Owner: apply.Successor(ref, fieldManager, ownerLabels(ref), labelName), Policy: policyOf(spec.Force),
+		Inventory: refsOf(status.Inventory), Prune: addon.PrunePolicy{Mode: addon.PruneOrphan},
+	}
+	if spec.Prune {
+		set.Prune.Mode = addon.PruneLast
 	}
 	set.Owner.SkipPrune = spared
 	if last := status.History.Latest(); last != nil && last.LastReconciledStatus == fluxmeta.ReconciliationSucceededReason {
 		set.Applied = last.Digest
 	}
 	unit := &addon.Unit{
-		Objects: set, Memo: b.memo, ReportsReady: true, ReadyWithoutHealth: !spec.Wait,
+		Content: set, Memo: b.memo, Gate: addon.Gate{Suspended: spec.Suspend, MembersContinue: true}, ReadyWithoutHealth: !spec.Wait,
 		ServiceAccount: b.options.ServiceAccount(ref, spec.ServiceAccountName),
 		Advice:         map[string]string{addon.ReasonNamespace: "add it to the manifests, since targetNamespace does not create it"},
+	}
+	if !spec.Suspend && !b.object.Deleting() && (b.object.UID == "" || status.ObservedGeneration != b.object.Generation) {
+		unit.Gate.Wait = addon.WaitForRevision
 	}
 	switch policy := b.ks.GetDeletionPolicy(); {
 	case spec.Suspend:

@@ -69,7 +69,7 @@ func ownValues(h holder, built []addon.Previewed) (map[string]string, map[string
 		return h.Values, h.Secret
 	}
 	o, values := object.FromUnstructured(built[at].Unstructured), valuesOf(built[at].Unstructured)
-	notFinal := built[at].Tentative || treatment(false)(o, o).Untouched || marked(o, "ssa", "merge") ||
+	notFinal := built[at].Tentative || policyOf(false)(o.Ref(), o, o).Ignore || marked(o, "ssa", "merge") ||
 		slices.ContainsFunc(slices.Collect(maps.Values(values)), func(value string) bool { return strings.Contains(value, "${") || strings.Contains(value, "$$") })
 	isSecret := secretKeys(built[at].Unstructured, values, "data")
 	if h.Values != nil && notFinal {

@@ -53,7 +53,7 @@ type memory struct {
 // Build implements addon.Frontend.
 func (f Frontend) Build(_ context.Context, o *object.Object, env addon.Env) (*addon.Unit, error) {
 	s := &step{Frontend: f}
-	unit := &addon.Unit{Task: s.run, Memo: s}
+	unit := &addon.Unit{Content: addon.Task(s.run), Memo: s}
 	if err := o.Decode(&s.rollout); err != nil {
 		return unit, fault.Stall(err)
 	}

@@ -1,0 +1,262 @@
+package helm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/keelson-dev/keelson/internal/addon"
+	"github.com/keelson-dev/keelson/internal/apply"
+	"github.com/keelson-dev/keelson/internal/engine/reconcile"
+	"github.com/keelson-dev/keelson/internal/engine/scheduler"
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/release"
+	"github.com/keelson-dev/keelson/internal/secret"
+)
+
+// stallAfter is the number of failures after which a release is reported as stalled, although its
+// policy goes on trying. By then a reinstall has had its turn.
+const stallAfter = 3
+
+// Actions counts the Helm actions of one engine.
+type Actions struct {
+	helm *release.Helm
+
+	mu       sync.Mutex
+	running  int
+	draining bool
+}
+
+// NewActions returns a count of none.
+func NewActions(helm *release.Helm) *Actions { return &Actions{helm: helm} }
+
+// Drain lets no further action start, for good. With onlyIfIdle it does so only if none is under way.
+func (a *Actions) Drain(onlyIfIdle bool) (drained bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	drained = !onlyIfIdle || a.running == 0
+	a.draining = a.draining || drained
+	return drained
+}
+
+func (a *Actions) begin() (allowed bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if !a.draining {
+		a.running++
+	}
+	return !a.draining
+}
+
+func (a *Actions) end() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.running--
+}
+
+// action is a Helm action that runs beside the reconciles of its add-on.
+type action struct {
+	step   release.Step
+	key    string // of the request and the retry token
+	cancel context.CancelCauseFunc
+
+	mu sync.Mutex
+	// waitsFor is what the action is waiting for, and result is set once it has ended.
+	waitsFor error
+	result   *release.Result
+}
+
+func (a *action) set(waitsFor error, result *release.Result) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.waitsFor, a.result = waitsFor, result
+}
+
+func (a *action) get() (result *release.Result, waitsFor error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.result, a.waitsFor
+}
+
+// Acting reports whether an action has been started whose result has not been taken in.
+func (s *State) Acting() bool { return s.action != nil }
+
+// Cancel cancels a running action, and reports whether there is one. Its end wakes the add-on.
+func (s *State) Cancel() (running bool) {
+	if s.action == nil {
+		return false
+	}
+	s.action.cancel(scheduler.ErrSuperseded)
+	result, _ := s.action.get()
+	return result == nil
+}
+
+// start begins an action, unless the last one failed too recently.
+func (x *executor) start(a release.Action) error {
+	rc := x.rc
+	if err := rc.InBackoff(&x.backoff); err != nil {
+		return x.actionError(err)
+	}
+	a.Addon, a.Cluster, a.Count, a.Pruner = rc.Ref, rc.Target, x.failures, rc.Pruner(rc.Ref, a.Spec.Owner())
+	a.Secrets = append(secret.MarkedTexts(rc.Object), rc.Unit.Secrets...)
+	if a.Spec.Identity != x.spec.Identity {
+		// What the new release also has is handed to it, and not deleted.
+		a.Pruner.Claimant = claimedBy(x.spec.Owner(), x.wanted(), a.Pruner.Claimant)
+	}
+	if a.Spec.CreateNamespace {
+		namespace, err := rc.Namespace(a.Spec.Namespace)
+		if err != nil {
+			return err
+		}
+		a.CreateNamespace = namespace == nil
+	}
+	if !x.actions.begin() {
+		return reconcile.ErrRequeue
+	}
+	if a.Step == release.Reinstall {
+		rc.Notify(true, "Reinstalling", fmt.Sprintf("uninstalls %s and installs it again, unless that would lose data, after: %s", a.Spec.Ref(), a.Record.Description))
+	}
+	x.action = x.actions.run(rc.State, a)
+	x.showAction(a.Step, nil)
+	return nil
+}
+
+// run starts an action that begin has allowed.
+func (a *Actions) run(state *reconcile.State, request release.Action) *action {
+	ctx, cancel := context.WithCancelCause(state.Engine.Lifetime)
+	running := &action{step: request.Step, key: request.Count.Key, cancel: cancel}
+	request.Progress = func(wait error) {
+		running.mu.Lock()
+		running.waitsFor = wait
+		running.mu.Unlock()
+		state.Wake()
+	}
+	state.Engine.Go(func() {
+		defer a.end()
+		began := time.Now()
+		result := a.helm.Run(ctx, request)
+		if result.Err != nil && ctx.Err() != nil {
+			result.Err = context.Cause(ctx)
+		}
+		cancel(nil)
+		state.Engine.Meter.Acted(state.Ref, request.Step, time.Since(began), result.Err)
+		running.set(nil, &result)
+		state.Wake()
+	})
+	return running
+}
+
+// superviseAction reports on an action under way, and cancels it if it is no longer wanted. It
+// takes in the result of one that has ended.
+func (x *executor) superviseAction() (running bool) {
+	rc, a := x.rc, x.action
+	if a == nil {
+		return false
+	}
+	result, waitsFor := a.get()
+	if result != nil {
+		x.action = nil
+		x.conclude(a.step, result)
+		return false
+	}
+	sameRequest := rc.BuildErr == nil && x.spec.CountFailures().Key == a.key
+	outdated := rc.BuildErr == nil && len(rc.Unwritten) == 0 && !sameRequest
+	rc.Redeclare(sameRequest)
+	if (outdated || rc.Deleting()) && a.step != release.Uninstall {
+		a.cancel(scheduler.ErrSuperseded)
+	}
+	x.showAction(a.step, waitsFor)
+	return true
+}
+
+func (x *executor) showAction(step release.Step, waitsFor error) {
+	rc, out := x.rc, &x.rc.Out
+	out.Release = &addon.ReleaseOutcome{Record: x.record, Failures: x.failures, Step: step, Finished: x.finished, Failure: x.failure}
+	out.State, out.Message = addon.Applying, step.String()
+	switch {
+	case rc.Deleting():
+		out.State = addon.Removing
+	case step == release.Adopt:
+		out.State = addon.Checking // Nothing changes, so no status should.
+	}
+	if waitsFor != nil {
+		out.Message += ": " + waitsFor.Error()
+		out.Log = fault.Log(waitsFor)
+	} else if x.failure != "" && !rc.Deleting() {
+		out.Message += " again, after: " + x.failure
+	}
+}
+
+func (x *executor) conclude(step release.Step, result *release.Result) {
+	rc := x.rc
+	x.reader, x.failures = result.Reader, result.Count
+	if errors.Is(result.Err, scheduler.ErrSuperseded) {
+		return
+	}
+	x.finished = step
+	if result.Err == nil {
+		// A remedy's success does not make up for the failure that called for it.
+		if step != release.Rollback && step != release.Uninstall && step != release.Unlock {
+			x.backoff, x.failure = reconcile.Backoff{}, ""
+		}
+		if !rc.API.OwnEvents {
+			rc.Notify(false, eventReasons[step], x.summary(step))
+		}
+		return
+	}
+	err := rc.NameWebhook(result.Err)
+	x.backoff.Fail(err)
+	x.failure = rc.OneLine(err.Error())
+	if interval := x.spec.Policy(result.Count).Interval; interval > 0 && result.Count.Failures > 0 {
+		x.backoff.Until = time.Now().Add(interval)
+	}
+}
+
+var eventReasons = map[release.Step]string{
+	release.Unlock: "Unlocked", release.Adopt: "Adopted", release.Install: "Installed", release.Upgrade: "Upgraded",
+	release.RunTests: "Tested", release.Rollback: "RolledBack", release.Uninstall: "Uninstalled", release.Reinstall: "Reinstalled",
+}
+
+func (x *executor) summary(step release.Step) string {
+	summary := fmt.Sprintf("finished %s %s", step, x.spec.Ref())
+	if x.rendering != nil && step != release.Unlock && step != release.Uninstall {
+		summary += fmt.Sprintf(" with chart %s %s", x.rendering.Chart.Name, x.rendering.Chart.Version)
+		if origin := x.spec.Chart.Origin; origin != "" {
+			summary += " from " + origin
+		}
+	}
+	return summary
+}
+
+// actionError is the last failure as it is reported between attempts.
+func (x *executor) actionError(err error) error {
+	if x.failures.Failures >= stallAfter || (x.rc.Deleting() && x.backoff.Failures >= stallAfter) {
+		return fault.Stall(err)
+	}
+	return err
+}
+
+func claimedBy(heir apply.Owner, wanted []object.Ref, others func(object.Ref) (apply.Owner, bool)) func(object.Ref) (apply.Owner, bool) {
+	return func(ref object.Ref) (apply.Owner, bool) {
+		if slices.Contains(wanted, ref) {
+			return heir, true
+		}
+		return others(ref)
+	}
+}
+
+// wanted needs no rendering for a release that is deployed already, as one is whose records a person
+// has copied to their new namespace.
+func (x *executor) wanted() []object.Ref {
+	switch {
+	case x.rendering != nil:
+		return object.Refs(x.rendering.Objects)
+	case x.record != nil && x.record.Namespace == x.spec.Namespace:
+		return x.record.Holds()
+	}
+	return nil
+}

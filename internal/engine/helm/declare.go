@@ -1,0 +1,74 @@
+package helm
+
+import (
+	"slices"
+
+	"github.com/keelson-dev/keelson/internal/addon"
+	"github.com/keelson-dev/keelson/internal/engine/registry"
+	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/release"
+)
+
+// declare claims the rendered objects. While those are unknown it claims the deployed ones.
+func (x *executor) declare(record *release.Record, rendering *release.Rendering, answered bool) {
+	spec, rendered := x.spec, rendering != nil && rendering.Err == nil
+	facts := addon.Describe(spec)
+	d := registry.Declaration{Owner: spec.Owner(), Inventory: record.Holds(), Built: answered || rendered || x.rc.Unit.ServedElsewhere()}
+	if rendering != nil {
+		facts = facts.And(rendering.Describe())
+	}
+	if rendered {
+		d.Claims = object.Refs(rendering.Objects)
+	} else if !record.Uninstalled() {
+		d.Claims, facts = object.Refs(record.Objects), facts.And(record.Describe())
+	}
+	d.Claims, d.Originals = append(d.Claims, spec.Ref()), x.originals(record, rendering, d.Built)
+	d.Pending = x.pending(record, d.Claims, answered)
+	x.rc.Declare(facts, d)
+}
+
+// pending returns the claims that the release has yet to write.
+func (x *executor) pending(record *release.Record, claims []object.Ref, answered bool) (refs []object.Ref) {
+	if !answered || !record.Deployed() {
+		return object.Union(claims)
+	}
+	changes, _ := x.displaced(record) // maintain reports the error.
+	for _, change := range changes {
+		refs = append(refs, change.Ref)
+	}
+	return object.Union(refs)
+}
+
+// originals looks for original controllers in the stored revision, and in the next one if that is
+// rendered. While the next one is unknown, what was pending stays so.
+func (x *executor) originals(record *release.Record, rendering *release.Rendering, built bool) []addon.InstalledOriginal {
+	rc := x.rc
+	var stored, next []*object.Object
+	if !record.Uninstalled() {
+		stored = addon.InstalledBy(record.Contents)
+	}
+	if rendering != nil && rendering.Err == nil {
+		next = addon.InstalledBy(rendering.Contents)
+	}
+	found := rc.FindOriginals(slices.Concat(next, stored), func(manifest *object.Object) bool {
+		if slices.Contains(next, manifest) || record.Pending() {
+			return true
+		}
+		// Drift repair creates a deleted object again, but leaves the replicas of a stopped one to whoever set them.
+		live, _ := rc.Direct.Get(rc.Ctx, manifest.Ref())
+		return live == nil && rc.Unit.Drift.Mode == addon.RepairDrift && slices.Contains(record.Objects, manifest)
+	})
+	if built || rc.Deleting() {
+		return found
+	}
+	previous, _ := rc.Registry.Declared(rc.Ref)
+	for _, last := range previous.Originals {
+		same := func(other addon.InstalledOriginal) bool {
+			return other.API == last.API && other.Workload == last.Workload
+		}
+		if last.Pending && !slices.ContainsFunc(found, same) {
+			found = append(found, last)
+		}
+	}
+	return found
+}

@@ -1,0 +1,110 @@
+package helm
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/keelson-dev/keelson/internal/addon"
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/health"
+	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/release"
+)
+
+// maintain looks after a release that is what it should be.
+func (x *executor) maintain(record *release.Record) (err error) {
+	rc, out := x.rc, &x.rc.Out
+	if record.CarriesValuesOver(x.spec) {
+		out.Warnings = append(out.Warnings, "the release keeps values from before it was adopted; the next upgrade drops them")
+	}
+	strays, _ := release.Strays(rc.Ctx, rc.Live, x.spec.Identity, rc.Ref)
+	if len(strays) > 0 {
+		out.Warnings = append(out.Warnings, fmt.Sprintf(
+			"an earlier release is still installed in namespace %s; remove it with helm uninstall", strings.Join(strays, ", ")))
+	}
+	if err := x.reclaim(record); err != nil {
+		return err
+	}
+	out.Status, err = x.inspect(record.Objects)
+	if out.Ready {
+		out.Message = fmt.Sprintf("revision %d of %s %s", record.Number, record.ChartName, record.ChartVersion)
+	}
+	if err != nil || len(record.Note.Leftovers) == 0 || !rc.Writing() {
+		return err
+	}
+	return x.pruneLeftovers(record)
+}
+
+// keepRepairing looks after a deployed release while its next revision cannot be made.
+func (x *executor) keepRepairing(record *release.Record) {
+	if record.Deployed() && !record.Inherited {
+		if _, err := x.inspect(record.Objects); err != nil {
+			x.rc.Out.Warnings = append(x.rc.Out.Warnings, err.Error())
+		}
+		x.rc.Out.Log = ""
+	}
+}
+
+func (x *executor) suspend(record *release.Record, answered bool) error {
+	out := &x.rc.Out
+	if answered {
+		if err := x.maintain(record); err != nil || out.Ready {
+			out.State = addon.Suspended
+			return err
+		}
+	}
+	out.State = addon.Suspended
+	return fault.Stall(fault.Waitf("is suspended, and %s; to go on, %s", cmp.Or(out.Message, "has a change waiting"), x.rc.Inherited.Resume))
+}
+
+// inspect repairs the objects of a deployed release, and returns the status that their health gives it.
+func (x *executor) inspect(objects []*object.Object) (addon.Status, error) {
+	rc, owner := x.rc, x.spec.Owner()
+	worst, serving, unready := health.Result{Ready: true}, true, 0
+	var culprit *object.Object
+	var failure error
+	for _, desired := range objects {
+		live, err := owner.GetCached(rc.Ctx, rc.Live, desired.Ref(), rc.VersionOf(desired), true)
+		if err == nil && live == nil && desired.Expires() {
+			continue
+		}
+		if err == nil {
+			live, err = x.inspector.Repair(rc, owner, desired, live)
+		}
+		result, healthErr := x.inspector.Health(rc, desired, live)
+		failure = cmp.Or(failure, err, healthErr)
+		if result.Ready {
+			continue
+		}
+		serving = serving && !object.IsWebhookConfiguration(desired.Ref().GroupKind())
+		unready++
+		if worst.Ready || gravity(desired, result) > gravity(culprit, worst) {
+			worst, culprit = result, live
+		}
+	}
+	if worst.Ready {
+		return addon.AllReady, failure
+	}
+	worst = x.inspector.Explain(rc, culprit, worst)
+	if unready > 1 {
+		worst.Message += fmt.Sprintf(" (and %d more not ready)", unready-1)
+	}
+	rc.Out.Log = worst.Log
+	status := addon.Status{State: addon.Progressing, Message: worst.Message, Applied: true, Serving: serving, ReadyByAPI: rc.Unit.ReadyWithoutHealth}
+	if worst.Failed {
+		status.State, status.Stalled = addon.Failed, true
+	}
+	return status, failure
+}
+
+// gravity ranks unready objects, so that the likeliest cause is the one named.
+func gravity(o *object.Object, result health.Result) int {
+	switch {
+	case result.Failed:
+		return 2
+	case o != nil && object.PodSpecPath(o.Ref().GroupKind()) != nil:
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,54 @@
+package helm
+
+import (
+	"errors"
+
+	"github.com/keelson-dev/keelson/internal/addon"
+	"github.com/keelson-dev/keelson/internal/release"
+)
+
+// observe tells where a release stands that this engine does not change.
+func (x *executor) observe(record *release.Record, answered bool) error {
+	rc, spec := x.rc, x.spec
+	notFetched, elsewhere := errors.Is(rc.BuildErr, addon.ErrNotFetched), rc.Unit.ServedElsewhere()
+	asFound := record.Deployed() && record.Inherited && (elsewhere || !rc.Registry.InScope) && (rc.BuildErr != nil || record.HasValues(spec))
+	switch {
+	case len(rc.Unwritten) > 0:
+		return rc.AwaitWrites()
+	case rc.API.ReportsReady && !rc.Inherited.Suspended && (elsewhere || notFetched):
+		return x.followStatus(record)
+	case rc.Inherited.Suspended:
+		return x.suspend(record, answered)
+	case answered && release.Classify(record, spec, nil, rc.Now) == release.Current, asFound:
+		return x.maintain(record)
+	case rc.BuildErr != nil && !notFetched:
+		return rc.BuildErr
+	case rc.UseRecordedTrouble():
+		rc.Out.Stalled = rc.Out.Stalled || (rc.Out.State == addon.Failed && x.needsHelp(record))
+		return nil
+	case notFetched && record.Deployed():
+		return x.maintain(record)
+	}
+	return rc.AwaitOthers()
+}
+
+// needsHelp reports whether Keelson, wherever it acts on the release, has stalled. The record says
+// so even where the API's status has no word for it.
+func (x *executor) needsHelp(record *release.Record) bool {
+	rc := x.rc
+	if record == nil || rc.BuildErr != nil || rc.Unit.ServedElsewhere() || release.Classify(record, x.spec, nil, rc.Now) != release.Failed {
+		return false
+	}
+	return x.failures.Failures >= stallAfter || release.Next(release.Failed, record, x.spec, x.failures) == release.GiveUp
+}
+
+// followStatus goes by the stored Ready condition for whether the release is what is asked for, and by
+// the live objects for its health.
+func (x *executor) followStatus(record *release.Record) error {
+	ready, err := x.rc.UseRecordedStatus()
+	if ready && record.Deployed() {
+		err = x.maintain(record)
+		x.rc.Out.ReadyByAPI = true
+	}
+	return err
+}

@@ -1,0 +1,121 @@
+package helm
+
+import (
+	"slices"
+
+	"github.com/keelson-dev/keelson/internal/apply"
+	"github.com/keelson-dev/keelson/internal/changeset"
+	"github.com/keelson-dev/keelson/internal/engine/reconcile"
+	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/release"
+)
+
+// observeWanted returns the facts about the manifests. It reads only the objects that another add-on
+// has to do with, or that the release lists. Helm checks whose the others are.
+func (x *executor) observeWanted(record *release.Record, manifests []*object.Object) (observed []changeset.Object, err error) {
+	rc, inventory := x.rc, record.Holds()
+	for _, desired := range manifests {
+		o := rc.Registry.Describe(changeset.Object{Ref: desired.Ref(), Desired: desired})
+		_, o.Listed = slices.BinarySearchFunc(inventory, o.Ref, object.Compare)
+		if len(o.Peers) == 0 && !o.Listed {
+			continue
+		}
+		if o.Live, err = x.spec.Owner().GetCached(rc.Ctx, rc.Live, o.Ref, rc.VersionOf(desired), true); err != nil {
+			return nil, err
+		}
+		observed = append(observed, rc.Registry.Describe(o))
+	}
+	return observed, nil
+}
+
+// acquire returns the objects that a revision takes from other add-ons, with their owners. It fails if
+// the release, or one of its objects, is another add-on's to keep.
+func (x *executor) acquire(revision changeset.Revision, record *release.Record, manifests []*object.Object) (moves map[object.Ref]apply.Owner, err error) {
+	rc, facts := x.rc, x.rc.Facts()
+	if facts.Objects, err = x.observeWanted(record, manifests); err != nil {
+		return nil, err
+	}
+	itself := changeset.Object{Ref: x.spec.Ref(), Desired: &object.Object{}, Listed: noteOf(record).Addon == rc.Ref.ID()}
+	facts.Revision, facts.Objects = revision, append(facts.Objects, rc.Registry.Describe(itself))
+	moves = map[object.Ref]apply.Owner{}
+	for _, change := range changeset.Decide(rc.Unit, facts) {
+		if err := rc.Obstacle(change); err != nil {
+			return nil, err
+		}
+		if change.Action == changeset.Move {
+			moves[change.Ref] = change.Peer.Owner
+		}
+	}
+	return moves, nil
+}
+
+// displaced returns the changes for those objects of a deployed release that have another's marks.
+func (x *executor) displaced(record *release.Record) (changes []changeset.Change, err error) {
+	facts := x.rc.Facts()
+	if facts.Objects, err = x.observeWanted(record, record.Objects); err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(changeset.Decide(x.rc.Unit, facts), func(change changeset.Change) bool { return change.Reason == changeset.Unchanged }), nil
+}
+
+// reclaim takes back what went to an heir that has since withdrawn. The heir may have written it, so it
+// is applied again whatever the unit says of drift.
+func (x *executor) reclaim(record *release.Record) error {
+	rc, owner := x.rc, x.spec.Owner()
+	changes, err := x.displaced(record)
+	if err != nil || !rc.Writing() || rc.Inherited.Deleting {
+		return err
+	}
+	for _, change := range changes {
+		if change.Reason == changeset.PeerUndeclared {
+			return reconcile.ErrRequeue
+		}
+		if change.Action != changeset.Move {
+			continue
+		}
+		desired := record.Objects[slices.IndexFunc(record.Objects, func(o *object.Object) bool { return o.Ref() == change.Ref })]
+		err := rc.Attempt(&x.reclaiming, func() error {
+			if err := apply.HandOver(rc.Ctx, rc.Target, change.Ref, change.Peer.Owner, owner); err != nil {
+				return err
+			}
+			_, err := apply.Applier{Cluster: rc.Target, Owner: owner}.Apply(rc.Ctx, owner.WithMetadata(desired), apply.Options{Force: true})
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// decideDropped decides for objects that the release has and no longer wants.
+func (x *executor) decideDropped(refs []object.Ref) ([]changeset.Change, error) {
+	rc, facts := x.rc, x.rc.Facts()
+	for _, ref := range refs {
+		live, err := x.spec.Owner().GetCached(rc.Ctx, rc.Live, ref, "", true)
+		if err != nil {
+			return nil, err
+		}
+		o := changeset.Object{Ref: ref, Live: live, Listed: true}
+		if live != nil {
+			o = rc.Registry.Describe(o)
+		}
+		facts.Objects = append(facts.Objects, o)
+	}
+	return changeset.Decide(rc.Unit, facts), nil
+}
+
+// awaitHeirs holds an uninstall back until other add-ons have taken the objects that move to them.
+func (x *executor) awaitHeirs(record *release.Record) error {
+	claimed := slices.DeleteFunc(record.Holds(), func(ref object.Ref) bool {
+		_, claimed := x.rc.Registry.Claimant(x.rc.Ref, ref)
+		return !claimed
+	})
+	changes, err := x.decideDropped(claimed)
+	for _, change := range changes {
+		if change.Action == changeset.Keep {
+			return x.rc.AwaitHeir(change)
+		}
+	}
+	return err
+}

@@ -1,0 +1,90 @@
+package helm
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/keelson-dev/keelson/internal/addon"
+	"github.com/keelson-dev/keelson/internal/apply"
+	"github.com/keelson-dev/keelson/internal/changeset"
+	"github.com/keelson-dev/keelson/internal/engine/reconcile"
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/release"
+)
+
+// pruneLeftovers deletes what earlier revisions had. What must stay is reported, and fails nothing.
+func (x *executor) pruneLeftovers(record *release.Record) error {
+	rc, out := x.rc, &x.rc.Out
+	err := rc.AwaitCohort()
+	if err != nil && !errors.Is(err, reconcile.ErrRequeue) {
+		out.WaitsFor, out.Warnings = object.Ref{}, append(out.Warnings, "it "+err.Error())
+		return nil
+	}
+	if err == nil {
+		err = x.executeLeftovers(record)
+	}
+	switch {
+	case errors.Is(err, reconcile.ErrRequeue):
+		out.State, out.Ready = addon.Checking, false
+	case errors.Is(err, apply.ErrDataLoss):
+		out.Warnings = append(out.Warnings, "an object that left the chart is kept: "+err.Error())
+	default:
+		return err
+	}
+	return nil
+}
+
+// executeLeftovers makes the change of each leftover, and takes those that are settled off the record.
+func (x *executor) executeLeftovers(record *release.Record) error {
+	rc := x.rc
+	changes, err := x.decideDropped(record.Note.Leftovers)
+	if err != nil {
+		return err
+	}
+	pruner := rc.Pruner(rc.Ref, x.spec.Owner())
+	pruner.DeletedWith, pruner.Confirm = record.Note.Leftovers, rc.ConfirmPrune
+	rc.RetryWithConsent(&x.pruning)
+	lastFailure := rc.InBackoff(&x.pruning)
+
+	note := record.Note
+	note.Leftovers = nil
+	var failure error
+	for _, change := range changes {
+		var err error
+		switch change.Action {
+		case changeset.Keep:
+			note.Leftovers = append(note.Leftovers, change.Ref)
+			x.warnOfStalledHeir(change)
+		case changeset.HandOver:
+			err = apply.HandOver(rc.Ctx, rc.Target, change.Ref, pruner.Owner, change.Peer.Owner)
+		case changeset.Delete:
+			if err = lastFailure; err == nil {
+				_, err = pruner.Delete(rc.Ctx, change.Ref)
+			}
+		}
+		if err != nil {
+			note.Leftovers = append(note.Leftovers, change.Ref)
+			if failure == nil || errors.Is(failure, apply.ErrDataLoss) {
+				failure = err
+			}
+		}
+	}
+	if len(note.Leftovers) < len(record.Note.Leftovers) {
+		failure = cmp.Or(record.Annotate(rc.Ctx, rc.Target, x.spec.Identity, note), failure)
+	}
+	if lastFailure != nil {
+		return failure
+	}
+	return rc.Attempt(&x.pruning, func() error { return failure })
+}
+
+func (x *executor) warnOfStalledHeir(change changeset.Change) {
+	if change.Reason != changeset.Moving {
+		return
+	}
+	if wait := x.rc.AwaitHeir(change); fault.IsStall(wait) {
+		x.rc.Out.Warnings = append(x.rc.Out.Warnings, fmt.Sprintf("%s is not pruned yet: it %s", change.Ref, wait))
+	}
+}

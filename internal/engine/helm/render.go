@@ -1,0 +1,86 @@
+package helm
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/keelson-dev/keelson/internal/addon"
+	"github.com/keelson-dev/keelson/internal/engine/reconcile"
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/release"
+)
+
+// render fetches and previews the chart, unless the last preview still holds.
+func (x *executor) render(record *release.Record) (*release.Rendering, error) {
+	rc, spec, known := x.rc, x.spec, x.rendering
+	if known != nil && x.renderedFrom == spec.Request() && known.Valid(spec, rc.APIs) && (known.Err == nil || rc.InBackoff(&x.backoff) != nil) {
+		return known, nil //nolint:nilerr // A rendering carries its own error.
+	}
+	if known != nil && known.Err != nil && !known.Valid(spec, rc.APIs) {
+		x.backoff = reconcile.Backoff{}
+	}
+	if err := rc.InBackoff(&x.backoff); known == nil && err != nil {
+		return nil, err
+	}
+	x.rendering = nil
+	chart, err := record.Fetch(rc.Ctx, spec)
+	if err != nil {
+		err = fault.WithReason(cmp.Or(fault.Reason(err), addon.ReasonChart), addon.SourceError(err))
+		if !fault.IsWait(err) && rc.Ctx.Err() == nil {
+			rc.Fail(&x.backoff, err)
+		}
+		return nil, err
+	}
+	rendering, err := x.actions.helm.Render(rc.Ctx, spec, chart, release.Target{APIs: rc.APIs, Cluster: rc.Target})
+	if err != nil {
+		return nil, err
+	}
+	if rendering.Err != nil {
+		rc.Fail(&x.backoff, rendering.Err)
+	}
+	x.rendering, x.renderedFrom = rendering, spec.Request()
+	return rendering, nil
+}
+
+// ChartNames implements reconcile.ReleaseSecrets.
+func (s *State) ChartNames() (names []string) {
+	if s.rendering != nil {
+		names = append(names, s.rendering.Chart.Name)
+	}
+	if s.record != nil {
+		names = append(names, s.record.ChartName)
+	}
+	return names
+}
+
+// Objects implements reconcile.ReleaseSecrets.
+func (s *State) Objects() []*object.Object {
+	switch {
+	case s.rendering != nil:
+		return slices.Concat(s.rendering.Objects, s.rendering.Hooks)
+	case s.record != nil:
+		return s.record.Objects
+	}
+	return nil
+}
+
+// Rendered implements reconcile.ReleaseSecrets. The answer is kept for as long as the revision and the request last.
+func (s *State) Rendered(rc *reconcile.Context) *release.Secrets {
+	spec := rc.Unit.Release().Spec
+	switch {
+	case s.rendering != nil:
+		return s.rendering.Secrets(rc.Engine.Lifetime)
+	case s.record.Uninstalled() || rc.Target == nil:
+		return nil
+	}
+	if key := object.Digest(s.record.Number, s.record.Created, spec.Request()); s.secretsOf != key {
+		found, err := s.record.Secrets(rc.Ctx, rc.Target, spec)
+		if err != nil || rc.Ctx.Err() != nil {
+			return found
+		}
+		found.Comparisons = nil // They hold every object twice more.
+		s.secrets, s.secretsOf = found, key
+	}
+	return s.secrets
+}

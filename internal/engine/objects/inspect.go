@@ -1,0 +1,115 @@
+package objects
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/keelson-dev/keelson/internal/addon"
+	"github.com/keelson-dev/keelson/internal/apply"
+	"github.com/keelson-dev/keelson/internal/engine/reconcile"
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/health"
+	"github.com/keelson-dev/keelson/internal/object"
+)
+
+// inspect repairs a member, and works out its status. budget counts down the members that may be explained.
+func (x *executor) inspect(m *member, budget *int) {
+	rc, policy := x.rc, m.change.Policy
+	if m.Live != nil && rc.Writing() {
+		m.err = cmp.Or(x.removeFinalizer(m), m.err)
+	}
+	desired, owner := x.asApplied(m)
+	watched := m.Live != nil && !m.shared() && !policy.Ignore
+	if m.err == nil && watched && !m.due && !m.createOnly() && policy.NoUpdate == "" && !m.leftToPeer() && !m.encrypted() {
+		m.Live, m.err = x.inspector.Repair(rc, owner, desired, m.Live)
+	}
+	m.Status, m.Log, m.PodFailure = addon.AllReady, "", false
+	if m.err == nil && watched && !m.Addon && m.Ref != rc.Ref {
+		var result health.Result
+		result, m.err = x.inspector.Health(rc, desired, m.Live)
+		if !result.Ready {
+			x.showUnready(m, result, budget)
+		}
+	}
+	if m.err != nil {
+		m.Status = x.statusOfError(m)
+	}
+}
+
+func (x *executor) showUnready(m *member, result health.Result, budget *int) {
+	if *budget > 0 {
+		*budget--
+		result = x.inspector.Explain(x.rc, m.Live, result)
+	}
+	m.Status = addon.Status{State: addon.Progressing, Message: x.rc.OneLine(result.Message), Applied: true, Stalled: result.Failed}
+	m.PodFailure, m.Log = result.PodFailure, x.rc.Redact(result.Log, m.desired)
+	if result.Failed {
+		m.State = addon.Failed
+	}
+}
+
+func (x *executor) statusOfError(m *member) addon.Status {
+	if errors.Is(m.err, reconcile.ErrRequeue) {
+		return addon.Status{State: addon.Checking}
+	}
+	status := addon.Status{State: addon.Failed, Message: x.rc.OneLine(m.err.Error(), m.desired), Stalled: fault.IsStall(m.err)}
+	if fault.IsWait(m.err) {
+		status.State = addon.Waiting
+	}
+	return status
+}
+
+// asApplied returns a member's manifest and owner as the live object would bear them. One that the
+// API's original controller left gets Keelson's marks only with its first change.
+func (x *executor) asApplied(m *member) (*object.Object, apply.Owner) {
+	owner := x.set.Owner
+	if m.Live == nil || !owner.Inherits(m.Live) {
+		return m.desired, owner
+	}
+	if m.unmarked == nil {
+		u := m.desired.ToUnstructured()
+		unstructured.RemoveNestedField(u.Object, "metadata", "annotations", apply.AnnotationDigest)
+		m.unmarked = object.FromUnstructured(u)
+	}
+	return m.unmarked, owner.Original()
+}
+
+// inspectChecks returns the objects that the set waits for without applying them.
+func (x *executor) inspectChecks() []*member {
+	rc := x.rc
+	var checked []*member
+	for _, ref := range x.set.Checks {
+		m := &member{Member: addon.Member{Ref: rc.APIs.Place(ref, ""), Checked: true}}
+		if m.Ref == rc.Ref || rc.Deleting() {
+			continue
+		}
+		m.Addon = x.isAddon(m.Ref) && rc.Registry.Exists(m.Ref)
+		checked = append(checked, m)
+		if m.Addon {
+			continue
+		}
+		result := health.Missing(m.Ref)
+		if m.Live, m.err = rc.Live.Get(rc.Ctx, m.Ref); m.Live != nil {
+			result = rc.Unit.Health.Compute(m.Live)
+		} else if x.hasExpired(m.Ref) {
+			result = health.Result{Ready: true}
+		}
+		m.Status = addon.Status{State: addon.Progressing, Message: rc.OneLine(result.Message), Applied: true, Serving: true, Stalled: result.Failed}
+		switch {
+		case m.err != nil:
+			m.Status = x.statusOfError(m)
+		case result.Ready:
+			m.State, m.ReadyByAPI, m.Ready = addon.Ready, true, true
+		case result.Failed:
+			m.State = addon.Failed
+		}
+	}
+	return checked
+}
+
+func (x *executor) hasExpired(ref object.Ref) bool {
+	return slices.ContainsFunc(x.members, func(m *member) bool { return m.Ref == ref && m.written && m.desired.Expires() })
+}

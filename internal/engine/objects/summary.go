@@ -1,0 +1,163 @@
+package objects
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/keelson-dev/keelson/internal/addon"
+	"github.com/keelson-dev/keelson/internal/apply"
+	"github.com/keelson-dev/keelson/internal/changeset"
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/object"
+)
+
+// summarize gives the set the status of its worst member.
+func (x *executor) summarize(blocked error) {
+	rc, out := x.rc, &x.rc.Out
+	sum := addon.AllReady
+	sum.Stalled = true
+	var worst *member
+	var notPruned []string
+	unready := 0
+	out.Set.Blocked = blocked != nil && x.newRevision()
+	for _, m := range slices.Concat(x.members, x.dropped, x.inspectChecks()) {
+		if m.Addon && m.err == nil && (!m.Dropped || m.Live.Deleting()) {
+			m.Status = rc.Registry.Status(m.Ref)
+		}
+		out.Set.Members, out.Warnings = append(out.Set.Members, x.viewOf(m)), append(out.Warnings, m.warnings()...)
+		if m.Deferred {
+			continue
+		}
+		if m.change.Action == changeset.Keep && m.change.Reason == changeset.NotPruned {
+			notPruned = append(notPruned, m.Ref.String())
+			continue
+		}
+		out.Set.Pruning = out.Set.Pruning || m.Dropped
+		out.Set.Blocked = out.Set.Blocked || (blocked != nil && m.due)
+		sum.Applied, sum.Serving = sum.Applied && m.Applied && !m.Dropped, sum.Serving && m.Serving
+		sum.ReadyByAPI = sum.ReadyByAPI && x.readyByAPI(m) && !out.Set.Blocked
+		if !m.Dropped && (m.Ready || (m.Applied && x.set.SkipReadiness && m.State != addon.Checking)) {
+			continue
+		}
+		unready++
+		sum.Ready, sum.Stalled = false, sum.Stalled && m.Stalled
+		if worst == nil || urgency(m.Status) > urgency(worst.Status) {
+			worst = m
+		}
+	}
+	out.Warnings = append(out.Warnings, x.unserved...)
+	if len(notPruned) > 0 {
+		out.Warnings = append(out.Warnings, "no longer in the manifests, and not pruned: "+abridge(notPruned))
+	}
+	if sum.Applied && rc.BuildErr == nil && !rc.Deleting() {
+		x.applied = x.revision
+	}
+	out.Set.Inventory, out.Set.Applied = x.inventory, x.applied
+	out.Status, out.WaitsFor = x.describe(sum, worst, unready), object.Ref{}
+	if worst != nil {
+		out.WaitsFor, out.Log, out.Reason = worst.Ref, worst.Log, fault.Reason(worst.err)
+	}
+}
+
+// viewOf returns a member as front ends see it.
+func (x *executor) viewOf(m *member) addon.Member {
+	view := m.Member
+	view.Finalizer, view.Written = m.change.Policy.Finalizer, !m.due && m.err == nil
+	view.Blocked, view.Reason = m.err != nil, fault.Reason(m.err)
+	view.Foreign = !x.rc.Engine.IsAddon(m.Ref) || !x.rc.Registry.Serves(m.Ref)
+	if m.change.Reason == changeset.Contested && view.Reason == addon.ReasonContested {
+		view.WantedBy = m.change.Peer.Ref
+	}
+	return view
+}
+
+func (m *member) warnings() (warnings []string) {
+	// A move that goes its usual way is not worth a warning.
+	if m.Deferred && (m.change.Reason != changeset.Moving || m.Stalled) {
+		return []string{fmt.Sprintf("%s is not pruned yet: it %s", m.Ref, m.Message)}
+	}
+	if m.change.Reason == changeset.Yielded && m.err == nil && m.differsFromLive() {
+		warnings = append(warnings, fmt.Sprintf("%s is left as %s applies it; keep it in only one of them", m.Ref, m.change.Peer.Ref))
+	}
+	if len(m.yielded) > 0 {
+		warnings = append(warnings, fmt.Sprintf("%s keeps fields that %s changed", m.Ref, strings.Join(m.yielded, " and ")))
+	}
+	if why := m.change.Policy.NoUpdate; why != "" && !m.Dropped {
+		warnings = append(warnings, fmt.Sprintf("%s is not updated while %s", m.Ref, why))
+	}
+	return warnings
+}
+
+// differsFromLive leaves out the metadata, where the marks of two owners always differ.
+func (m *member) differsFromLive() bool {
+	if m.compared != m.Live.ResourceVersion {
+		u := m.desired.ToUnstructured()
+		delete(u.Object, "metadata")
+		m.compared, m.differs = m.Live.ResourceVersion, apply.Differs(u, m.Live)
+	}
+	return m.differs
+}
+
+// readyByAPI reports whether a member lets the set's own API call the set ready.
+func (x *executor) readyByAPI(m *member) bool {
+	switch {
+	case m.Dropped:
+		return x.rc.API.ReportsReady && !x.rc.Deleting() && (m.err == nil || fault.IsWait(m.err))
+	case x.rc.Unit.ReadyWithoutHealth && !m.Checked:
+		return !m.due && m.err == nil
+	}
+	return m.ReadyByAPI
+}
+
+func (x *executor) describe(sum addon.Status, worst *member, unready int) addon.Status {
+	rc := x.rc
+	if worst == nil {
+		sum.Stalled, sum.Message = false, cmp.Or(rc.Unit.Summary, count(len(x.members), "object"))
+		if rc.Inherited.Suspended {
+			sum.State = addon.Suspended
+		}
+		return sum
+	}
+	sum.Message = worst.Message
+	if !strings.HasPrefix(sum.Message, worst.Ref.String()) {
+		sum.Message = worst.Ref.String() + ": " + sum.Message
+	}
+	if unready > 1 {
+		sum.Message += fmt.Sprintf(" (and %d more not ready)", unready-1)
+	}
+	switch {
+	case worst.State == addon.Checking:
+		sum.State, sum.Message = addon.Checking, ""
+	case worst.State == addon.Failed:
+		sum.State = addon.Failed
+	case rc.Deleting():
+		sum.State = addon.Removing
+	case rc.Inherited.Suspended:
+		sum.State = addon.Suspended
+	default:
+		sum.State = addon.Progressing
+	}
+	return sum
+}
+
+// urgency ranks the states of members, so that a cause is named before its effects.
+func urgency(s addon.Status) int {
+	return slices.Index([]addon.State{addon.Checking, addon.Waiting, addon.Suspended, addon.Removing, addon.Applying, addon.Progressing, addon.Failed}, s.State)
+}
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+func abridge(items []string) string {
+	const shown = 3
+	if len(items) <= shown {
+		return strings.Join(items, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(items[:shown], ", "), len(items)-shown)
+}

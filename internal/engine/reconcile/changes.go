@@ -1,0 +1,88 @@
+package reconcile
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/keelson-dev/keelson/internal/addon"
+	"github.com/keelson-dev/keelson/internal/apply"
+	"github.com/keelson-dev/keelson/internal/changeset"
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/object"
+)
+
+// Facts returns those about the add-on itself.
+func (rc *Context) Facts() changeset.Facts {
+	return changeset.Facts{Addon: rc.Ref, Removing: rc.Deleting(), Unbuilt: rc.BuildErr != nil}
+}
+
+// Obstacle returns why a change that waits or is refused cannot be made, and nil for any other.
+func (rc *Context) Obstacle(change changeset.Change) error {
+	peer := change.Peer
+	switch {
+	case change.Reason == changeset.PeerUndeclared:
+		return ErrRequeue
+	case change.Reason == changeset.CreatedByPeer:
+		return fault.Waitf("waits for %s to create it", peer.Ref)
+	case change.Reason == changeset.Accident:
+		return rc.Unit.Objects().PruneRefusal()
+	case change.Reason == changeset.Contested && peer.Unbuilt: // Its last content may be about to change.
+		return rc.BlockedBy(peer.Ref, rc.Registry.Status(peer.Ref), fmt.Sprintf(", which has %s", change.Ref))
+	}
+	return change.Refusal()
+}
+
+// AwaitHeir returns the wait for the add-on that a dropped object, or one that it holds, is moving to.
+// It is a stall if that add-on will not take the object without help.
+func (rc *Context) AwaitHeir(change changeset.Change) error {
+	heir, what := change.Peer, change.Ref
+	if change.Held != (object.Ref{}) {
+		what = change.Held
+	}
+	status := rc.Registry.Status(heir.Ref)
+	told := addon.Status{State: addon.Waiting, Stalled: status.Stalled || heir.Suspended || heir.Observed}
+	if status.State == addon.Failed { // The heir may be waiting for this add-on, so its other messages are not quoted.
+		told.State, told.Message = status.State, status.Message
+	}
+	waitsFor := rc.Out.WaitsFor
+	err := rc.BlockedBy(heir.Ref, told, fmt.Sprintf(" to take over %s", what))
+	if !rc.Deleting() {
+		rc.Out.WaitsFor = waitsFor
+	}
+	return err
+}
+
+// Pruner returns the prune guard for the objects of holder, which is this add-on or one below it.
+func (rc *Context) Pruner(holder object.Ref, owner apply.Owner) apply.Pruner {
+	consents, handle := rc.Registry.Inherited(holder).AllowDataLoss, rc.Registry
+	return apply.Pruner{
+		Cluster: rc.Target, Owner: owner,
+		AllowDataLoss: func(object.Ref) bool { return consents },
+		Claimant:      func(ref object.Ref) (apply.Owner, bool) { return handle.Claimant(holder, ref) },
+	}
+}
+
+// ConfirmPrune is the Pruner's Confirm for an object that a revision has dropped. The revision may have
+// been replaced, or an heir may have appeared, since the change was decided.
+func (rc *Context) ConfirmPrune(ref object.Ref) error {
+	if !rc.Registry.MayPrune(ref) {
+		return ErrRequeue
+	}
+	return nil
+}
+
+// ConfirmUnclaimed is ConfirmPrune for a deletion that a person asked for, which waits for no other add-on.
+func (rc *Context) ConfirmUnclaimed(ref object.Ref) error {
+	if _, claimed := rc.Registry.Claimant(rc.Ref, ref); claimed {
+		rc.Wake()
+		return ErrRequeue
+	}
+	return nil
+}
+
+// RetryWithConsent ends the back-off after a refusal of the data guard, once there is consent.
+func (rc *Context) RetryWithConsent(b *Backoff) {
+	if rc.Inherited.AllowDataLoss && errors.Is(b.Err, apply.ErrDataLoss) {
+		*b = Backoff{}
+	}
+}

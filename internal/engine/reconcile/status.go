@@ -1,0 +1,188 @@
+package reconcile
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+
+	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
+	"github.com/keelson-dev/keelson/internal/addon"
+	"github.com/keelson-dev/keelson/internal/engine/registry"
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/manifest"
+	"github.com/keelson-dev/keelson/internal/object"
+)
+
+const (
+	// statusDelay is how long a transient state must last to be written. Most end sooner.
+	statusDelay = 500 * time.Millisecond
+	// statusTimeout bounds a status write, which goes on when the engine stops.
+	statusTimeout = 5 * time.Second
+)
+
+// publisher writes an add-on's status, and only when it has changed.
+type publisher struct {
+	// pending is an outcome that is held back, and since is when the first such one was.
+	pending *Context
+	since   time.Time
+	// checking is set if a later reconcile has put that outcome in doubt.
+	checking bool
+	// sent and stored are the digests of the last status written, and of what the server kept of it.
+	sent, stored string
+	backoff      Backoff
+}
+
+func (rc *Context) publish() {
+	rc.publisher.checking = rc.Out.State == addon.Checking
+	if rc.Observing || rc.Stored == nil {
+		return
+	}
+	if rc.Out.State != addon.Checking && rc.Out.State != addon.Ignored && rc.Object == rc.Stored && !rc.Deleting() && rc.awaitOriginals() != nil {
+		rc.WakeAt(rc.Now.Add(registry.QuietAfter))
+		return
+	}
+	rc.sendEvents(rc.Ctx, rc.Stored, rc.events)
+	if rc.Out.State == addon.Checking || rc.Object != rc.Stored || rc.Out.State == addon.Ignored {
+		return
+	}
+	// A status that says ready is never kept once that is untrue.
+	if state, _ := addon.RecordedState(rc.Stored); rc.Out.State.Transient() && state != addon.Ready {
+		if rc.publisher.pending == nil {
+			rc.publisher.since = rc.Now
+		}
+		if due := rc.publisher.since.Add(statusDelay); time.Now().Before(due) {
+			rc.publisher.pending = rc
+			rc.WakeAt(due)
+			return
+		}
+	}
+	rc.publisher.pending = nil
+	if err := rc.Attempt(&rc.publisher.backoff, func() error { return rc.Store(rc.Ctx, rc.Out) }); err != nil {
+		rc.Engine.Log.Warn("cannot write the status", "addon", rc.Ref.ID(), "error", rc.OneLine(err.Error()))
+	}
+}
+
+// Flush writes the outcome that was held back. No reconcile may be running.
+func (s *State) Flush(ctx context.Context) {
+	if rc := s.publisher.pending; rc != nil && !s.publisher.checking {
+		_ = rc.Store(ctx, rc.Out) // The next run writes the status anyway.
+	}
+}
+
+// Store writes what the front end makes of an outcome.
+func (rc *Context) Store(ctx context.Context, outcome addon.Outcome) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), statusTimeout)
+	defer cancel()
+	var report addon.Report
+	err := fault.Survive(func() (err error) {
+		report, err = rc.Frontend.Report(rc.Stored, rc.Unit, outcome)
+		return err
+	})
+	switch {
+	case err != nil && rc.BuildErr == nil:
+		return err
+	case err != nil: // An object that cannot be decoded must not go on saying that it is ready.
+		report = outcome.ConditionsOnly(rc.Stored)
+	case outcome.Set != nil && outcome.Set.Files != "":
+		report.Annotations = labels.Merge(labels.Set{manifest.RecordAnnotation: outcome.Set.Files}, report.Annotations)
+	}
+	retry := rc.Stored.Annotations[keelsonv1.AnnotationRetry]
+	err = rc.storeOwn(ctx, report)
+	if err == nil && retry != rc.Stored.Annotations[addon.AnnotationRetried] && !rc.Deleting() {
+		_, err = rc.Engine.Cluster.PatchMetadata(ctx, rc.Ref, metav1.ObjectMeta{UID: rc.Stored.UID, Annotations: map[string]string{addon.AnnotationRetried: retry}})
+	}
+	return errors.Join(err, rc.storeStatusObjects(ctx, report.StatusObjects))
+}
+
+func (rc *Context) storeOwn(ctx context.Context, report addon.Report) error {
+	c, same := rc.Engine.Cluster, rc.Object == rc.Stored
+	if annotations := Changed(rc.Stored.Annotations, report.Annotations); len(annotations) > 0 {
+		if _, err := c.PatchMetadata(ctx, rc.Ref, metav1.ObjectMeta{UID: rc.Stored.UID, Annotations: annotations}); err != nil {
+			return err
+		}
+	}
+	if report.Status == nil {
+		return nil
+	}
+	wanted, have := digestOfJSON(report.Status), statusDigest(rc.Stored)
+	// Another tool's CRD drops the fields that it does not know, so they never compare equal.
+	if wanted == have || (wanted == rc.publisher.sent && have == rc.publisher.stored) {
+		return nil
+	}
+	type operation struct {
+		Op    string `json:"op"`
+		Path  string `json:"path"`
+		Value any    `json:"value"`
+	}
+	patch := []operation{{"test", "/metadata/uid", rc.Stored.UID}, {"add", "/status", report.Status}}
+	if report.SharedStatus {
+		patch = append(patch, operation{"replace", "/metadata/resourceVersion", rc.Stored.ResourceVersion})
+	}
+	written, err := c.Patch(ctx, rc.Ref, types.JSONPatchType, patch, "status")
+	if err != nil {
+		// The change behind a conflict starts another reconcile.
+		if apierrors.IsConflict(err) && report.SharedStatus || apierrors.IsNotFound(err) && rc.Deleting() {
+			return nil
+		}
+		return err
+	}
+	rc.publisher.sent, rc.publisher.stored = wanted, statusDigest(written)
+	if written.Generation == rc.Stored.Generation {
+		rc.Stored = written
+		if same {
+			rc.Object = written
+		}
+	}
+	rc.sendEvents(ctx, written, report.Events)
+	return nil
+}
+
+func digestOfJSON(value any) string {
+	var plain any
+	data, _ := json.Marshal(value) // A failure shows when the status is sent.
+	_ = json.Unmarshal(data, &plain)
+	dropNulls(plain)
+	return object.Digest(plain)
+}
+
+// dropNulls does what the server does to a field that is null, as Go writes a time that is not set.
+func dropNulls(node any) {
+	switch node := node.(type) {
+	case map[string]any:
+		for key, value := range node {
+			dropNulls(value)
+			if value == nil {
+				delete(node, key)
+			}
+		}
+	case []any:
+		for _, item := range node {
+			dropNulls(item)
+		}
+	}
+}
+
+func statusDigest(o *object.Object) string {
+	var stored struct {
+		Status json.RawMessage `json:"status"`
+	}
+	_ = o.Decode(&stored) // Any JSON fits.
+	return digestOfJSON(stored.Status)
+}
+
+// Changed returns the wanted entries that differ from those present; "" stands for absent.
+func Changed(have, want map[string]string) map[string]string {
+	changes := map[string]string{}
+	for key, value := range want {
+		if have[key] != value {
+			changes[key] = value
+		}
+	}
+	return changes
+}

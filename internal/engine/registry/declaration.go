@@ -1,0 +1,183 @@
+package registry
+
+import (
+	"slices"
+	"time"
+
+	"github.com/keelson-dev/keelson/internal/addon"
+	"github.com/keelson-dev/keelson/internal/apply"
+	"github.com/keelson-dev/keelson/internal/graph"
+	"github.com/keelson-dev/keelson/internal/object"
+)
+
+// Declaration is what an add-on says of itself before it acts.
+type Declaration struct {
+	Settings
+	Owner apply.Owner
+	// Claims are the objects that it wants, Pending those of them that it has yet to write, and
+	// Inventory those that it has stored as its own. Pending is sorted.
+	Claims, Pending, Inventory []object.Ref
+	// Site identifies the cluster that those are on. It is empty for this one.
+	Site string
+	// Built is false when the add-on could not be built, so that it may want anything.
+	Built bool
+	// Orphans is set when deleting the add-on would leave what it has in place.
+	Orphans bool
+	// Originals lists the original controllers that it installs.
+	Originals []addon.InstalledOriginal
+	// Content names the stored files of each add-on in a set's manifests, under the tenant flags.
+	Content map[object.Ref]string
+}
+
+// Settings are the part of a declaration that others act on.
+type Settings struct {
+	Inherited
+	// Paused is a suspension that the members do not inherit.
+	Paused bool
+	// Observed is set if this process does not write for the add-on.
+	Observed bool
+	// Cohort is the unit's, and AppliedBy the ID of the set whose marks the add-on's object has.
+	Cohort, AppliedBy string
+	// Retry changes when the members should try again at once.
+	Retry string
+}
+
+// Inherited are the settings that pass from a set to the add-ons below it.
+type Inherited struct {
+	Suspended, Deleting, AllowDataLoss, SkipReadiness bool
+	// Grace says that what the set drops may yet be claimed, and is looked after until it is deleted.
+	Grace bool
+	// Resume tells a person how to end the suspension.
+	Resume string
+}
+
+// Declare replaces what the add-on has said of itself, and returns its settings with those of the sets above it.
+func (h *Handle) Declare(node graph.Node, d Declaration) Inherited {
+	r := h.registry
+	defer r.lock()()
+	r.putNode(node)
+	r.record(h.ref, d)
+	if h.current() && r.undeclared[h.ref] {
+		r.markDeclared(h.ref)
+		r.notify(onDeclaration(h.ref))
+	}
+	return r.inherited(h.ref)
+}
+
+// Declared returns what an add-on last said of itself, and its node.
+func (h *Handle) Declared(ref object.Ref) (Declaration, graph.Node) {
+	defer h.registry.lock()()
+	node, _ := h.registry.graph.Node(ref)
+	return h.registry.at(ref).Declaration, node
+}
+
+// Inherited returns the settings of an add-on with those of the sets above it.
+func (h *Handle) Inherited(ref object.Ref) Inherited {
+	defer h.registry.lock()()
+	return h.registry.inherited(ref)
+}
+
+// inherited counts an add-on that its set is about to delete as deleting.
+func (r *Registry) inherited(ref object.Ref) Inherited {
+	var all Inherited
+	for _, above := range r.graph.Lineage(ref) {
+		e := r.at(above)
+		if e.Suspended {
+			all.Suspended, all.Resume = true, e.Resume
+		}
+		all.Deleting = all.Deleting || e.Deleting || e.retiring
+		all.AllowDataLoss = all.AllowDataLoss || e.AllowDataLoss
+		all.Grace = all.Grace || e.Grace
+		all.SkipReadiness = all.SkipReadiness || e.SkipReadiness
+	}
+	return all
+}
+
+func (r *Registry) markDeclared(ref object.Ref) {
+	if !r.undeclared[ref] {
+		return
+	}
+	delete(r.undeclared, ref)
+	r.lastProgress = time.Now()
+	if len(r.undeclared) == 0 {
+		r.round++
+		r.notify(onSettled)
+	}
+}
+
+func (r *Registry) record(ref object.Ref, next Declaration) {
+	e := r.ensure(ref)
+	old := e.Declaration
+	e.Declaration = next
+	delete(r.unbuilt, ref)
+	if !next.Built {
+		r.unbuilt[ref] = true
+	}
+	r.recordOriginals(ref, old.Originals, next.Originals)
+	r.marks.replace(ref, old.marks(), next.marks())
+	claimed := r.claims.replace(ref, old.places(old.Claims), next.places(next.Claims))
+	listed := r.inventories.replace(ref, old.places(old.Inventory), next.places(next.Inventory))
+	if claimed || listed || old.Built != next.Built || old.Settings != next.Settings {
+		r.notify(onGraph)
+	}
+	if !slices.Equal(old.Pending, next.Pending) {
+		r.notify(onDeclaration(ref))
+	}
+	if old.Settings != next.Settings {
+		r.wakeBelow(ref, old.Retry != "" && old.Retry != next.Retry)
+	}
+}
+
+// wakeBelow has the add-ons under a set look again at what they inherit from it.
+func (r *Registry) wakeBelow(set object.Ref, rebuild bool) {
+	for _, ref := range r.graph.Descendants(set) {
+		if rebuild {
+			r.invalidate(ref)
+		} else if r.at(ref).addon {
+			r.options.Scheduler.Wake(ref)
+		}
+	}
+}
+
+// place is an object on the cluster of a declaration's site.
+type place struct {
+	site string
+	ref  object.Ref
+}
+
+// marks are an owner's on the cluster of a site, as apply.OwnerOf describes them.
+type marks struct{ site, owner string }
+
+func (d Declaration) places(refs []object.Ref) []place {
+	places := make([]place, len(refs))
+	for i, ref := range refs {
+		places[i] = place{d.Site, ref}
+	}
+	return places
+}
+
+func (d Declaration) marks() []marks {
+	if owner := d.Owner.String(); owner != "" {
+		return []marks{{d.Site, owner}}
+	}
+	return nil
+}
+
+// index lists add-ons by a key.
+type index[K comparable] map[K][]object.Ref
+
+func (x index[K]) replace(ref object.Ref, old, next []K) (changed bool) {
+	if slices.Equal(old, next) {
+		return false
+	}
+	for _, key := range old {
+		x[key] = slices.DeleteFunc(x[key], func(other object.Ref) bool { return other == ref })
+		if len(x[key]) == 0 {
+			delete(x, key)
+		}
+	}
+	for _, key := range next {
+		x[key] = append(x[key], ref)
+	}
+	return true
+}

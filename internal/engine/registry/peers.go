@@ -1,0 +1,155 @@
+package registry
+
+import (
+	"slices"
+
+	"github.com/keelson-dev/keelson/internal/apply"
+	"github.com/keelson-dev/keelson/internal/changeset"
+	"github.com/keelson-dev/keelson/internal/object"
+)
+
+// SetSite says which cluster the add-on's objects are on, for the questions that come before its declaration.
+func (h *Handle) SetSite(site string) { h.site = site }
+
+// Describe adds to the facts about an object what other add-ons have to do with it.
+func (h *Handle) Describe(o changeset.Object) changeset.Object {
+	r := h.registry
+	defer r.lock()()
+	at := place{h.site, o.Ref}
+	others := slices.Concat(r.claims[at], r.inventories[at])
+	if o.Live != nil {
+		others = append(others, r.marks[marks{h.site, apply.OwnerOf(o.Live)}]...)
+		id := o.Live.Annotations[apply.AnnotationOwner]
+		o.OwnerGone = id != "" && id == apply.OwnerOf(o.Live) && !r.ids[id]
+	}
+	o.Peers = nil
+	for _, other := range object.Union(others) {
+		if other != h.ref {
+			o.Peers = append(o.Peers, h.peer(other, at))
+		}
+	}
+	if o.Desired == nil {
+		o.Transfer = h.transferFrom(o.Ref)
+	}
+	return o
+}
+
+func (h *Handle) peer(other object.Ref, at place) changeset.Peer {
+	r := h.registry
+	e, inherited := r.at(other), r.inherited(other)
+	h.subscribe(onDeclaration(other), onGraph)
+	_, pending := slices.BinarySearchFunc(e.Pending, at.ref, object.Compare)
+	return changeset.Peer{
+		Ref: other, Owner: e.Owner,
+		Wants: !inherited.Deleting && slices.Contains(r.claims[at], other), Pending: pending, Lists: slices.Contains(r.inventories[at], other),
+		Observed: e.Observed, Suspended: inherited.Suspended || e.Paused, Above: slices.Contains(r.graph.Lineage(h.ref), other),
+		Undeclared: r.undeclared[other], Unbuilt: !e.Built,
+	}
+}
+
+// transferFrom returns an object of an add-on, or of one below it, that an heir has yet to take.
+func (h *Handle) transferFrom(ref object.Ref) *changeset.Transfer {
+	r := h.registry
+	if !r.at(ref).addon || h.site != "" {
+		return nil
+	}
+	leaving := append(r.graph.Descendants(ref), ref)
+	slices.SortFunc(leaving, object.Compare)
+	for _, holder := range leaving {
+		e := r.at(holder)
+		for _, at := range e.places(slices.Concat(e.Inventory, e.Claims)) {
+			for _, other := range r.claims[at] {
+				if slices.Contains(leaving, other) {
+					continue
+				}
+				if heir := h.peer(other, at); heir.Takes() {
+					return &changeset.Transfer{Object: at.ref, Heir: heir}
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// Claimant returns the marks of an add-on, other than holder, that wants one of holder's objects.
+func (h *Handle) Claimant(holder, ref object.Ref) (heir apply.Owner, claimed bool) {
+	r := h.registry
+	defer r.lock()()
+	other, claimed := r.claimant(ref, holder)
+	return r.at(other).Owner, claimed
+}
+
+// claimant returns another add-on that wants an object and is not being removed.
+func (r *Registry) claimant(ref, self object.Ref) (object.Ref, bool) {
+	for _, other := range slices.SortedFunc(slices.Values(r.claims[place{r.at(self).Site, ref}]), object.Compare) {
+		if other != self && !r.inherited(other).Deleting {
+			return other, true
+		}
+	}
+	return object.Ref{}, false
+}
+
+// Claimed reports whether any add-on wants an object of this cluster.
+func (r *Registry) Claimed(ref object.Ref) bool {
+	defer r.lock()()
+	return len(r.claims[place{ref: ref}]) > 0
+}
+
+// DeletedBelow returns the objects of this cluster that the add-ons below a set delete when they are removed.
+// It has no PVC, since that may be what stops their removal.
+func (h *Handle) DeletedBelow(set object.Ref) map[object.Ref]bool {
+	r := h.registry
+	defer r.lock()()
+	deleted := map[object.Ref]bool{}
+	for _, holder := range r.graph.Descendants(set) {
+		if e := r.at(holder); !e.Orphans && e.Site == "" {
+			for _, ref := range slices.Concat(e.Inventory, e.Claims) {
+				_, wanted := r.claimant(ref, holder)
+				deleted[ref] = !wanted && ref.GroupKind() != object.PVC
+			}
+		}
+	}
+	return deleted
+}
+
+// MayPrune is the last check before an object that a revision dropped is deleted. It holds only if, at one
+// instant, that revision is the newest, every add-on of the cohort has said what it wants, and none
+// wants the object. Otherwise the add-on is woken again.
+func (h *Handle) MayPrune(ref object.Ref) bool {
+	r := h.registry
+	defer r.lock()()
+	_, claimed := r.claimant(ref, h.ref)
+	_, undecided := r.undecided(h.ref)
+	if h.current() && !claimed && !undecided && h.transferFrom(ref) == nil {
+		return true
+	}
+	r.options.Scheduler.Wake(h.ref)
+	return false
+}
+
+// cohorts lists the groups within which an add-on's objects may be moving. The marks on its object count
+// too, for the time before the set that applies it has declared.
+func (r *Registry) cohorts(ref object.Ref) []string {
+	var cohorts []string
+	for _, above := range r.graph.Lineage(ref) {
+		e := r.at(above)
+		cohorts = append(cohorts, above.ID(), e.Cohort, e.AppliedBy)
+	}
+	return slices.DeleteFunc(cohorts, func(cohort string) bool { return cohort == "" })
+}
+
+// undecided returns an add-on of ref's cohorts that has yet to say what it wants. One that is being
+// deleted wants nothing, unless its set is about to create it again.
+func (r *Registry) undecided(ref object.Ref) (object.Ref, bool) {
+	own := r.cohorts(ref)
+	for _, other := range object.Union(sortedRefs(r.undeclared), sortedRefs(r.unbuilt)) {
+		e := r.at(other)
+		if other == ref || !e.addon || (r.inherited(other).Deleting && e.planned == nil) {
+			continue
+		}
+		if slices.ContainsFunc(r.cohorts(other), func(cohort string) bool { return slices.Contains(own, cohort) }) {
+			return other, true
+		}
+	}
+	return object.Ref{}, false
+}

@@ -1,0 +1,105 @@
+package registry
+
+import (
+	"testing"
+
+	"github.com/keelson-dev/keelson/internal/changeset"
+	"github.com/keelson-dev/keelson/internal/graph"
+	"github.com/keelson-dev/keelson/internal/object"
+)
+
+func TestMayPrune(t *testing.T) {
+	cohort, claims := Settings{Cohort: "repository"}, []object.Ref{x}
+	for name, c := range map[string]struct {
+		meanwhile func(f *fixture)
+		want      bool
+	}{
+		"nothing happens":      {func(*fixture) {}, true},
+		"a stranger changes":   {func(f *fixture) { f.Invalidate(other) }, true},
+		"a sibling changes":    {func(f *fixture) { f.Invalidate(heir) }, false},
+		"a stranger claims it": {func(f *fixture) { f.declare(other, Declaration{Claims: claims}) }, false},
+		"on another cluster":   {func(f *fixture) { f.declare(other, Declaration{Claims: claims, Site: "far"}) }, true},
+		"the commit is reverted, and the heir has already withdrawn": {func(f *fixture) {
+			f.Invalidate(giver)
+			f.Invalidate(heir)
+			f.declare(heir, Declaration{Settings: cohort})
+		}, false},
+		"a sibling cannot be built": {func(f *fixture) {
+			f.begin(heir).Declare(graph.Node{Ref: heir}, Declaration{Settings: cohort})
+		}, false},
+		"the set that applied it has yet to declare": {func(f *fixture) { f.Observe(root, true) }, false},
+		"a sibling is being deleted": {func(f *fixture) {
+			f.begin(heir).Declare(graph.Node{Ref: heir}, Declaration{Settings: Settings{Cohort: "repository", Inherited: Inherited{Deleting: true}}})
+		}, true},
+		"a sibling is being deleted, and will be created again": {func(f *fixture) {
+			f.declare(other, Declaration{}).SetMembers([]Member{{Ref: heir, Addon: true, Planned: &object.Object{}}}, nil)
+			f.begin(heir).Declare(graph.Node{Ref: heir}, Declaration{Settings: Settings{Cohort: "repository", Inherited: Inherited{Deleting: true}}})
+		}, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, giver, heir, other)
+			f.declare(heir, Declaration{Settings: cohort})
+			f.declare(other, Declaration{})
+			h := f.declare(giver, Declaration{Settings: Settings{Cohort: "repository", AppliedBy: root.ID()}, Inventory: claims})
+			c.meanwhile(f)
+			if got := h.MayPrune(x); got != c.want {
+				t.Fatalf("got %v", got)
+			}
+			if !c.want {
+				f.expectDue(giver, true)
+			}
+		})
+	}
+}
+
+func TestADroppedAddonStaysUntilItsObjectsHaveMoved(t *testing.T) {
+	f, refs := newFixture(t, root, giver, heir), []object.Ref{x}
+	set := f.declare(root, Declaration{Inventory: []object.Ref{giver}})
+	set.SetMembers([]Member{{Ref: giver, Addon: true, Hold: Dropped, Retiring: true}}, nil)
+	f.declare(giver, Declaration{Claims: refs, Inventory: refs})
+	taker := f.declare(heir, Declaration{Claims: refs, Pending: refs})
+
+	if peers := taker.Describe(changeset.Object{Ref: x}).Peers; len(peers) != 1 || peers[0].Wants || !peers[0].Lists {
+		t.Errorf("the heir sees %+v, want an add-on that lists the object and no longer wants it", peers)
+	}
+	set = f.begin(root)
+	if transfer := set.Describe(changeset.Object{Ref: giver}).Transfer; transfer == nil || transfer.Object != x || transfer.Heir.Ref != heir {
+		t.Fatalf("the transfer is %+v", transfer)
+	}
+	f.expectDue(root, false)
+
+	f.declare(heir, Declaration{Claims: refs})
+	f.expectDue(root, true)
+	if !f.begin(root).MayPrune(giver) {
+		t.Error("the add-on may not be pruned although the heir has written its object")
+	}
+}
+
+func TestAnAddonThatLeavesIsFreed(t *testing.T) {
+	f, refs := newFixture(t, root), []object.Ref{x}
+	f.declare(root, Declaration{})
+	for _, ref := range []object.Ref{giver, heir} {
+		f.Observe(ref, true)
+		h := f.declare(ref, Declaration{Claims: refs, Inventory: refs})
+		h.Overlay(object.NewRef(object.Secret, "ns", "values"), true)
+		h.Artifact(other)
+		h.Status(root)
+		h.SetMembers([]Member{{Ref: x, Node: graph.Node{Ref: x}}}, nil)
+		if !h.Leave() {
+			t.Fatal("it could not leave")
+		}
+	}
+	if kept := len(f.subscribers) + len(f.topics) + len(f.claims) + len(f.inventories) + len(f.undeclared) + len(f.unbuilt); kept > 0 || len(f.entries) != 1 || len(f.ids) != 1 {
+		t.Errorf("it has %d entries, and %d other records", len(f.entries), kept)
+	}
+}
+
+func TestAnAddonThatIsCreatedAgainDoesNotLeave(t *testing.T) {
+	f := newFixture(t, giver)
+	h := f.begin(giver)
+	f.Observe(giver, true)
+	if h.Leave() || !h.Exists(giver) {
+		t.Error("it has left")
+	}
+	f.expectDue(giver, true)
+}

@@ -1,0 +1,164 @@
+package plan
+
+import (
+	"context"
+	"slices"
+
+	"github.com/keelson-dev/keelson/internal/apply"
+	"github.com/keelson-dev/keelson/internal/changeset"
+	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/release"
+)
+
+// ownership lists add-ons by what they will want, by what they have now, and by their marks.
+type ownership struct {
+	wanted, held map[object.Ref][]*entry
+	marks        map[string][]*entry
+}
+
+func newOwnership() ownership {
+	return ownership{wanted: map[object.Ref][]*entry{}, held: map[object.Ref][]*entry{}, marks: map[string][]*entry{}}
+}
+
+func (o ownership) add(a *entry) {
+	for _, ref := range a.claims {
+		o.wanted[ref] = append(o.wanted[ref], a)
+	}
+	for _, ref := range a.holds {
+		o.held[ref] = append(o.held[ref], a)
+	}
+	if marks := a.owner.String(); marks != "" {
+		o.marks[marks] = append(o.marks[marks], a)
+	}
+}
+
+// gatherClaims lists what each add-on of the folder wants. One whose content is unknown, or that
+// changes nothing, keeps what it has.
+func (p *planner) gatherClaims(context.Context) error {
+	for _, a := range p.addons {
+		for _, w := range a.wants {
+			if w.claims() {
+				a.claims = append(a.claims, w.desired.Ref())
+			}
+		}
+		if a.KnownAfterApply != "" || a.idle() != "" {
+			a.claims = append(a.claims, a.holds...)
+		}
+		if spec := a.unit().Release(); spec != nil {
+			a.claims = append(a.claims, spec.Ref())
+		}
+		a.claims = object.Union(a.claims)
+		p.planned.add(a)
+	}
+	// What one add-on has in full, or an earlier one creates, is not created a second time.
+	created := map[object.Ref]bool{}
+	for _, a := range p.addons {
+		a.wants = slices.DeleteFunc(a.wants, func(w *want) bool {
+			ref := w.desired.Ref()
+			if !w.onlyCreates() {
+				return false
+			}
+			repeated := len(p.planned.wanted[ref]) > 0 || created[ref]
+			created[ref] = true
+			return repeated
+		})
+	}
+	return nil
+}
+
+// readOthers finds what the add-ons outside the folder want and have. It is called at most once, and
+// only for an object that would be deleted or change hands.
+func (p *planner) readOthers(ctx context.Context) (ownership, error) {
+	p.building.Lock()
+	defer p.building.Unlock()
+	others := newOwnership()
+	refs, err := p.Folder.StoredAddons(ctx)
+	if err != nil {
+		return others, err
+	}
+	for _, ref := range refs {
+		p.exists[ref.ID()] = true
+		if p.byRef[ref] != nil {
+			continue
+		}
+		a := &entry{Addon: Addon{Ref: ref}, outside: true, target: p.Cluster, secrets: releaseSecrets{noSecrets, noSecrets}}
+		if a.stored, err = p.Folder.Stored(ctx, ref); err != nil {
+			return others, err
+		}
+		if a.stored != nil && a.unit().Kubeconfig == nil && a.unit().Ignored == "" {
+			p.readOther(ctx, a)
+			others.add(a)
+		}
+	}
+	return others, nil
+}
+
+// readOther takes an add-on that cannot be read in full to want what it has.
+func (p *planner) readOther(ctx context.Context, a *entry) {
+	if spec := a.unit().Release(); spec != nil {
+		record, _ := new(release.Reader).Read(ctx, p.view, spec.Identity)
+		a.owner, a.holds, a.claims = spec.Owner(), record.Holds(), []object.Ref{spec.Ref()}
+		p.traceStored(ctx, a, record)
+		if !record.Uninstalled() {
+			a.claims = append(a.claims, object.Refs(record.Objects)...)
+		}
+	}
+	if set := a.unit().Objects(); set != nil {
+		a.owner, a.holds, a.claims = set.Owner, set.Inventory, set.Inventory
+		if set.Load != nil && a.stored.Unbuilt() == nil {
+			if members, err := set.Load(ctx); err == nil {
+				a.claims = nil
+				for _, o := range members {
+					if ref := p.Folder.APIs().Place(o.Ref(), set.Namespace); set.Claims(ref) {
+						a.claims = append(a.claims, ref)
+					}
+				}
+			}
+		}
+	}
+	if a.stored.Object.Deleting() {
+		a.claims = nil
+	}
+}
+
+// describe adds to the facts about an add-on's object what the other add-ons will have to do with it.
+func (p *planner) describe(a *entry, o changeset.Object) (changeset.Object, error) {
+	_, o.Listed = slices.BinarySearchFunc(a.holds, o.Ref, object.Compare)
+	known, marks := []ownership{p.planned}, ""
+	if o.Live != nil {
+		marks = apply.OwnerOf(o.Live)
+	}
+	if o.Live != nil && (o.Desired == nil || !a.owner.Owns(o.Live)) {
+		others, err := p.others()
+		if err != nil {
+			return o, err
+		}
+		known = append(known, others)
+		o.OwnerGone = marks != "" && marks == o.Live.Annotations[apply.AnnotationOwner] && !p.exists[marks]
+	}
+	for _, by := range known {
+		for _, other := range slices.Concat(by.wanted[o.Ref], by.held[o.Ref], by.marks[marks]) {
+			removed := other.outside && p.byRef[other.Ref] != nil
+			if other != a && !removed && !slices.ContainsFunc(o.Peers, func(peer changeset.Peer) bool { return peer.Ref == other.Ref }) {
+				o.Peers = append(o.Peers, changeset.Peer{
+					Ref: other.Ref, Owner: other.owner, Wants: slices.Contains(by.wanted[o.Ref], other), Lists: slices.Contains(by.held[o.Ref], other),
+					Pending: true, Observed: other.outside, Suspended: other.suspended(), Above: a.within(other),
+				})
+			}
+		}
+	}
+	return o, nil
+}
+
+// holderOf returns the other add-on that has an object until it is written, or nil.
+func (p *planner) holderOf(w *want) *entry {
+	holders := p.planned.held[w.change.Ref]
+	if w.change.Action == Move || w.change.Action == Adopt {
+		others, _ := p.others() // They were read for the decision.
+		holders = slices.Concat(holders, others.held[w.change.Ref])
+	}
+	if at := slices.IndexFunc(holders, func(holder *entry) bool { return holder != w.by }); at >= 0 {
+		return holders[at]
+	}
+	return nil
+}
