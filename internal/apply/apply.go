@@ -85,28 +85,6 @@ func (a Applier) Sync(ctx context.Context, u *unstructured.Unstructured) (yielde
 	return yielded, err
 }
 
-// Preview returns what Sync would make of a live object, and the controllers that would keep their fields.
-func (a Applier) Preview(ctx context.Context, u, live *unstructured.Unstructured) (after *unstructured.Unstructured, yielded []string, err error) {
-	u = u.DeepCopy()
-	yielded = yield(u, live, a.Owner)
-	after, err = a.Apply(ctx, u, Options{Force: true, DryRun: true})
-	return after, yielded, err
-}
-
-// Drifted reads the object afresh and has the server say whether applying u would change it. It
-// first removes from u the fields that other controllers have changed. Call it only when Differs.
-func (a Applier) Drifted(ctx context.Context, u *unstructured.Unstructured) (bool, error) {
-	live, err := a.Cluster.Fetch(ctx, object.RefOf(u), u.GroupVersionKind().Version)
-	if live == nil || live.GetDeletionTimestamp() != nil {
-		return live == nil && err == nil, err
-	}
-	yield(u, live, a.Owner)
-	if !Differs(u, object.FromUnstructured(live)) {
-		return false, nil
-	}
-	return a.WouldChange(ctx, u, live)
-}
-
 // WouldChange has the server say whether applying u would change live, which it leaves unfit for use.
 func (a Applier) WouldChange(ctx context.Context, u, live *unstructured.Unstructured) (bool, error) {
 	applied, err := a.Apply(ctx, u, Options{Force: true, DryRun: true})

@@ -47,8 +47,16 @@ func (k KeptFields) Warning(ref object.Ref) string {
 		paths = append(paths[:shown], fmt.Sprintf("and %d more", len(paths)-shown))
 	}
 	slices.Sort(managers)
-	return fmt.Sprintf("%s has drifted from its manifest, and keeps fields that %s changed: %s",
-		ref, strings.Join(slices.Compact(managers), " and "), strings.Join(paths, ", "))
+	drifted := ""
+	if k.Drifted() {
+		drifted = " has drifted: it"
+	}
+	return fmt.Sprintf("%s%s keeps fields that %s changed: %s", ref, drifted, strings.Join(slices.Compact(managers), " and "), strings.Join(paths, ", "))
+}
+
+// HasControllers reports whether any manager of a live object could keep a field from the owner.
+func (o Owner) HasControllers(live *object.Object) bool {
+	return slices.ContainsFunc(live.Managers, func(manager string) bool { return manager != o.Manager && !isEditor(manager) })
 }
 
 // history is what is known of the manifest that an object was last written from.

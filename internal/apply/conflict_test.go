@@ -138,6 +138,25 @@ func TestWhatWasCreatedIsDeletedWhoeverFillsIt(t *testing.T) {
 	e.expectDeleted(e.pruner(), object.RefOf(u))
 }
 
+func TestHandEditsAreNotTheContentOfAnAdoptedObject(t *testing.T) {
+	e := newEnv(t)
+	for name, c := range map[string]struct{ manifest, want string }{
+		"labelled": {"type: Opaque", "map[a:eA== b:eA==]"},
+		"replaced": {"data: {a: eA==}", "map[a:eA==]"},
+	} {
+		theirs := object.FromUnstructured(e.manifest("Secret", "metadata: {name: "+name+"}, data: {a: eA==, b: eA==}"))
+		must.Get(Applier{Cluster: e.cluster, Owner: Owner{Manager: "kubectl-create"}}.Create(t.Context(), theirs))
+		u := e.owner.WithMetadata(object.FromUnstructured(e.manifest("Secret", "metadata: {name: "+name+"}, "+c.manifest)))
+		for range 2 {
+			live := e.get(theirs.Ref())
+			must.Succeed(t, e.applier().TakeHandEdits(t.Context(), u, live))
+			if got := fmt.Sprint(must.Get(e.applier().Write(t.Context(), u, object.FromUnstructured(live), Options{})).Object.Object["data"]); got != c.want {
+				t.Errorf("%s: got %s", name, got)
+			}
+		}
+	}
+}
+
 func TestWriteRevision(t *testing.T) {
 	e := newEnv(t)
 	e.owner = ReleaseOwner(e.namespace, "app", "helm")

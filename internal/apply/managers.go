@@ -29,7 +29,7 @@ func (a Applier) TakeFieldOwnership(ctx context.Context, u, live *unstructured.U
 		}
 		all := fieldsOf(entry)
 		content := all.RecursiveDifference(metadataFields)
-		if slices.ContainsFunc(pathsOf(content.Leaves()), func(path fieldpath.Path) bool { return valueAt(u.Object, path) != nil }) {
+		if setsAny(u, content) {
 			taken, entries[i].FieldsV1 = taken.Union(content), encodeFields(all.Difference(content))
 		}
 	}
@@ -39,12 +39,25 @@ func (a Applier) TakeFieldOwnership(ctx context.Context, u, live *unstructured.U
 	return a.setManagedFields(ctx, live, entries, taken)
 }
 
+// setsAny reports whether a manifest has any of the fields. The type of a Secret says nothing of its content.
+func setsAny(u *unstructured.Unstructured, fields *fieldpath.Set) bool {
+	return slices.ContainsFunc(pathsOf(fields.Leaves()), func(path fieldpath.Path) bool {
+		return valueAt(u.Object, path) != nil && !path.Equals(fieldpath.MakePathOrDie("type"))
+	})
+}
+
 // TakeHandEdits gives the owner the fields that people set with kubectl, so that the next apply
-// removes those that the manifest lacks.
-func (a Applier) TakeHandEdits(ctx context.Context, live *unstructured.Unstructured) error {
+// removes those that the manifest u lacks. On an object that existed before, a manager none of whose
+// content u has keeps its fields: u then only adds to the object.
+func (a Applier) TakeHandEdits(ctx context.Context, u, live *unstructured.Unstructured) error {
+	last, _ := readRecord(live) // Write reports one that cannot be read.
+	existed := last.Origin == originAdopted || !a.Owner.Owns(live)
 	taken, edited := fieldpath.NewSet(), false
 	entries := slices.DeleteFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
 		byHand := strings.HasPrefix(entry.Manager, "kubectl") || entry.Manager == "before-first-apply"
+		if byHand && existed {
+			byHand = setsAny(u, storedFields(object.RefOf(live), fieldsOf(entry)).RecursiveDifference(metadataFields))
+		}
 		if (!a.applied(entry) && !byHand) || entry.Subresource != "" {
 			return false
 		}

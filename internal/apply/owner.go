@@ -48,6 +48,8 @@ type Owner struct {
 	// Exclusive owners take back the fields that another controller has changed, and take over all
 	// those of an object that they adopt.
 	Exclusive bool
+	// NeverWithdraws has objects deleted even if they existed before and have content of others.
+	NeverWithdraws bool
 	// SkipPrune, if set, picks further live objects that are never deleted.
 	SkipPrune func(live metav1.Object) bool
 	// The watch label is common to many owners, so that one watch per kind serves them all.

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/util/retry"
 
+	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -41,6 +42,15 @@ type Pruner struct {
 	batch *batch
 }
 
+// NetworkOf returns the Pruner's Network for an add-on. Its annotation speaks for the add-on as a
+// whole, so "true" counts only when all of it is removed.
+func NetworkOf(addon *object.Object, removing bool) string {
+	if addon == nil || (addon.Annotations[keelsonv1.AnnotationNetwork] == "true" && !removing) {
+		return ""
+	}
+	return addon.Annotations[keelsonv1.AnnotationNetwork]
+}
+
 // Unclaimed is the Claimant where there are no other add-ons.
 func Unclaimed(object.Ref) (Owner, bool) { return Owner{}, false }
 
@@ -55,6 +65,12 @@ type batch struct {
 // PVCs once. Make a new one for each round of deletions.
 func (p Pruner) Batch() Pruner {
 	p.batch = &batch{}
+	return p
+}
+
+// InBatchOf returns a Pruner that shares the lists of another on the same cluster, which Batch has made.
+func (p Pruner) InBatchOf(other Pruner) Pruner {
+	p.batch = other.batch
 	return p
 }
 
@@ -211,6 +227,15 @@ func (p Pruner) Check(ctx context.Context, refs []object.Ref) error {
 	return fault.Stall(all)
 }
 
+// CheckNetwork is the part of Check that keeps an object of DeletedWith for the sake of the pod network.
+func (p Pruner) CheckNetwork(ctx context.Context, ref object.Ref) error {
+	loss, err := p.batched().refusedNetwork(ctx, ref)
+	if loss != nil {
+		return fault.Stall(loss)
+	}
+	return err
+}
+
 // CheckDependents refuses to let an object go, if the garbage collector would then delete data that
 // refers to it as its owner. It is for an add-on's own object, before its finalizer is removed.
 func (p Pruner) CheckDependents(ctx context.Context, owner *object.Object) error {
@@ -234,6 +259,22 @@ func (p Pruner) Preview(ctx context.Context, ref object.Ref) (Removal, error) {
 		removal.Withdrawn, err = p.withdraw(ctx, removal.Live, Options{DryRun: true})
 	}
 	return removal, err
+}
+
+// PreviewCached is Preview for a caller that has the object from a watch. For most objects it makes no
+// request of its own, and then leaves Live nil.
+func (p Pruner) PreviewCached(ctx context.Context, cached *object.Object) (Removal, error) {
+	p = p.batched()
+	ref, withoutConsent := cached.Ref(), p
+	withoutConsent.AllowDataLoss = nil
+	_, claimed := p.Claimant(ref)
+	alone := !slices.ContainsFunc(cached.Managers, func(manager string) bool { return manager != p.Owner.Manager && manager != cluster.ControllerManager })
+	if !claimed && alone && p.deletes(cached) {
+		if may, err := withoutConsent.mayRefuse(ctx, ref); !may || err != nil {
+			return Removal{Action: ActionDelete}, err
+		}
+	}
+	return p.Preview(ctx, ref)
 }
 
 // Delete deletes an object if it is still the owner's, and returns it as it was. One that another

@@ -26,7 +26,7 @@ func (p Pruner) partlyOwned(ctx context.Context, o *object.Object, live *unstruc
 		metadata = live
 	}
 	fields := ownershipOf(ref, metadata, p.Owner)
-	if !fields.partial(func(path fieldpath.Path) bool { return isBuiltinDefault(ref, path) }) {
+	if p.Owner.NeverWithdraws || !fields.partial(func(path fieldpath.Path) bool { return isBuiltinDefault(ref, path) }) {
 		return false, nil
 	}
 	// What is left of a custom resource may all be its CRD's defaults.

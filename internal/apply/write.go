@@ -136,6 +136,23 @@ func (o Owner) DriftOf(manifest, live *unstructured.Unstructured) Drift {
 	return drift
 }
 
+// Repair applies the Repair of DriftOf, or else returns the object as it is. Unlike a forced Apply, it
+// also tells which fields it takes back.
+func (a Applier) Repair(ctx context.Context, manifest, live *unstructured.Unstructured, options Options) (Written, error) {
+	drift := a.Owner.DriftOf(manifest, live)
+	written := Written{Object: live.DeepCopy(), Kept: drift.Kept}
+	if drift.Repair == nil {
+		return written, nil
+	}
+	var err error
+	written.Object, err = a.Apply(ctx, drift.Repair, Options{DryRun: options.DryRun})
+	if fault.IsFieldConflict(err) {
+		written.Conflict, options.Force = err, true
+		written.Object, err = a.Apply(ctx, drift.Repair, options)
+	}
+	return written, err
+}
+
 // FindDrift reads an object afresh, and has the server confirm that a repair would change it. Call it only when Differs.
 func (a Applier) FindDrift(ctx context.Context, manifest *unstructured.Unstructured) (Drift, error) {
 	live, err := a.Cluster.Fetch(ctx, object.RefOf(manifest), manifest.GroupVersionKind().Version)

@@ -160,13 +160,16 @@ func (in Installer) repair(ctx context.Context, record *release.Record) error {
 	for _, desired := range record.Objects {
 		wanted := applier.Owner.WithMetadata(desired)
 		live, err := in.Cluster.Fetch(ctx, desired.Ref(), desired.Version())
-		drifted := live == nil
-		if live != nil && apply.Differs(wanted, object.FromUnstructured(live)) {
-			drifted, err = applier.Drifted(ctx, wanted)
+		var drift apply.Drift
+		if err == nil && (live == nil || apply.Differs(wanted, object.FromUnstructured(live))) {
+			drift, err = applier.FindDrift(ctx, wanted)
 		}
-		if err == nil && drifted {
+		if drift.Kept.Drifted() {
+			in.Progress(drift.Kept.Warning(desired.Ref()))
+		}
+		if err == nil && drift.Repair != nil {
 			in.Progress("restoring " + desired.Ref().String())
-			_, err = applier.Apply(ctx, wanted, apply.Options{Force: true})
+			_, err = applier.Apply(ctx, drift.Repair, apply.Options{Force: true})
 		}
 		if err != nil {
 			return err
@@ -191,7 +194,7 @@ func (in Installer) prune(ctx context.Context, record *release.Record) error {
 }
 
 func (in Installer) pruner() apply.Pruner {
-	return apply.Pruner{Cluster: in.Cluster, Owner: identity.Owner(), Claimant: func(object.Ref) (apply.Owner, bool) { return apply.Owner{}, false }}
+	return apply.Pruner{Cluster: in.Cluster, Owner: identity.Owner(), Claimant: apply.Unclaimed}
 }
 
 // AwaitReady waits for the operator's rollout. It gives up early on a pod that starts and fails.

@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/changeset"
 	"github.com/keelson-dev/keelson/internal/fault"
@@ -24,7 +25,7 @@ func (p *planner) compareLive(ctx context.Context, w *want, live *unstructured.U
 		manifest = w.by.owner.WithMetadata(exempt(w.desired, object.FromUnstructured(live)))
 	}
 	placeholder := apply.IsPlaceholder(live)
-	after, err := w.dryRun(ctx, manifest, live)
+	after, err := p.dryRun(ctx, w, manifest, live)
 	refused := err != nil
 	if versions := w.applier().CheckCRD(ctx, manifest); errors.Is(versions, apply.ErrDataLoss) {
 		w.shownBy.risk(DataLoss, ref, "%s", apply.DataLosses(versions)[0].Consequence())
@@ -64,37 +65,58 @@ func (w *want) leavesCRD(placeholder bool) bool {
 	return policy == release.SkipCRDs || (policy == release.CreateCRDs && !placeholder)
 }
 
-// dryRun applies as the add-on would, and flags the fields that are somebody else's.
-func (w *want) dryRun(ctx context.Context, manifest, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	applier, ref := w.applier(), w.change.Ref
+// dryRun makes the add-on's own write as a dry run, and flags the fields that are somebody else's.
+func (p *planner) dryRun(ctx context.Context, w *want, manifest, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	applier, ref, options := w.applier(), w.change.Ref, apply.Options{DryRun: true}
 	patched := w.revision != nil && w.revision.record != nil && !w.revision.record.ServerSide
-	after, err := applier.Apply(ctx, manifest, apply.Options{DryRun: true, Force: w.change.Action == Move || w.writer == asCRD || patched || apply.IsPlaceholder(live)})
-	if !fault.IsFieldConflict(err) {
-		return after, err
-	}
-	conflicts := conflictsOf(err)
-	if w.writer != byAction {
-		after, yielded, err := applier.Preview(ctx, manifest, live)
-		if len(yielded) > 0 {
-			w.shownBy.note("%s keeps fields that %s changed", ref, strings.Join(yielded, " and "))
-		} else {
-			w.shownBy.risk(OtherOwner, ref, "takes back fields: %s", conflicts)
+	var written apply.Written
+	var err error
+	switch {
+	case w.writer == asCRD, patched, apply.IsPlaceholder(live):
+		return applier.Apply(ctx, manifest, apply.Options{DryRun: true, Force: true})
+	case w.writer == byAction:
+		options.Force = w.revision.options.ForceConflicts || w.change.Action == Move
+		written, err = applier.WriteRevision(ctx, manifest, w.previous, options)
+		if fault.IsFieldConflict(err) {
+			w.shownBy.risk(OtherOwner, ref, "apply will fail unless the add-on forces conflicts: %s", conflictsOf(err, nil))
+			return applier.Apply(ctx, manifest, apply.Options{DryRun: true, Force: true})
 		}
-		return after, err
+	case w.decided.Action == changeset.Keep:
+		written, err = applier.Repair(ctx, manifest, live, options)
+	default:
+		applier.Owner.Exclusive = applier.Owner.Exclusive || p.originalWritesDefaults(ref)
+		written, err = applier.Write(ctx, manifest, object.FromUnstructured(live), options)
 	}
-	if w.revision.options.ForceConflicts {
-		w.shownBy.risk(OtherOwner, ref, "takes fields by force: %s", conflicts)
-	} else {
-		w.shownBy.risk(OtherOwner, ref, "apply will fail unless the add-on forces conflicts: %s", conflicts)
+	if warning := written.Kept.Warning(ref); warning != "" {
+		w.shownBy.note("%s", warning)
 	}
-	return applier.Apply(ctx, manifest, apply.Options{DryRun: true, Force: true})
+	switch taken := conflictsOf(written.Conflict, written.Kept); {
+	case taken == "", w.change.Action == Move:
+	case w.writer == byAction:
+		w.shownBy.risk(OtherOwner, ref, "takes fields by force: %s", taken)
+	default:
+		w.shownBy.risk(OtherOwner, ref, "takes back fields: %s", taken)
+	}
+	return written.Object, err
 }
 
-func conflictsOf(err error) string {
+// originalWritesDefaults reports whether an object is an add-on into whose spec its original controller writes.
+func (p *planner) originalWritesDefaults(ref object.Ref) bool {
+	return slices.ContainsFunc(p.Frontends, func(frontend addon.Frontend) bool {
+		api := frontend.API()
+		return api.Kind.GroupKind() == ref.GroupKind() && api.Original.WritesDefaults
+	})
+}
+
+// conflictsOf lists the fields of a conflict, but for those that stay with their managers.
+func conflictsOf(err error, kept apply.KeptFields) string {
 	var conflicts []string
 	if status, ok := errors.AsType[*apierrors.StatusError](err); ok && status.ErrStatus.Details != nil {
 		for _, cause := range status.ErrStatus.Details.Causes {
-			conflicts = append(conflicts, strings.TrimPrefix(cause.Field, ".")+" is in "+cause.Message)
+			path := strings.TrimPrefix(cause.Field, ".")
+			if !slices.ContainsFunc(kept, func(field apply.KeptField) bool { return field.Path == path }) {
+				conflicts = append(conflicts, path+" is in "+cause.Message)
+			}
 		}
 	}
 	return strings.Join(conflicts, "; ")

@@ -10,10 +10,20 @@ import (
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
+// pruner returns the guard for the deletions of one reconcile.
+func (x *executor) pruner() apply.Pruner {
+	pruner := x.rc.Pruner(x.rc.Ref, x.set.Owner).Batch()
+	for _, m := range x.dropped {
+		if m.change.Action == changeset.Delete {
+			pruner.DeletedWith = append(pruner.DeletedWith, m.Ref)
+		}
+	}
+	return pruner
+}
+
 // delete sends an object through the prune guard.
-func (x *executor) delete(m *member) error {
+func (x *executor) delete(m *member, pruner apply.Pruner) error {
 	rc := x.rc
-	pruner := rc.Pruner(rc.Ref, x.set.Owner)
 	// A bare pod has no pods to wait for, and must go also while no garbage collector runs.
 	if kind := m.Ref.GroupKind(); m.stage() > 0 && object.PodSpecPath(kind) != nil && kind != object.Pod {
 		pruner.Propagation = metav1.DeletePropagationForeground
@@ -25,27 +35,45 @@ func (x *executor) delete(m *member) error {
 	case m.shared():
 		uid := m.Live.UID
 		pruner.Owner.Recognizes = func(live metav1.Object) bool { return live.GetUID() == uid }
+		pruner.Owner.NeverWithdraws = true
 	case rc.Deleting():
 		pruner.DeletedByOthers = x.garbageCollected(pruner)
 	}
-	if m.Addon {
-		if err := x.checkAddon(m.Ref); err != nil {
+	switch kind := m.Ref.GroupKind(); {
+	case m.Addon:
+		pruner.DeletedByOthers = deletedByEither(pruner.DeletedByOthers, changeset.DeletedAmong(rc.Registry.DeletedBelow(m.Ref)))
+		if err := x.checkAddon(m, pruner); err != nil {
 			return err
 		}
+	case kind == object.Namespace || kind == object.CRD:
+		// It waits for the pod network like the rest. Its dropped content must be gone, since that may still be claimed.
+		if err := pruner.CheckNetwork(rc.Ctx, m.Ref); err != nil {
+			return err
+		}
+		pruner.DeletedWith = nil
 	}
 	_, err := pruner.Delete(rc.Ctx, m.Ref)
 	return err
 }
 
 // checkAddon asks the guard about what an add-on has before its object is deleted, since that cannot be undone.
-func (x *executor) checkAddon(ref object.Ref) error {
-	theirs, _ := x.rc.Registry.Declared(ref)
+func (x *executor) checkAddon(m *member, pruner apply.Pruner) error {
+	rc := x.rc
+	theirs, _ := rc.Registry.Declared(m.Ref)
 	if theirs.Orphans || theirs.Site != "" { // Only its own guard can look at another cluster.
 		return nil
 	}
-	guard := x.rc.Pruner(ref, theirs.Owner)
-	guard.DeletedWith, guard.DeletedByOthers = theirs.Inventory, changeset.DeletedAmong(x.rc.Registry.DeletedBelow(ref))
-	return guard.Check(x.rc.Ctx, theirs.Inventory)
+	if removal, err := pruner.PreviewCached(rc.Ctx, m.Live); err != nil || removal.Action != apply.ActionDelete {
+		return err
+	}
+	guard := rc.Pruner(m.Ref, theirs.Owner).InBatchOf(pruner)
+	guard.DeletedWith, guard.DeletedByOthers = theirs.Inventory, changeset.DeletedAmong(rc.Registry.DeletedBelow(m.Ref))
+	guard.Network = apply.NetworkOf(m.Live, true)
+	return guard.Check(rc.Ctx, theirs.Inventory)
+}
+
+func deletedByEither(a, b func(object.Ref, metav1.Object) bool) func(object.Ref, metav1.Object) bool {
+	return func(ref object.Ref, live metav1.Object) bool { return (a != nil && a(ref, live)) || b(ref, live) }
 }
 
 // garbageCollected picks what the inventory does not list, and the garbage collector will delete with the

@@ -64,7 +64,7 @@ func (s *State) RemoveJobs(rc *reconcile.Context, set addon.ObjectSet) error {
 
 // observeAuxiliary loads and observes objects that take no part in the graph. Their inventory is fixed.
 func (s *State) observeAuxiliary(rc *reconcile.Context, set addon.ObjectSet) (*executor, error) {
-	set.Prune.Delete = set.Inventory
+	set.Prune.Delete, set.Owner.NeverWithdraws = set.Inventory, true
 	set.Policy = func(ref object.Ref, _, _ *object.Object) addon.ObjectPolicy {
 		if ref.GroupKind() == object.Job {
 			return addon.ObjectPolicy{Stage: 2}
@@ -82,7 +82,7 @@ func (s *State) observeAuxiliary(rc *reconcile.Context, set addon.ObjectSet) (*e
 // replace deletes a member, and waits for it to be gone.
 func (x *executor) replace(m *member) error {
 	if !m.Live.Deleting() {
-		if err := x.rc.Attempt(&m.backoff, func() error { return x.delete(m) }); err != nil {
+		if err := x.rc.Attempt(&m.backoff, func() error { return x.delete(m, x.pruner()) }); err != nil {
 			return err
 		}
 	}

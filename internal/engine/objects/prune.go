@@ -23,12 +23,15 @@ import (
 type pruneGates struct {
 	// any holds back every change. trusted and applied also hold back what a revision has dropped.
 	any, trusted, applied func() error
+	// pruner is the one whose lists all deletions share.
+	pruner func() apply.Pruner
 }
 
 // prune executes the changes of the dropped objects, in the reverse of the graph's order.
 func (x *executor) prune() {
 	rc := x.rc
 	gates := pruneGates{any: sync.OnceValue(x.gateDeleting), trusted: sync.OnceValue(x.checkSafeToPrune), applied: sync.OnceValue(x.awaitApplied)}
+	gates.pruner = sync.OnceValue(x.pruner)
 	var forgotten []object.Ref
 	for _, m := range x.dropped {
 		m.Status = addon.AllReady
@@ -130,7 +133,7 @@ func (x *executor) remove(m *member, gates pruneGates) error {
 		return err
 	}
 	rc.RetryWithConsent(&m.backoff)
-	return rc.Attempt(&m.backoff, func() error { return x.delete(m) })
+	return rc.Attempt(&m.backoff, func() error { return x.delete(m, gates.pruner()) })
 }
 
 // gateDeleting returns what keeps the set from deleting or handing over anything.

@@ -81,9 +81,7 @@ func (m *member) warnings() (warnings []string) {
 	if m.change.Reason == changeset.Yielded && m.err == nil && m.differsFromLive() {
 		warnings = append(warnings, fmt.Sprintf("%s is left as %s applies it; keep it in only one of them", m.Ref, m.change.Peer.Ref))
 	}
-	if len(m.yielded) > 0 {
-		warnings = append(warnings, fmt.Sprintf("%s keeps fields that %s changed", m.Ref, strings.Join(m.yielded, " and ")))
-	}
+	warnings = append(warnings, m.yielded...)
 	if why := m.change.Policy.NoUpdate; why != "" && !m.Dropped {
 		warnings = append(warnings, fmt.Sprintf("%s is not updated while %s", m.Ref, why))
 	}

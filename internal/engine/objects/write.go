@@ -3,6 +3,7 @@ package objects
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -21,7 +22,7 @@ var errDecideAgain = errors.New("the facts have changed")
 
 // write executes a member's change. It runs beside the writes of other members.
 func (x *executor) write(m *member) error {
-	applier := apply.Applier{Cluster: x.rc.Target, Owner: x.set.Owner}
+	applier := x.rc.Applier(x.set.Owner)
 	switch {
 	case m.shared():
 		return x.merge(m, applier)
@@ -43,7 +44,12 @@ func (x *executor) write(m *member) error {
 	if m.Addon && x.rc.Engine.APIs[m.Ref.GroupKind()].Original.WritesDefaults {
 		applier.Owner.Exclusive = true
 	}
-	m.yielded, err = applier.Sync(x.rc.Ctx, x.set.Owner.WithMetadata(m.desired))
+	written, err := applier.Write(x.rc.Ctx, x.set.Owner.WithMetadata(m.desired), m.Live, apply.Options{})
+	// The inspector reports drift, for as long as it lasts.
+	m.yielded = nil
+	if warning := slices.DeleteFunc(written.Kept, func(field apply.KeptField) bool { return field.Drift }).Warning(m.Ref); warning != "" {
+		m.yielded = []string{warning}
+	}
 	if err != nil && m.change.Policy.Recreate && applier.OnlyImmutable(x.rc.Ctx, x.set.Owner.WithMetadata(m.desired), err) {
 		return x.recreate(m, err)
 	}
@@ -99,7 +105,7 @@ func (x *executor) prepare(m *member, applier apply.Applier, existing *unstructu
 	case owner.Exclusive:
 		return false, applier.TakeFieldOwnership(ctx, m.desired.ToUnstructured(), existing)
 	case m.change.Policy.DropHandEdits:
-		return false, applier.TakeHandEdits(ctx, existing)
+		return false, applier.TakeHandEdits(ctx, m.desired.ToUnstructured(), existing)
 	}
 	return false, nil
 }

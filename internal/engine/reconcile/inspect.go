@@ -29,8 +29,12 @@ type finding struct {
 	result             health.Result
 	checks             *health.Expressions
 	definition         object.Definition
-	drifted            bool
-	unreadySince       time.Time
+	// drifted is set while a repair would change the object. kept has what controllers have changed, at
+	// the version observed.
+	drifted      bool
+	kept         apply.KeptFields
+	observed     string
+	unreadySince time.Time
 
 	backoff      Backoff
 	repairs      int
@@ -49,53 +53,98 @@ func (in *Inspector) finding(desired *object.Object) *finding {
 	return f
 }
 
-// Repair deals with drift as the unit asks, and returns the live object as it then is.
+// Repair deals with drift as the unit asks, warns of the fields that controllers keep, and returns the live object as it then is.
 func (in *Inspector) Repair(rc *Context, owner apply.Owner, desired, live *object.Object) (*object.Object, error) {
 	ref, f, drift := desired.Ref(), in.finding(desired), rc.Unit.Drift
-	version := "absent"
-	if live != nil {
-		version = live.ResourceVersion
-	}
+	version := versionOf(live)
 	foreign := live != nil && !owner.Owns(live) && apply.OwnerOf(live) != ""
-	if !rc.Writing() || drift.Mode == addon.IgnoreDrift || foreign || (live != nil && live.Deleting()) || !rc.APIs.Serves(desired.GroupVersionKind()) {
+	if drift.Mode == addon.IgnoreDrift || foreign || (live != nil && live.Deleting()) || !rc.APIs.Serves(desired.GroupVersionKind()) {
 		return live, nil
 	}
-	if f.compared != version || (f.drifted && drift.Mode == addon.RepairDrift) {
-		if drift.Exempt != nil {
-			desired = drift.Exempt(desired, live)
-		}
-		if desired == nil {
-			return live, nil
-		}
+	due := f.compared != version || (f.drifted && drift.Mode == addon.RepairDrift)
+	if !rc.Writing() {
+		due = f.observed != version
+	}
+	if due && drift.Exempt != nil {
+		desired = drift.Exempt(desired, live)
+	}
+	switch {
+	case desired == nil:
+		return live, nil
+	case due && !rc.Writing():
+		f.observe(rc, owner, desired, live)
+	case due:
 		err := rc.Attempt(&f.backoff, func() (err error) {
-			applier, u := apply.Applier{Cluster: rc.Target, Owner: owner}, owner.WithMetadata(desired)
-			if f.drifted = apply.Differs(u, live); f.drifted {
-				f.drifted, err = applier.Drifted(rc.Ctx, u)
-			}
-			if err != nil || !f.drifted || drift.Mode != addon.RepairDrift {
-				return err
-			}
-			if err := f.countRepair(ref, rc.Now); err != nil {
-				return err
-			}
-			repaired, err := applier.Apply(rc.Ctx, u, apply.Options{Force: true})
-			if err == nil {
-				live, f.drifted = object.FromUnstructured(repaired), false
-				version = live.ResourceVersion
-				rc.Notify(false, "DriftCorrected", "restored "+ref.String())
-				rc.Engine.Meter.Repaired(rc.Ref)
-			}
+			live, err = f.repair(rc, owner, desired, live)
 			return err
 		})
 		if err != nil {
 			return live, fault.WithReason(addon.ReasonRepair, fmt.Errorf("cannot repair drift: %w", rc.NameWebhook(err)))
 		}
-		f.compared = version
+		f.compared, f.observed = versionOf(live), versionOf(live)
 	}
-	if f.drifted {
+	if f.kept.Drifted() {
+		rc.Out.Warnings = append(rc.Out.Warnings, f.kept.Warning(ref))
+	}
+	if f.kept.Drifted() || (f.drifted && rc.Writing()) {
 		rc.Out.Drifted = append(rc.Out.Drifted, ref)
 	}
 	return live, nil
+}
+
+func versionOf(live *object.Object) string {
+	if live == nil {
+		return "absent"
+	}
+	return live.ResourceVersion
+}
+
+// observe finds the fields that controllers keep, with no dry run. A read that fails is tried again by the next reconcile.
+func (f *finding) observe(rc *Context, owner apply.Owner, desired, live *object.Object) {
+	f.kept, f.observed = nil, versionOf(live)
+	if live == nil || !owner.HasControllers(live) {
+		return
+	}
+	manifest := owner.WithMetadata(desired)
+	if !apply.Differs(manifest, live) {
+		return
+	}
+	fetched, err := rc.Target.Fetch(rc.Ctx, desired.Ref(), desired.Version())
+	if err != nil {
+		f.observed = ""
+		return
+	}
+	f.kept = owner.DriftOf(manifest, fetched).Kept
+}
+
+// repair compares an object with its manifest, restores it if the unit asks for that, and returns it as it then is.
+func (f *finding) repair(rc *Context, owner apply.Owner, desired, live *object.Object) (*object.Object, error) {
+	applier, manifest := rc.Applier(owner), owner.WithMetadata(desired)
+	f.drifted, f.kept = false, nil
+	if !apply.Differs(manifest, live) {
+		return live, nil
+	}
+	drift, err := applier.FindDrift(rc.Ctx, manifest)
+	f.drifted, f.kept = drift.Repair != nil, drift.Kept
+	if err != nil || !f.drifted || rc.Unit.Drift.Mode != addon.RepairDrift {
+		return live, err
+	}
+	if err := f.countRepair(desired.Ref(), rc.Now); err != nil {
+		return live, err
+	}
+	repaired, err := applier.Apply(rc.Ctx, drift.Repair, apply.Options{Force: true})
+	if err != nil {
+		return live, err
+	}
+	f.drifted = false
+	rc.Notify(false, "DriftCorrected", "restored "+desired.Ref().String())
+	rc.Engine.Meter.Repaired(rc.Ref)
+	return object.FromUnstructured(repaired), nil
+}
+
+// Applier returns the writer of the add-on's objects.
+func (rc *Context) Applier(owner apply.Owner) apply.Applier {
+	return apply.Applier{Cluster: rc.Target, Owner: owner, AllowDataLoss: rc.Pruner(rc.Ref, owner).AllowDataLoss}
 }
 
 func (f *finding) countRepair(ref object.Ref, now time.Time) error {
