@@ -1,8 +1,14 @@
 package internal
 
 import (
+	"go/ast"
+	"go/parser"
+	"go/token"
 	"os/exec"
+	"path/filepath"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 )
@@ -23,6 +29,30 @@ var layers = [][]string{
 }
 
 const module = "github.com/keelson-dev/keelson/"
+
+// Package flux/bootstrap answers all that the checks of a folder need to know of Flux.
+func TestPreflightKnowsNoFluxKind(t *testing.T) {
+	names, err := filepath.Glob("preflight/*.go")
+	if err != nil || len(names) == 0 {
+		t.Fatalf("no files: %v", err)
+	}
+	ofFlux := regexp.MustCompile(`(?i:flux)|postBuild|kubeConfig|(Git|OCI|Helm)Repository|HelmRelease|Kustomization|ExternalArtifact|Bucket`)
+	for _, name := range names {
+		if strings.HasSuffix(name, "_test.go") {
+			continue
+		}
+		file, err := parser.ParseFile(token.NewFileSet(), name, nil, 0)
+		if err != nil {
+			t.Fatal(err)
+		}
+		// Import paths are string literals too.
+		for node := range ast.Preorder(file) {
+			if text, ok := node.(*ast.BasicLit); ok && ofFlux.MatchString(text.Value) && text.Value != strconv.Quote(module+"internal/flux/bootstrap") {
+				t.Errorf("%s has %s, which belongs in package flux", name, text.Value)
+			}
+		}
+	}
+}
 
 func TestImportsPointDownwards(t *testing.T) {
 	listing, err := exec.Command("go", "list", "-f", "{{.ImportPath}} {{join .Imports \" \"}}", "./...", "../api/...").Output()

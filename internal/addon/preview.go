@@ -37,5 +37,6 @@ type Previewed struct {
 // OriginalRecognizer is a Frontend that recognises the parts of its API's original controller, which nothing
 // that Keelson applies may bring back.
 type OriginalRecognizer interface {
-	IsPartOfOriginal(o *object.Object) bool
+	// OriginalOf returns the name of the product that the object is a part of, or "".
+	OriginalOf(o *object.Object) string
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/keelson-dev/keelson/internal/addon/kustomization"
+	"github.com/keelson-dev/keelson/internal/flux"
 	"github.com/keelson-dev/keelson/internal/preflight"
 	"github.com/keelson-dev/keelson/internal/workflow"
 )
@@ -39,7 +40,8 @@ func (f *files) registerChecks(cmd *cobra.Command) {
 func (f *files) registerFolder(cmd *cobra.Command) {
 	f.register(cmd)
 	cmd.Flags().BoolVar(&f.strict, "strict", false, "fail on every unknown field, and on files that look broken")
-	cmd.Flags().StringArrayVar(&f.sources, "source", nil, "NAME=DIR: use a local folder in place of that GitRepository or OCIRepository; may be repeated")
+	cmd.Flags().StringArrayVar(&f.sources, "source", nil,
+		fmt.Sprintf("NAME=DIR: use a local folder in place of that %s; may be repeated", flux.ServedSourceKinds().Where(flux.SourceKind.TakesFolder)))
 	// A shell expands `-f *.yaml` to one flag and many arguments.
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		if len(f.paths) == 0 {

@@ -139,7 +139,7 @@ func dependencyAccess(ctx context.Context, in Inputs, info source.ChartInfo) (ma
 }
 
 func (f *ChartFinder) inRepository(ctx context.Context, in Inputs, from object.Ref, request ChartRequest) (Chart, error) {
-	repository, err := product[*Repository](ctx, in.Env, from)
+	repository, err := artifactOf[*Repository](ctx, in.Env, from)
 	if err != nil {
 		return Chart{}, err
 	}

@@ -23,13 +23,13 @@ func Convert(u *unstructured.Unstructured) (warnings []string, err error) {
 	warnings = []string{fmt.Sprintf("%s is read as %s; update the file", from.GroupVersion(), served.Version)}
 	converted := u.DeepCopy()
 	spec, _ := converted.Object["spec"].(map[string]any)
+	source, _ := SourceKindOf(served.GroupKind())
+	warnings = append(warnings, dropUnused(spec, source.UnusedInBeta...)...)
 	switch served {
 	case fluxapi.HelmRelease:
 		err = errors.Join(foldValuesFile(child(child(spec, "chart"), "spec")), foldPatches(spec))
 	case fluxapi.HelmChart:
-		err, warnings = foldValuesFile(spec), append(warnings, dropUnused(spec, "accessFrom")...)
-	case fluxapi.GitRepository:
-		warnings = append(warnings, dropUnused(spec, "accessFrom", "gitImplementation")...)
+		err = foldValuesFile(spec)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot convert from %s: %w", from.Version, err)
@@ -40,12 +40,14 @@ func Convert(u *unstructured.Unstructured) (warnings []string, err error) {
 }
 
 func servedVersion(kind schema.GroupVersionKind) (served schema.GroupVersionKind, isBeta bool) {
-	for _, served := range []schema.GroupVersionKind{fluxapi.HelmRelease, fluxapi.GitRepository, fluxapi.HelmRepository, fluxapi.OCIRepository, fluxapi.HelmChart} {
-		if served.GroupKind() == kind.GroupKind() {
-			return served, kind.Version == served.Version+"beta1" || kind.Version == served.Version+"beta2"
-		}
+	if source, isSource := SourceKindOf(kind.GroupKind()); isSource {
+		served = source.GroupVersionKind()
+	} else if kind.GroupKind() == fluxapi.HelmRelease.GroupKind() {
+		served = fluxapi.HelmRelease
+	} else {
+		return kind, false
 	}
-	return kind, false
+	return served, kind.Version == served.Version+"beta1" || kind.Version == served.Version+"beta2"
 }
 
 func child(parent map[string]any, key string) map[string]any {
@@ -120,4 +122,22 @@ func asText(patch any) string {
 	}
 	data, _ := json.Marshal(patch) // It was read from JSON.
 	return string(data)
+}
+
+// ConvertKustomization is Convert for a Kustomization.
+func ConvertKustomization(u *unstructured.Unstructured) (warnings []string, err error) {
+	from := u.GroupVersionKind()
+	if from.GroupKind() != fluxapi.Kustomization.GroupKind() || (from.Version != "v1beta1" && from.Version != "v1beta2") {
+		return nil, nil
+	}
+	converted := u.DeepCopy()
+	spec := child(converted.Object, "spec")
+	// It has the three lists of patches that a HelmRelease's post-renderer had.
+	if err := foldPatches(map[string]any{"postRenderers": []any{map[string]any{"kustomize": spec}}}); err != nil {
+		return nil, fmt.Errorf("cannot convert from %s: %w", from.Version, err)
+	}
+	warnings = append(dropUnused(spec, "validation"), fmt.Sprintf("%s is read as %s; update the file", from.GroupVersion(), fluxapi.Kustomization.Version))
+	converted.SetGroupVersionKind(fluxapi.Kustomization)
+	u.Object = converted.Object
+	return warnings, nil
 }

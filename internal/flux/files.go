@@ -3,8 +3,7 @@ package flux
 import (
 	"context"
 	"fmt"
-
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"strings"
 
 	fluxapi "github.com/keelson-dev/keelson/api/flux"
 	"github.com/keelson-dev/keelson/internal/addon"
@@ -18,7 +17,7 @@ const (
 	GeneratorAPI     = "artifactgenerator"
 )
 
-// Files are those of any source. They are also the product of a generated ExternalArtifact.
+// Files are those of any source. They are also the artifact of a generated ExternalArtifact.
 type Files struct {
 	*source.Artifact
 	Source object.Ref
@@ -46,32 +45,19 @@ func FilesOf(ctx context.Context, env addon.Env, from object.Ref) (*Files, error
 		artifact, err := Artifact(ctx, env, from)
 		return &Files{Artifact: artifact, Source: from}, err
 	}
-	offered, err := product[any](ctx, env, from)
-	if tree, published := offered.(*Tree); published && err == nil {
+	found, err := artifactOf[any](ctx, env, from)
+	if tree, published := found.(*Tree); published && err == nil {
 		artifact, err := tree.open(ctx, env.Observing())
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", from, err)
 		}
 		return &Files{Artifact: artifact, Source: from}, nil
 	}
-	files, _ := offered.(*Files)
+	files, _ := found.(*Files)
 	return files, err
 }
 
-// ConvertKustomization is Convert for a Kustomization.
-func ConvertKustomization(u *unstructured.Unstructured) (warnings []string, err error) {
-	from := u.GroupVersionKind()
-	if from.GroupKind() != fluxapi.Kustomization.GroupKind() || (from.Version != "v1beta1" && from.Version != "v1beta2") {
-		return nil, nil
-	}
-	converted := u.DeepCopy()
-	spec := child(converted.Object, "spec")
-	// It has the three lists of patches that a HelmRelease's post-renderer had.
-	if err := foldPatches(map[string]any{"postRenderers": []any{map[string]any{"kustomize": spec}}}); err != nil {
-		return nil, fmt.Errorf("cannot convert from %s: %w", from.Version, err)
-	}
-	warnings = append(dropUnused(spec, "validation"), fmt.Sprintf("%s is read as %s; update the file", from.GroupVersion(), fluxapi.Kustomization.Version))
-	converted.SetGroupVersionKind(fluxapi.Kustomization)
-	u.Object = converted.Object
-	return warnings, nil
+// DecryptionDisabled reports whether Flux's annotation asks that an object be applied with its ciphertext.
+func DecryptionDisabled(annotations map[string]string) bool {
+	return strings.EqualFold(annotations[fluxapi.Kustomization.Group+"/decrypt"], "disabled")
 }

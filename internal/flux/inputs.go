@@ -43,7 +43,16 @@ func (in Inputs) Require(ctx context.Context, kind, name string, into any) error
 	if found != nil {
 		return fault.Stall(found.Decode(into))
 	}
-	return cmp.Or(err, fault.Waitf("waits for %s, which %w", ref, ErrMissing))
+	return cmp.Or(err, fault.WithCause(fault.Missing(ref), fault.Waitf("waits for %s, which %w", ref, ErrMissing)))
+}
+
+// DecodeStored decodes the add-on as the cluster has it, if it does. Unlike a manifest, that has a generation and a status.
+func (in Inputs) DecodeStored(ctx context.Context, into any) error {
+	stored, err := in.Env.Stored(ctx)
+	if stored == nil {
+		return err
+	}
+	return fault.Stall(stored.Decode(into))
 }
 
 // Secret returns the data of a Secret, or nothing for a nil reference.

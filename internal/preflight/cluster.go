@@ -10,10 +10,10 @@ import (
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
-// Survey is Check for add-ons that the cluster has, in place of files. Each is built as the engine
+// CheckLive is Check for add-ons that the cluster has, in place of files. Each is built as the engine
 // would build it: with its status, from live inputs, and with no guess at what is missing. The
 // members of sets do not become items.
-func Survey(ctx context.Context, options Options, stored []*object.Object) (*Folder, error) {
+func CheckLive(ctx context.Context, options Options, stored []*object.Object) (*Folder, error) {
 	f, err := Read(options)
 	if err != nil {
 		return nil, err
@@ -47,7 +47,7 @@ func (f *Folder) buildStored(ctx context.Context, item *Item) {
 	}
 }
 
-// storedEnv is no more than an addon.Env, so that a front end does not take it for a Desk.
+// storedEnv is no more than an addon.Env, so that a front end does not take it for an addon.PreflightEnv.
 type storedEnv struct {
 	addon.Env
 	folder *Folder

@@ -16,6 +16,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/flux/bootstrap"
 	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -77,11 +78,11 @@ type Folder struct {
 	FileRecord string
 
 	options Options
-	*survey
-	vault *vault
-	// files holds the resolved names of those that were read, and heldBack the parts of Flux among them.
+	*loadCache
+	decrypter *decrypter
+	// files holds the resolved names of those that were read, and excluded the parts of original controllers among them.
 	files    []string
-	heldBack []*Item
+	excluded []*Item
 	contents manifest.Contents
 	// changes counts the times that an add-on brought something new.
 	changes int
@@ -92,7 +93,7 @@ type Folder struct {
 	// base is what the cluster serves now, and apis what it will once the folder is applied.
 	base, apis *cluster.APIs
 	byRef      map[object.Ref]*Item
-	// outsiders are add-ons of the cluster whose products the folder uses.
+	// outsiders are add-ons of the cluster whose artifacts the folder uses.
 	outsiders map[object.Ref]*Item
 	reader    *cluster.View
 }
@@ -123,11 +124,10 @@ type Item struct {
 	// confidential is set if it holds what was decrypted, heldBack if its set never writes it, and
 	// implied if no file defines it.
 	confidential, heldBack, implied bool
-	// named is the object's name as the entry has it, and sown is set once it is a seed.
+	// named is the object's name as the entry has it.
 	named object.Ref
-	sown  bool
 	// local is the folder that stands in for a source.
-	local *localSource
+	local *bootstrap.Folder
 
 	// The rest is of the last build. saw holds the folder's objects among reads, and nil for the others.
 	reads          []object.Ref
@@ -147,7 +147,9 @@ func Check(ctx context.Context, options Options) (*Folder, error) {
 	}
 	f.reportBuilds()
 	f.checkStandIns()
-	f.checkPlaceholders()
+	if options.Cluster != nil {
+		f.Problems = append(f.Problems, f.entry.CheckVariables(f.nodes())...)
+	}
 	f.applySettings(ctx)
 	f.renderAll(ctx)
 	f.checkRendered(ctx)
@@ -170,20 +172,20 @@ func (f *Folder) closeView() {
 
 // Read only names the objects of the files. It builds nothing, and needs no chart.
 func Read(options Options) (*Folder, error) {
-	f, loaded, err := load(options, newSurvey(), nil)
+	f, loaded, err := load(options, newLoadCache(options), nil)
 	for _, source := range loaded {
 		f.add(&Item{source: source}, object.FromUnstructured(source.Unstructured), options.Namespace)
 	}
 	return f, err
 }
 
-func load(options Options, s *survey, schemas *keelsonschema.Cluster) (*Folder, []manifest.Object, error) {
+func load(options Options, cache *loadCache, schemas *keelsonschema.Cluster) (*Folder, []manifest.Object, error) {
 	f := &Folder{
-		Content: map[string][]byte{}, Graph: graph.New(), survey: s, vault: newVault(), schemas: schemas,
+		Content: map[string][]byte{}, Graph: graph.New(), loadCache: cache, decrypter: newDecrypter(), schemas: schemas,
 		options: options, byRef: map[object.Ref]*Item{}, outsiders: map[object.Ref]*Item{}, unimplied: map[object.Ref]bool{},
 	}
-	result := manifest.Load(options.Paths, options.Stdin, manifest.Options{Decrypt: f.vault.file, Skip: s.skips})
-	loaded := append(slices.DeleteFunc(result.Objects, s.cedes), options.Loaded...)
+	result := manifest.Load(options.Paths, options.Stdin, manifest.Options{Decrypt: f.decrypter.file, Skip: cache.entry.SkipsFile})
+	loaded := append(slices.DeleteFunc(result.Objects, cache.entry.Excludes), options.Loaded...)
 	f.Problems, f.files, f.contents = result.Problems.With(result.Contents.Suspicious()), result.Roots, result.Contents
 	if err := f.learnAPIs(loaded); err != nil {
 		return nil, nil, err
@@ -196,7 +198,7 @@ func (f *Folder) Objects() []*object.Object {
 	var objects []*object.Object
 	for _, item := range f.Items {
 		if item.Parent == nil && item.confidential {
-			objects = append(objects, envelope(item.Object))
+			objects = append(objects, stub(item.Object))
 		} else if item.Parent == nil {
 			objects = append(objects, cmp.Or(item.written, item.Object))
 		}
@@ -238,8 +240,8 @@ func (f *Folder) isServed(kind schema.GroupKind) bool {
 // admit converts and checks an object from a file, and packs the local files that it names.
 func (f *Folder) admit(ctx context.Context, source manifest.Object) {
 	item := &Item{source: source, named: object.RefOf(source.Unstructured)}
-	f.unseal(item)
-	if f.holdBack(item) {
+	f.decrypt(item)
+	if f.excludeOriginal(item) {
 		return
 	}
 	for _, frontend := range f.options.Frontends {
@@ -261,9 +263,27 @@ func (f *Folder) admit(ctx context.Context, source manifest.Object) {
 	}
 	object.FoldStringData(source.Unstructured)
 	if item.confidential && f.options.Cluster != nil {
-		seal(source.Unstructured)
+		markDecrypted(source.Unstructured)
 	}
 	f.add(item, object.FromUnstructured(source.Unstructured), f.options.Namespace)
+}
+
+// excludeOriginal takes out of the entry what would install a controller whose work Keelson does.
+func (f *Folder) excludeOriginal(item *Item) bool {
+	o := object.FromUnstructured(item.source.Unstructured)
+	for _, frontend := range f.options.Frontends {
+		recognizer, ok := frontend.(addon.OriginalRecognizer)
+		if !ok {
+			continue
+		}
+		if original := recognizer.OriginalOf(o); original != "" {
+			item.Object = placed(o, f.apis.Place(o.Ref(), f.options.Namespace))
+			f.excluded = append(f.excluded, item)
+			f.Problems.Warnf(item.at(), "%s is left out, because it is part of %s, whose work Keelson does", item.Object.Ref(), original)
+			return true
+		}
+	}
+	return false
 }
 
 // stripServerFields lets the output of `kubectl get` be applied.

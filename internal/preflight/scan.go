@@ -4,12 +4,11 @@ import (
 	"context"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/flux/bootstrap"
 	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -17,11 +16,11 @@ import (
 // Scan only records, in options.Folders, which files of the local folders the objects need. A later
 // Check with the same Folders stores those too.
 func Scan(ctx context.Context, options Options) error {
-	s, err := beginSurvey(options)
+	cache, err := openLoadCache(options)
 	if err != nil {
 		return err
 	}
-	f, err := s.buildTree(ctx, options)
+	f, err := cache.buildTree(ctx, options)
 	if err == nil {
 		f.scan(ctx)
 		f.closeView()
@@ -40,10 +39,11 @@ func (f *Folder) scan(ctx context.Context) manifest.Problems {
 	failures = append(failures, f.addStoredUsers(ctx)...)
 	for _, item := range f.Items {
 		// An add-on reads no file while it waits for a kubeconfig, nor offline a chart with dependencies.
-		u := item.Object.ToUnstructured()
-		if _, remote, _ := unstructured.NestedFieldNoCopy(u.Object, "spec", "kubeConfig"); item.Frontend != nil && (remote || f.readsLocal(item)) {
-			unstructured.RemoveNestedField(u.Object, "spec", "kubeConfig")
-			item.Object, item.built = object.FromUnstructured(u), false
+		if item.Frontend == nil {
+			continue
+		}
+		if local, remote := bootstrap.WithoutKubeconfig(item.Object); remote || f.readsLocal(item) {
+			item.Object, item.built = local, false
 		}
 	}
 	f.options.Offline = false

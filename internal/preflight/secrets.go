@@ -72,7 +72,7 @@ func (f *Folder) redact(item *Item, message string) string {
 		}
 	}
 	if item.confidential {
-		found.Texts = append(found.Texts, f.vault.Secrets...)
+		found.Texts = append(found.Texts, f.decrypter.Secrets...)
 	}
 	if item.Object != nil && found.Redact(message) != message {
 		found.Public = append(found.Public, secret.Public(item.Object)...)

@@ -3,6 +3,8 @@ package preflight
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -10,6 +12,16 @@ import (
 
 // APIs returns what the cluster will serve once the folder is applied.
 func (f *Folder) APIs() *cluster.APIs { return f.apis }
+
+// Outside returns the sources of the cluster that the folder's add-ons were built from, and that it does not define.
+func (f *Folder) Outside() (items []*Item) {
+	for _, ref := range slices.SortedFunc(maps.Keys(f.outsiders), object.Compare) {
+		if f.byRef[ref] == nil {
+			items = append(items, f.outsiders[ref])
+		}
+	}
+	return items
+}
 
 // Stored builds an add-on as the cluster has it, which tells its release or inventory. It fetches
 // nothing, and returns nil if there is no such add-on.

@@ -9,7 +9,7 @@ import (
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
-	"github.com/keelson-dev/keelson/internal/flux"
+	"github.com/keelson-dev/keelson/internal/flux/bootstrap"
 	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -55,13 +55,6 @@ func (item *Item) isBelow(set *Item) bool {
 	return item.Parent != nil && (item.Parent == set || item.Parent.isBelow(set))
 }
 
-func (item *Item) top() *Item {
-	if item.Parent == nil {
-		return item
-	}
-	return item.Parent.top()
-}
-
 func (f *Folder) drop(picks func(*Item) bool) {
 	f.Items = slices.DeleteFunc(f.Items, func(item *Item) bool {
 		picked := picks(item)
@@ -78,7 +71,7 @@ func (f *Folder) build(ctx context.Context, item *Item) {
 	}
 	item.built, item.reads, item.saw, item.guessed = true, nil, map[object.Ref]*object.Object{}, false
 	if item.local != nil && item.Object.Annotations[keelsonv1.AnnotationContent] == "" {
-		item.Unit = &addon.Unit{Content: addon.Artifact{Value: flux.FetchedTree(item.local.artifact)}}
+		item.Unit = &addon.Unit{Content: addon.Artifact{Value: item.local.Tree()}}
 		return
 	}
 	item.Unit, item.err = item.Frontend.Build(ctx, item.Object, folderEnv{f, item})
@@ -91,7 +84,7 @@ func (f *Folder) build(ctx context.Context, item *Item) {
 	f.replaceMembers(ctx, item)
 	incomplete := fault.IsWait(item.err) || errors.Is(item.err, addon.ErrNotFetched) || item.uncertain()
 	if item.incomplete && !incomplete {
-		f.changes++ // Others may be waiting for its product.
+		f.changes++ // Others may be waiting for its artifact.
 	}
 	item.incomplete, item.builtAt = incomplete, f.changes
 }
@@ -142,9 +135,9 @@ func (f *Folder) addMember(set *Item, member addon.Previewed) {
 		set.memberProblems = append(set.memberProblems, f.checkMember(item, f.checker)...)
 	}
 	// In a cluster a set's own source is what the set says, and is fetched.
-	if f.options.Cluster == nil && isTreeSource(o.Ref()) {
+	if f.options.Cluster == nil && bootstrap.TakesFolder(o.Ref()) {
 		var err error
-		if item.local, err = f.localFor(f.apis.Place(o.Ref(), objects.Namespace), item.source.Unstructured); err != nil {
+		if item.local, err = f.sources.FolderFor(f.apis.Place(o.Ref(), objects.Namespace), item.source.Unstructured); err != nil {
 			set.memberProblems.Errorf(item.at(), "%s: %v", o.Ref(), err)
 		}
 	}
@@ -178,11 +171,11 @@ func (f *Folder) reportBuildError(item *Item, severity manifest.Severity) {
 	_, previews := item.Frontend.(addon.Previewer)
 	isSet := item.Unit != nil && item.Unit.Objects() != nil
 	missed := slices.IndexFunc(item.reads, func(ref object.Ref) bool {
-		return isTreeSource(ref) && (f.byRef[ref] == nil || f.byRef[ref].local == nil)
+		return bootstrap.TakesFolder(ref) && (f.byRef[ref] == nil || f.byRef[ref].local == nil)
 	})
 	switch unfetched := errors.Is(item.err, addon.ErrNotFetched); {
 	case item.err == nil, item.preview.Problems.HasErrors():
-	case item.incomplete && missed >= 0 && f.options.Cluster == nil && (previews || item.Object.Ref().Kind == externalArtifact):
+	case item.incomplete && missed >= 0 && f.options.Cluster == nil && (previews || bootstrap.IsDerivedSource(item.Object.Ref())):
 		from := item.reads[missed]
 		err := fmt.Errorf("what it applies is left out, because the files of %s are not at hand; to use a folder, pass --source %s=DIR", from, from.Name)
 		f.report(item, manifest.Warning, fault.AtField(err, fault.Field(item.err)...))
@@ -196,8 +189,6 @@ func (f *Folder) reportBuildError(item *Item, severity manifest.Severity) {
 	}
 }
 
-const externalArtifact = "ExternalArtifact"
-
 func notChecked(err error) error {
 	return fault.AtField(errors.New("what it installs is not checked, because that is neither local nor in the cache"), fault.Field(err)...)
 }
@@ -210,7 +201,7 @@ func (item *Item) uncertain() bool { return item.tentative || item.guessed }
 // Declared returns every object that the files of the tree define, in order, with no chart rendered.
 func (f *Folder) Declared() []*object.Object {
 	var objects []*object.Object
-	for _, item := range f.heldBack {
+	for _, item := range f.excluded {
 		objects = append(objects, item.Object)
 	}
 	for _, ref := range f.Graph.Order() {

@@ -14,16 +14,13 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"slices"
 	"strings"
-	"time"
 
-	fluxmeta "github.com/fluxcd/pkg/apis/meta"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	fluxapi "github.com/keelson-dev/keelson/api/flux"
 	"github.com/keelson-dev/keelson/internal/cluster"
+	"github.com/keelson-dev/keelson/internal/flux"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -35,10 +32,8 @@ const (
 	maxBody = 25 << 20
 )
 
-var kinds = map[string]schema.GroupKind{
-	"gitrepository": fluxapi.GitRepository.GroupKind(), "ocirepository": fluxapi.OCIRepository.GroupKind(),
-	"helmrepository": fluxapi.HelmRepository.GroupKind(),
-}
+// kinds are those of the sources that poll a server.
+var kinds = flux.ServedSourceKinds().Where(func(kind flux.SourceKind) bool { return kind.Remote })
 
 var hashes = map[string]func() hash.Hash{"sha1": sha1.New, "sha256": sha256.New, "sha512": sha512.New}
 
@@ -56,11 +51,12 @@ func Handler(view *cluster.View, log *slog.Logger) http.Handler {
 }
 
 func (r *receiver) ServeHTTP(w http.ResponseWriter, request *http.Request) {
-	kind, known := kinds[strings.ToLower(request.PathValue("kind"))]
-	if !known {
-		http.Error(w, "the kind must be gitrepository, ocirepository or helmrepository", http.StatusNotFound)
+	at := slices.IndexFunc(kinds, func(kind flux.SourceKind) bool { return strings.EqualFold(kind.Kind, request.PathValue("kind")) })
+	if at < 0 {
+		http.Error(w, "the kind must be "+strings.ToLower(kinds.String()), http.StatusNotFound)
 		return
 	}
+	kind := kinds[at].GroupKind()
 	ref := object.NewRef(kind, request.PathValue("namespace"), request.PathValue("name"))
 	source, err := r.view.Find(request.Context(), cluster.Query{Kind: kind}, ref)
 	if err != nil {
@@ -81,8 +77,7 @@ func (r *receiver) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		fmt.Fprintln(w, "pong")
 		return
 	}
-	now := metav1.ObjectMeta{Annotations: map[string]string{fluxmeta.ReconcileRequestAnnotation: time.Now().UTC().Format(time.RFC3339Nano)}}
-	if _, err := r.view.Cluster().PatchMetadata(request.Context(), ref, now); err != nil {
+	if err := flux.RequestReconcile(request.Context(), r.view.Cluster(), ref); err != nil {
 		r.fail(w, ref, err)
 		return
 	}

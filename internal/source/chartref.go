@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"strings"
+	"time"
 )
 
 // A ChartRef names a chart on a server.
@@ -21,6 +22,8 @@ type ChartRef struct {
 	Access  Access
 	// Verify, if set, requires a signature. Only OCI charts can be checked.
 	Verify *Cosign
+	// AskedAt, if set, keeps a range from being resolved by an index that was requested earlier.
+	AskedAt time.Time
 }
 
 // Validate reports what is wrong with the reference itself, without the network.
@@ -29,9 +32,9 @@ func (r ChartRef) Validate() error {
 	return err
 }
 
-// Chart fetches and checks a chart. An exact version or a digest that is cached
-// needs no network. Anything else asks the server, and if that is unreachable
-// gives its last answer, with Stale set.
+// Chart fetches and checks a chart. A digest that is cached needs no network. An exact version
+// that is cached is replaced only if the server soon shows that it was published again. Anything else
+// asks the server, and if that is unreachable gives its last answer, with Stale set.
 func (f *Fetcher) Chart(ctx context.Context, ref ChartRef) (*Chart, error) {
 	return installable(f.anyChart(ctx, ref))
 }
@@ -50,13 +53,24 @@ func (f *Fetcher) CachedChart(ref ChartRef) (*Chart, bool) {
 	return c, true
 }
 
+// A pin says how firmly a reference names one chart.
+type pin int
+
+const (
+	unpinned pin = iota
+	byVersion
+	byDigest
+)
+
+// recheckWithin bounds the wait for a server while the version that is asked for is in the cache.
+const recheckWithin = 3 * time.Second
+
 // A chartPlace is a parsed ChartRef. Its String is safe to show.
 type chartPlace interface {
 	fmt.Stringer
 	// key covers all that decides the answer, the right to it included.
 	key() string
-	// pinned reports that the answer never changes.
-	pinned() bool
+	pin() pin
 	fetch(context.Context, *Fetcher) (*Chart, error)
 }
 
@@ -68,14 +82,23 @@ func (f *Fetcher) anyChart(ctx context.Context, ref ChartRef) (*Chart, error) {
 	}
 	key := place.key()
 	c, err := f.charts.do(ctx, key, func(ctx context.Context) (*Chart, error) {
-		if place.pinned() {
-			if c, ok := f.recordedChart(key); ok {
-				return c, nil
-			}
+		var cached *Chart
+		if place.pin() != unpinned {
+			cached, _ = f.recordedChart(key)
+		}
+		if cached != nil && place.pin() == byDigest {
+			return cached, nil
+		}
+		if cached != nil {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, recheckWithin)
+			defer cancel()
 		}
 		c, err := place.fetch(ctx, f)
 		if err == nil {
 			f.cache.putRecord(key, record{Digest: c.Digest})
+		} else if cached != nil {
+			return cached, nil
 		}
 		return c, err
 	})
@@ -141,7 +164,7 @@ func (r ChartRef) locate() (chartPlace, error) {
 	if err != nil {
 		return nil, fmt.Errorf("repository of chart %s: %w", name, err)
 	}
-	place := indexedChart{repo: home, name: name, version: version}
+	place := indexedChart{repo: home, name: name, version: version, askedAt: r.AskedAt}
 	if _, err := parseRange(version); err != nil {
 		return nil, fmt.Errorf("%s: %w", place, err)
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"iter"
 	"sync"
+	"time"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -19,7 +20,8 @@ const maxYAMLPiece = 16 << 20
 // index in block style is cut up by indentation, and only the wanted chart is
 // parsed, one version at a time.
 type index struct {
-	digest string
+	requested time.Time
+	digest    string
 	// charts parse their versions on first use.
 	charts map[string]func() ([]indexEntry, error)
 }

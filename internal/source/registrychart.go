@@ -52,7 +52,16 @@ func locateRegistryChart(address, version string, access Access, verify *Cosign)
 func asTag(version string) string { return strings.ReplaceAll(version, "+", "_") }
 
 func (c registryChart) String() string { return "chart " + c.repo.String() }
-func (c registryChart) pinned() bool   { return c.digest != "" || isExact(c.version) }
+
+func (c registryChart) pin() pin {
+	switch {
+	case c.digest != "":
+		return byDigest
+	case isExact(c.version):
+		return byVersion
+	}
+	return unpinned
+}
 
 func (c registryChart) key() string {
 	return keyOf("registry chart", c.repo.key(), c.version, c.digest, c.verify)

@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 )
 
 // Index downloads a classic repository's index afresh and returns its digest.
@@ -41,11 +42,16 @@ func (f *Fetcher) index(ctx context.Context, repo site) (idx *index, fresh bool,
 	asked := make(chan struct{}, 1)
 	idx, err = f.indexes.do(ctx, repo.key(), func(ctx context.Context) (*index, error) {
 		asked <- struct{}{}
+		requested := time.Now()
 		data, err := f.get(ctx, repo, download{url: repo.indexURL(), what: "the index", limit: MaxDownloadSize})
 		if err != nil {
 			return nil, err
 		}
-		return parseIndex(data)
+		parsed, err := parseIndex(data)
+		if err == nil {
+			parsed.requested = requested
+		}
+		return parsed, err
 	})
 	return idx, len(asked) > 0, err
 }
@@ -54,14 +60,21 @@ func (f *Fetcher) index(ctx context.Context, repo site) (idx *index, fresh bool,
 type indexedChart struct {
 	repo          site
 	name, version string
+	askedAt       time.Time
 }
 
 func (c indexedChart) String() string {
 	return fmt.Sprintf("chart %s from %s", c.name, display(c.repo.url))
 }
 
-func (c indexedChart) key() string  { return keyOf("indexed chart", c.repo.key(), c.name, c.version) }
-func (c indexedChart) pinned() bool { return isExact(c.version) }
+func (c indexedChart) key() string { return keyOf("indexed chart", c.repo.key(), c.name, c.version) }
+
+func (c indexedChart) pin() pin {
+	if isExact(c.version) {
+		return byVersion
+	}
+	return unpinned
+}
 
 func (c indexedChart) fetch(ctx context.Context, f *Fetcher) (*Chart, error) {
 	entry, err := c.lookUp(ctx, f)
@@ -115,7 +128,8 @@ func (c indexedChart) lookUp(ctx context.Context, f *Fetcher) (indexEntry, error
 			return indexEntry{}, fmt.Errorf("index.yaml: %w", err)
 		}
 		entry, err := idx.find(c.name, c.version)
-		if fresh || reread || !is(err, missing) {
+		outdated := is(err, missing) || (!isExact(c.version) && idx.requested.Before(c.askedAt))
+		if fresh || reread || !outdated {
 			return entry, err
 		}
 		// The version may have been published since the index was read.
@@ -171,7 +185,7 @@ type archiveChart struct {
 
 func (c archiveChart) String() string { return "chart " + display(c.url) }
 func (c archiveChart) key() string    { return keyOf("archive chart", c.home.key(), c.url.String()) }
-func (c archiveChart) pinned() bool   { return false }
+func (c archiveChart) pin() pin       { return unpinned }
 
 func (c archiveChart) fetch(ctx context.Context, f *Fetcher) (*Chart, error) {
 	data, err := f.get(ctx, c.home, chartDownload(c.url))

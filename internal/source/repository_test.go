@@ -171,6 +171,21 @@ func TestUnreachableServer(t *testing.T) {
 	}
 }
 
+func TestAVersionThatIsPublishedAgainIsNoticed(t *testing.T) {
+	repo, registry, dir := sourcetest.NewRepository(t, sourcetest.Options{}), sourcetest.NewRegistry(t, sourcetest.Options{}), t.TempDir()
+	for _, content := range []string{"first", "second"} {
+		archive := sourcetest.Chart(t, "app", "1.0.0", map[string]string{"values.yaml": "a: " + content})
+		repo.Put("index.yaml", fmt.Appendf(nil, "apiVersion: v1\nentries:\n  app:\n  - {name: app, version: 1.0.0, digest: %s, urls: [%q]}\n",
+			hexOf(digestOf(archive)), repo.Put("app.tgz", archive)))
+		registry.PushChart("", archive)
+		for _, ref := range []ChartRef{{Repo: repo.URL, Chart: "app", Version: "1.0.0"}, {Chart: registry.URL + "/app:1.0.0", Access: Access{PlainHTTP: true}}} {
+			if got := must.Get(fetcherAt(dir).Chart(t.Context(), ref)); got.Digest != digestOf(archive) {
+				t.Errorf("%s is not the %s one", ref.Chart, content)
+			}
+		}
+	}
+}
+
 func TestArchiveURLFollowsTheServer(t *testing.T) {
 	repo, f := sourcetest.NewRepository(t, sourcetest.Options{}), newFetcher(t)
 	for _, version := range []string{"1.0.0", "1.0.0", "2.0.0"} {

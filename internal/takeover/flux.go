@@ -6,8 +6,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	fluxapi "github.com/keelson-dev/keelson/api/flux"
 	kraan "github.com/keelson-dev/keelson/api/kraan/v1alpha1"
+	"github.com/keelson-dev/keelson/internal/flux"
 )
 
 func lockdownFlags(s settings) (flags []string) {
@@ -66,7 +66,7 @@ func (t *Takeover) restorerOf(w *Workload) *controller {
 
 func (t *Takeover) inspectFlux(ctx context.Context) error {
 	if slices.Contains(t.APIs, sourceController.api) {
-		if err := t.noteUnserved(ctx, schema.GroupKind{Group: fluxapi.GitRepository.Group, Kind: "Bucket"}); err != nil {
+		if err := t.noteUnserved(ctx, flux.UnservedSourceKinds().GroupKinds()...); err != nil {
 			return err
 		}
 	}

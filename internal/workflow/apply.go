@@ -114,19 +114,25 @@ func (a *Apply) Run(ctx context.Context) ([]engine.Row, error) {
 		return nil, err
 	}
 	set := a.Set()
-	decrypted := &decryptedWriter{cluster: a.session.Cluster, folder: a.folder, set: set, noWait: a.request.SkipReadiness, pending: a.folder.Sealed()}
+	decrypted := &decryptedWriter{cluster: a.session.Cluster, folder: a.folder, set: set, noWait: a.request.SkipReadiness, pending: a.folder.Decrypted()}
+	refresh := newRefresh(a.session.Cluster, a.folder)
 	rows, err := a.session.pursue(ctx, goal{
-		roots: []object.Ref{set},
+		roots: append([]object.Ref{set}, refresh.outside...),
 		reached: func(rows []engine.Row) (bool, error) {
 			if row := find(rows, set); row != nil && row.Object != nil && row.Object.Generation > generation {
 				return true, fmt.Errorf("another command has changed AddonSet %s", set.Name)
 			}
-			if written, err := decrypted.write(ctx, rows); err != nil || (!written && !find(rows, set).Stalled) {
-				return err != nil, err
+			written, err := decrypted.write(ctx, rows)
+			if err != nil {
+				return true, err
 			}
-			return settled(rows, set)
+			done, err := refresh.settled(ctx, rows, set)
+			return done && (written || err != nil), err
 		},
 	})
+	if err != nil {
+		err = errors.Join(err, refresh.unanswered(rows))
+	}
 	return within(rows, set), errors.Join(err, closeStore(ctx, a.store, rows, err == nil))
 }
 

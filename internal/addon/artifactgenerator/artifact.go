@@ -32,14 +32,14 @@ func (artifacts) API() addon.API {
 	return addon.API{Name: flux.GeneratorAPI, Kind: fluxapi.ExternalArtifact, Original: original}
 }
 
-// made is the last product, and the digest of what it was made from.
+// made is the last artifact, and the digest of what it was made from.
 type made struct {
-	inputs  string
-	product any
-	err     error
+	inputs string
+	value  any
+	err    error
 }
 
-// Build implements addon.Frontend. With an error it offers no files: the last ones are of another
+// Build implements addon.Frontend. With an error there is no artifact: the last ones are of another
 // revision, at which an object may have been elsewhere.
 func (a artifacts) Build(ctx context.Context, o *object.Object, env addon.Env) (*addon.Unit, error) {
 	last, known := env.Previous().(*made)
@@ -49,7 +49,7 @@ func (a artifacts) Build(ctx context.Context, o *object.Object, env addon.Env) (
 	unit := &addon.Unit{Content: addon.Artifact{}, Memo: last}
 	text := o.Annotations[annotationRecipe]
 	if text == "" {
-		return unit, a.offerPublished(o, unit, last)
+		return unit, a.usePublished(o, unit, last)
 	}
 	var r recipe
 	record := format.Record{Name: "annotation " + annotationRecipe, Version: recipeFormat, Repair: "delete this ExternalArtifact to have it made again"}
@@ -75,10 +75,10 @@ func (a artifacts) Build(ctx context.Context, o *object.Object, env addon.Env) (
 		if files, err := generate(o.Ref(), r.Artifact, sources); err != nil {
 			last.err = fault.WithReason(fluxmeta.BuildFailedReason, fault.Stall(err))
 		} else {
-			last.product = files
+			last.value = files
 		}
 	}
-	unit.Content = addon.Artifact{Value: last.product}
+	unit.Content = addon.Artifact{Value: last.value}
 	return unit, last.err
 }
 
@@ -108,8 +108,8 @@ func generate(ref object.Ref, wanted watcherv1.OutputArtifact, sources map[strin
 	return &flux.Files{Artifact: artifact, Source: ref, Copied: out.copied}, nil
 }
 
-// offerPublished offers what another controller has put in the status.
-func (a artifacts) offerPublished(o *object.Object, unit *addon.Unit, last *made) error {
+// usePublished takes the artifact that another controller has put in the status.
+func (a artifacts) usePublished(o *object.Object, unit *addon.Unit, last *made) error {
 	unit.ServedBy = "the controller that made it"
 	var stored sourcev1.ExternalArtifact
 	if err := o.Decode(&stored); err != nil {
@@ -117,9 +117,9 @@ func (a artifacts) offerPublished(o *object.Object, unit *addon.Unit, last *made
 	}
 	if published := stored.Status.Artifact; published != nil {
 		if digest := object.Digest(published.URL, published.Digest, published.Revision); digest != last.inputs {
-			*last = made{inputs: digest, product: flux.PublishedTree(a.fetcher, *published)}
+			*last = made{inputs: digest, value: flux.PublishedTree(a.fetcher, *published)}
 		}
-		unit.Content = addon.Artifact{Value: last.product}
+		unit.Content = addon.Artifact{Value: last.value}
 		return nil
 	}
 	if ready := meta.FindStatusCondition(stored.Status.Conditions, fluxmeta.ReadyCondition); ready != nil && ready.Message != "" {

@@ -1,5 +1,5 @@
-// Package fluxsource serves Flux's sources: GitRepository, OCIRepository, HelmRepository and HelmChart.
-// They install nothing, and offer what they fetch to other add-ons.
+// Package fluxsource serves Flux's sources, of the kinds that package flux lists. They install nothing:
+// other add-ons read the artifacts that they fetch.
 package fluxsource
 
 import (
@@ -12,9 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	fluxapi "github.com/keelson-dev/keelson/api/flux"
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
@@ -29,29 +27,30 @@ const (
 	defaultTimeout  = time.Minute
 )
 
+// builder fetches one kind of source, and leaves the artifact in the build's memory.
+type builder func(*build, context.Context) error
+
+// builders has an entry for each of flux.ServedSourceKinds, which that kind's file adds.
+var builders = map[string]builder{}
+
 // Frontend translates one kind of source.
 type Frontend struct {
-	kind    schema.GroupVersionKind
+	kind    flux.SourceKind
 	fetcher *source.Fetcher
-	build   func(*build, context.Context) error
-	// failure is the kind's reason for a fetch that failed.
-	failure string
 }
 
 // New returns a front end for each kind.
-func New(fetcher *source.Fetcher) []addon.Frontend {
-	return []addon.Frontend{
-		&Frontend{fluxapi.GitRepository, fetcher, offerTree((*build).git), sourcev1.GitOperationFailedReason},
-		&Frontend{fluxapi.OCIRepository, fetcher, offerTree((*build).oci), sourcev1.OCIPullFailedReason},
-		&Frontend{fluxapi.HelmChart, fetcher, offerTree((*build).chart), "ChartPullError"},
-		&Frontend{fluxapi.HelmRepository, fetcher, (*build).offerRepository, sourcev1.IndexationFailedReason},
+func New(fetcher *source.Fetcher) (frontends []addon.Frontend) {
+	for _, kind := range flux.ServedSourceKinds() {
+		frontends = append(frontends, &Frontend{kind, fetcher})
 	}
+	return frontends
 }
 
 // API implements addon.Frontend. The finalizer is only ever removed, from objects that Flux had.
 func (f *Frontend) API() addon.API {
 	return addon.API{
-		Name: flux.SourceAPI, Kind: f.kind, Finalizer: sourcev1.SourceFinalizer,
+		Name: flux.SourceAPI, Kind: f.kind.GroupVersionKind(), Finalizer: sourcev1.SourceFinalizer,
 		Original: addon.Original{
 			Name: "source-controller", Namespaces: flux.Namespaces,
 			Leases: []string{"source-controller-leader-election"}, Images: []string{"fluxcd/source-controller"},
@@ -83,9 +82,9 @@ type common struct {
 type memory struct {
 	poll   flux.Poll
 	finder flux.ChartFinder
-	// product is the last good one, origin the digest of what it was asked for by, and artifact
+	// value is the last good artifact, origin the digest of what it was asked for by, and artifact
 	// how the status describes it.
-	product  any
+	value    any
 	origin   string
 	artifact *fluxmeta.Artifact
 }
@@ -111,8 +110,8 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (
 		return unit, fault.Stall(err)
 	}
 	unit.Gate.Suspended = b.Spec.Suspend || o.Annotations[keelsonv1.AnnotationSuspend] == "true"
-	err := f.build(b, ctx)
-	unit.Content = addon.Artifact{Value: remembered.product}
+	err := builders[f.kind.Kind](b, ctx)
+	unit.Content = addon.Artifact{Value: remembered.value}
 	switch {
 	case source.IsUnverified(err):
 		err = fault.WithReason(sourcev1.VerificationError, err)
@@ -120,6 +119,15 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (
 		err = fault.WithReason(sourcev1.AuthenticationFailedReason, err)
 	}
 	return unit, addon.SourceError(err)
+}
+
+// RevisionOf implements flux.Follower.
+func (f *Frontend) RevisionOf(unit *addon.Unit) flux.Revision {
+	remembered, built := unit.Memo.(*memory)
+	if !built || remembered.artifact == nil {
+		return flux.Revision{}
+	}
+	return flux.Revision{Name: remembered.artifact.Revision, Polled: unit.Recheck > 0}
 }
 
 // ask goes to the server when the interval has passed, or the request is a new one.

@@ -13,6 +13,8 @@ import (
 	"github.com/keelson-dev/keelson/internal/source"
 )
 
+func init() { builders[sourcev1.GitRepositoryKind] = treeBuilder((*build).git) }
+
 func (b *build) git(ctx context.Context) (treeRequest, error) {
 	var repository sourcev1.GitRepository
 	if err := b.object.Decode(&repository); err != nil {

@@ -14,9 +14,14 @@ import (
 	"github.com/keelson-dev/keelson/internal/source"
 )
 
-// offerRepository offers the address and the credentials even without an index, so that releases
+func init() {
+	builders[sourcev1.HelmRepositoryKind] = (*build).repository
+	builders[sourcev1.HelmChartKind] = treeBuilder((*build).chart)
+}
+
+// repository makes an artifact of the address and the credentials even without an index, so that releases
 // of an exact version do not depend on the server.
-func (b *build) offerRepository(ctx context.Context) error {
+func (b *build) repository(ctx context.Context) error {
 	var stored sourcev1.HelmRepository
 	err := fault.Stall(b.object.Decode(&stored))
 	spec, isOCI := stored.Spec, stored.Spec.Type == sourcev1.HelmRepositoryTypeOCI
@@ -29,7 +34,7 @@ func (b *build) offerRepository(ctx context.Context) error {
 		err = fault.AtField(err, "spec", "secretRef")
 	}
 	if err != nil {
-		b.product = nil
+		b.value = nil
 		return err
 	}
 	b.warnOfProvider(spec.Provider)
@@ -55,20 +60,23 @@ func (b *build) offerRepository(ctx context.Context) error {
 	if b.artifact != nil {
 		repository.Index = b.artifact.Revision
 	}
-	if !reflect.DeepEqual(b.product, repository) {
-		b.product = repository
+	if !reflect.DeepEqual(b.value, repository) {
+		b.value = repository
 	}
 	return err
 }
 
 // chart describes a HelmChart, whose files are the packed chart and whose revision is its version.
 func (b *build) chart(ctx context.Context) (treeRequest, error) {
-	var stored sourcev1.HelmChart
-	if err := b.object.Decode(&stored); err != nil {
+	var own, stored sourcev1.HelmChart
+	if err := b.object.Decode(&own); err != nil {
 		return treeRequest{}, fault.Stall(err)
 	}
-	spec := stored.Spec
+	spec := own.Spec
 	request := treeRequest{origin: object.Digest(spec.SourceRef.Kind, spec.SourceRef.Name, spec.Chart, spec.Version, spec.ValuesFiles, spec.Verify)}
+	if err := b.DecodeStored(ctx, &stored); err != nil {
+		return request, err
+	}
 	wanted := flux.ChartRequest{HelmChartSpec: spec, Generation: stored.Generation, Requested: flux.Requested(b.object)}
 	if recorded := stored.Status.Artifact; recorded != nil {
 		wanted.Known = recorded.Revision

@@ -18,6 +18,8 @@ import (
 	"github.com/keelson-dev/keelson/internal/source"
 )
 
+func init() { builders[sourcev1.OCIRepositoryKind] = treeBuilder((*build).oci) }
+
 func (b *build) oci(ctx context.Context) (treeRequest, error) {
 	var repository sourcev1.OCIRepository
 	if err := b.object.Decode(&repository); err != nil {

@@ -42,7 +42,7 @@ func (f *Frontend) Report(o *object.Object, unit *addon.Unit, outcome addon.Outc
 			conditions.Events = append(conditions.Events, addon.Event{Reason: "NewArtifact", Message: message})
 		}
 	}
-	reason := cmp.Or(outcome.Reason, f.failure)
+	reason := cmp.Or(outcome.Reason, f.kind.FailureReason)
 	if outcome.Ready {
 		conditions.Set(fluxmeta.ReadyCondition, metav1.ConditionTrue, fluxmeta.SucceededReason, message)
 	} else {

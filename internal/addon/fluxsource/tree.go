@@ -30,14 +30,14 @@ type treeRequest struct {
 	fetch func(ctx context.Context, revision string) (*source.Artifact, error)
 }
 
-// offerTree builds a source of files. Even with an error, describe returns the origin.
-func offerTree(describe func(*build, context.Context) (treeRequest, error)) func(*build, context.Context) error {
+// treeBuilder returns the builder of a source of files. Even with an error, describe returns the origin.
+func treeBuilder(describe func(*build, context.Context) (treeRequest, error)) builder {
 	return func(b *build, ctx context.Context) error {
 		if name := b.object.Annotations[keelsonv1.AnnotationContent]; name != "" {
-			return b.offerLocal(ctx, name)
+			return b.useLocal(ctx, name)
 		}
 		if b.observed() {
-			b.offerPublished()
+			b.usePublished()
 			return b.recordedTrouble()
 		}
 		request, err := describe(b, ctx)
@@ -48,7 +48,7 @@ func offerTree(describe func(*build, context.Context) (treeRequest, error)) func
 			return err
 		case b.Env.Observing():
 			return errNotFetched
-		case b.Unit.Gate.Suspended && b.product != nil:
+		case b.Unit.Gate.Suspended && b.value != nil:
 			return nil
 		case b.Unit.Gate.Suspended && b.Status.Artifact == nil:
 			return errSuspended
@@ -63,7 +63,7 @@ func offerTree(describe func(*build, context.Context) (treeRequest, error)) func
 			if revision != "" {
 				artifact.Revision = revision
 			}
-			b.offer(artifact)
+			b.setTree(artifact)
 			return nil
 		})
 	}
@@ -74,22 +74,22 @@ func (b *build) keepLastGood(origin string) {
 	if b.origin == origin {
 		return
 	}
-	b.origin, b.product, b.artifact, b.poll = origin, nil, nil, flux.Poll{}
+	b.origin, b.value, b.artifact, b.poll = origin, nil, nil, flux.Poll{}
 	if recorded := b.Status.Artifact; recorded != nil && recorded.Metadata[metadataOrigin] == origin {
 		if artifact, cached := b.fetcher.CachedArtifact(recorded.Digest); cached {
 			artifact.Revision, artifact.Metadata = recorded.Revision, recorded.Metadata
-			b.offer(artifact)
+			b.setTree(artifact)
 		}
 	}
 }
 
-// offer makes a new product only of a new revision, since each one has its users built again.
-func (b *build) offer(artifact *source.Artifact) {
+// setTree replaces the artifact only with a new revision, since each replacement has its users built again.
+func (b *build) setTree(artifact *source.Artifact) {
 	described := &fluxmeta.Artifact{Revision: artifact.Revision, Digest: artifact.Digest, Size: &artifact.Size, Metadata: map[string]string{}}
 	maps.Copy(described.Metadata, artifact.Metadata)
 	described.Metadata[metadataOrigin] = b.origin
 	if !sameArtifact(b.artifact, described) {
-		b.product, b.artifact = flux.FetchedTree(artifact), described
+		b.value, b.artifact = flux.FetchedTree(artifact), described
 	}
 }
 
@@ -97,12 +97,12 @@ func sameArtifact(a, b *fluxmeta.Artifact) bool {
 	return a != nil && b != nil && a.Revision == b.Revision && a.Digest == b.Digest
 }
 
-func (b *build) offerPublished() {
+func (b *build) usePublished() {
 	b.origin = ""
 	if published := b.published(); published == nil {
-		b.product, b.artifact = nil, nil
+		b.value, b.artifact = nil, nil
 	} else if !sameArtifact(b.artifact, published) || b.artifact.URL != published.URL {
-		b.product, b.artifact = flux.PublishedTree(b.fetcher, *published), published
+		b.value, b.artifact = flux.PublishedTree(b.fetcher, *published), published
 	}
 }
 
@@ -113,8 +113,8 @@ func (b *build) wayBack() string {
 	return "to end that, run keelson apply without --source"
 }
 
-// offerLocal offers the folder that `keelson apply` stored.
-func (b *build) offerLocal(ctx context.Context, name string) error {
+// useLocal takes the files from the folder that `keelson apply` stored.
+func (b *build) useLocal(ctx context.Context, name string) error {
 	if b.Spec.Verify != nil {
 		b.keepLastGood("")
 		err := fault.Stallf("asks for a signature, which a local folder does not have; leave out --source, or remove verify")
@@ -125,7 +125,7 @@ func (b *build) offerLocal(ctx context.Context, name string) error {
 		b.Unit.Warnings = append(b.Unit.Warnings, addon.Warning{Message: "it offers a local folder, and does not follow its server; " + b.wayBack()})
 	}
 	b.keepLastGood(object.Digest(name))
-	if b.product != nil {
+	if b.value != nil {
 		return nil
 	}
 	data, err := b.Env.Content(ctx, name)
@@ -136,6 +136,6 @@ func (b *build) offerLocal(ctx context.Context, name string) error {
 	if err != nil {
 		return fmt.Errorf("the stored folder: %w", err)
 	}
-	b.offer(artifact)
+	b.setTree(artifact)
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/Masterminds/semver/v3"
 	"golang.org/x/sync/singleflight"
@@ -103,7 +104,8 @@ func (c *charts) locate(in *inputs, chart *helmv1.HelmChart) release.Chart {
 		return release.Chart{}
 	}
 	ref := referenceOf(spec)
-	ref.Access = in.access(spec, ref.Repo != "")
+	// A range is resolved only once, so it must see what was published before the request.
+	ref.Access, ref.AskedAt = in.access(spec, ref.Repo != ""), time.Now()
 	address, ca := in.env.APIServer()
 	remote, err := c.remote(ref, apiServer{address, ca}, in.env.Observing)
 	in.note(err, "spec", "chart")

@@ -30,6 +30,15 @@ func (b *build) findChart(ctx context.Context) error {
 	}
 }
 
+// RevisionOf implements flux.Follower. Only a version range has a release look at its repository again.
+func (f *Frontend) RevisionOf(unit *addon.Unit) flux.Revision {
+	m, built := unit.Memo.(*memo)
+	if !built {
+		return flux.Revision{}
+	}
+	return flux.Revision{Name: m.version, Digest: m.ociDigest, Polled: unit.Recheck > 0}
+}
+
 func artifactError(err error) error {
 	if reason := fault.Reason(err); reason == flux.ReasonSourceNotReady || reason == flux.ReasonAccessDenied {
 		return err
@@ -44,13 +53,20 @@ func (b *build) chartFromTemplate(ctx context.Context, template *helmv2.HelmChar
 	if err != nil {
 		return err
 	}
+	stored := &b.hr
+	if b.object.UID == "" {
+		stored = new(helmv2.HelmRelease)
+		if err := b.DecodeStored(ctx, stored); err != nil {
+			return err
+		}
+	}
 	request := flux.ChartRequest{
 		HelmChartSpec: sourcev1.HelmChartSpec{
 			Chart: spec.Chart, Version: spec.Version, SourceRef: sourcev1.LocalHelmChartSourceReference{Kind: from.Kind, Name: from.Name},
 			Interval: template.GetInterval(b.hr.Spec.Interval), ReconcileStrategy: spec.ReconcileStrategy,
 			ValuesFiles: spec.ValuesFiles, IgnoreMissingValuesFiles: spec.IgnoreMissingValuesFiles,
 		},
-		Known: b.hr.Status.LastAttemptedRevision, Requested: flux.Requested(b.object),
+		Known: stored.Status.LastAttemptedRevision, Requested: flux.Requested(b.object),
 	}
 	if spec.Verify != nil {
 		request.Verify = &sourcev1.HelmChartVerification{Provider: spec.Verify.Provider, SecretRef: spec.Verify.SecretRef}

@@ -73,6 +73,18 @@ func (b *build) produce(ctx context.Context, files *flux.Files) error {
 	return fault.WithReason(fluxmeta.BuildFailedReason, b.content.err)
 }
 
+// RevisionOf implements flux.Follower. What the resources' URLs serve is no part of the source's revision.
+func (f *Frontend) RevisionOf(unit *addon.Unit) flux.Revision {
+	m, built := unit.Memo.(*memo)
+	switch {
+	case !built:
+		return flux.Revision{}
+	case m.current && m.content.fetched:
+		return flux.Revision{Name: m.revision, Digest: m.content.digest, Polled: true}
+	}
+	return flux.Revision{Name: m.revision}
+}
+
 // finisher takes built objects the rest of the way.
 type finisher struct {
 	*build

@@ -217,7 +217,7 @@ func (o *opener) object(built manifest.Object) addon.Previewed {
 	member, name := addon.Previewed{Object: built}, object.RefOf(built.Unstructured).String()
 	member.Tentative = o.closedInput && built.GroupVersionKind().GroupKind() == object.Secret
 	switch {
-	case strings.EqualFold(built.GetAnnotations()[keyPrefix+"decrypt"], "disabled"):
+	case flux.DecryptionDisabled(built.GetAnnotations()):
 	case o.decrypter == nil && sops.HasMetadata(built.Unstructured):
 		o.problems.Errorf(built.Position, "%s is encrypted with SOPS, and Kustomization %s has no spec.decryption", name, o.build.object.Name)
 		member.Tentative = true

@@ -13,6 +13,7 @@ import (
 
 	fluxapi "github.com/keelson-dev/keelson/api/flux"
 	"github.com/keelson-dev/keelson/internal/addon"
+	"github.com/keelson-dev/keelson/internal/flux"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -66,8 +67,13 @@ var (
 	displacedCharts = []string{"flux2", "flux-operator", "flux-instance"}
 )
 
-// IsPartOfOriginal implements addon.OriginalRecognizer.
-func (f *Frontend) IsPartOfOriginal(o *object.Object) bool { return displaced(o) }
+// OriginalOf implements addon.OriginalRecognizer.
+func (f *Frontend) OriginalOf(o *object.Object) string {
+	if displaced(o) {
+		return "Flux"
+	}
+	return ""
+}
 
 // displaced reports whether an object is, or would install, a part of Flux whose work Keelson does.
 func displaced(o *object.Object) bool {
@@ -107,7 +113,6 @@ var unserved = sync.OnceValue(func() (kinds []schema.GroupKind) {
 	for group, names := range map[string][]string{
 		"notification.toolkit.fluxcd.io": {"Alert", "Provider", "Receiver"},
 		"image.toolkit.fluxcd.io":        {"ImageRepository", "ImagePolicy", "ImageUpdateAutomation"},
-		fluxapi.GitRepository.Group:      {"Bucket"},
 		"helm.fluxcd.io":                 {"HelmRelease"}, // Flux 1
 		operatorGroup:                    {"ResourceSet", "ResourceSetInputProvider"},
 	} {
@@ -115,5 +120,5 @@ var unserved = sync.OnceValue(func() (kinds []schema.GroupKind) {
 			kinds = append(kinds, schema.GroupKind{Group: group, Kind: name})
 		}
 	}
-	return kinds
+	return append(kinds, flux.UnservedSourceKinds().GroupKinds()...)
 })

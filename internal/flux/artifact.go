@@ -1,4 +1,4 @@
-// Package flux holds what the front ends of Flux's APIs share: the products of sources, the
+// Package flux holds what the front ends of Flux's APIs share: the kinds and artifacts of sources, the
 // references to them, conditions, and the reading of beta versions.
 package flux
 
@@ -9,7 +9,6 @@ import (
 
 	"github.com/fluxcd/pkg/apis/meta"
 
-	fluxapi "github.com/keelson-dev/keelson/api/flux"
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -25,7 +24,7 @@ const (
 // LabelImplied marks an object that no file defines, and that `keelson apply` has made for a local folder.
 const LabelImplied = "keelson.dev/implied"
 
-// Tree is the product of a GitRepository, an OCIRepository or a HelmChart: its files at one revision.
+// Tree is the artifact of a source of files, at one revision.
 type Tree struct {
 	fetcher   *source.Fetcher
 	published meta.Artifact
@@ -34,10 +33,10 @@ type Tree struct {
 	artifact *source.Artifact
 }
 
-// FetchedTree offers files that are at hand.
+// FetchedTree is the artifact of files that this process has.
 func FetchedTree(artifact *source.Artifact) *Tree { return &Tree{artifact: artifact} }
 
-// PublishedTree offers the files that a source's status names. They are read when first asked for.
+// PublishedTree is the artifact that a source's status names. Its files are read when first asked for.
 func PublishedTree(fetcher *source.Fetcher, published meta.Artifact) *Tree {
 	return &Tree{fetcher: fetcher, published: published}
 }
@@ -68,14 +67,12 @@ func (t *Tree) open(ctx context.Context, cachedOnly bool) (*source.Artifact, err
 
 // Artifact returns the files of a source. It goes on giving the last good ones while the source is
 // unreachable. With none, the error is a wait that names the source and its trouble, or is
-// engine.ErrNotFetched if env is only observing and they are not in the cache.
+// addon.ErrNotFetched if env is only observing and they are not in the cache.
 func Artifact(ctx context.Context, env addon.Env, from object.Ref) (*source.Artifact, error) {
-	switch from.GroupKind() {
-	case fluxapi.GitRepository.GroupKind(), fluxapi.OCIRepository.GroupKind(), fluxapi.HelmChart.GroupKind():
-	default:
-		return nil, fault.Stallf("Keelson cannot read files from %s; use a GitRepository or an OCIRepository", from)
+	if kind, _ := SourceKindOf(from.GroupKind()); !kind.Files {
+		return nil, fault.Stallf("Keelson cannot read files from %s; use a %s", from, ServedSourceKinds().Where(SourceKind.TakesFolder))
 	}
-	tree, err := product[*Tree](ctx, env, from)
+	tree, err := artifactOf[*Tree](ctx, env, from)
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +83,7 @@ func Artifact(ctx context.Context, env addon.Env, from object.Ref) (*source.Arti
 	return artifact, nil
 }
 
-// Repository is the product of a HelmRepository: where its charts are, and how to reach them.
+// Repository is the artifact of a HelmRepository: where its charts are, and how to reach them.
 type Repository struct {
 	URL    string
 	Access source.Access
@@ -99,11 +96,11 @@ type Repository struct {
 // ReasonSourceNotReady marks a wait for a source.
 const ReasonSourceNotReady = "SourceNotReady"
 
-func product[T any](ctx context.Context, env addon.Env, from object.Ref) (T, error) {
-	offered, err := env.Artifact(ctx, from)
-	typed, ok := offered.(T)
+func artifactOf[T any](ctx context.Context, env addon.Env, from object.Ref) (T, error) {
+	artifact, err := env.Artifact(ctx, from)
+	typed, ok := artifact.(T)
 	if err == nil && !ok {
-		err = fault.Waitf("waits for %s, which has nothing to offer", from)
+		err = fault.Waitf("waits for %s, which has no artifact", from)
 	}
 	return typed, fault.WithReason(ReasonSourceNotReady, err)
 }
