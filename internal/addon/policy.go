@@ -51,7 +51,15 @@ const (
 	Refuse Conflict = iota
 	// Yield leaves an object to an add-on that has it and wants it, and takes any other.
 	Yield
+	// Share is Refuse, except among sets that Share or Take. There an object stays with its owner, and
+	// counts as applied for the others if their manifests are the same.
+	Share
+	// Take is Share for the set that is to own the object, whatever the others' manifests are.
+	Take
 )
+
+// Shares reports whether the policy is Share or Take.
+func (c Conflict) Shares() bool { return c == Share || c == Take }
 
 // PolicyOf returns the policy for an object. The set may be nil, as for a release.
 func (s *ObjectSet) PolicyOf(ref object.Ref, desired, live *object.Object) ObjectPolicy {

@@ -29,8 +29,9 @@ type Unit struct {
 	// ServedBy names the controller that the object asks for: Keelson, even beside the API's original
 	// controller, or another, whose work Keelson only observes. Empty leaves the choice to the engine.
 	ServedBy string
-	// AllowDataLoss is as the annotation of that name.
-	AllowDataLoss bool
+	// Consent lists what may be deleted although data goes with it, here and in the add-ons below:
+	// single objects, and add-ons with all that they have.
+	Consent []object.Ref
 	// Orphan says why deleting the object must leave in place what it installed.
 	Orphan string
 

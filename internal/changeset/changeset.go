@@ -29,6 +29,8 @@ func Decide(unit *addon.Unit, facts Facts) []Change {
 			changes[i] = d.dropped(o, policy)
 		case d.release != nil:
 			changes[i] = d.inRelease(o)
+		case policy.OnConflict.Shares():
+			changes[i] = d.amongSets(o, policy)
 		default:
 			changes[i] = d.inSet(o, policy)
 		}
@@ -133,6 +135,9 @@ const (
 	PeerUndeclared Reason = "PeerUndeclared"
 	// Contested: the Peer wants it too.
 	Contested Reason = "Contested"
+	// Differs: the Peer, a set that shares it, has another manifest for it. Taken: it is taken from such a set.
+	Differs Reason = "Differs"
+	Taken   Reason = "Taken"
 	// Foreign: it has the marks of the Other. Controlled: the Other is its controller.
 	Foreign    Reason = "Foreign"
 	Controlled Reason = "Controlled"

@@ -5,6 +5,7 @@ import (
 
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/object"
 )
 
 // Refusal returns the stall for an object that is another's, and nil for any other change.
@@ -18,6 +19,8 @@ func (c Change) Refusal() error {
 		err = fmt.Errorf("%s is switched off here, but is part of %s; change one of them", c.Ref, c.Peer.Ref)
 	case c.Reason == Contested:
 		err = fmt.Errorf("%s is also part of %s; keep it in only one of them", c.Ref, c.Peer.Ref)
+	case c.Reason == Differs:
+		err = DiffersError(c.Ref, c.Peer.Ref)
 	case c.Reason == Foreign:
 		err = fmt.Errorf("%s belongs to %s; remove it from there first", c.Ref, c.Other)
 	case c.Reason == Controlled:
@@ -28,4 +31,10 @@ func (c Change) Refusal() error {
 		return nil
 	}
 	return fault.WithReason(addon.ReasonContested, fault.Stall(err))
+}
+
+// DiffersError is the refusal of an object that another set has with other content.
+func DiffersError(ref, set object.Ref) error {
+	return fmt.Errorf("%s is also part of %s, with other content; to take it pass --take-ownership, "+
+		"or in a Rollout set spec.template.takeOwnership", ref, set)
 }

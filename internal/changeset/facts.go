@@ -3,6 +3,7 @@ package changeset
 import (
 	"slices"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -62,6 +63,9 @@ type Peer struct {
 	Above bool
 	// Undeclared: its inputs have changed since it said what it wants. Unbuilt: it could not say.
 	Undeclared, Unbuilt bool
+	// Manifest is set for a set that would share the object, and OnConflict is then its policy.
+	Manifest   *object.Object
+	OnConflict addon.Conflict
 }
 
 // Transfer is an object on its way from a dropped add-on to an heir.

@@ -18,7 +18,7 @@ import (
 type folderChange struct {
 	*connection
 	files
-	prune, allowDataLoss bool
+	prune, allowDataLoss, takeOwnership bool
 	// noWait is a flag of apply alone.
 	noWait bool
 }
@@ -27,6 +27,7 @@ func (f *folderChange) register(cmd *cobra.Command) {
 	f.registerChecks(cmd)
 	cmd.Flags().StringVar(&f.name, "name", "", "name of the AddonSet (default: the first path's base name)")
 	cmd.Flags().BoolVar(&f.prune, "prune", false, "delete what this set applied before and the manifests no longer have")
+	cmd.Flags().BoolVar(&f.takeOwnership, "take-ownership", false, "also take the objects that another AddonSet has with other content")
 	registerAllowDataLoss(cmd, &f.allowDataLoss)
 }
 
@@ -47,7 +48,8 @@ func (f *folderChange) check(ctx context.Context, cmd *cobra.Command) (*workflow
 		return nil, unreachable
 	}
 	return s.CheckApply(ctx, workflow.ApplyRequest{
-		Options: options, Explicit: f.explicit(f.connection), SkipReadiness: f.noWait, AllowDataLoss: f.allowDataLoss,
+		Options: options, Explicit: f.explicit(f.connection), SkipReadiness: f.noWait,
+		AllowDataLoss: f.allowDataLoss, TakeOwnership: f.takeOwnership,
 	})
 }
 

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -15,7 +16,8 @@ type deleteCommand struct {
 	*connection
 	files
 	waiting
-	allowDataLoss bool
+	confirmation
+	allowDataLoss, dryRun bool
 }
 
 // deletionResult is the result of delete in -o json and yaml.
@@ -28,8 +30,9 @@ func newDeleteCommand(c *connection) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "delete (NAME... | -f PATH...)",
 		Short: "Remove add-ons, or everything that some manifests applied, in reverse order",
-		Long: `Delete uninstalls dependants before what they depend on. It stops before it would lose data, and
-applying the manifests again undoes whatever it has not done yet.`,
+		Long: `Delete uninstalls dependants before what they depend on. On a terminal it shows what it would delete,
+and asks. If that would lose data, it refuses before it changes anything. What another AddonSet has
+too stays. After an interrupt, applying the manifests again undoes whatever it has not done yet.`,
 		Example: `  keelson delete ingress
   keelson delete -f addons/
   keelson delete AddonSet/addons --allow-data-loss`,
@@ -38,8 +41,10 @@ applying the manifests again undoes whatever it has not done yet.`,
 	}
 	d.files.register(cmd)
 	d.waiting.register(cmd)
-	cmd.Flags().StringVar(&d.name, "name", "", "name of the AddonSet that the manifests were applied as")
+	cmd.Flags().StringVar(&d.name, "name", "", "the one AddonSet to delete from (default: those that the manifests were applied as)")
 	registerAllowDataLoss(cmd, &d.allowDataLoss)
+	d.registerYes(cmd)
+	cmd.Flags().BoolVar(&d.dryRun, "dry-run", false, "show what would be deleted, and exit with 1 if that would be refused")
 	return cmd
 }
 
@@ -55,15 +60,24 @@ func (d *deleteCommand) run(cmd *cobra.Command, names []string) error {
 	if err != nil {
 		return err
 	}
-	request := workflow.DeleteRequest{Names: names, Namespace: d.namespace, AllowDataLoss: d.allowDataLoss}
-	if len(names) == 0 {
-		if request.Files, err = d.options(cmd, d.connection, s); err != nil {
-			return err
-		}
+	options, err := d.options(cmd, d.connection, s)
+	if err != nil {
+		return err
 	}
+	request := workflow.DeleteRequest{Names: names, Options: options, Explicit: d.explicit(d.connection), AllowDataLoss: d.allowDataLoss}
 	removal, err := s.CheckDelete(ctx, request)
 	if err != nil {
 		return err
+	}
+	if d.dryRun {
+		return d.printPlan(ctx, cmd.OutOrStdout(), removal)
+	}
+	if d.asks(cmd) {
+		if err := confirmRemoval(cmd, removal); err != nil {
+			return err
+		}
+		ctx, cancel = d.limit(cmd.Context())
+		defer cancel()
 	}
 	deleted, err := removal.Run(ctx)
 	if err != nil {
@@ -71,9 +85,33 @@ func (d *deleteCommand) run(cmd *cobra.Command, names []string) error {
 	}
 	return d.output.print(cmd.OutOrStdout(), deletionResult{Deleted: append([]object.Ref{}, deleted...)}, func(w io.Writer) {
 		if len(deleted) == 0 {
-			fmt.Fprintln(w, "nothing to delete: Keelson manages none of these objects")
+			fmt.Fprintln(w, "nothing to delete: Keelson manages none of these objects, or other sets keep them")
 		} else {
 			fmt.Fprintf(w, "deleted %s in %s\n", plural(len(deleted), "object"), elapsed(d.began))
 		}
 	})
+}
+
+func (d *deleteCommand) printPlan(ctx context.Context, w io.Writer, removal *workflow.Delete) error {
+	planned, err := removal.Plan(ctx)
+	switch {
+	case err != nil:
+		return err
+	case d.output == "":
+		err = printPlan(w, planned, usesColor(w))
+	default:
+		err = d.output.print(w, planned, nil)
+	}
+	return errors.Join(err, removal.Refusal(ctx))
+}
+
+func confirmRemoval(cmd *cobra.Command, removal *workflow.Delete) error {
+	planned, err := removal.Plan(cmd.Context())
+	if err != nil {
+		return fmt.Errorf("cannot make the plan, so nothing was changed; --yes deletes without one: %w", err)
+	}
+	if err := removal.Refusal(cmd.Context()); err != nil || !planned.Changes() {
+		return err
+	}
+	return confirmPlan(cmd, planned)
 }

@@ -69,6 +69,9 @@ func (f *files) setName() (string, error) {
 		}
 		return f.name, nil
 	}
+	if len(f.paths) == 0 {
+		return "", nil
+	}
 	if f.paths[0] == "-" {
 		return "stdin", nil
 	}

@@ -63,6 +63,9 @@ func confirmApply(cmd *cobra.Command, change *workflow.Apply) error {
 	if err != nil {
 		return fmt.Errorf("cannot make the plan, so nothing was changed; --yes applies without one: %w", err)
 	}
+	if err := change.Refusal(cmd.Context()); err != nil {
+		return err
+	}
 	if !planned.Changes() || (change.IsNew() && !planned.Deletes()) {
 		return nil
 	}

@@ -50,6 +50,12 @@ func Name(set, digest string) string {
 	return setKey(set) + "-" + fmt.Sprintf("%.*s", digestDigits, digest[min(len(digest), len("sha256:")):])
 }
 
+// WithoutSet returns the part of a name that is the same in every set which has that content.
+func WithoutSet(name string) string {
+	_, digest, _ := strings.Cut(name, "-")
+	return digest
+}
+
 // BelongsTo reports whether a name is that of a set's content.
 func BelongsTo(name, set string) bool { return strings.HasPrefix(name, setKey(set)+"-") }
 

@@ -35,6 +35,9 @@ type Options struct {
 	// Scope, if set, picks the add-ons to act on, given each one and the sets above it. The others
 	// are only observed.
 	Scope func(lineage []object.Ref) bool
+	// Decrypted holds objects of which the sets in scope have only the names. The engine writes them even
+	// when it is ReadOnly, since the process that holds the lease cannot.
+	Decrypted map[object.Ref]*object.Object
 	// Lockdown is the one that the front ends have.
 	Lockdown addon.Lockdown
 	// Originals names the original controller that serves an API at the start, by the API's name. The
@@ -94,7 +97,7 @@ func New(options Options) *Engine {
 	e.registry = registry.New(registry.Options{Scheduler: e.scheduler, APIs: apis, Scope: options.Scope, Originals: options.Originals})
 	e.shared = &reconcile.Engine{
 		Cluster: options.Cluster, Frontends: options.Frontends, APIs: apis, Registry: e.registry, Remotes: reconcile.NewRemotes(options.Cluster),
-		ReadOnly: options.ReadOnly, Lockdown: options.Lockdown, Log: options.Log, Meter: options.Meter,
+		ReadOnly: options.ReadOnly, Decrypted: options.Decrypted, Lockdown: options.Lockdown, Log: options.Log, Meter: options.Meter,
 		Go: e.work.Go, Wake: e.scheduler.Wake, SearchOriginals: e.searchOriginals,
 	}
 	return e

@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -79,12 +80,13 @@ func TestAnObjectMovesBetweenSets(t *testing.T) {
 	e.Write("old/all.yaml", stream(configMap("moving", "x"), helmChart("app", "")))
 	e.Write("old/stays.yaml", configMap("stays", "x"))
 	e.Write("new/all.yaml", stream(configMap("moving", "y"), helmChart("app", "")))
-	apply := func(dir string) { e.OK("apply", "-f", dir, "--name", "NAMESPACE-"+dir, "--prune", "--timeout", "1m") }
+	apply := func(dir string) {
+		e.OK("apply", "-f", dir, "--name", "NAMESPACE-"+dir, "--prune", "--take-ownership", "--timeout", "1m")
+	}
 	apply("old")
 	uid := e.Object("v1", "ConfigMap", "moving").UID()
 
 	apply("new")
-	e.Object("keelson.dev/v1alpha1", "AddonSet", "NAMESPACE-old").Expect("{.spec.prune}", "")
 	e.Remove("old/all.yaml")
 	apply("old")
 	e.Object("v1", "ConfigMap", "moving").Expect("{.metadata.uid} {.data.key}", uid+" y")
@@ -135,7 +137,7 @@ func TestDataIsDeletedOnlyWithConsent(t *testing.T) {
 
 			e.Apply("--prune", "--allow-data-loss")
 			guarded.ExpectAbsent()
-			e.Object("keelson.dev/v1alpha1", "AddonSet", e.Namespace).Expect(`{.metadata.annotations.keelson\.dev/command-allows-data-loss}`, "")
+			e.Object("keelson.dev/v1alpha1", "AddonSet", e.Namespace).Expect(`{.metadata.annotations.keelson\.dev/consent}`, "")
 		})
 	}
 }
@@ -207,9 +209,18 @@ func TestConsentThatAKilledCommandLeftExpires(t *testing.T) {
 	e := keelsontest.New(t)
 	e.Write("data.yaml", claim)
 	e.Apply("--no-wait")
-	e.Write("kustomization.yaml", "resources: []")
-	e.Fails(slices.Concat(applyAll, []string{"--prune"}), "would lose its volume")
+	e.Write("stays.yaml", configMap("stays", "x"))
+	e.Remove("data.yaml")
+	e.Apply()
+	consentUntil := func(end string) string {
+		consent := e.Expand(`{"format": 1, "until": "` + end + `", "objects": [{"kind": "PersistentVolumeClaim", "namespace": "NAMESPACE", "name": "data"}]}`)
+		return fmt.Sprintf(`{"spec": {"prune": true}, "metadata": {"annotations": {"keelson.dev/consent": %q}}}`, consent)
+	}
 	set := e.Object("keelson.dev/v1alpha1", "AddonSet", e.Namespace)
-	set.Patch(`{"metadata": {"annotations": {"keelson.dev/command-allows-data-loss": "2020-01-01T00:00:00Z"}}}`)
-	e.Fails([]string{"retry", "AddonSet/NAMESPACE", "--timeout", "1m"}, "would lose its volume")
+	set.Patch(consentUntil("2020-01-01T00:00:00Z"))
+	retry := []string{"retry", "AddonSet/NAMESPACE", "--timeout", "1m"}
+	e.Fails(retry, "would lose its volume")
+	set.Patch(consentUntil("2200-01-01T00:00:00Z"))
+	e.OK(retry...)
+	e.Object("v1", "PersistentVolumeClaim", "data").ExpectAbsent()
 }

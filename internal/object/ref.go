@@ -86,3 +86,6 @@ func Without(list, drop []Ref) []Ref {
 	}
 	return slices.DeleteFunc(slices.Clone(list), func(ref Ref) bool { return dropped[ref] })
 }
+
+// Among returns the refs of list that are also in others, in their order.
+func Among(list, others []Ref) []Ref { return Without(list, Without(list, others)) }

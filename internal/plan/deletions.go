@@ -8,6 +8,7 @@ import (
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/addon"
+	"github.com/keelson-dev/keelson/internal/addon/addonset"
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/changeset"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -138,10 +139,31 @@ func (p *planner) guard(ctx context.Context, d deletion, deleted map[object.Ref]
 	case p.AllowDataLoss || a.annotated(keelsonv1.AnnotationAllowDataLoss):
 		a.risk(DataLoss, d.ref, "%s", strings.TrimSuffix(err.Error(), "; "+apply.ErrDataLoss.Error()))
 	default:
-		a.risk(DataLoss, d.ref, "is not deleted, because %v", err)
+		report := a.risk
+		if p.refusesCommand(a) {
+			report = a.refusal
+		}
+		report(DataLoss, d.ref, "is not deleted, because %v", err)
 		deleted[d.ref], a.refused = false, true
 	}
 	return nil
+}
+
+// refusesCommand reports whether a deletion that the guard refuses to an add-on keeps the command from
+// beginning. An upgrade goes on without what has left its chart, and a commit is not the command's doing.
+func (p *planner) refusesCommand(a *entry) bool {
+	switch {
+	case a.item == nil && a.parent != nil:
+		return p.refusesCommand(a.parent)
+	case a.item == nil, a.GroupKind() == addonset.Kind.GroupKind():
+		return true
+	}
+	return a.unit().Objects() != nil && (p.StandIns || a.changesItself())
+}
+
+// changesItself reports whether the add-on's own object is about to be written.
+func (a *entry) changesItself() bool {
+	return a.own != nil && (a.stored == nil || a.own.desired.Annotations[apply.AnnotationDigest] != a.stored.Object.Annotations[apply.AnnotationDigest])
 }
 
 // removalRefused reports whether the add-on stays whole, because its set asks the guard before it deletes
@@ -170,5 +192,7 @@ func (p *planner) noteKept(a *entry, change changeset.Change) {
 
 // setOf returns the unit of the AddonSet that will hold the folder.
 func (r Request) setOf() *addon.Unit {
-	return &addon.Unit{Content: &addon.ObjectSet{Owner: apply.SetOwner(r.Set), Prune: addon.PrunePolicy{Mode: addon.PruneIf(r.Prune)}}}
+	return &addon.Unit{Content: &addon.ObjectSet{
+		Owner: apply.SetOwner(r.Set), Policy: addonset.Policy(r.Take), Prune: addon.PrunePolicy{Mode: addon.PruneIf(r.Prune)},
+	}}
 }

@@ -54,6 +54,9 @@ func (w *want) claims() bool {
 }
 
 func (p *planner) compareObjects(ctx context.Context) error {
+	if p.DeletionsOnly {
+		return nil
+	}
 	var wants []*want
 	for _, a := range p.addons {
 		if idle := a.idle(); idle != "" && a.item != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/changeset"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -111,6 +112,7 @@ func (p *planner) readOther(ctx context.Context, a *entry) {
 				for _, o := range members {
 					if ref := p.Folder.APIs().Place(o.Ref(), set.Namespace); set.Claims(ref) {
 						a.claims = append(a.claims, ref)
+						a.share(ref, o)
 					}
 				}
 			}
@@ -121,6 +123,16 @@ func (p *planner) readOther(ctx context.Context, a *entry) {
 	}
 }
 
+// share keeps a set's manifest of an object that other sets may have too.
+func (a *entry) share(ref object.Ref, manifest *object.Object) {
+	if a.unit().Objects().PolicyOf(ref, nil, nil).OnConflict.Shares() {
+		if a.shared == nil {
+			a.shared = map[object.Ref]*object.Object{}
+		}
+		a.shared[ref] = manifest
+	}
+}
+
 // describe adds to the facts about an add-on's object what the other add-ons will have to do with it.
 func (p *planner) describe(a *entry, o changeset.Object) (changeset.Object, error) {
 	_, o.Listed = slices.BinarySearchFunc(a.holds, o.Ref, object.Compare)
@@ -128,7 +140,7 @@ func (p *planner) describe(a *entry, o changeset.Object) (changeset.Object, erro
 	if o.Live != nil {
 		marks = apply.OwnerOf(o.Live)
 	}
-	if o.Live != nil && (o.Desired == nil || !a.owner.Owns(o.Live)) {
+	if slices.Contains(p.Shared, o.Ref) || (o.Live != nil && (o.Desired == nil || !a.owner.Owns(o.Live))) {
 		others, err := p.others()
 		if err != nil {
 			return o, err
@@ -140,10 +152,15 @@ func (p *planner) describe(a *entry, o changeset.Object) (changeset.Object, erro
 		for _, other := range slices.Concat(by.wanted[o.Ref], by.held[o.Ref], by.marks[marks]) {
 			removed := other.outside && p.byRef[other.Ref] != nil
 			if other != a && !removed && !slices.ContainsFunc(o.Peers, func(peer changeset.Peer) bool { return peer.Ref == other.Ref }) {
-				o.Peers = append(o.Peers, changeset.Peer{
+				peer := changeset.Peer{
 					Ref: other.Ref, Owner: other.owner, Wants: slices.Contains(by.wanted[o.Ref], other), Lists: slices.Contains(by.held[o.Ref], other),
 					Pending: true, Observed: other.outside, Suspended: other.suspended(), Above: a.within(other),
-				})
+					Manifest: other.shared[o.Ref], OnConflict: other.unit().Objects().PolicyOf(o.Ref, nil, nil).OnConflict,
+				}
+				if peer.OnConflict == addon.Take && slices.Contains(p.Take, o.Ref) {
+					peer.OnConflict = addon.Share // The command has it stop taking first.
+				}
+				o.Peers = append(o.Peers, peer)
 			}
 		}
 	}

@@ -3,6 +3,8 @@
 package plan
 
 import (
+	"fmt"
+
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -31,6 +33,11 @@ type Plan struct {
 	Summary map[Action]int `json:"summary"`
 	// Addons come in the order of installation, and then those to be removed. A set lists its plain objects.
 	Addons []*Addon `json:"addons"`
+
+	// Consent is what --allow-data-loss covers: the objects whose data goes, and the add-ons that are removed.
+	// Heirs has, for each object that is let go, the AddonSet outside the plan that gets it. Neither is masked.
+	Consent []object.Ref              `json:"-"`
+	Heirs   map[object.Ref]object.Ref `json:"-"`
 }
 
 // Addon is what would happen to one add-on.
@@ -76,6 +83,8 @@ type Risk struct {
 	Kind    RiskKind   `json:"kind"`
 	Object  object.Ref `json:"object"`
 	Message string     `json:"message"`
+	// refuses is set if the command that is planned does not begin.
+	refuses bool
 }
 
 // RiskKind is the sort of a risk.
@@ -93,6 +102,18 @@ const (
 
 // Changes reports whether applying would do anything.
 func (p *Plan) Changes() bool { return p.Summary[Nothing] < len(p.Addons) }
+
+// Refusals returns the risks for which the command changes nothing.
+func (p *Plan) Refusals() (reasons []error) {
+	for _, planned := range p.Addons {
+		for _, risk := range planned.Risks {
+			if risk.refuses {
+				reasons = append(reasons, fmt.Errorf("%s %s", risk.Object, risk.Message))
+			}
+		}
+	}
+	return reasons
+}
 
 // Deletes reports whether applying would delete anything.
 func (p *Plan) Deletes() bool { return len(p.Deleted()) > 0 }

@@ -33,6 +33,16 @@ type Request struct {
 	// Set is the AddonSet that will hold the folder.
 	Set                  object.Ref
 	Prune, AllowDataLoss bool
+	// Shared lists the folder's objects that other AddonSets have too, and Take those that Set is to get.
+	Shared, Take []object.Ref
+	// Removals are the objects that other AddonSets are told to delete.
+	Removals []Removal
+	// loose lists the add-ons of no set that are deleted.
+	loose []object.Ref
+	// StandIns is set if local folders stand in for sources.
+	StandIns bool
+	// DeletionsOnly leaves out what is created and updated, and so makes no dry run.
+	DeletionsOnly bool
 	// Frontends are those whose originals are looked for among the folder's objects, and Rivals the
 	// originals that run, by the API's name.
 	Frontends []addon.Frontend
@@ -68,11 +78,15 @@ type entry struct {
 	wants []*want
 	// claims are the objects that it will own, and holds those that it has now. Both are sorted.
 	claims, holds []object.Ref
+	// shared holds the manifests that a set outside the folder would share.
+	shared map[object.Ref]*object.Object
 	// dropped holds the changes of what it has and no longer wants. refused is set if the prune guard refuses one.
 	dropped []changeset.Change
 	refused bool
 	// uninstalls is set if its release is removed, and outside for an add-on that is no part of the plan.
 	uninstalls, outside bool
+	// emptied is set for an AddonSet that is left with no objects, and so goes.
+	emptied bool
 	// step is the action on its Helm release, if any.
 	step    Action
 	secrets releaseSecrets
@@ -94,13 +108,13 @@ func makeFrom(ctx context.Context, request Request, gather func(*planner, contex
 	defer p.view.Close()
 	for _, phase := range []func(*planner, context.Context) error{
 		gather, (*planner).gatherOriginals, (*planner).checkTenants,
-		(*planner).gatherReleases, (*planner).gatherClaims, (*planner).gatherDropped, (*planner).compareObjects, (*planner).planDeletions,
+		(*planner).gatherReleases, (*planner).gatherRemovals, (*planner).gatherClaims, (*planner).gatherDropped, (*planner).compareObjects, (*planner).planDeletions,
 	} {
 		if err := phase(p, ctx); err != nil {
 			return nil, errors.New(p.redact(err.Error()))
 		}
 	}
-	plan := &Plan{Set: p.Set.Name, Summary: map[Action]int{}}
+	plan := &Plan{Set: p.Set.Name, Summary: map[Action]int{}, Consent: p.consent(), Heirs: p.heirs()}
 	for _, a := range p.addons {
 		p.conclude(a)
 		plan.Summary[a.Action]++
@@ -188,7 +202,14 @@ func (a *entry) note(format string, args ...any) {
 func (a *entry) risk(kind RiskKind, ref object.Ref, format string, args ...any) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.Risks = append(a.Risks, Risk{kind, ref, fmt.Sprintf(format, args...)})
+	a.Risks = append(a.Risks, Risk{Kind: kind, Object: ref, Message: fmt.Sprintf(format, args...)})
+}
+
+// refusal is a risk for which a command does not begin.
+func (a *entry) refusal(kind RiskKind, ref object.Ref, format string, args ...any) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.Risks = append(a.Risks, Risk{Kind: kind, Object: ref, Message: fmt.Sprintf(format, args...), refuses: true})
 }
 
 // gatherFolder lists the folder's add-ons in order, and gives each set its members.
@@ -276,7 +297,7 @@ func (p *planner) conclude(a *entry) {
 	a.Objects = append(changes, a.Objects...)
 	onlyMoves := !slices.ContainsFunc(a.Objects, func(change Change) bool { return change.Action != Move })
 	switch {
-	case a.item == nil:
+	case a.item == nil, a.emptied:
 		a.Action = Remove
 	case a.step != "":
 		a.Action, a.NewRevision = a.step, a.step != Adopt

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/addon/addonset"
 	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -17,9 +17,6 @@ import (
 	"github.com/keelson-dev/keelson/internal/plan"
 	"github.com/keelson-dev/keelson/internal/preflight"
 )
-
-// closeTimeout bounds the tidying up after a command, which goes on after an interrupt.
-const closeTimeout = 10 * time.Second
 
 // ApplyRequest is a folder to apply as the AddonSet that its Options name.
 type ApplyRequest struct {
@@ -30,7 +27,7 @@ type ApplyRequest struct {
 	// Encrypted objects are stored unchecked, for the cluster to decrypt.
 	Encrypted []*object.Object
 
-	SkipReadiness, AllowDataLoss bool
+	SkipReadiness, AllowDataLoss, TakeOwnership bool
 }
 
 // Apply is a folder that has passed every check, and of which nothing is written yet. keelson apply
@@ -39,7 +36,13 @@ type Apply struct {
 	session *Session
 	folder  *preflight.Folder
 	request addonset.Request
-	store   *addonset.Store
+	// removal has the store, and what other sets delete because this one prunes it.
+	removal
+	sharing sharing
+
+	allowDataLoss, standIns bool
+	// planned is set once a plan has been made.
+	planned *plan.Plan
 }
 
 // CheckApply reads the folder and the cluster, and writes nothing.
@@ -49,6 +52,7 @@ func (s *Session) CheckApply(ctx context.Context, request ApplyRequest) (*Apply,
 		return nil, fmt.Errorf("%w; nothing was changed", err)
 	}
 	a := &Apply{session: s, folder: folder, request: request.forStore(folder)}
+	a.allowDataLoss, a.standIns = request.AllowDataLoss, len(request.StandIns) > 0
 	if len(a.request.Objects) == 0 && (!request.Prune || slices.Contains(request.Paths, "-")) {
 		return nil, errors.New("the manifests hold no objects; to remove all of a set, run keelson delete AddonSet/" + request.Set)
 	}
@@ -60,13 +64,16 @@ func (s *Session) CheckApply(ctx context.Context, request ApplyRequest) (*Apply,
 	}
 	identity, stored := identityOf(folder, request.origin(), request.Namespace, request.Explicit), a.store.Get(request.Set)
 	a.request.Origin, a.request.DefaultNamespace = identity.record(stored)
-	if stored == nil {
-		return a, nil
+	if stored != nil {
+		if err := errors.Join(identity.checkOrigin(stored), identity.checkNamespace(stored)); err != nil {
+			return nil, err
+		}
 	}
-	if err := identity.checkOrigin(stored); err != nil {
+	if a.sharing, err = a.compareWithOtherSets(ctx, request); err != nil {
 		return nil, err
 	}
-	return a, identity.checkNamespace(stored)
+	a.request.Take, a.sets = a.sharing.take, a.pruneStale(a.sharing.stale)
+	return a, nil
 }
 
 func (r ApplyRequest) origin() origin {
@@ -79,7 +86,7 @@ func (r ApplyRequest) origin() origin {
 func (r ApplyRequest) forStore(folder *preflight.Folder) addonset.Request {
 	request := addonset.Request{
 		Name: r.Set, Origin: r.Rollout, Objects: append(folder.Objects(), r.Encrypted...), FileRecord: folder.FileRecord,
-		Prune: r.Prune, SkipReadiness: r.SkipReadiness, AllowDataLoss: r.AllowDataLoss,
+		Prune: r.Prune, SkipReadiness: r.SkipReadiness,
 	}
 	for _, name := range slices.Sorted(maps.Keys(folder.Content)) {
 		request.Content = append(request.Content, folder.Content[name])
@@ -94,46 +101,109 @@ func (a *Apply) Set() object.Ref { return addonset.Ref(a.request.Name) }
 func (a *Apply) IsNew() bool { return !a.store.Has(a.request.Name) }
 
 // Plan returns what Run would change.
-func (a *Apply) Plan(ctx context.Context) (*plan.Plan, error) {
-	options, err := a.session.engineOptions(ctx)
+func (a *Apply) Plan(ctx context.Context) (*plan.Plan, error) { return a.makePlan(ctx, false) }
+
+func (a *Apply) makePlan(ctx context.Context, deletionsOnly bool) (*plan.Plan, error) {
+	request, err := a.session.planRequest(ctx, a.folder)
 	if err != nil {
 		return nil, err
 	}
-	return plan.Make(ctx, plan.Request{
-		Frontends: options.Frontends, Originals: options.Originals, Lockdown: options.Lockdown,
-		Cluster: options.Cluster, Helm: options.Helm, Folder: a.folder,
-		Set: a.Set(), Prune: a.request.Prune, AllowDataLoss: a.request.AllowDataLoss,
-	})
+	request.Set, request.Prune, request.AllowDataLoss = a.Set(), a.request.Prune, a.allowDataLoss
+	request.Shared, request.Take, request.Removals = a.sharing.shared, a.sharing.take, a.sets
+	request.StandIns, request.DeletionsOnly = a.standIns, deletionsOnly
+	a.planned, err = plan.Make(ctx, request)
+	return a.planned, err
+}
+
+// Refusal returns why the folder cannot be applied as asked, or nil. Run begins with it.
+func (a *Apply) Refusal(ctx context.Context) error {
+	if err := refuse(a.sharing.refusals); err != nil {
+		return err
+	}
+	if a.planned == nil && a.mayDelete() {
+		// Consent goes by the whole plan, since an update can lose data too.
+		if _, err := a.makePlan(ctx, !a.allowDataLoss); ctx.Err() != nil {
+			return context.Cause(ctx)
+		} else if err != nil {
+			// What is broken must still be replaceable, and the engine asks the guard in any case.
+			a.session.report.Warning("cannot tell beforehand what this deletes, so nothing that holds data will be: " + err.Error())
+		}
+	}
+	if a.planned == nil {
+		a.planned = &plan.Plan{}
+	}
+	return refuse(a.planned.Refusals())
+}
+
+// mayDelete reports whether a plan could show anything to refuse, to consent to, or to hand over.
+func (a *Apply) mayDelete() bool {
+	stored := a.store.Get(a.request.Name)
+	if stored == nil {
+		return a.allowDataLoss
+	}
+	drops := len(object.Without(addonset.Inventory(stored), object.Refs(a.request.Objects))) > 0
+	hasSets := slices.ContainsFunc(a.folder.Items, func(item *preflight.Item) bool { return item.Unit.Objects() != nil })
+	return a.allowDataLoss || drops || (hasSets && a.store.Changes(a.request))
 }
 
 // Run stores the folder and works until its set is ready, or watches the operator do so. It returns
-// the rows of the set and of the add-ons below it.
+// the rows of the set and of the add-ons below it. A refusal comes before the first write.
 func (a *Apply) Run(ctx context.Context) ([]engine.Row, error) {
-	generation, err := a.write(ctx)
-	if err != nil {
+	if err := a.Refusal(ctx); err != nil {
 		return nil, err
 	}
-	set := a.Set()
-	decrypted := &decryptedWriter{cluster: a.session.Cluster, folder: a.folder, set: set, noWait: a.request.SkipReadiness, pending: a.folder.Decrypted()}
+	if a.allowDataLoss {
+		a.request.Consent = a.planned.Consent
+	}
+	generation, err := a.write(ctx)
+	if err != nil {
+		return nil, a.finish(ctx, nil, err)
+	}
+	others, err := a.start(ctx, a.request.Consent)
+	if err != nil {
+		return nil, a.finish(ctx, nil, err)
+	}
+	set, decrypted := a.Set(), byRef(a.folder.Decrypted())
 	refresh := newRefresh(a.session.Cluster, a.folder)
+	a.session.reportHeirs(a.planned.Heirs)
 	rows, err := a.session.pursue(ctx, goal{
-		roots: append([]object.Ref{set}, refresh.outside...),
+		roots: slices.Concat([]object.Ref{set}, others, refresh.outside), heirs: a.planned.Heirs, decrypted: decrypted,
 		reached: func(rows []engine.Row) (bool, error) {
-			if row := find(rows, set); row != nil && row.Object != nil && row.Object.Generation > generation {
+			row := find(rows, set)
+			if row != nil && row.Object != nil && row.Object.Generation > generation {
 				return true, fmt.Errorf("another command has changed AddonSet %s", set.Name)
 			}
-			written, err := decrypted.write(ctx, rows)
-			if err != nil {
-				return true, err
+			// Under an operator, the set's status does not tell of a write that failed here.
+			if failed := failedMember(row, func(m addon.Member) bool { return decrypted[m.Ref] != nil && m.Blocked }); failed != nil {
+				return true, fmt.Errorf("%s: %s", failed.Ref, failed.Message)
 			}
-			done, err := refresh.settled(ctx, rows, set)
-			return done && (written || err != nil), err
+			if done, err := refresh.settled(ctx, rows, set); !done || err != nil {
+				return done, err
+			}
+			return removed(a.pending(rows))
 		},
 	})
 	if err != nil {
 		err = errors.Join(err, refresh.unanswered(rows))
 	}
-	return within(rows, set), errors.Join(err, closeStore(ctx, a.store, rows, err == nil))
+	refused := failedMember(find(rows, set), func(m addon.Member) bool { return m.Dropped && m.Blocked })
+	if errors.Is(err, errStalled) && refused != nil {
+		err = errors.Join(err, a.store.Disarm(ctx, set.Name, nil))
+	}
+	return within(rows, set), a.finish(ctx, rows, err)
+}
+
+// failedMember returns one of the picked members of a set that has failed for good, or nil. The row may be nil.
+func failedMember(row *engine.Row, pick func(addon.Member) bool) *addon.Member {
+	if row == nil || row.Set == nil {
+		return nil
+	}
+	for _, m := range row.Set.Members {
+		if m.State == addon.Failed && m.Stalled && pick(m) {
+			return &m
+		}
+	}
+	return nil
 }
 
 // write stores the folder, and returns the generation of its set.
@@ -146,16 +216,8 @@ func (a *Apply) write(ctx context.Context) (int64, error) {
 	if err := operator.Prepare(ctx, a.session.Cluster, needed); err != nil {
 		return 0, err
 	}
-	generation, yielded, err := a.store.Apply(ctx, a.request)
-	for _, other := range yielded {
-		a.session.report.Note(fmt.Sprintf("objects that AddonSet %s had now belong to %s", other, a.request.Name))
+	for _, other := range a.sharing.taken {
+		a.session.report.Note(fmt.Sprintf("objects that AddonSet %s has too now belong to %s", other, a.request.Name))
 	}
-	return generation, err
-}
-
-// closeStore ends a command's use of the store, also after an interrupt.
-func closeStore(ctx context.Context, store *addonset.Store, rows []engine.Row, succeeded bool) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
-	defer cancel()
-	return store.Close(ctx, rows, succeeded)
+	return a.store.Apply(ctx, a.request)
 }

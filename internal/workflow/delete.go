@@ -2,8 +2,8 @@ package workflow
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -15,15 +15,17 @@ import (
 	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/operator"
+	"github.com/keelson-dev/keelson/internal/plan"
 	"github.com/keelson-dev/keelson/internal/preflight"
 )
 
 // DeleteRequest names what to remove: add-ons, or else everything that some manifests applied.
 type DeleteRequest struct {
 	Names []string
-	// Namespace narrows Names.
-	Namespace string
-	Files     preflight.Options
+	// Options have the manifests, if there are no Names. With Explicit, their Namespace narrows Names,
+	// and their Set is the only one to remove from.
+	preflight.Options
+	Explicit Explicit
 
 	AllowDataLoss bool
 }
@@ -32,11 +34,12 @@ type DeleteRequest struct {
 type Delete struct {
 	session *Session
 	request DeleteRequest
-	store   *addonset.Store
 	rows    []engine.Row
-	// refs are the add-ons and objects, and sets those AddonSets that go if they are left empty.
-	refs []object.Ref
-	sets []string
+	removal
+	// loose lists the add-ons that are in no set.
+	loose []object.Ref
+	// planned is set once Plan has succeeded.
+	planned *plan.Plan
 }
 
 // CheckDelete finds what a request would remove, and writes nothing.
@@ -55,134 +58,118 @@ func (s *Session) CheckDelete(ctx context.Context, request DeleteRequest) (*Dele
 	return d, d.selectByFiles(ctx)
 }
 
-func (d *Delete) selectByName() error {
-	chosen, err := Select(d.rows, d.request.Names, d.request.Namespace)
-	for _, row := range chosen {
-		switch {
-		case row.Ref == addonset.Ref(row.Ref.Name):
-			d.sets = append(d.sets, row.Ref.Name)
-			if row.Set != nil {
-				d.refs = append(d.refs, row.Set.Inventory...)
-				for _, member := range row.Set.Members {
-					d.refs = append(d.refs, member.Ref)
-				}
-			}
-		case len(row.Lineage) > 1 && row.Lineage[1] != addonset.Ref(row.Lineage[1].Name):
-			return fmt.Errorf("%s would be applied again by %s; remove it from there", row.Ref, row.Lineage[1])
-		default:
-			d.refs = append(d.refs, row.Ref)
-		}
+// Plan returns what Run would delete.
+func (d *Delete) Plan(ctx context.Context) (*plan.Plan, error) {
+	if d.planned != nil {
+		return d.planned, nil
 	}
-	return err
-}
-
-func (d *Delete) selectByFiles(ctx context.Context) error {
-	folder, err := preflight.Read(d.request.Files)
+	folder, err := preflight.Read(d.request.OnlyFor(nil))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if err := d.session.reportProblems(folder.Problems); err != nil {
-		return fmt.Errorf("%w; nothing was changed", err)
+	request, err := d.session.planRequest(ctx, folder)
+	if err != nil {
+		return nil, err
 	}
-	implied, err := folder.Implied(ctx)
-	d.refs, d.sets = append(object.Refs(folder.Objects()), implied...), []string{d.request.Files.Set}
-	return err
+	request.Removals, request.AllowDataLoss = d.sets, d.request.AllowDataLoss
+	d.planned, err = plan.OfRemoval(ctx, request, d.loose)
+	return d.planned, err
 }
 
-// Run removes the objects, dependants first. It returns those that were there to remove.
+// Refusal returns why the removal cannot be carried through, or nil.
+func (d *Delete) Refusal(ctx context.Context) error {
+	planned, err := d.Plan(ctx)
+	if err != nil {
+		return nil //nolint:nilerr // Run says so, and the engine still asks the guard.
+	}
+	return refuse(planned.Refusals())
+}
+
+// Run removes the objects, dependants first. It returns those that were there to remove, and that no
+// other set keeps. A refusal comes before the first write.
 func (d *Delete) Run(ctx context.Context) ([]object.Ref, error) {
-	present := presentAmong(d.refs, d.rows)
-	if len(present) == 0 && !slices.ContainsFunc(d.sets, d.store.Has) {
+	if len(d.sets)+len(d.loose) == 0 {
 		return nil, nil
+	}
+	named := slices.Clone(d.loose)
+	for _, each := range d.sets {
+		named = append(named, each.Objects...)
+	}
+	named = object.Union(named)
+	planned, err := d.Plan(ctx)
+	if err != nil {
+		// What is broken must still be removable.
+		d.session.report.Warning("cannot tell beforehand what this deletes: " + err.Error())
+		planned = &plan.Plan{Consent: named}
+	}
+	if err := refuse(planned.Refusals()); err != nil {
+		return nil, err
+	}
+	var consent []object.Ref
+	if d.request.AllowDataLoss {
+		consent = planned.Consent
 	}
 	if err := operator.Prepare(ctx, d.session.Cluster, nil); err != nil {
 		return nil, err
 	}
-	sets, err := d.store.Remove(ctx, d.refs, d.sets, d.request.AllowDataLoss)
+	roots, err := d.start(ctx, consent)
+	if err == nil {
+		err = d.deleteLoose(ctx)
+	}
 	if err != nil {
-		return nil, err
+		return nil, d.finish(ctx, nil, err)
 	}
-	var roots []object.Ref
-	for _, name := range sets {
-		roots = append(roots, addonset.Ref(name))
-	}
-	for _, row := range d.rows {
-		if slices.Contains(d.refs, row.Ref) && len(row.Lineage) == 1 && row.Object != nil {
-			if err := d.deleteLoose(ctx, row.Ref); err != nil {
-				return nil, err
-			}
-			roots = append(roots, row.Ref)
-		}
-	}
+	d.session.reportHeirs(planned.Heirs)
 	rows, err := d.session.pursue(ctx, goal{
-		roots:   roots,
-		shown:   func(row engine.Row) bool { return row.Set != nil || isBelow(row.Lineage, d.refs) },
-		reached: func(rows []engine.Row) (bool, error) { return removed(d.refs, roots, rows) },
+		roots: append(roots, d.loose...), heirs: planned.Heirs,
+		shown: func(row engine.Row) bool { return row.Set != nil || isBelow(row.Lineage, named) },
+		reached: func(rows []engine.Row) (bool, error) {
+			return removed(append(d.pending(rows), d.pendingLoose(rows)...))
+		},
 	})
-	if err = errors.Join(err, closeStore(ctx, d.store, rows, err == nil)); err != nil {
+	if err := d.finish(ctx, rows, err); err != nil {
 		return nil, err
 	}
-	for _, name := range sets {
-		if err := d.store.DeleteIfEmpty(ctx, name); err != nil {
-			return nil, err
-		}
-	}
-	return present, nil
+	return object.Without(object.Among(named, managed(d.rows)), slices.Collect(maps.Keys(planned.Heirs))), nil
 }
 
-// deleteLoose deletes an add-on that is in no set. Its finalizer has the engine do the rest.
-func (d *Delete) deleteLoose(ctx context.Context, ref object.Ref) error {
-	c := d.session.Cluster
-	if d.request.AllowDataLoss {
-		consent := metav1.ObjectMeta{Annotations: map[string]string{keelsonv1.AnnotationAllowDataLoss: "true"}}
-		if _, err := c.PatchMetadata(ctx, ref, consent); err != nil && !apierrors.IsNotFound(err) {
-			return fmt.Errorf("delete %s: %w", ref, err)
-		}
-	}
-	return c.Delete(ctx, ref, metav1.Preconditions{})
-}
-
-// presentAmong returns those refs that are add-ons or members of a set, and exist.
-func presentAmong(refs []object.Ref, rows []engine.Row) []object.Ref {
-	var managed []object.Ref
+// managed lists the add-ons that exist, and the inventories of the sets.
+func managed(rows []engine.Row) (refs []object.Ref) {
 	for _, row := range rows {
 		if row.Object != nil {
-			managed = append(managed, row.Ref)
+			refs = append(refs, row.Ref)
 		}
 		if row.Set != nil {
-			managed = append(managed, row.Set.Inventory...)
+			refs = append(refs, row.Set.Inventory...)
 		}
 	}
-	refs = object.Union(refs)
-	return object.Without(refs, object.Without(refs, managed))
+	return refs
 }
 
-// removed reports whether the objects are gone, or all that remain of them are stalled.
-func removed(refs, roots []object.Ref, rows []engine.Row) (bool, error) {
-	statuses := map[object.Ref]addon.Status{}
-	for _, root := range roots {
-		switch row := find(rows, root); {
-		case row == nil:
-		case row.State == addon.Checking:
-			return false, nil
-		case slices.Contains(refs, root):
-			row.Stalled = row.Stalled && row.Object != nil && row.Object.Deleting()
-			statuses[root] = row.Status
-		case row.Set != nil:
-			for _, member := range row.Set.Members {
-				if slices.Contains(refs, member.Ref) {
-					statuses[member.Ref] = member.Status
-				}
+// deleteLoose deletes the add-ons that are in no set. Their finalizers have the engine do the rest.
+func (d *Delete) deleteLoose(ctx context.Context) error {
+	c := d.session.Cluster
+	for _, ref := range d.loose {
+		if d.request.AllowDataLoss {
+			consent := metav1.ObjectMeta{Annotations: map[string]string{keelsonv1.AnnotationAllowDataLoss: "true"}}
+			if _, err := c.PatchMetadata(ctx, ref, consent); err != nil && !apierrors.IsNotFound(err) {
+				return fmt.Errorf("delete %s: %w", ref, err)
 			}
 		}
-	}
-	for _, status := range statuses {
-		if !status.Stalled {
-			return false, nil
+		if err := c.Delete(ctx, ref, metav1.Preconditions{}); err != nil {
+			return err
 		}
 	}
-	if len(statuses) > 0 {
-		return true, errStalled
+	return nil
+}
+
+func (d *Delete) pendingLoose(rows []engine.Row) (statuses []addon.Status) {
+	for _, ref := range d.loose {
+		if row := find(rows, ref); row != nil {
+			status := row.Status
+			status.Stalled = status.Stalled && row.Object != nil && row.Object.Deleting()
+			statuses = append(statuses, status)
+		}
 	}
-	return true, nil
+	return statuses
 }

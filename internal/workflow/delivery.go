@@ -24,7 +24,10 @@ func requestFor(d *fleet.Delivery, options preflight.Options) ApplyRequest {
 	options.Namespace, options.Set, options.Prune = d.Namespace, d.Name, d.Prune
 	options.Packed = func(name string) []byte { return d.Files[name] }
 	// fleet apply has checked the default namespace on the hub.
-	return ApplyRequest{Options: options, Rollout: d.Origin(), Explicit: Explicit{Name: d.TakeOwnership, Namespace: true}, Encrypted: encrypted}
+	return ApplyRequest{
+		Options: options, Rollout: d.Origin(), Explicit: Explicit{Name: d.TakeOwnership, Namespace: true},
+		Encrypted: encrypted, TakeOwnership: d.TakeOwnership,
+	}
 }
 
 // pack is a fleet.PackFunc. It refuses a delivery whose ManifestWorks would show a secret, since the
@@ -47,7 +50,11 @@ func (s Settings) pack(ctx context.Context, d *fleet.Delivery) (*keelsonv1.Addon
 	if err := fleet.Explain(folder.Problems); err != nil {
 		return nil, nil, err
 	}
-	return addonset.Bundle(request.forStore(folder), fleet.ChunkSize)
+	stored := request.forStore(folder)
+	if d.TakeOwnership { // The hub cannot see which objects other sets have.
+		stored.Take = object.Union(object.Refs(stored.Objects))
+	}
+	return addonset.Bundle(stored, fleet.ChunkSize)
 }
 
 // memberSession returns a session for one cluster of a fleet.

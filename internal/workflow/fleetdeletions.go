@@ -99,7 +99,7 @@ func (s *Session) clusterDeletions(ctx context.Context, waves *fleet.Plan, folde
 	if err != nil {
 		return nil, err
 	}
-	planned, err := change.Plan(ctx)
+	planned, err := change.makePlan(ctx, true)
 	if err != nil {
 		return nil, err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/keelson-dev/keelson/internal/engine"
@@ -18,8 +19,12 @@ var errStalled = errors.New("stopped, because nothing more can happen without yo
 type goal struct {
 	// roots are the add-ons to act on, with all that is below them.
 	roots []object.Ref
+	// heirs has, for each object that the roots let go, the set that is to take it over. Those sets act too.
+	heirs map[object.Ref]object.Ref
 	// reached is asked whenever the engine is at rest. Its error ends the command as a failure.
 	reached func(rows []engine.Row) (bool, error)
+	// decrypted holds the objects of which the sets have only the names.
+	decrypted map[object.Ref]*object.Object
 	// shown, if set, narrows the rows that are shown.
 	shown func(engine.Row) bool
 }
@@ -45,7 +50,11 @@ func (s *Session) pursue(ctx context.Context, g goal) ([]engine.Row, error) {
 	for api, original := range options.Originals {
 		s.report.Note(fmt.Sprintf("%s serves the %s API, so Keelson only stores and watches those objects", original, api))
 	}
-	options.Scope = func(lineage []object.Ref) bool { return isBelow(lineage, g.roots) }
+	handedOver, heirs := slices.Collect(maps.Keys(g.heirs)), slices.Collect(maps.Values(g.heirs))
+	options.Scope = func(lineage []object.Ref) bool {
+		return isBelow(lineage, g.roots) || isBelow(lineage, handedOver) || slices.Contains(heirs, lineage[0])
+	}
+	options.Decrypted = g.decrypted
 	var rows, shown []engine.Row
 	var failure error
 	led, err := runOrFollow(ctx, s.self, options, func(other lease.Holder) {
@@ -53,7 +62,7 @@ func (s *Session) pursue(ctx context.Context, g goal) ([]engine.Row, error) {
 	}, func(snapshot engine.Snapshot) (done bool) {
 		rows = snapshot.Rows
 		shown = slices.DeleteFunc(slices.Clone(rows), func(row engine.Row) bool {
-			return !options.Scope(row.Lineage) || (g.shown != nil && !g.shown(row))
+			return !isBelow(row.Lineage, g.roots) || (g.shown != nil && !g.shown(row))
 		})
 		s.report.Progress(shown)
 		if !snapshot.Busy {

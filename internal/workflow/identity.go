@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/util/sets"
-
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/addon/addonset"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -54,6 +52,20 @@ func (f folderIdentity) checkOrigin(set *keelsonv1.AddonSet) error {
 		"if you mean that set pass --name %[1]s, or else choose another --name", set.Name, recorded)
 }
 
+// wasAppliedAs reports whether a stored set holds these manifests, or a folder around them, or a part of them.
+// name is the one that they would be applied under.
+func (f folderIdentity) wasAppliedAs(set *keelsonv1.AddonSet, name string) bool {
+	switch {
+	case f.explicit.Name:
+		return set.Name == name
+	case set.Name == name && (set.Spec.Origin == f.origin.text || f.checkOrigin(set) == nil):
+		return true
+	}
+	// One folder may have been applied several times, each with its own namespace.
+	elsewhere := len(f.defaulted) > 0 && set.Spec.DefaultNamespace != "" && set.Spec.DefaultNamespace != f.namespace
+	return !elsewhere && (f.origin.holds(set.Spec.Origin) || f.origin.liesIn(set.Spec.Origin))
+}
+
 // checkNamespace refuses to move a stored set's objects only because the context's namespace has changed.
 func (f folderIdentity) checkNamespace(set *keelsonv1.AddonSet) error {
 	former := set.Spec.DefaultNamespace
@@ -92,8 +104,7 @@ func (f folderIdentity) record(set *keelsonv1.AddonSet) (from, namespace string)
 	if set == nil {
 		return from, namespace
 	}
-	before := f.origin.locate(set.Spec.Origin)
-	if strings.Contains(set.Spec.Origin, remoteSeparator) && sets.New(before...).Equal(sets.New(f.origin.paths...)) && len(before) > 0 {
+	if strings.Contains(set.Spec.Origin, remoteSeparator) && f.origin.equals(set.Spec.Origin) {
 		from = set.Spec.Origin
 	}
 	if len(f.defaulted) == 0 && !f.explicit.Namespace && set.Spec.DefaultNamespace != "" {

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/keelson-dev/keelson/internal/source"
 )
 
@@ -89,11 +91,30 @@ func (o origin) locate(recorded string) (paths []string) {
 func (o origin) continues(recorded string) bool {
 	before := o.locate(recorded)
 	kept := func(path string) bool { return slices.Contains(o.paths, path) }
-	omitted := func(path string) bool {
-		_, err := os.Lstat(path)
-		return !isInside(path, o.paths) && !errors.Is(err, fs.ErrNotExist)
-	}
+	omitted := func(path string) bool { return !isInside(path, o.paths) && !isGone(path) }
 	return (len(o.paths) > 0 && o.text == recorded) || (slices.ContainsFunc(before, kept) && !slices.ContainsFunc(before, omitted))
+}
+
+func isGone(path string) bool {
+	_, err := os.Lstat(path)
+	return errors.Is(err, fs.ErrNotExist)
+}
+
+// equals reports whether a recorded origin has these very paths.
+func (o origin) equals(recorded string) bool {
+	return len(o.paths) > 0 && sets.New(o.locate(recorded)...).Equal(sets.New(o.paths...))
+}
+
+// holds reports whether a recorded origin is a part of these manifests, and not the whole.
+func (o origin) holds(recorded string) bool {
+	others := o.locate(recorded)
+	return len(others) > 0 && !o.equals(recorded) && !slices.ContainsFunc(others, func(path string) bool { return !isInside(path, o.paths) })
+}
+
+// liesIn reports whether all of these manifests are a part of a recorded origin.
+func (o origin) liesIn(recorded string) bool {
+	others := o.locate(recorded)
+	return len(o.paths) > 0 && !slices.ContainsFunc(o.paths, func(path string) bool { return !isInside(path, others) })
 }
 
 // overlaps reports whether some path of a recorded origin is, holds or lies in one of these.

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
@@ -21,11 +23,7 @@ const (
 	// APIName selects this API, which every command that writes needs.
 	APIName = "addonset"
 
-	// annotationConsent stands for --allow-data-loss while the command runs. It holds the time at which
-	// that ends in any case, since a command that is killed cannot take it back.
-	annotationConsent = "keelson.dev/command-allows-data-loss"
-	consentLasts      = time.Hour
-	manifestsFormat   = 1
+	manifestsFormat = 1
 )
 
 // Kind is AddonSet's.
@@ -73,10 +71,9 @@ func (Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (*ad
 	if err := checkRemovable(ctx, &set, env); err != nil {
 		return nil, err
 	}
-	until, _ := time.Parse(time.RFC3339, set.Annotations[annotationConsent]) // Anything else is long past.
-	consent := max(time.Until(until), 0)
+	consent, left := consentOf(&set, time.Now())
 	return &addon.Unit{
-		AllowDataLoss: consent > 0, Recheck: consent, Memo: removalChecked(set.DeletionTimestamp != nil),
+		Consent: consent, Recheck: left, Memo: removalChecked(set.DeletionTimestamp != nil),
 		Content: &addon.ObjectSet{
 			Revision: set.Spec.Revision,
 			Load: func(ctx context.Context) ([]*object.Object, error) {
@@ -92,11 +89,23 @@ func (Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (*ad
 			},
 			// The stored objects have their namespaces, so one without is of a cluster-scoped kind.
 			Owner:     apply.SetOwner(o.Ref()),
+			Policy:    Policy(Taken(&set)),
 			Inventory: refsOf(set.Status.Inventory), Applied: set.Status.Revision,
 			Prune:         addon.PrunePolicy{Mode: addon.PruneIf(set.Spec.Prune), Delete: refsOf(set.Spec.Delete)},
 			SkipReadiness: set.Spec.SkipReadiness,
 		},
 	}, requireRevision(&set)
+}
+
+// Policy lets other AddonSets have a set's objects too, and takes the given ones from them.
+func Policy(take []object.Ref) func(ref object.Ref, desired, live *object.Object) addon.ObjectPolicy {
+	taken := sets.New(take...)
+	return func(ref object.Ref, _, _ *object.Object) addon.ObjectPolicy {
+		if taken.Has(ref) {
+			return addon.ObjectPolicy{OnConflict: addon.Take}
+		}
+		return addon.ObjectPolicy{OnConflict: addon.Share}
+	}
 }
 
 // removalChecked is a set's Memo, so that checkRemovable reads the content only once.

@@ -32,7 +32,7 @@ func Bundle(request Request, chunkSize int) (set *keelsonv1.AddonSet, secrets []
 	}
 	set = &keelsonv1.AddonSet{
 		ObjectMeta: metav1.ObjectMeta{Name: request.Name},
-		Spec:       keelsonv1.AddonSetSpec{Revision: content.Digest(data), Origin: request.Origin, Prune: request.Prune},
+		Spec:       keelsonv1.AddonSetSpec{Revision: content.Digest(data), Origin: request.Origin, Prune: request.Prune, Take: entriesOf(request.Take)},
 	}
 	set.SetGroupVersionKind(Kind)
 	return set, secrets, nil

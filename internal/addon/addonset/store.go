@@ -7,9 +7,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -36,7 +34,11 @@ type Request struct {
 	// FileRecord, if set, is the manifest.Record of the files that the objects were read from.
 	FileRecord string
 
-	Prune, SkipReadiness, AllowDataLoss bool
+	Prune, SkipReadiness bool
+	// Take lists the objects that the set is to own, although another set has them too.
+	Take []object.Ref
+	// Consent lists the objects and add-ons that may be deleted although data goes with them.
+	Consent []object.Ref
 }
 
 // Store is the AddonSets of a cluster, as the commands that change them see them.
@@ -47,11 +49,15 @@ type Store struct {
 	unreadable map[string]error
 	// stores holds the content of the sets that were written.
 	stores map[string]*content.Store
+	// files names the content that their manifests need. No live object names that of one which another set owns.
+	files map[string][]string
+	// withdrawn holds, by set, the manifests that Remove took out.
+	withdrawn map[string][]*object.Object
 }
 
 // Open reads the sets. It writes nothing, and works before their CRD is installed.
 func Open(ctx context.Context, c *cluster.Cluster) (*Store, error) {
-	s := &Store{cluster: c, stores: map[string]*content.Store{}}
+	s := &Store{cluster: c, stores: map[string]*content.Store{}, files: map[string][]string{}, withdrawn: map[string][]*object.Object{}}
 	return s, s.reload(ctx)
 }
 
@@ -93,12 +99,18 @@ func (s *Store) Has(name string) bool { return s.sets[name] != nil }
 // Get returns a set, or nil. It must not be changed.
 func (s *Store) Get(name string) *keelsonv1.AddonSet { return s.sets[name] }
 
+// Names lists the sets, in order.
+func (s *Store) Names() []string { return slices.Sorted(maps.Keys(s.sets)) }
+
+// Taken returns the objects that a stored set takes from other sets.
+func Taken(set *keelsonv1.AddonSet) []object.Ref { return refsOf(set.Spec.Take) }
+
 // Inventory returns what a stored set has applied.
 func Inventory(set *keelsonv1.AddonSet) []object.Ref { return refsOf(set.Status.Inventory) }
 
 // Check refuses a request for a set that is being deleted, or one that touches a set of a later Keelson.
 func (s *Store) Check(request Request) error {
-	for _, name := range append(s.inventoriesWith(object.Refs(request.Objects)), request.Name) {
+	for _, name := range append(s.Listing(object.Refs(request.Objects)), request.Name) {
 		if err := s.unreadable[name]; err != nil {
 			return err
 		}
@@ -109,75 +121,56 @@ func (s *Store) Check(request Request) error {
 	return nil
 }
 
-// Apply stores a request, writing nothing if it is stored already. An object is in one set at a
-// time, so others give up those that this one now has; it returns the names of those sets.
-func (s *Store) Apply(ctx context.Context, request Request) (generation int64, yielded []string, err error) {
+// Apply stores a request, writing nothing if it is stored already. It returns the set's generation.
+func (s *Store) Apply(ctx context.Context, request Request) (generation int64, err error) {
+	// An object that two sets take stays where it is, so the others stop taking first.
+	for _, name := range s.Names() {
+		if name == request.Name || len(object.Among(Taken(s.sets[name]), request.Take)) == 0 {
+			continue
+		}
+		err := s.change(ctx, name, func(set *keelsonv1.AddonSet) { set.Spec.Take = entriesOf(object.Without(Taken(set), request.Take)) })
+		if err != nil {
+			return 0, err
+		}
+	}
 	set, err := s.write(ctx, request.Name, request.Objects, request.Content, func(set *keelsonv1.AddonSet) {
 		set.Spec.Origin, set.Spec.DefaultNamespace = request.Origin, request.DefaultNamespace
-		set.Spec.Prune, set.Spec.SkipReadiness, set.Spec.Delete = request.Prune, request.SkipReadiness, nil
+		set.Spec.Prune, set.Spec.SkipReadiness = request.Prune, request.SkipReadiness
+		set.Spec.Take, set.Spec.Delete = entriesOf(request.Take), nil
 		if request.FileRecord != "" {
 			metav1.SetMetaDataAnnotation(&set.ObjectMeta, manifest.RecordAnnotation, request.FileRecord)
 		}
-		prepare(set, request.AllowDataLoss)
+		prepare(set, request.Consent)
 	})
 	if err != nil {
-		return 0, nil, err
+		return 0, err
 	}
-	for _, name := range s.inventoriesWith(object.Refs(request.Objects)) {
-		if name == request.Name {
-			continue
-		}
-		before := s.sets[name].Generation
-		// The other set must not prune them, should this one be slow to claim them.
-		other, err := s.withdraw(ctx, name, object.Refs(request.Objects), func(set *keelsonv1.AddonSet) { set.Spec.Prune = false })
-		if err != nil {
-			return 0, nil, err
-		}
-		if other.Generation != before {
-			yielded = append(yielded, name)
-		}
-	}
-	return set.Generation, yielded, nil
+	return set.Generation, nil
+}
+
+// Changes reports whether a request has other manifests than its set's newest revision.
+func (s *Store) Changes(request Request) bool {
+	data, err := encode(request.Objects)
+	return err != nil || s.sets[request.Name] == nil || s.sets[request.Name].Spec.Revision != content.Digest(data)
 }
 
 // prepare records a command's consent, and has a set that is stalled try again.
-func prepare(set *keelsonv1.AddonSet, allowDataLoss bool) {
-	delete(set.Annotations, annotationConsent)
-	if allowDataLoss {
-		metav1.SetMetaDataAnnotation(&set.ObjectMeta, annotationConsent, time.Now().Add(consentLasts).UTC().Format(time.RFC3339))
-	}
+func prepare(set *keelsonv1.AddonSet, consent []object.Ref) {
+	setConsent(set, consent)
 	if meta.IsStatusConditionTrue(set.Status.Conditions, "Stalled") {
 		set.Spec.Attempt++
 	}
 }
 
-func (s *Store) inventoriesWith(refs []object.Ref) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.sets)), func(name string) bool {
-		inventory := refsOf(s.sets[name].Status.Inventory)
-		return s.sets[name].DeletionTimestamp != nil || len(object.Without(inventory, refs)) == len(inventory)
+// Listing names the sets whose inventories have any of the objects, but for those that are being deleted.
+func (s *Store) Listing(refs []object.Ref) []string {
+	return slices.DeleteFunc(s.Names(), func(name string) bool {
+		return s.sets[name].DeletionTimestamp != nil || len(object.Among(Inventory(s.sets[name]), refs)) == 0
 	})
 }
 
-// Remove has the sets delete the objects among refs that they hold, and returns the names of those
-// sets, with the existing ones of also. Until the objects are gone, applying them again undoes it.
-func (s *Store) Remove(ctx context.Context, refs []object.Ref, also []string, allowDataLoss bool) ([]string, error) {
-	names := slices.DeleteFunc(slices.Concat(s.inventoriesWith(refs), also), func(name string) bool { return s.sets[name] == nil })
-	slices.Sort(names)
-	names = slices.Compact(names)
-	for _, name := range names {
-		if _, err := s.withdraw(ctx, name, refs, func(set *keelsonv1.AddonSet) {
-			inventory := refsOf(set.Status.Inventory)
-			set.Spec.Delete = entriesOf(object.Without(inventory, object.Without(inventory, refs)))
-			prepare(set, allowDataLoss)
-		}); err != nil {
-			return nil, err
-		}
-	}
-	return names, nil
-}
-
-// objects returns the stored manifests of a set.
-func (s *Store) objects(ctx context.Context, name string) ([]*object.Object, error) {
+// Manifests returns those of a set's newest revision, or nil if its content is missing.
+func (s *Store) Manifests(ctx context.Context, name string) ([]*object.Object, error) {
 	if err := s.unreadable[name]; err != nil {
 		return nil, err
 	}
@@ -188,25 +181,6 @@ func (s *Store) objects(ctx context.Context, name string) ([]*object.Object, err
 		return nil, fmt.Errorf("AddonSet %s: %w", name, err)
 	}
 	return decode(data)
-}
-
-// withdraw makes a revision of a set without the given objects.
-func (s *Store) withdraw(ctx context.Context, name string, refs []object.Ref, change func(*keelsonv1.AddonSet)) (*keelsonv1.AddonSet, error) {
-	objects, err := s.objects(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	lost := objects == nil
-	staying := map[object.Ref]bool{}
-	for _, ref := range object.Without(object.Refs(objects), refs) {
-		staying[ref] = true
-	}
-	objects = slices.DeleteFunc(objects, func(o *object.Object) bool { return !staying[o.Ref()] })
-	return s.write(ctx, name, objects, nil, func(set *keelsonv1.AddonSet) {
-		// Content that is missing must not be read as a wish to prune everything.
-		set.Spec.Prune = set.Spec.Prune && !lost
-		change(set)
-	})
 }
 
 // write stores the content before the set names it, except for a new set, which must exist to own it.
@@ -222,7 +196,7 @@ func (s *Store) write(ctx context.Context, name string, objects []*object.Object
 	isNew := s.sets[name] == nil
 	if !isNew && s.sets[name].Spec.Revision != content.Digest(data) {
 		// Content that cannot be read is not replaced.
-		if _, err := s.objects(ctx, name); err != nil {
+		if _, err := s.Manifests(ctx, name); err != nil {
 			return nil, err
 		}
 	}
@@ -236,7 +210,12 @@ func (s *Store) write(ctx context.Context, name string, objects []*object.Object
 	if err != nil {
 		return nil, err
 	}
-	s.stores[name] = store
+	s.stores[name], s.files[name] = store, nil
+	for _, o := range objects {
+		if file := o.Annotations[keelsonv1.AnnotationContent]; file != "" {
+			s.files[name] = append(s.files[name], file)
+		}
+	}
 	for _, piece := range append(slices.Clone(files), data) {
 		if err := store.Put(ctx, piece); err != nil {
 			return nil, err
@@ -315,38 +294,14 @@ func (s *Store) Close(ctx context.Context, rows []engine.Row, succeeded bool) er
 		if set == nil || set.Generation != written[name].Generation {
 			continue // Another command has taken it from here.
 		}
-		errs = append(errs, s.change(ctx, name, func(set *keelsonv1.AddonSet) { delete(set.Annotations, annotationConsent) }))
+		errs = append(errs, s.change(ctx, name, func(set *keelsonv1.AddonSet) { setConsent(set, nil) }))
 		if succeeded {
 			inUse[content.Name(name, set.Spec.Revision)] = true
+			for _, file := range s.files[name] {
+				inUse[file] = true
+			}
 			errs = append(errs, store.Sweep(ctx, inUse))
 		}
 	}
 	return errors.Join(errs...)
-}
-
-// DeleteIfEmpty deletes a set that has no objects left, stored or live.
-func (s *Store) DeleteIfEmpty(ctx context.Context, name string) error {
-	if err := s.reload(ctx); err != nil {
-		return err
-	}
-	set := s.sets[name]
-	if set == nil {
-		return nil
-	}
-	if objects, err := s.objects(ctx, name); err != nil || len(objects)+len(set.Status.Inventory) > 0 {
-		return err
-	}
-	client, err := s.cluster.Client(Ref(name), Kind.Version)
-	if err != nil {
-		return err
-	}
-	// Deleted first, or an operator would put the finalizer back.
-	if err = client.Delete(ctx, name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &set.ResourceVersion}}); err == nil {
-		others := slices.DeleteFunc(append([]string{}, set.Finalizers...), func(finalizer string) bool { return finalizer == keelsonv1.Finalizer })
-		_, err = s.cluster.PatchMetadata(ctx, Ref(name), metav1.ObjectMeta{UID: set.UID, Finalizers: others})
-	}
-	if err != nil && !apierrors.IsNotFound(err) {
-		return fmt.Errorf("delete AddonSet %s: %w", name, err)
-	}
-	return nil
 }

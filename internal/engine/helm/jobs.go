@@ -190,7 +190,7 @@ func (x *executor) uninstallByJob(record *release.Record) error {
 	pruner := rc.Pruner(rc.Ref, x.spec.Owner())
 	pruner.DeletedWith = record.Holds()
 	rc.RetryWithConsent(&x.backoff)
-	resources := x.content.Jobs.Uninstall(rc.Inherited.AllowDataLoss)
+	resources := x.content.Jobs.Uninstall(rc.Registry.Consents(rc.Ref, rc.Ref))
 	job, err := resources.Objects.Owner.GetCached(rc.Ctx, rc.Direct, resources.Job, "", false)
 	if err == nil && job == nil {
 		err = rc.Attempt(&x.backoff, func() error { return x.guardUninstall(pruner) })

@@ -58,7 +58,7 @@ func (x *executor) apply() (blocked error) {
 
 // admit returns why a member that is due may not be written now.
 func (x *executor) admit(m *member, blocked error) error {
-	if blocked != nil && !x.isPrerequisite(m) {
+	if blocked != nil && !x.isPrerequisite(m) && !x.writesWhileObserving(m) {
 		return blocked
 	}
 	if err := x.rc.InBackoff(&m.backoff); err != nil {
@@ -85,6 +85,7 @@ func (x *executor) writeAll(members []*member) {
 			}
 			if m.err == nil {
 				m.due, m.expected, m.written, m.backoff = false, true, true, reconcile.Backoff{}
+				m.sent = true
 				rc.Registry.MemberWritten(m.Ref)
 			}
 			return nil

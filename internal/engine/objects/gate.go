@@ -101,7 +101,7 @@ func (x *executor) gateMember(m *member) error {
 			return err
 		}
 	}
-	if m.encrypted() {
+	if m.encrypted() && !m.decrypted {
 		return fault.Waitf("is encrypted in the manifests, and waits for keelson apply to write it")
 	}
 	// Of two sets that claim an object at the same time, at least one sees the other's claim here.
@@ -146,4 +146,11 @@ func (x *executor) isPrerequisite(m *member) bool {
 	rc, kind := x.rc, m.Ref.GroupKind()
 	return (kind == object.Namespace || kind == object.CRD) && m.createOnly() && rc.Writing() && !rc.Inherited.Deleting &&
 		rc.Unit.Gate.Blocked == nil && len(rc.Unwritten) > 0 && !slices.Contains(rc.Unwritten, rc.Ref)
+}
+
+// writesWhileObserving reports whether a member is one that only this engine can write, beside the one
+// that acts on the set. That one must have listed it, so that it can be pruned later.
+func (x *executor) writesWhileObserving(m *member) bool {
+	rc := x.rc
+	return m.decrypted && rc.Observing && x.listed(m.Ref) && !rc.Inherited.Suspended && !rc.Inherited.Deleting && rc.BuildErr == nil
 }

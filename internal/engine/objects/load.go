@@ -9,6 +9,7 @@ import (
 
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
+	"github.com/keelson-dev/keelson/internal/changeset"
 	"github.com/keelson-dev/keelson/internal/engine/reconcile"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/graph"
@@ -62,8 +63,12 @@ func (x *executor) load() error {
 	slices.SortStableFunc(members, func(a, b *member) int { return cmp.Or(a.order()-b.order(), object.Compare(a.Ref, b.Ref)) })
 	x.revision, x.settings, x.members, x.unknown, x.unserved = x.set.Revision, used, members, unknown, unserved
 	x.ignored, x.claims, x.inspector, rc.Manifests = ignored, slices.Clone(ignored), reconcile.Inspector{}, nil
+	x.shared = map[object.Ref]*object.Object{}
 	for _, m := range members {
 		rc.Manifests = append(rc.Manifests, m.desired)
+		if m.change.Policy.OnConflict.Shares() {
+			x.shared[m.Ref] = m.desired
+		}
 		if m.change.Policy.Ownership == addon.Owned {
 			x.claims = append(x.claims, m.Ref)
 		}
@@ -84,6 +89,9 @@ func (x *executor) newMember(o *object.Object, ref object.Ref) (m *member, err e
 	m.change.Policy = x.set.PolicyOf(ref, o, nil)
 	if m.shared() {
 		return m, nil
+	}
+	if plain := x.rc.Engine.Decrypted[ref]; plain != nil && m.encrypted() && x.rc.Registry.InScope && changeset.SameManifest(o, plain) {
+		o, m.decrypted = plain, true
 	}
 	m.desired, m.Addon, m.expected = apply.WithDigest(o, ref.Namespace), x.isAddon(ref), x.listed(ref)
 	m.written = m.expected && x.applied == x.set.Revision

@@ -24,6 +24,8 @@ type State struct {
 	revision string
 	settings loadedSettings
 	members  []*member
+	// shared holds the manifests that other sets may have too. It is replaced, and never changed.
+	shared map[object.Ref]*object.Object
 	// claims are the objects that the set would own, and ignored those of them that are no members.
 	claims, ignored []object.Ref
 	// unknown holds kinds that were not served when the members were placed in their namespaces.
@@ -53,6 +55,9 @@ type member struct {
 	due bool
 	// expected is set once the object is known to have existed; written, once it had this manifest.
 	expected, written bool
+	// decrypted is set if the set has only the name, and desired is from the command that has decrypted it.
+	// sent is set once this engine has written it.
+	decrypted, sent bool
 	// disputed is set while another add-on wants the object too.
 	disputed bool
 	// yielded names the controllers that kept their fields at the last write.
@@ -107,7 +112,7 @@ func (s *State) Reconcile(rc *reconcile.Context) error {
 		return x.followStatus()
 	}
 	if rc.Deleting() {
-		s.revision, s.members, s.claims, rc.Manifests, rc.BuildErr = "", nil, nil, nil, nil
+		s.revision, s.members, s.shared, s.claims, rc.Manifests, rc.BuildErr = "", nil, nil, nil, nil, nil
 	} else if rc.BuildErr == nil {
 		rc.BuildErr = rc.Attempt(&s.backoff, x.load)
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/keelson-dev/keelson/internal/addon"
+	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/changeset"
 	"github.com/keelson-dev/keelson/internal/engine/reconcile"
 	"github.com/keelson-dev/keelson/internal/fault"
@@ -66,6 +67,10 @@ func (x *executor) decide(m *member) changeset.Change {
 
 // takeIn gives a member what was decided for it.
 func (x *executor) takeIn(m *member, change changeset.Change, facts changeset.Object) {
+	// Nothing repairs a decrypted object between commands, so each command does.
+	if m.decrypted && !m.sent && change.Reason == changeset.Unchanged && apply.Differs(x.set.Owner.WithMetadata(m.desired), m.Live) {
+		change.Action, change.Reason = changeset.Update, changeset.Changed
+	}
 	m.change, m.due = change, change.Action != changeset.Keep
 	m.disputed = change.Policy.OnConflict == addon.Yield && slices.ContainsFunc(facts.Peers, func(p changeset.Peer) bool { return p.Wants })
 	switch {
@@ -93,11 +98,15 @@ func (m *member) leftToPeer() bool {
 }
 
 // listAcquired adds to the inventory the members that were handed to the set before it could write
-// them, so that they are pruned if it drops them in turn.
+// them, so that they are pruned if it drops them in turn. It also adds those that it shares with
+// their owner, by which commands know that it has them.
 func (x *executor) listAcquired() {
 	var acquired []object.Ref
 	for _, m := range x.members {
-		if m.change.Policy.Ownership == addon.Owned && m.Live != nil && !x.listed(m.Ref) && x.set.Owner.Owns(m.Live) {
+		if m.change.Policy.Ownership != addon.Owned || m.Live == nil || x.listed(m.Ref) {
+			continue
+		}
+		if x.set.Owner.Owns(m.Live) || (m.leftToPeer() && m.change.Policy.OnConflict.Shares()) {
 			acquired = append(acquired, m.Ref)
 		}
 	}

@@ -3,6 +3,7 @@ package reconcile
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
@@ -54,10 +55,10 @@ func (rc *Context) AwaitHeir(change changeset.Change) error {
 
 // Pruner returns the prune guard for the objects of holder, which is this add-on or one below it.
 func (rc *Context) Pruner(holder object.Ref, owner apply.Owner) apply.Pruner {
-	consents, handle := rc.Registry.Inherited(holder).AllowDataLoss, rc.Registry
+	handle := rc.Registry
 	return apply.Pruner{
 		Cluster: rc.Target, Owner: owner,
-		AllowDataLoss: func(object.Ref) bool { return consents },
+		AllowDataLoss: func(ref object.Ref) bool { return handle.Consents(holder, ref) },
 		Claimant:      func(ref object.Ref) (apply.Owner, bool) { return handle.Claimant(holder, ref) },
 	}
 }
@@ -82,7 +83,9 @@ func (rc *Context) ConfirmUnclaimed(ref object.Ref) error {
 
 // RetryWithConsent ends the back-off after a refusal of the data guard, once there is consent.
 func (rc *Context) RetryWithConsent(b *Backoff) {
-	if rc.Inherited.AllowDataLoss && errors.Is(b.Err, apply.ErrDataLoss) {
+	losses := apply.DataLosses(b.Err)
+	refused := func(loss *apply.DataLossError) bool { return !rc.Registry.Consents(rc.Ref, loss.Ref) }
+	if errors.Is(b.Err, apply.ErrDataLoss) && !slices.ContainsFunc(losses, refused) && (len(losses) > 0 || rc.Registry.Consents(rc.Ref, rc.Ref)) {
 		*b = Backoff{}
 	}
 }

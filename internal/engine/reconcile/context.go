@@ -27,9 +27,11 @@ type Engine struct {
 	Remotes   *Remotes
 	// ReadOnly makes the engine observe and write nothing.
 	ReadOnly bool
-	Lockdown addon.Lockdown
-	Log      *slog.Logger
-	Meter    Meter
+	// Decrypted holds objects of which the sets in scope have only the names.
+	Decrypted map[object.Ref]*object.Object
+	Lockdown  addon.Lockdown
+	Log       *slog.Logger
+	Meter     Meter
 	// Lifetime ends when the engine stops. Go runs work beside the reconciles, which the engine then waits for.
 	Lifetime context.Context
 	Go       func(work func())

@@ -15,7 +15,7 @@ import (
 // Declare tells the other add-ons what this one is, wants and has. One that has a kubeconfig shares
 // objects with those on the same cluster, and no order but what the user asked for.
 func (rc *Context) Declare(facts graph.Facts, d registry.Declaration) {
-	d.Settings = rc.settings()
+	d.Settings, d.Consent = rc.settings(), rc.Unit.Consent
 	if rc.Unit.Kubeconfig != nil {
 		facts = graph.Facts{}
 	}
@@ -47,13 +47,13 @@ func (rc *Context) settings() registry.Settings {
 	gate, annotated := rc.Unit.Gate, rc.annotation(keelsonv1.AnnotationSuspend) == "true"
 	settings := registry.Settings{
 		Inherited: registry.Inherited{
-			Suspended:     annotated || gate.SuspendsMembers(),
-			AllowDataLoss: rc.Unit.AllowDataLoss || rc.annotation(keelsonv1.AnnotationAllowDataLoss) == "true",
-			Deleting:      rc.Deleting(),
-			Resume:        cmp.Or(gate.Resume, "set suspend: false in "+rc.Ref.String()),
+			Suspended: annotated || gate.SuspendsMembers(),
+			Deleting:  rc.Deleting(),
+			Resume:    cmp.Or(gate.Resume, "set suspend: false in "+rc.Ref.String()),
 		},
 		Paused: gate.Suspended && gate.MembersContinue, Observed: rc.Observing,
-		Cohort: rc.Unit.Cohort, AppliedBy: rc.annotation(apply.AnnotationOwner),
+		AllowDataLoss: rc.annotation(keelsonv1.AnnotationAllowDataLoss) == "true",
+		Cohort:        rc.Unit.Cohort, AppliedBy: rc.annotation(apply.AnnotationOwner),
 	}
 	if annotated {
 		settings.Resume = "run: keelson resume " + rc.Ref.Name

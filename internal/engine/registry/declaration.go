@@ -17,6 +17,10 @@ type Declaration struct {
 	// Claims are the objects that it wants, Pending those of them that it has yet to write, and
 	// Inventory those that it has stored as its own. Pending is sorted.
 	Claims, Pending, Inventory []object.Ref
+	// Shared, if set, returns the manifest and the policy of a claim that other sets may have too, or else nil.
+	Shared func(object.Ref) (*object.Object, addon.Conflict)
+	// Consent is the unit's.
+	Consent []object.Ref
 	// Site identifies the cluster that those are on. It is empty for this one.
 	Site string
 	// Built is false when the add-on could not be built, so that it may want anything.
@@ -34,6 +38,8 @@ type Settings struct {
 	Inherited
 	// Paused is a suspension that the members do not inherit.
 	Paused bool
+	// AllowDataLoss is the annotation of that name.
+	AllowDataLoss bool
 	// Observed is set if this process does not write for the add-on.
 	Observed bool
 	// Cohort is the unit's, and AppliedBy the ID of the set whose marks the add-on's object has.
@@ -44,7 +50,7 @@ type Settings struct {
 
 // Inherited are the settings that pass from a set to the add-ons below it.
 type Inherited struct {
-	Suspended, Deleting, AllowDataLoss, SkipReadiness bool
+	Suspended, Deleting, SkipReadiness bool
 	// Grace says that what the set drops may yet be claimed, and is looked after until it is deleted.
 	Grace bool
 	// Resume tells a person how to end the suspension.
@@ -77,6 +83,18 @@ func (h *Handle) Inherited(ref object.Ref) Inherited {
 	return h.registry.inherited(ref)
 }
 
+// Consents reports whether holder may delete an object although data goes with it: by an annotation on
+// holder or above it, or because a command has named the object, holder, or an add-on above it.
+func (h *Handle) Consents(holder, ref object.Ref) bool {
+	r := h.registry
+	defer r.lock()()
+	lineage := r.graph.Lineage(holder)
+	covers := func(named object.Ref) bool { return named == ref || slices.Contains(lineage, named) }
+	return slices.ContainsFunc(lineage, func(above object.Ref) bool {
+		return r.at(above).AllowDataLoss || slices.ContainsFunc(r.at(above).Consent, covers)
+	})
+}
+
 // inherited counts an add-on that its set is about to delete as deleting.
 func (r *Registry) inherited(ref object.Ref) Inherited {
 	var all Inherited
@@ -86,7 +104,6 @@ func (r *Registry) inherited(ref object.Ref) Inherited {
 			all.Suspended, all.Resume = true, e.Resume
 		}
 		all.Deleting = all.Deleting || e.Deleting || e.retiring
-		all.AllowDataLoss = all.AllowDataLoss || e.AllowDataLoss
 		all.Grace = all.Grace || e.Grace
 		all.SkipReadiness = all.SkipReadiness || e.SkipReadiness
 	}
@@ -123,7 +140,7 @@ func (r *Registry) record(ref object.Ref, next Declaration) {
 	if !slices.Equal(old.Pending, next.Pending) {
 		r.notify(onDeclaration(ref))
 	}
-	if old.Settings != next.Settings {
+	if old.Settings != next.Settings || !slices.Equal(old.Consent, next.Consent) {
 		r.wakeBelow(ref, old.Retry != "" && old.Retry != next.Retry)
 	}
 }

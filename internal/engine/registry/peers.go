@@ -39,12 +39,16 @@ func (h *Handle) peer(other object.Ref, at place) changeset.Peer {
 	e, inherited := r.at(other), r.inherited(other)
 	h.subscribe(onDeclaration(other), onGraph)
 	_, pending := slices.BinarySearchFunc(e.Pending, at.ref, object.Compare)
-	return changeset.Peer{
+	peer := changeset.Peer{
 		Ref: other, Owner: e.Owner,
 		Wants: !inherited.Deleting && slices.Contains(r.claims[at], other), Pending: pending, Lists: slices.Contains(r.inventories[at], other),
 		Observed: e.Observed, Suspended: inherited.Suspended || e.Paused, Above: slices.Contains(r.graph.Lineage(h.ref), other),
 		Undeclared: r.undeclared[other], Unbuilt: !e.Built,
 	}
+	if e.Shared != nil {
+		peer.Manifest, peer.OnConflict = e.Shared(at.ref)
+	}
+	return peer
 }
 
 // transferFrom returns an object of an add-on, or of one below it, that an heir has yet to take.
