@@ -63,12 +63,18 @@ func (h *Handle) SetMembers(members []Member, unchanged []object.Ref) {
 }
 
 func (h *Handle) leftToOther(m Member) bool {
-	parent := h.registry.at(m.Ref).parent
-	if parent == h.ref || m.Hold == Owned {
+	parent, hold := h.registry.at(m.Ref).parent, m.Hold
+	if parent == h.ref {
 		return false
 	}
+	// A set that is being removed wants nothing. If it took a member back, that would count as being removed too.
+	if hold != Weak && h.registry.inherited(h.ref).Deleting {
+		hold = Dropped
+	}
 	claimant, claimed := h.registry.claimant(m.Ref, h.ref)
-	switch m.Hold {
+	switch hold {
+	case Owned:
+		return false
 	case Wanted:
 		return claimed && parent == claimant
 	case Dropped:

@@ -103,3 +103,15 @@ func TestAnAddonThatIsCreatedAgainDoesNotLeave(t *testing.T) {
 	}
 	f.expectDue(giver, true)
 }
+
+func TestTheMemberOfARenamedSetKeepsItsClaims(t *testing.T) {
+	oldName, newName := named("old"), named("new")
+	f, members := newFixture(t, root, oldName, newName, heir, giver), []object.Ref{heir}
+	f.declare(root, Declaration{}).SetMembers([]Member{{Ref: oldName, Addon: true, Hold: Dropped, Retiring: true}}, nil)
+	f.declare(heir, Declaration{Claims: []object.Ref{x}})
+	f.declare(newName, Declaration{Claims: members}).SetMembers([]Member{{Ref: heir, Addon: true, Hold: Wanted}}, nil)
+	f.declare(oldName, Declaration{Claims: members, Inventory: members}).SetMembers([]Member{{Ref: heir, Addon: true, Hold: Owned}}, nil)
+	if _, claimed := f.begin(giver).Claimant(giver, x); !claimed {
+		t.Error("its claim does not count")
+	}
+}
