@@ -103,6 +103,9 @@ func (s *session) handOverForJob() error {
 	if err != nil || len(s.moving) == 0 {
 		return err
 	}
+	if err := s.createNamespace(); err != nil {
+		return err
+	}
 	if err := s.dryRun(s.Rendering.Objects); err != nil {
 		return err
 	}

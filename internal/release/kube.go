@@ -95,6 +95,9 @@ func (k *kubeClient) lookAhead(list kube.ResourceList) {
 			return nil
 		}
 		request := info.Client.Get().NamespaceIfScoped(info.Namespace, info.Namespaced()).Resource(info.Mapping.Resource.Resource).Name(info.Name)
+		if _, answered := k.answers.Load(request.URL().Path); answered { // An upgrade builds its manifest twice.
+			return nil
+		}
 		found, err := request.Do(s.ctx).Get()
 		live, _ := found.(*unstructured.Unstructured)
 		if apierrors.IsNotFound(err) {
