@@ -55,6 +55,9 @@ func (a Applier) Apply(ctx context.Context, u *unstructured.Unstructured, option
 	var result *unstructured.Unstructured
 	if err := retry.OnError(retry.DefaultBackoff, collided, func() (err error) {
 		result, err = client.Apply(ctx, ref.Name, u, request)
+		if err == nil && !options.DryRun && nullsAnEmptyMap(u.Object, result.Object) {
+			result, err = client.Apply(ctx, ref.Name, u, request)
+		}
 		return err
 	}); err != nil {
 		return nil, fmt.Errorf("%s: %w", ref, err)
@@ -63,6 +66,21 @@ func (a Applier) Apply(ctx context.Context, u *unstructured.Unstructured, option
 		a.Cluster.Remember(result)
 	}
 	return result, nil
+}
+
+// nullsAnEmptyMap reports whether the server stored null where an empty map was sent. It does so in a field
+// without a schema when the map's last key is removed, and not when the same is sent again. In Helm
+// values, null removes the chart's default and an empty map keeps it.
+func nullsAnEmptyMap(sent, stored map[string]any) bool {
+	for key, value := range sent {
+		sentMap, isMap := value.(map[string]any)
+		got, found := stored[key]
+		storedMap, _ := got.(map[string]any)
+		if isMap && found && (got == nil || nullsAnEmptyMap(sentMap, storedMap)) {
+			return true
+		}
+	}
+	return false
 }
 
 // Sync applies a changed manifest. It takes fields from people's tools, and leaves those that another
