@@ -90,7 +90,7 @@ func (w *world) run(h model.History) result {
 	w.clear(r.kinds)
 	trace := r.gate.traced()
 	for _, p := range r.processes {
-		trace += fmt.Sprintf("\n--- %s\n%s", p.name, p.Stderr())
+		trace += fmt.Sprintf("\n--- %s\n%s", p.name, p.Stdout()+p.Stderr())
 		if strings.Contains(p.Stderr(), "WARNING: DATA RACE") || strings.Contains(p.Stderr(), "\ngoroutine ") {
 			r.failures = append(r.failures, failf(checkCrash, "%s has a data race or a panic", p.name))
 		}
