@@ -2,6 +2,7 @@ package addon
 
 import (
 	"github.com/keelson-dev/keelson/internal/cluster"
+	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/release"
 )
@@ -36,6 +37,8 @@ type Status struct {
 	State State
 	// Message completes a sentence that begins with the name.
 	Message string
+	// Cause is the root cause that Message tells of, if it is of a known sort.
+	Cause fault.Cause
 	// Applied: the cluster holds what is asked for now. Serving: its webhooks answer as well.
 	// ReadyByAPI: its own API calls it ready. Ready: every live object is healthy.
 	Applied, Serving, ReadyByAPI, Ready bool

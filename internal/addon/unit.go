@@ -74,8 +74,8 @@ func (u *Unit) ServedElsewhere() bool { return u.ServedBy != "" && u.ServedBy !=
 type Gate struct {
 	// Suspended stops every change. It passes to the add-ons among a set's members, unless MembersContinue.
 	Suspended, MembersContinue bool
-	// Resume tells a person how to end the suspension, unless by a field named suspend.
-	Resume string
+	// Resume says what suspends the add-on, unless its field named suspend does.
+	Resume Suspension
 	// Blocked, if set, keeps a set from writing its members, and says why. Pruning goes on.
 	Blocked error
 	Wait    WaitMode

@@ -63,7 +63,7 @@ func describeIdleTask(rc *reconcile.Context) error {
 		return rc.ReleaseFinalizer()
 	case rc.Inherited.Suspended:
 		rc.Out.State = addon.Suspended
-		return fault.Waitf("is suspended; to go on, %s", rc.Inherited.Resume)
+		return fault.WithCause(rc.Inherited.Resume.Cause(), fault.Waitf("is suspended; to go on, %s", rc.Inherited.Resume))
 	case rc.Stored == nil:
 		return nil
 	}
@@ -73,7 +73,7 @@ func describeIdleTask(rc *reconcile.Context) error {
 	}
 	ready := state == addon.Ready
 	rc.Out.Status = addon.Status{
-		State: state, Message: message, Stalled: !addon.RetryPending(rc.Stored) && rc.RecordedStall(),
+		State: state, Message: message, Cause: addon.RecordedCause(rc.Stored.Annotations, message).Cause, Stalled: !addon.RetryPending(rc.Stored) && rc.RecordedStall(),
 		Applied: ready, Serving: ready, ReadyByAPI: ready, Ready: ready,
 	}
 	return nil

@@ -2,82 +2,82 @@ package explain
 
 import (
 	"cmp"
-	"regexp"
+	"fmt"
 	"strings"
 
 	"github.com/keelson-dev/keelson/internal/addon"
+	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
-// cause is a sort of trouble. It is told by its words, since that is all that the API server, the
-// kubelet and a stored condition give. In next, $name is the add-on and other words are groups of sign.
-type cause struct {
-	name string
-	sign *regexp.Regexp
-	next string
-}
-
-// causes come in order of depth: a hook may fail because its image cannot be pulled.
-var causes = []cause{
-	{"ImagePull", regexp.MustCompile(`image pull failed`),
-		"Check the image's name and tag, and that the nodes can reach its registry with a pull secret for it."},
-	{"OutOfMemory", regexp.MustCompile(`\(out of memory\)`), "Raise the container's memory limit."},
-	{"CrashLoop", regexp.MustCompile(`(?:(?P<namespace>[a-z0-9-]+)/\S+ .*pod (?P<pod>[a-z0-9.-]+): )?container (?P<container>[a-z0-9.-]+) is in a crash loop`),
-		"Read why the container exits: kubectl logs --previous --namespace $namespace $pod --container $container"},
-	{"Unschedulable", regexp.MustCompile(`cannot be scheduled`),
-		"Add a node that fits the pod, or change its requests, node selector or tolerations."},
-	{"PodSecurity", regexp.MustCompile(`violates PodSecurity`),
-		"Give the pod a security context that meets the level, or change the namespace's pod-security.kubernetes.io/enforce label."},
-	{"Quota", regexp.MustCompile(`(?:exceeded|failed) quota: (?P<quota>[a-z0-9.-]+)`),
-		"Raise ResourceQuota $quota, or fit the add-on's requests and limits to it."},
-	{"MissingSecret", regexp.MustCompile(`(?i)secret "?(?P<secret>[a-z0-9./-]+)"?,? (?:which )?(?:does not exist|not found)`),
-		"Create Secret $secret, or correct the reference to it."},
-	{"MissingConfigMap", regexp.MustCompile(`(?i)configmap "?(?P<map>[a-z0-9./-]+)"?,? (?:which )?(?:does not exist|not found)`),
-		"Create ConfigMap $map, or correct the reference to it."},
-	{"MissingNamespace", regexp.MustCompile(`Namespace (?P<namespace>[a-z0-9.-]+), which does not exist`),
-		"Add Namespace $namespace to the manifests, or have the add-on create it."},
-	{"MissingCRD", regexp.MustCompile(`waits for the CRD of|it renders where the cluster serves`),
-		"Add the add-on or the CustomResourceDefinition that brings this kind, or turn off what uses it."},
-	{"Webhook", regexp.MustCompile(`webhook \S+ has no ready endpoints|failed calling webhook`),
-		"Get the pods behind the webhook's Service ready, or remove the webhook configuration if its add-on is gone."},
-	{"APIService", regexp.MustCompile(`APIService (?P<api>[a-z0-9.-]+) is not available`),
-		"Get the pods behind its Service ready; kubectl describe apiservice $api says what the API server sees."},
-	{"FieldConflict", regexp.MustCompile(`conflicts? with "(?P<manager>[^"]+)"`),
-		"Stop $manager from setting the field or drop it from the add-on; or let the add-on force conflicts."},
-	{"Immutable", regexp.MustCompile(`(?i)field is immutable|may not change once set`),
-		"Undo the change to that field, or delete the object so that it is made anew."},
-	{"Hook", regexp.MustCompile(`hook.* (?P<kind>Job|Pod) (?P<namespace>[a-z0-9-]+)/(?P<hook>[a-z0-9.-]+)`),
-		"Read the hook's log, mend the cause, and run keelson retry $name: kubectl logs --namespace $namespace $kind/$hook"},
-	{"SourceRefused", regexp.MustCompile(`(?i)unauthorized|authentication|host key|\b40[13]\b|certificate signed by unknown`),
-		"Check the source's credentials, and the CA or host key that it is trusted by."},
-	{"SourceUnreachable", regexp.MustCompile(`(?i)connection refused|no such host|i/o timeout|cannot be reached|\b50[234]\b`),
-		"Check the source's address, and that it can be reached from where Keelson runs. What is installed keeps running."},
-	{"Held", regexp.MustCompile(`hold: false in AddonsLayer (?P<layer>[a-z0-9.-]+)`),
-		`The layer is on hold. Change its manifest and apply it, or run: kubectl patch addonslayer $layer --type merge --patch '{"spec":{"hold":false}}'`},
-	{"Suspended", regexp.MustCompile(`run: keelson resume (?P<addon>[a-z0-9.-]+)`), "Run: keelson resume $addon"},
-	{"Suspended", regexp.MustCompile(`set suspend: false`), "Set its spec.suspend to false."},
-	{"DataLoss", regexp.MustCompile(`--allow-data-loss`), "Move the data away, or consent to its loss with --allow-data-loss."},
-	{"Cycle", regexp.MustCompile(`dependency cycle`), "Remove one dependency of the cycle."},
-	{"MissingDependency", regexp.MustCompile(`waits for (?P<other>.+), which does not exist`),
-		"Add $other to the manifests, or correct the reference to it."},
-	{"NoOperator", regexp.MustCompile(`waits for keelson apply|has not been applied yet`), "Run keelson apply again, or start the operator."},
-}
-
-// advise names the sort of a root cause, and the next step.
-func advise(ref object.Ref, standing addon.Status) (name, next string) {
-	for _, c := range causes {
-		if match := c.sign.FindStringSubmatchIndex(standing.Message); match != nil {
-			template := addonName.ReplaceAllLiteralString(c.next, ref.Name)
-			return c.name, strings.Join(strings.Fields(string(c.sign.ExpandString(nil, template, standing.Message, match))), " ")
-		}
+// advise names the sort of an add-on's or object's root cause, and the next step. It does not read the message.
+func advise(ref object.Ref, status addon.Status) (cause, next string) {
+	if next := nextStep(ref, status.Cause); next != "" {
+		return string(status.Cause.Type), next
 	}
 	switch {
-	case standing.State == addon.Suspended:
-		return "Suspended", "Run keelson resume " + ref.Name + ", or undo the field of its own API that suspends it."
-	case standing.Stalled || standing.State == addon.Failed:
-		return "Failed", "Mend what the message names and apply again, or run: keelson retry " + ref.Name
+	case status.State == addon.Suspended:
+		return string(fault.Suspended), "Run keelson resume " + ref.Name + ", or undo the field of its own API that suspends it."
+	case status.Stalled || status.State == addon.Failed:
+		return string(addon.Failed), "Fix the error above, then apply again or run: keelson retry " + ref.Name
 	}
-	return cmp.Or(string(standing.State), "Unknown"), "Nothing has failed so far; follow it with: keelson status --watch"
+	return cmp.Or(string(status.State), "Unknown"), "Nothing has failed so far; follow it with: keelson status --watch"
 }
 
-var addonName = regexp.MustCompile(`\$name\b`)
+// nextStep returns "" for a cause of no known type.
+func nextStep(ref object.Ref, cause fault.Cause) string {
+	subject := cause.Object
+	switch cause.Type {
+	case fault.ImagePull:
+		return "Check the image's name and tag, and that the nodes can reach its registry with a pull secret for it."
+	case fault.OutOfMemory:
+		return "Raise the container's memory limit."
+	case fault.CrashLoop:
+		return fmt.Sprintf("Read why the container exits: kubectl logs --previous --namespace %s %s --container %s", subject.Namespace, subject.Name, cause.Detail)
+	case fault.Unschedulable:
+		return "Add a node that fits the pod, or change its requests, node selector or tolerations."
+	case fault.PodSecurity:
+		return "Give the pod a security context that meets the level, or change the namespace's pod-security.kubernetes.io/enforce label."
+	case fault.Quota:
+		return fmt.Sprintf("Raise ResourceQuota %s, or fit the add-on's requests and limits to it.", cause.Detail)
+	case fault.MissingSecret, fault.MissingConfigMap:
+		return fmt.Sprintf("Create %s, or correct the reference to it.", subject)
+	case fault.MissingNamespace:
+		return fmt.Sprintf("Add %s to the manifests, or have the add-on create it.", subject)
+	case fault.MissingCRD:
+		return "Add the add-on or the CustomResourceDefinition that brings this kind, or turn off what uses it."
+	case fault.MissingDependency:
+		return fmt.Sprintf("Add %s to the manifests, or correct the reference to it.", cmp.Or(cause.Detail, subject.String()))
+	case fault.Webhook:
+		return "Get the pods behind the webhook's Service ready, or remove the webhook configuration if its add-on is gone."
+	case fault.APIService:
+		return fmt.Sprintf("Get the pods behind its Service ready; kubectl describe apiservice %s says what the API server sees.", subject.Name)
+	case fault.FieldConflict:
+		return fmt.Sprintf("Stop %s from setting the field or drop it from the add-on; or let the add-on force conflicts.", cause.Detail)
+	case fault.Immutable:
+		return "Undo the change to that field, or delete the object so that it is made anew."
+	case fault.Hook:
+		return fmt.Sprintf("Read the hook's log, fix the cause, and run keelson retry %s: kubectl logs --namespace %s %s/%s", ref.Name, subject.Namespace, subject.Kind, subject.Name)
+	case fault.SourceRefused:
+		return "Check the source's credentials, and the CA or host key that it is trusted by."
+	case fault.SourceUnreachable:
+		return "Check the source's address, and that it can be reached from where Keelson runs. What is installed keeps running."
+	case fault.ClusterUnreachable:
+		return "Check the add-on's kubeconfig, and that its cluster can be reached from where Keelson runs."
+	case fault.Held:
+		return fmt.Sprintf(`The layer is on hold. Change its manifest and apply it, or run: kubectl patch %s %s --type merge --patch '{"spec":{"hold":false}}'`,
+			strings.ToLower(subject.Kind), subject.Name)
+	case fault.Suspended:
+		if cause.Detail == "" {
+			return "Run: keelson resume " + subject.Name
+		}
+		return fmt.Sprintf("Set spec.%s of %s to false.", cause.Detail, subject)
+	case fault.DataLoss:
+		return "Move the data away, or consent to its loss with --allow-data-loss."
+	case fault.Cycle:
+		return "Remove one dependency of the cycle."
+	case fault.NoOperator:
+		return "Run keelson apply again, or start the operator."
+	}
+	return ""
+}

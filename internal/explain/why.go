@@ -3,6 +3,7 @@
 package explain
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -106,30 +107,19 @@ func (c *Cluster) blocker(ref object.Ref) (object.Ref, bool) {
 	case own.State != addon.Waiting:
 		return object.Ref{}, false
 	}
-	// The wait is another process's, which may know of edges that only rendering shows.
-	var named, declared []object.Ref
-	for other := range c.subjects {
-		if unready(other) && c.waitsByName(own.Message, other) {
-			named = append(named, other)
-		}
-	}
-	slices.SortFunc(named, object.Compare)
+	// The wait is another process's, which records no dependency that the add-on declares. Like the
+	// engine, this prefers one that has stalled.
+	var first object.Ref
 	for _, edge := range c.graph.Edges(ref) {
-		if slices.Contains(named, edge.To) {
-			return edge.To, true
-		} else if edge.Reason != graph.Contains && unready(edge.To) {
-			declared = append(declared, edge.To)
+		if edge.Reason == graph.Contains || !unready(edge.To) {
+			continue
 		}
+		if c.subjects[edge.To].Stalled {
+			return edge.To, true
+		}
+		first = cmp.Or(first, edge.To)
 	}
-	if candidates := slices.Concat(named, declared); len(candidates) > 0 {
-		return candidates[0], true
-	}
-	return object.Ref{}, false
-}
-
-func (c *Cluster) waitsByName(message string, other object.Ref) bool {
-	rest, found := strings.CutPrefix(message, "waits for "+c.name(other))
-	return found && (rest == "" || strings.ContainsAny(rest[:1], " :,"))
+	return first, first != object.Ref{}
 }
 
 // name is short for an add-on, as in the engine's messages.
@@ -149,12 +139,12 @@ func (c *Cluster) summary(refs []object.Ref) string {
 		text += " waits for " + c.name(ref)
 	}
 	root := refs[len(refs)-1]
-	switch standing := c.subjects[root]; {
-	case standing.Ready:
+	switch status := c.subjects[root]; {
+	case status.Ready:
 		return text + " is ready"
-	case standing.Message == "":
-		return text + ": " + strings.ToLower(string(standing.State))
+	case status.Message == "":
+		return text + ": " + strings.ToLower(string(status.State))
 	default:
-		return text + ": " + strings.TrimPrefix(standing.Message, root.String()+" ")
+		return text + ": " + strings.TrimPrefix(status.Message, root.String()+" ")
 	}
 }

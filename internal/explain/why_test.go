@@ -61,7 +61,7 @@ func closedPort(t *testing.T) string {
 
 func TestWhyLeadsToEachSortOfCause(t *testing.T) {
 	e := keelsontest.New(t)
-	e.Operator()
+	operator := e.Operator()
 	e.ChartOf("conflict", configMap("contested", "{{ .Values.value }}"))
 	e.Write("all.yaml", stream(helmChart("conflict", "", "set: {value: first}"), strictNamespace, fullNamespace))
 	e.Apply()
@@ -108,6 +108,13 @@ func TestWhyLeadsToEachSortOfCause(t *testing.T) {
 			}
 			return nil
 		})
+	}
+	// The command cannot work this one out itself, and so does not depend on the operator's words.
+	source := e.Object("helm.cattle.io/v1", "HelmChart", "source")
+	operator.Interrupt()
+	source.Patch(`{"status": {"conditions": [{"type": "Ready", "status": "False", "reason": "Failed", "message": "in other words"}]}}`, "status")
+	if answer := e.OK("why", "source", "-o", "json").Stdout; !strings.Contains(answer, "in other words") || !strings.Contains(answer, `"SourceUnreachable"`) {
+		t.Errorf("after a rewording, why says:\n%s", answer)
 	}
 	text := e.OK("why", "last").Stdout
 	if !strings.HasPrefix(text, "last waits for after-pull, which waits for pull: Deployment ") || !strings.Contains(text, "image pull failed") ||

@@ -59,7 +59,7 @@ func decided(ctx context.Context, hub *cluster.View, placement keelsonv1.Placeme
 	if err != nil {
 		return nil, err
 	} else if o == nil {
-		return nil, fault.Waitf("waits for %s, which does not exist", ref)
+		return nil, fault.WaitForMissing(ref)
 	}
 	var stored struct {
 		Status struct {

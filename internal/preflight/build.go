@@ -213,7 +213,7 @@ func (env folderEnv) Artifact(ctx context.Context, ref object.Ref) (any, error) 
 		if err != nil {
 			return nil, err
 		} else if stored == nil {
-			return nil, fault.Waitf("waits for %s, which does not exist", ref)
+			return nil, fault.WaitForMissing(ref)
 		}
 		if item = env.outsiders[ref]; item == nil {
 			item = &Item{Object: stored, Frontend: env.frontendOf(ref.GroupKind())}

@@ -204,13 +204,14 @@ func (b *build) onHold() bool {
 // hold stops the layer and its releases. The source is still read, so that no other layer deletes
 // an object that is moving here.
 func (b *build) hold() {
-	b.unit.Gate.Resume = "set hold: false in " + layerRef(b.layer.Name).String()
-	if !b.layer.Spec.Hold {
-		b.unit.Gate.Resume = "run: keelson resume " + b.layer.Name
+	resume := addon.Suspension{Addon: layerRef(b.layer.Name)}
+	if b.layer.Spec.Hold {
+		resume.Field = addon.FieldHold
 	}
+	b.unit.Gate.Resume = resume
 	b.stop = &verdict{kraan.HoldCondition, kraan.AddonsLayerHoldMsg}
 	b.unit.Gate.Suspended, b.set.Prune.Mode = true, addon.PruneNever
-	b.unit.Gate.Blocked = fault.Stall(fault.Waitf("is on hold; to go on, %s", b.unit.Gate.Resume))
+	b.unit.Gate.Blocked = fault.WithCause(resume.Cause(), fault.Stall(fault.Waitf("is on hold; to go on, %s", resume)))
 }
 
 func (b *build) warnf(field []string, format string, args ...any) {

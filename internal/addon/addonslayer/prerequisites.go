@@ -88,7 +88,7 @@ func (b *build) awaitDependency(ctx context.Context, d dependency, stored *objec
 		}
 	}
 	if stored == nil {
-		wait(failed(fmt.Sprintf("it depends on layer %s, which does not exist", d.name)), fault.Waitf("waits for %s, which does not exist", layerRef(d.name)))
+		wait(failed(fmt.Sprintf("it depends on layer %s, which does not exist", d.name)), fault.WaitForMissing(layerRef(d.name)))
 		return nil
 	}
 	other, _ := decode(stored)

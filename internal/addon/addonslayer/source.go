@@ -64,7 +64,7 @@ func (b *build) readSource(ctx context.Context) error {
 	}
 	if source == nil {
 		b.stop = failed(fmt.Sprintf("its source %s does not exist", ref))
-		return fault.AtField(fault.Waitf("waits for %s, which does not exist", ref), "spec", "source")
+		return fault.AtField(fault.WaitForMissing(ref), "spec", "source")
 	}
 	trouble := statusOfSource(source).trouble()
 	if trouble != "" {

@@ -223,9 +223,12 @@ func (b *build) recordedStanding(ctx context.Context) *addon.Status {
 	revision := b.newestRevision(ctx)
 	if len(status.Conditions) == 0 || status.ObservedGeneration != b.layer.Generation ||
 		(status.State == kraan.DeployedCondition && status.DeployedRevision != revision) {
-		return &addon.Status{State: addon.Waiting, Message: "has not been applied yet"}
+		return new(addon.NotApplied)
 	}
 	standing := &addon.Status{State: addon.Waiting, Message: status.Conditions[0].Message}
+	if status.State != kraan.DeployedCondition {
+		standing.Cause = addon.RecordedCause(b.stored, standing.Message).Cause
+	}
 	switch status.State {
 	case kraan.DeployedCondition:
 		standing.State, standing.Applied, standing.Serving, standing.ReadyByAPI, standing.Ready = addon.Ready, true, true, true, true
@@ -233,9 +236,10 @@ func (b *build) recordedStanding(ctx context.Context) *addon.Status {
 		standing.State, standing.Stalled = addon.Failed, b.record.Stalled == keyOf(b.layer, revision)
 	case kraan.HoldCondition:
 		if !b.onHold() { // An annotation makes no generation.
-			return &addon.Status{State: addon.Waiting, Message: "has not been applied yet"}
+			return new(addon.NotApplied)
 		}
 		standing.State, standing.Stalled, standing.Message = addon.Suspended, true, b.unit.Gate.Blocked.Error()
+		standing.Cause = b.unit.Gate.Resume.Cause()
 	case kraan.ApplyingCondition, kraan.PruningCondition:
 		standing.State = addon.Applying
 	}

@@ -123,7 +123,7 @@ func (a artifacts) usePublished(o *object.Object, unit *addon.Unit, last *made) 
 		return nil
 	}
 	if ready := meta.FindStatusCondition(stored.Status.Conditions, fluxmeta.ReadyCondition); ready != nil && ready.Message != "" {
-		return fault.Waitf("%s", ready.Message)
+		return fault.WithCause(addon.CauseInForeignStatus(ready.Message), fault.Waitf("%s", ready.Message))
 	}
 	return fault.Waitf("waits for %s", unit.ServedBy)
 }

@@ -159,21 +159,28 @@ func (b *build) recordedTrouble() error {
 	switch {
 	case ready == nil || ready.Status == metav1.ConditionUnknown || cmp.Or(ready.ObservedGeneration, b.Status.ObservedGeneration) != b.object.Generation:
 		if b.Unit.Gate.Suspended {
-			return errSuspended
+			return b.errSuspended()
 		}
 		return errNotFetched
 	case ready.Status == metav1.ConditionTrue:
 		return nil
-	case meta.IsStatusConditionTrue(b.Status.Conditions, fluxmeta.StalledCondition):
-		return fault.Stallf("%s", ready.Message)
 	}
-	return fault.Waitf("%s", ready.Message)
+	cause := addon.RecordedCause(b.object.Annotations, ready.Message).Cause
+	if meta.IsStatusConditionTrue(b.Status.Conditions, fluxmeta.StalledCondition) {
+		return fault.WithCause(cause, fault.Stallf("%s", ready.Message))
+	}
+	return fault.WithCause(cause, fault.Waitf("%s", ready.Message))
 }
 
-var (
-	errSuspended  = fault.Stall(fault.Waitf("is suspended, and has fetched nothing; to go on, set suspend: false"))
-	errNotFetched = fault.Waitf("waits, because %w", addon.ErrNotFetched)
-)
+func (b *build) errSuspended() error {
+	resume := addon.Suspension{Addon: b.object.Ref()}
+	if b.Spec.Suspend {
+		resume.Field = addon.FieldSuspend
+	}
+	return fault.WithCause(resume.Cause(), fault.Stall(fault.Waitf("is suspended, and has fetched nothing; to go on, %s", resume)))
+}
+
+var errNotFetched = fault.Waitf("waits, because %w", addon.ErrNotFetched)
 
 // warnOfProvider covers the providers that take their credentials from a cloud.
 func (b *build) warnOfProvider(provider string) {

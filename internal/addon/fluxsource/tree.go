@@ -51,7 +51,7 @@ func treeBuilder(describe func(*build, context.Context) (treeRequest, error)) bu
 		case b.Unit.Gate.Suspended && b.value != nil:
 			return nil
 		case b.Unit.Gate.Suspended && b.Status.Artifact == nil:
-			return errSuspended
+			return b.errSuspended()
 		case b.Unit.Gate.Suspended:
 			revision = b.Status.Artifact.Revision
 		}

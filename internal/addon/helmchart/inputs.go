@@ -45,7 +45,7 @@ func (in *inputs) require(kind schema.GroupKind, name string, into any, field ..
 	if found != nil {
 		err = fault.Stall(found.Decode(into))
 	} else if err == nil {
-		err = fault.Waitf("waits for %s, which does not exist", ref)
+		err = fault.WaitForMissing(ref)
 	}
 	in.note(err, field...)
 	return err == nil

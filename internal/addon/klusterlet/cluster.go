@@ -46,7 +46,7 @@ func findCluster(ctx context.Context, env addon.Env, name string) (managedCluste
 	case err != nil:
 		return managedCluster{}, err
 	case found == nil:
-		return managedCluster{}, fault.Waitf("waits for %s, which does not exist", ref)
+		return managedCluster{}, fault.WaitForMissing(ref)
 	case found.Deleting():
 		return managedCluster{}, fault.Waitf("changes nothing while %s is being deleted", ref)
 	}

@@ -65,7 +65,7 @@ func (b *build) produce(ctx context.Context, files *flux.Files) error {
 		b.content, b.began = b.finish(ctx, k, holders), time.Now()
 		b.content.inputs, b.content.request = inputs, request
 		if k.lacksKeys && b.desk == nil {
-			b.content.err = fault.Waitf("%s", r.KeysMissing)
+			b.content.err = fault.WithCause(r.KeysCause, fault.Waitf("%s", r.KeysMissing))
 		}
 	}
 	b.current, b.Unit.Secrets = true, append(b.Unit.Secrets, b.content.secrets...)

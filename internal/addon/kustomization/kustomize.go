@@ -33,6 +33,7 @@ type recipe struct {
 	// Keys is nil without spec.decryption. KeysMissing says why it holds none of its Secret's.
 	Keys        *sops.Keys
 	KeysMissing string
+	KeysCause   fault.Cause
 }
 
 // kustomized is a folder once it is built and decrypted.
@@ -100,7 +101,7 @@ func (b *build) recipeOf(ctx context.Context, files *flux.Files) (recipe, error)
 	r.Keys = new(sops.KeysOf(data))
 	r.Keys.Ambient = secret == nil || !b.Env.HasCluster()
 	if err != nil && (b.desk != nil || errors.Is(err, flux.ErrMissing)) {
-		r.KeysMissing, err = err.Error(), nil // It matters only if something is encrypted.
+		r.KeysMissing, r.KeysCause, err = err.Error(), fault.CauseOf(err), nil // It matters only if something is encrypted.
 	}
 	return r, err
 }

@@ -94,7 +94,7 @@ func (f *finisher) chooseVariables(holders []holder, built []addon.Previewed) er
 		case h.Optional:
 			open = open || !f.Env.HasCluster()
 		case f.desk == nil:
-			return fault.AtField(fault.Waitf("waits for %s, which does not exist", h.Ref), field...)
+			return fault.AtField(fault.WaitForMissing(h.Ref), field...)
 		default:
 			open = true
 			f.warnings = append(f.warnings, addon.Warning{Field: field, Message: h.Ref.String() + " is not in the manifests; it must be in the cluster before this is applied"})

@@ -185,9 +185,10 @@ func (x *executor) showAction(step release.Step, waitsFor error) {
 	}
 	if waitsFor != nil {
 		out.Message += ": " + waitsFor.Error()
-		out.Log = fault.Log(waitsFor)
+		out.Cause, out.Log = fault.CauseOf(waitsFor), fault.Log(waitsFor)
 	} else if x.failure != "" && !rc.Deleting() {
 		out.Message += " again, after: " + x.failure
+		out.Cause = fault.CauseOf(x.backoff.Err)
 	}
 }
 

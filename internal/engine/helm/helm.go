@@ -248,10 +248,10 @@ func (x *executor) awaitPrerequisites(rendering *release.Rendering) error {
 }
 
 func (x *executor) gaveUp(record *release.Record) error {
-	cause := x.failure
-	if record != nil && (cause == "" || !record.Deployed()) {
-		cause = record.Description
+	failure, cause := x.failure, fault.CauseOf(x.backoff.Err)
+	if record != nil && (failure == "" || !record.Deployed()) {
+		failure, cause = record.Description, cmp.Or(record.Cause(), cause)
 	}
-	err := fault.Stallf("%s; no further attempt is made until you run: keelson retry %s", cmp.Or(cause, "it failed"), x.rc.Ref.Name)
-	return fault.WithReason(addon.ReasonGaveUp, fault.WithLog(err, fault.Log(x.backoff.Err)))
+	err := fault.Stallf("%s; no further attempt is made until you run: keelson retry %s", cmp.Or(failure, "it failed"), x.rc.Ref.Name)
+	return fault.WithReason(addon.ReasonGaveUp, fault.WithCause(cause, fault.WithLog(err, fault.Log(x.backoff.Err))))
 }

@@ -1,6 +1,7 @@
 package helm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -301,17 +302,19 @@ func (x *executor) followJob(job *object.Object, record *release.Record, unrende
 		result = health.Result{Message: job.Ref().String() + " is suspended"}
 	}
 	result = health.Explain(rc.Ctx, rc.Direct, job, result)
-	out.Message, out.Log = result.Message, result.Log
+	out.Message, out.Cause, out.Log = result.Message, result.Cause, result.Log
 	if !result.Failed && !result.PodFailure {
 		return nil
 	}
 	if unrendered != nil {
 		result.Message += ": " + unrendered.Error()
+		result.Cause = cmp.Or(fault.CauseOf(unrendered), result.Cause)
 	} else if record != nil && !record.Deployed() && !record.Pending() {
 		result.Message += ": " + record.Description
+		result.Cause = cmp.Or(record.Cause(), result.Cause)
 	}
 	if result.Failed {
-		return fault.WithReason(addon.ReasonJobFailed, fault.Stallf("%s; to start a new Job, run: keelson retry %s", result.Message, rc.Ref.Name))
+		return fault.WithReason(addon.ReasonJobFailed, fault.Stallf("%w; to start a new Job, run: keelson retry %s", result.Err(), rc.Ref.Name))
 	}
-	return errors.New(result.Message)
+	return result.Err()
 }

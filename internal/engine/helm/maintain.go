@@ -55,7 +55,9 @@ func (x *executor) suspend(record *release.Record, answered bool) error {
 		}
 	}
 	out.State = addon.Suspended
-	return fault.Stall(fault.Waitf("is suspended, and %s; to go on, %s", cmp.Or(out.Message, "has a change waiting"), x.rc.Inherited.Resume))
+	resume := x.rc.Inherited.Resume
+	wait := fault.Waitf("is suspended, and %s; to go on, %s", cmp.Or(out.Message, "has a change waiting"), resume)
+	return fault.WithCause(cmp.Or(out.Cause, resume.Cause()), fault.Stall(wait))
 }
 
 // inspect repairs the objects of a deployed release, and returns the status that their health gives it.
@@ -91,7 +93,7 @@ func (x *executor) inspect(objects []*object.Object) (addon.Status, error) {
 		worst.Message += fmt.Sprintf(" (and %d more not ready)", unready-1)
 	}
 	rc.Out.Log = worst.Log
-	status := addon.Status{State: addon.Progressing, Message: worst.Message, Applied: true, Serving: serving, ReadyByAPI: rc.Unit.ReadyWithoutHealth}
+	status := addon.Status{State: addon.Progressing, Message: worst.Message, Cause: worst.Cause, Applied: true, Serving: serving, ReadyByAPI: rc.Unit.ReadyWithoutHealth}
 	if worst.Failed {
 		status.State, status.Stalled = addon.Failed, true
 	}

@@ -17,9 +17,9 @@ func (x *executor) gateSet() error {
 	rc := x.rc
 	switch {
 	case rc.Observing:
-		return fault.Waitf("has not been applied yet")
+		return addon.ErrNotApplied
 	case rc.Inherited.Suspended:
-		return fault.Stall(fault.Waitf("is not applied while the set is suspended; to go on, %s", rc.Inherited.Resume))
+		return fault.WithCause(rc.Inherited.Resume.Cause(), fault.Stall(fault.Waitf("is not applied while the set is suspended; to go on, %s", rc.Inherited.Resume)))
 	case rc.Inherited.Deleting:
 		return fault.Waitf("is about to be removed")
 	case rc.Unit.Gate.Blocked != nil:

@@ -45,7 +45,7 @@ func (x *executor) showUnready(m *member, result health.Result, budget *int) {
 		result = x.inspector.Explain(x.rc, m.Live, result)
 	}
 	m.Status = addon.Status{State: addon.Progressing, Message: x.rc.OneLine(result.Message), Applied: true, Stalled: result.Failed}
-	m.PodFailure, m.Log = result.PodFailure, x.rc.Redact(result.Log, m.desired)
+	m.Cause, m.PodFailure, m.Log = x.rc.RedactCause(result.Cause, m.desired), result.PodFailure, x.rc.Redact(result.Log, m.desired)
 	if result.Failed {
 		m.State = addon.Failed
 	}
@@ -56,6 +56,7 @@ func (x *executor) statusOfError(m *member) addon.Status {
 		return addon.Status{State: addon.Checking}
 	}
 	status := addon.Status{State: addon.Failed, Message: x.rc.OneLine(m.err.Error(), m.desired), Stalled: fault.IsStall(m.err)}
+	status.Cause = x.rc.RedactCause(fault.CauseOf(m.err), m.desired)
 	if fault.IsWait(m.err) {
 		status.State = addon.Waiting
 	}
@@ -92,12 +93,14 @@ func (x *executor) inspectChecks() []*member {
 			continue
 		}
 		result := health.Missing(m.Ref)
+		result.Cause = fault.Missing(m.Ref)
 		if m.Live, m.err = rc.Live.Get(rc.Ctx, m.Ref); m.Live != nil {
 			result = rc.Unit.Health.Compute(m.Live)
 		} else if x.hasExpired(m.Ref) {
 			result = health.Result{Ready: true}
 		}
 		m.Status = addon.Status{State: addon.Progressing, Message: rc.OneLine(result.Message), Applied: true, Serving: true, Stalled: result.Failed}
+		m.Cause = rc.RedactCause(result.Cause)
 		switch {
 		case m.err != nil:
 			m.Status = x.statusOfError(m)

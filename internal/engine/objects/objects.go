@@ -14,7 +14,6 @@ import (
 	"github.com/keelson-dev/keelson/internal/changeset"
 	"github.com/keelson-dev/keelson/internal/engine/reconcile"
 	"github.com/keelson-dev/keelson/internal/engine/registry"
-	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -175,7 +174,7 @@ func (x *executor) followStatus() error {
 	if ready, err := rc.UseRecordedStatus(); !ready || !x.newRevision() {
 		return err
 	}
-	return fault.Waitf("has not been applied yet")
+	return addon.ErrNotApplied
 }
 
 func (x *executor) prunesFirst() bool { return x.set.Prune.Mode == addon.PruneFirst }

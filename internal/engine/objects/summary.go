@@ -118,7 +118,7 @@ func (x *executor) describe(sum addon.Status, worst *member, unready int) addon.
 		}
 		return sum
 	}
-	sum.Message = worst.Message
+	sum.Message, sum.Cause = worst.Message, worst.Cause
 	if !strings.HasPrefix(sum.Message, worst.Ref.String()) {
 		sum.Message = worst.Ref.String() + ": " + sum.Message
 	}

@@ -93,7 +93,7 @@ func (rc *Context) Connect(acting bool) error {
 	if rc.Unit.Kubeconfig != nil {
 		remote, err := e.Remotes.open(e.Lifetime, rc.Unit.Kubeconfig, rc.State)
 		if err != nil {
-			return fault.WithReason(addon.ReasonAccess, err)
+			return fault.WithReason(addon.ReasonAccess, fault.WithCause(fault.Cause{Type: fault.ClusterUnreachable}, err))
 		}
 		rc.Target, rc.remote, rc.site = remote.Cluster, remote.Cluster, remote.site
 		if rc.isTenant() { // A tenant's kubeconfig may name a server that claims to be any cluster.

@@ -43,7 +43,7 @@ func (rc *Context) AwaitHeir(change changeset.Change) error {
 	status := rc.Registry.Status(heir.Ref)
 	told := addon.Status{State: addon.Waiting, Stalled: status.Stalled || heir.Suspended || heir.Observed}
 	if status.State == addon.Failed { // The heir may be waiting for this add-on, so its other messages are not quoted.
-		told.State, told.Message = status.State, status.Message
+		told.State, told.Message, told.Cause = status.State, status.Message, status.Cause
 	}
 	waitsFor := rc.Out.WaitsFor
 	err := rc.BlockedBy(heir.Ref, told, fmt.Sprintf(" to take over %s", what))

@@ -49,14 +49,14 @@ func (rc *Context) settings() registry.Settings {
 		Inherited: registry.Inherited{
 			Suspended: annotated || gate.SuspendsMembers(),
 			Deleting:  rc.Deleting(),
-			Resume:    cmp.Or(gate.Resume, "set suspend: false in "+rc.Ref.String()),
+			Resume:    cmp.Or(gate.Resume, addon.Suspension{Addon: rc.Ref, Field: addon.FieldSuspend}),
 		},
 		Paused: gate.Suspended && gate.MembersContinue, Observed: rc.Observing,
 		AllowDataLoss: rc.annotation(keelsonv1.AnnotationAllowDataLoss) == "true",
 		Cohort:        rc.Unit.Cohort, AppliedBy: rc.annotation(apply.AnnotationOwner),
 	}
 	if annotated {
-		settings.Resume = "run: keelson resume " + rc.Ref.Name
+		settings.Resume = addon.Suspension{Addon: rc.Ref}
 	}
 	if set := rc.Unit.Objects(); set != nil && rc.Stored != nil {
 		settings.Grace, settings.SkipReadiness = set.Prune.Grace != nil, set.SkipReadiness

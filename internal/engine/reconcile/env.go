@@ -72,7 +72,7 @@ func (e env) Artifact(_ context.Context, from object.Ref) (any, error) {
 	artifact, status, exists := e.rc.Registry.Artifact(from)
 	switch {
 	case !exists:
-		return nil, fault.Waitf("waits for %s, which does not exist", from)
+		return nil, fault.WaitForMissing(from)
 	case artifact == nil || status.State == addon.Checking:
 		return nil, e.rc.BlockedBy(from, status, "")
 	}

@@ -54,6 +54,7 @@ func (rc *Context) describe(err error) {
 	out := &rc.Out
 	if err != nil {
 		out.Message, out.Reason, out.Stalled = err.Error(), fault.Reason(err), fault.IsStall(err)
+		out.Cause = fault.CauseOf(err)
 		out.Log, out.ReadyByAPI, out.Ready = cmp.Or(fault.Log(err), out.Log), false, false
 		if advice := rc.Unit.Advice[out.Reason]; advice != "" {
 			out.Message += "; " + advice
@@ -76,7 +77,7 @@ func (rc *Context) describe(err error) {
 		out.Warnings = append(out.Warnings, warning.Message)
 	}
 	if !out.Ready { // What is ready says only its names and versions.
-		out.Message, out.Log = rc.OneLine(out.Message), rc.Redact(out.Log)
+		out.Message, out.Log, out.Cause = rc.OneLine(out.Message), rc.Redact(out.Log), rc.RedactCause(out.Cause)
 	}
 	for i, warning := range out.Warnings {
 		out.Warnings[i] = rc.OneLine(warning)

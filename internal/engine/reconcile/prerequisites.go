@@ -23,9 +23,9 @@ func (rc *Context) AwaitPrerequisites(objects []*object.Object, own graph.Facts)
 			case cluster.IsNotServed(err) && !graph.IsCustom(kind.Group) && rc.APIs.Serves(kind.GroupKind().WithVersion("")):
 				return fault.Stallf("%s: %w", o.Ref(), err)
 			case len(rc.Registry.Providers(fact)) == 0:
-				return fault.Waitf("waits for the CRD of %s: %w, and no add-on is known to bring it", o.Ref(), err)
+				return fault.WithCause(fault.Cause{Type: fault.MissingCRD}, fault.Waitf("waits for the CRD of %s: %w, and no add-on is known to bring it", o.Ref(), err))
 			}
-			return fault.Waitf("waits for the CRD of %s: %w", o.Ref(), err)
+			return fault.WithCause(fault.Cause{Type: fault.MissingCRD}, fault.Waitf("waits for the CRD of %s: %w", o.Ref(), err))
 		}
 		namespaces = append(namespaces, o.Namespace)
 	}
@@ -60,7 +60,7 @@ func (rc *Context) AwaitNamespace(name string) error {
 	if err := rc.Await(rc.Registry.AwaitNamespace(name)); err != nil {
 		return err
 	}
-	return fault.WithReason(addon.ReasonNamespace, fault.Waitf("waits for Namespace %s, which does not exist", name))
+	return fault.WithReason(addon.ReasonNamespace, fault.WaitForMissing(object.NewRef(object.Namespace, "", name)))
 }
 
 // NameWebhook adds to an error the add-on behind a webhook that could not be called.

@@ -1,9 +1,14 @@
 package reconcile
 
 import (
+	"cmp"
+	"slices"
+
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/keelson-dev/keelson/internal/addon"
+	"github.com/keelson-dev/keelson/internal/graph"
+	"github.com/keelson-dev/keelson/internal/object"
 )
 
 // UseRecordedTrouble takes the outcome from the object's stored status, if that tells of trouble.
@@ -16,8 +21,25 @@ func (rc *Context) UseRecordedTrouble() (used bool) {
 	if state == addon.Checking || state == addon.Ready {
 		return false
 	}
-	rc.Out.Status = addon.Status{State: state, Message: message, Stalled: rc.RecordedStall()}
+	record := addon.RecordedCause(rc.Stored.Annotations, message)
+	if rc.Unit.ServedElsewhere() {
+		record = addon.CauseRecord{Cause: addon.CauseInForeignStatus(message)}
+	}
+	rc.Out.Status = addon.Status{State: state, Message: message, Cause: record.Cause, Stalled: rc.RecordedStall()}
+	rc.Out.WaitsFor = cmp.Or(record.WaitsFor, rc.Out.WaitsFor)
 	return true
+}
+
+// causeToRecord returns what an observer cannot find out for itself. It can follow a declared
+// dependency, so the most common wait costs no write.
+func (rc *Context) causeToRecord(outcome addon.Outcome) addon.CauseRecord {
+	if outcome.State != addon.Waiting || outcome.Reason != addon.ReasonDependency || outcome.WaitsFor == (object.Ref{}) {
+		return addon.CauseRecord{Cause: outcome.Cause}
+	}
+	if slices.ContainsFunc(rc.Node.DependsOn, func(dependency graph.Dependency) bool { return dependency.On.Matches(outcome.WaitsFor) }) {
+		return addon.CauseRecord{}
+	}
+	return addon.CauseRecord{Cause: outcome.Cause, WaitsFor: outcome.WaitsFor}
 }
 
 // UseRecordedStatus takes the outcome from the Ready condition that whoever serves the object keeps.

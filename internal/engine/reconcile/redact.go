@@ -57,6 +57,11 @@ func (rc *Context) Redact(text string, about ...*object.Object) string {
 	return fault.HideLogins(found.Redact(text))
 }
 
+// RedactCause is Redact for the names in a cause.
+func (rc *Context) RedactCause(cause fault.Cause, about ...*object.Object) fault.Cause {
+	return cause.Redacted(func(name string) string { return rc.Redact(name, slices.Clone(about)...) })
+}
+
 // secretsOfInputs returns what sets have put into the objects that the add-on reads, such as a token in
 // the URL of its source.
 func (rc *Context) secretsOfInputs() (texts []string) {

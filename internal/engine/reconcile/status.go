@@ -92,6 +92,9 @@ func (rc *Context) Store(ctx context.Context, outcome addon.Outcome) error {
 	case outcome.Set != nil && outcome.Set.Files != "":
 		report.Annotations = labels.Merge(labels.Set{manifest.RecordAnnotation: outcome.Set.Files}, report.Annotations)
 	}
+	if report.Status != nil {
+		report.Annotations = labels.Merge(labels.Set{addon.AnnotationCause: rc.causeToRecord(outcome).Annotation()}, report.Annotations)
+	}
 	retry := rc.Stored.Annotations[keelsonv1.AnnotationRetry]
 	err = rc.storeOwn(ctx, report)
 	if err == nil && retry != rc.Stored.Annotations[addon.AnnotationRetried] && !rc.Deleting() {
@@ -103,7 +106,10 @@ func (rc *Context) Store(ctx context.Context, outcome addon.Outcome) error {
 func (rc *Context) storeOwn(ctx context.Context, report addon.Report) error {
 	c, same := rc.Engine.Cluster, rc.Object == rc.Stored
 	if annotations := Changed(rc.Stored.Annotations, report.Annotations); len(annotations) > 0 {
-		if _, err := c.PatchMetadata(ctx, rc.Ref, metav1.ObjectMeta{UID: rc.Stored.UID, Annotations: annotations}); err != nil {
+		_, err := c.PatchMetadata(ctx, rc.Ref, metav1.ObjectMeta{UID: rc.Stored.UID, Annotations: annotations})
+		if apierrors.IsNotFound(err) && rc.Deleting() {
+			return nil
+		} else if err != nil {
 			return err
 		}
 	}

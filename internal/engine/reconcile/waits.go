@@ -22,13 +22,13 @@ func (rc *Context) BlockedBy(ref object.Ref, status addon.Status, why string) er
 	if rc.Out.WaitsFor == (object.Ref{}) {
 		rc.Out.WaitsFor = ref
 	}
-	message := "waits for " + name + why
+	message, cause := "waits for "+name+why, fault.Cause{}
 	// A chain of waits is told one link at a time, or each change would rewrite every status in it.
 	// A tenant is not told what goes on in another namespace.
 	if status.State != addon.Waiting && status.Message != "" && (!rc.Confined() || ref.Namespace == rc.Ref.Namespace) {
-		message += ": " + status.Message
+		message, cause = message+": "+status.Message, status.Cause
 	}
-	err := fault.WithReason(addon.ReasonDependency, fault.Waitf("%s", message))
+	err := fault.WithReason(addon.ReasonDependency, fault.WithCause(cause, fault.Waitf("%s", message)))
 	if status.Stalled {
 		return fault.Stall(err)
 	}
@@ -104,19 +104,19 @@ func (rc *Context) awaitObject(pattern object.Pattern) error {
 	}
 	ref, named := pattern.Ref(rc.APIs.FindKind)
 	if !named {
-		return fault.Waitf("waits for %s, which does not exist", pattern)
+		return fault.WithCause(fault.Cause{Type: fault.MissingDependency, Detail: pattern.String()}, fault.Waitf("waits for %s, which does not exist", pattern))
 	}
 	live, err := rc.Live.Get(rc.Ctx, ref)
 	if err != nil {
 		return err
 	} else if live == nil {
-		return fault.Waitf("waits for %s, which does not exist", ref)
+		return fault.WaitForMissing(ref)
 	}
 	result, err := health.Refine(rc.Ctx, rc.Live, live, health.Compute(live))
 	if err != nil || result.Ready || rc.Inherited.SkipReadiness {
 		return err
 	}
-	return fault.Waitf("waits because %s", result.Message)
+	return fault.Waitf("waits because %w", result.Err())
 }
 
 // AwaitWrites holds an action back until the objects that it was built from are stored.
@@ -125,7 +125,7 @@ func (rc *Context) AwaitWrites() error {
 		return nil
 	}
 	if slices.Contains(rc.Unwritten, rc.Ref) {
-		return fault.WithReason(addon.ReasonUnwritten, fault.Waitf("has not been applied yet"))
+		return fault.WithReason(addon.ReasonUnwritten, addon.ErrNotApplied)
 	}
 	ref := slices.MinFunc(rc.Unwritten, object.Compare)
 	return rc.BlockedBy(ref, rc.Registry.Status(ref), "")
@@ -136,5 +136,5 @@ func (rc *Context) AwaitOthers() error {
 	if rc.Unit.ServedElsewhere() {
 		return fault.Waitf("waits for %s", rc.Unit.ServedBy)
 	}
-	return fault.Waitf("waits for keelson apply, or the operator")
+	return fault.WithCause(fault.Cause{Type: fault.NoOperator}, fault.Waitf("waits for keelson apply, or the operator"))
 }

@@ -54,7 +54,7 @@ type Inherited struct {
 	// Grace says that what the set drops may yet be claimed, and is looked after until it is deleted.
 	Grace bool
 	// Resume tells a person how to end the suspension.
-	Resume string
+	Resume addon.Suspension
 }
 
 // Declare replaces what the add-on has said of itself, and returns its settings with those of the sets above it.

@@ -83,7 +83,7 @@ func (h *Handle) status(ref object.Ref) addon.Status {
 	case e.stale:
 		return absent.status
 	case e.planned != nil && e.status.Applied:
-		return addon.Status{State: addon.Waiting, Message: "has not been applied yet"}
+		return addon.NotApplied
 	}
 	return e.status
 }
