@@ -66,7 +66,7 @@ func (t *Tree) open(ctx context.Context, cachedOnly bool) (*source.Artifact, err
 }
 
 // Artifact returns the files of a source. It goes on giving the last good ones while the source is
-// unreachable. With none, the error is a wait that names the source and its trouble, or is
+// unreachable. With none, the error is a wait that names the source and its error, or is
 // addon.ErrNotFetched if env is only observing and they are not in the cache.
 func Artifact(ctx context.Context, env addon.Env, from object.Ref) (*source.Artifact, error) {
 	if kind, _ := SourceKindOf(from.GroupKind()); !kind.Files {

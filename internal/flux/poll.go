@@ -13,9 +13,9 @@ import (
 const (
 	// shortestInterval keeps an interval of zero from becoming a busy loop.
 	shortestInterval = 100 * time.Millisecond
-	// failureStands outlasts the pass that follows the report of a failure. The engine's back-off
+	// failureTTL outlasts the reconcile that follows the report of a failure. The engine's back-off
 	// decides when the next attempt is made.
-	failureStands = time.Second
+	failureTTL = time.Second
 )
 
 // Poll remembers when a server was last asked, so that only an interval or a new request asks again.
@@ -25,7 +25,7 @@ type Poll struct {
 	err     error
 }
 
-// Do calls ask unless its last answer to this request still stands, and returns that answer's error.
+// Do calls ask unless its last answer to this request is still valid, and returns that answer's error.
 func (p *Poll) Do(ctx context.Context, request string, interval time.Duration, ask func() error) error {
 	if p.request == request && time.Now().Before(p.due) {
 		return p.err
@@ -35,13 +35,13 @@ func (p *Poll) Do(ctx context.Context, request string, interval time.Duration, a
 		return err
 	}
 	if err != nil {
-		interval = min(interval, failureStands)
+		interval = min(interval, failureTTL)
 	}
 	*p = Poll{request: request, due: time.Now().Add(max(interval, shortestInterval)), err: err}
 	return err
 }
 
-// Recheck returns how long a good answer goes on standing, or zero if there is none.
+// Recheck returns how long a good answer stays valid, or zero if there is none.
 func (p *Poll) Recheck() time.Duration {
 	if p.request == "" || p.err != nil {
 		return 0

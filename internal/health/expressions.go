@@ -122,7 +122,7 @@ func (e *Expressions) Compute(o *object.Object) Result {
 	detail := after(condition(u, "Ready").Message)
 	for _, step := range []struct {
 		program cel.Program
-		verdict Result
+		result  Result
 	}{
 		{rules.inProgress, unready(ref, "is in progress%s", detail)},
 		{rules.failed, failed(unready(ref, "fails its health check%s", detail))},
@@ -142,7 +142,7 @@ func (e *Expressions) Compute(o *object.Object) Result {
 		if !isBool {
 			return failed(unready(ref, "has a health check that gives a %s, not a boolean", result.Type().TypeName()))
 		} else if holds {
-			return step.verdict
+			return step.result
 		}
 	}
 	return unready(ref, "does not pass its health check yet%s", detail)

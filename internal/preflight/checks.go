@@ -37,7 +37,7 @@ func (f *Folder) checkRendered(ctx context.Context) {
 		} else if _, known := f.checker.Namespaced(item.Object.Ref().GroupKind()); !known && item.Parent == nil {
 			f.checkSchema(item, checker)
 			f.replace(item)
-		} else if !known && item.hasFile() && !item.heldBack {
+		} else if !known && item.hasFile() && !item.ignored {
 			f.Problems = append(f.Problems, f.checkMember(item, checker)...)
 		}
 	}
@@ -87,7 +87,7 @@ func (item *Item) yields() bool {
 		return false
 	}
 	policy := item.Parent.Unit.Objects().PolicyOf(item.Object.Ref(), nil, nil)
-	return item.heldBack || policy.OnConflict == addon.Yield || policy.Ownership != addon.Owned
+	return item.ignored || policy.OnConflict == addon.Yield || policy.Ownership != addon.Owned
 }
 
 // chartCRDs returns the charts' and the sets' CRDs for kinds that the folder or a chart uses. The others may be

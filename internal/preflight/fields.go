@@ -20,7 +20,7 @@ func (f *Folder) checkFieldsInCluster(ctx context.Context, checker *keelsonschem
 	for _, item := range f.Items {
 		remote := item.Parent != nil && item.Parent.Unit.Kubeconfig != nil
 		encrypted := item.tentative && sops.HasMetadata(item.source.Unstructured)
-		if item.hasFile() && !item.invalid && !item.heldBack && !remote && !encrypted {
+		if item.hasFile() && !item.invalid && !item.ignored && !remote && !encrypted {
 			f.Problems = append(f.Problems, checker.CheckInCluster(item.source, crdsMayChange)...)
 			f.Problems = append(f.Problems, checker.CheckGates(ctx, f.options.Cluster, item.source, item.Object.Ref())...)
 		}

@@ -121,9 +121,9 @@ type Item struct {
 	incomplete bool
 	// tentative is set while the object holds a placeholder or ciphertext, and guessed if one that it read does.
 	tentative, guessed bool
-	// confidential is set if it holds what was decrypted, heldBack if its set never writes it, and
+	// confidential is set if it holds what was decrypted, ignored if its set never writes it, and
 	// implied if no file defines it.
-	confidential, heldBack, implied bool
+	confidential, ignored, implied bool
 	// named is the object's name as the entry has it.
 	named object.Ref
 	// local is the folder that stands in for a source.
@@ -212,7 +212,7 @@ func (f *Folder) Installed() []*object.Object {
 	var objects []*object.Object
 	for _, ref := range f.Graph.Order() {
 		switch item := f.byRef[ref]; {
-		case item == nil, item.unserved, item.heldBack:
+		case item == nil, item.unserved, item.ignored:
 		case item.Rendering != nil && item.Rendering.Err == nil:
 			objects = append(objects, item.Rendering.Everything()...)
 		case !f.isServed(ref.GroupKind()):

@@ -64,20 +64,20 @@ func (f *Folder) checkOwnRemovals(ctx context.Context) error {
 			return err
 		}
 	}
-	verdict := record.Judge(f.contents)
-	f.FileRecord = verdict.Next(len(missing) > 0 && !f.options.Prune).String()
-	f.Problems = f.Problems.With(verdict.Broken)
-	if f.Problems.HasErrors() || len(missing) == 0 || len(verdict.Unexplained) == 0 {
+	files := record.Judge(f.contents)
+	f.FileRecord = files.Next(len(missing) > 0 && !f.options.Prune).String()
+	f.Problems = f.Problems.With(files.Broken)
+	if f.Problems.HasErrors() || len(missing) == 0 || len(files.Unexplained) == 0 {
 		return nil
 	}
-	refusals := verdict.Unexplained
+	refusals := files.Unexplained
 	if !f.options.Prune {
 		// Without a record, only the last revision shows that a file has lost objects.
 		last, _ := stored.Unit.Objects().Load(ctx) // One that cannot be read shows nothing, and nothing is deleted.
 		if record.Format != 0 || len(object.Without(missing, object.Refs(last))) == len(missing) {
 			return nil
 		}
-		refusals = verdict.Likely
+		refusals = files.Likely
 	}
 	if len(refusals) == 0 {
 		return nil

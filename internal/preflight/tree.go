@@ -66,7 +66,7 @@ func (f *Folder) drop(picks func(*Item) bool) {
 }
 
 func (f *Folder) build(ctx context.Context, item *Item) {
-	if item.Frontend == nil || item.invalid || item.built || item.heldBack {
+	if item.Frontend == nil || item.invalid || item.built || item.ignored {
 		return
 	}
 	item.built, item.reads, item.saw, item.guessed = true, nil, map[object.Ref]*object.Object{}, false
@@ -130,8 +130,8 @@ func (f *Folder) addMember(set *Item, member addon.Previewed) {
 	item.source.Unstructured = member.DeepCopy()
 	object.FoldStringData(item.source.Unstructured)
 	o, objects := object.FromUnstructured(item.source.Unstructured), set.Unit.Objects()
-	item.heldBack = objects.Ignores(o)
-	if item.hasFile() && !item.heldBack {
+	item.ignored = objects.Ignores(o)
+	if item.hasFile() && !item.ignored {
 		set.memberProblems = append(set.memberProblems, f.checkMember(item, f.checker)...)
 	}
 	// In a cluster a set's own source is what the set says, and is fetched.

@@ -27,7 +27,7 @@ type Request struct {
 	Accepted []object.Pattern
 }
 
-// Check plans Keelson's first pass, and adds a blocker for all that it would disturb.
+// Check plans Keelson's first reconcile, and adds a blocker for all that it would disturb.
 func (t *Takeover) Check(ctx context.Context, request Request) error {
 	t.frontends, t.adopts = request.Frontends, map[object.Ref]bool{}
 	folder, err := preflight.CheckLive(ctx, preflight.Options{Frontends: t.frontends, Helm: request.Helm, Cluster: t.cluster}, t.addons)

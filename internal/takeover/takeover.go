@@ -31,7 +31,7 @@ type Takeover struct {
 	Annotations []Annotation `json:"annotations,omitempty"`
 	// Leftovers are objects of the original's own that are deleted.
 	Leftovers []object.Ref `json:"leftovers,omitempty"`
-	// Plan is Keelson's first pass over the add-ons.
+	// Plan is Keelson's first reconcile of the add-ons.
 	Plan     *plan.Plan `json:"plan"`
 	Notes    []string   `json:"notes,omitempty"`
 	Blockers []Blocker  `json:"blockers,omitempty"`

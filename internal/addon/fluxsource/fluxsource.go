@@ -78,7 +78,7 @@ type common struct {
 	Status status `json:"status"`
 }
 
-// memory is what is kept of a source from one pass to the next.
+// memory is what is kept of a source from one Build to the next.
 type memory struct {
 	poll   flux.Poll
 	finder flux.ChartFinder
@@ -153,8 +153,8 @@ func (b *build) published() *fluxmeta.Artifact {
 	return b.Status.Artifact
 }
 
-// recordedTrouble returns what the status says is wrong, or a wait if it has yet to say.
-func (b *build) recordedTrouble() error {
+// recordedError returns what the status says is wrong, or a wait if it has yet to say.
+func (b *build) recordedError() error {
 	ready := meta.FindStatusCondition(b.Status.Conditions, fluxmeta.ReadyCondition)
 	switch {
 	case ready == nil || ready.Status == metav1.ConditionUnknown || cmp.Or(ready.ObservedGeneration, b.Status.ObservedGeneration) != b.object.Generation:

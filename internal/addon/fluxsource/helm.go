@@ -47,7 +47,7 @@ func (b *build) repository(ctx context.Context) error {
 	switch {
 	case isOCI || b.Unit.Gate.Suspended:
 	case b.observed():
-		err = b.recordedTrouble()
+		err = b.recordedError()
 	case !b.Env.Observing():
 		err = b.ask(ctx, object.Digest(spec.URL, repository.Access), func(ctx context.Context) error {
 			digest, err := b.fetcher.Index(ctx, spec.URL, repository.Access)

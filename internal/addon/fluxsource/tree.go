@@ -38,7 +38,7 @@ func treeBuilder(describe func(*build, context.Context) (treeRequest, error)) bu
 		}
 		if b.observed() {
 			b.usePublished()
-			return b.recordedTrouble()
+			return b.recordedError()
 		}
 		request, err := describe(b, ctx)
 		b.keepLastGood(request.origin)
