@@ -54,6 +54,9 @@ func chartWith(header tar.Header, content string) string {
 }
 
 func TestBombsAreRefusedUnderAMemoryCap(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	t.Parallel()
 	self, _ := os.Executable()
 	sound := chartWith(tar.Header{Name: "app/values.yaml"}, "a: 1")

@@ -234,6 +234,9 @@ func (f *fleet) wantIssued(names ...string) {
 var allPairs = []string{"node-certs", "typha-certs", "typha-certs-noncluster-host"}
 
 func TestRenewalKeepsConnections(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	f := startFleet(newWorld(t, installation("")))
 	if want := start.Add(795 * day); !f.wakeAt.Equal(want) {
 		t.Fatalf("wakes at %v, want %v", f.wakeAt, want)
@@ -257,6 +260,9 @@ func TestRenewalKeepsConnections(t *testing.T) {
 }
 
 func TestCARotationKeepsConnections(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	for name, begin := range map[string]func(*fleet){
 		"requested": func(f *fleet) { f.requestRotation("tigera-ca-private") },
 		"deleted":   func(f *fleet) { delete(f.stored, masterID("tigera-ca-private")) },
@@ -286,6 +292,9 @@ func TestCARotationKeepsConnections(t *testing.T) {
 }
 
 func TestCARotationWaitsForTheLastPod(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	f := startFleet(newWorld(t, installation("")))
 	for _, workload := range []string{nodeID, typhaID} {
 		f.stuck = workload

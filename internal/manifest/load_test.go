@@ -105,6 +105,9 @@ func TestLoadFSCannotBeLeft(t *testing.T) {
 }
 
 func TestLimitsAcrossFiles(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	many := fstest.MapFS{}
 	for i := range 20_002 {
 		many[fmt.Sprintf("%05d.yaml", i)] = &fstest.MapFile{}

@@ -136,6 +136,9 @@ func TestJSONSyntaxErrors(t *testing.T) {
 }
 
 func TestObjectLimit(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	text := `{"apiVersion":"v1","kind":"XList","items":[` + strings.Repeat(`{"metadata":{"name":"a"}},`, 100_005) + `{}]}`
 	objects, problems := manifest.Parse("f", []byte(text))
 	if len(objects) != 100_000 {
@@ -271,6 +274,9 @@ func respell(t *testing.T, r *rand.Rand, objects []any) string {
 }
 
 func TestRespellingsGiveEqualObjects(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	for seed := range uint64(500) {
 		r := rand.New(rand.NewPCG(seed, 0))
 		var want []any

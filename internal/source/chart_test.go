@@ -49,6 +49,9 @@ func repeatEntry(n int, size int64) (headers []tar.Header) {
 }
 
 func TestBadArchivesAreRefused(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	app := func(files map[string]string) []byte { return sourcetest.Chart(t, "app", "1.0.0", files) }
 	half := string(rawArchive(t, repeatEntry(6, MaxChartFileSize)...))
 	deep := app(nil)

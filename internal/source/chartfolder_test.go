@@ -125,6 +125,9 @@ func TestFolderRefusals(t *testing.T) {
 }
 
 func TestSharedDependenciesCannotMultiplyWithoutEnd(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	fsys := fstest.MapFS{"c14/Chart.yaml": {Data: []byte(chartYAML("c14", ""))}}
 	for i := range 14 {
 		dependencies := fmt.Sprintf(`dependencies: [{name: c%d, repository: "file://../c%[1]d"}, {name: c%[1]d, alias: b, repository: "file://../c%[1]d"}]`, i+1)

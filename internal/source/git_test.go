@@ -138,6 +138,9 @@ func TestGitFetchesEachCommitOnceAndShallowly(t *testing.T) {
 }
 
 func TestCommitDeepInHistory(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	server := sourcetest.NewGitServer(t, sourcetest.Options{})
 	repo := server.NewRepo("fleet")
 	ref := GitRef{URL: repo.URL, Commit: repo.Commit("main", stamp("first"))}
@@ -250,6 +253,9 @@ func TestSubmodulesLinksAndSparseCheckout(t *testing.T) {
 }
 
 func TestGitLimits(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	repo, f := sourcetest.NewGitServer(t, sourcetest.Options{}).NewRepo("fleet"), newFetcher(t)
 	content, blob := stamp("kept"), strings.Repeat("x", 2<<20)
 	for i := range MaxUnpackedSize/len(blob) + 1 {

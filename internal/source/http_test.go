@@ -156,6 +156,9 @@ func TestRetries(t *testing.T) {
 }
 
 func TestMisbehavingServersEnd(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	repo := sourcetest.NewRepository(t, sourcetest.Options{Wrap: intercept(func(w http.ResponseWriter, r *http.Request) bool {
 		switch r.URL.Path {
 		case "/hang":

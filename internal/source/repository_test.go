@@ -112,6 +112,9 @@ func TestManyCallersOneFetch(t *testing.T) {
 // Flux refuses an index of over 50 MiB, which real repositories have. Only the wanted chart is parsed,
 // as the malformed entries of the other show.
 func TestVeryLargeIndex(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	repo := sourcetest.NewRepository(t, sourcetest.Options{})
 	address := repo.Put("app.tgz", sourcetest.Chart(t, "app", "1.0.0", nil))
 	other := strings.Repeat("  - version: [malformed\n    description: "+strings.Repeat("x", 1<<10)+"\n", 51<<10)

@@ -109,6 +109,9 @@ func TestFluxsExampleGetsReady(t *testing.T) {
 }
 
 func TestPublicManifestsValidate(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
 	paths, _ := filepath.Glob("../../../../shared/corpus/manifests/*/*.yaml")
 	if len(paths) == 0 {
 		t.Skip("there are no public manifests beside the project")

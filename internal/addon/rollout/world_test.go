@@ -24,6 +24,7 @@ import (
 func TestMain(m *testing.M) { os.Exit(keelsontest.Main(m)) }
 
 func TestFleet(t *testing.T) {
+	sandboxtest.SkipIfShort(t) // A skip must come from the test's own goroutine.
 	clusters := make([]*sandboxtest.Cluster, 3)
 	var started sync.WaitGroup
 	for i := range clusters {

@@ -69,6 +69,7 @@ func (p *controlPlane) check(err error) {
 
 // newControlPlane gives every node a controller manager, and the first ones an API server.
 func newControlPlane(t *testing.T, nodes, servers int) *controlPlane {
+	sandboxtest.SkipIfShort(t)
 	p := &controlPlane{t: t, dir: kubeadm.Dir(t.TempDir()), logs: t.TempDir(), vars: keelsontest.Offline(t).Vars}
 	p.programs = map[string]string{"keelson": must.Get(os.Executable())}
 	for _, name := range []string{"etcd", kubeadm.APIServer, kubeadm.ControllerManager} {

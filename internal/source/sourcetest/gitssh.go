@@ -33,6 +33,9 @@ func NewIdentity(t testing.TB) []byte {
 	return pem.EncodeToMemory(block)
 }
 
+// rsaHostKey is shared by all servers, since making one takes longer than most tests.
+var rsaHostKey = sync.OnceValues(func() (*rsa.PrivateKey, error) { return rsa.GenerateKey(rand.Reader, 2048) })
+
 func (s *GitServer) sshConfig() *ssh.ServerConfig {
 	s.Identity = NewIdentity(s.t)
 	user, err := ssh.ParsePrivateKey(s.Identity)
@@ -45,7 +48,7 @@ func (s *GitServer) sshConfig() *ssh.ServerConfig {
 	}}
 	_, edKey, errEd := ed25519.GenerateKey(rand.Reader)
 	ecKey, errEC := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	rsaKey, errRSA := rsa.GenerateKey(rand.Reader, 2048)
+	rsaKey, errRSA := rsaHostKey()
 	check(s.t, errors.Join(errEd, errEC, errRSA))
 	for _, key := range []any{edKey, ecKey, rsaKey} {
 		signer, err := ssh.NewSignerFromKey(key)
