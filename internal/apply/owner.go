@@ -185,13 +185,13 @@ func (o Owner) GetCached(ctx context.Context, view *cluster.View, ref object.Ref
 	return view.Find(ctx, cluster.Query{Kind: ref.GroupKind(), Version: version, Namespace: ref.Namespace, Name: ref.Name}, ref)
 }
 
-// Successor marks objects as an API's original controller does, under its field manager. Its
+// CompatibleOwner marks objects as an API's original controller does, under its field manager. Its
 // objects are watched by the presence of the label watched, so those that it left need no change.
-func Successor(addon object.Ref, manager string, labels map[string]string, watched string) Owner {
+func CompatibleOwner(addon object.Ref, manager string, labels map[string]string, watched string) Owner {
 	return Owner{Manager: manager, Annotations: map[string]string{AnnotationOwner: addon.ID()}, Labels: labels, watchLabel: watched}
 }
 
-// Inherits reports whether an object is a Successor's by the original's marks alone.
+// Inherits reports whether an object is a CompatibleOwner's by the original's marks alone.
 func (o Owner) Inherits(live metav1.Object) bool {
 	return o.watchValue == "" && OwnerOf(live) == "" && o.Owns(live)
 }

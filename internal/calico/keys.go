@@ -33,9 +33,9 @@ func hash(content any) string { return fmt.Sprintf("%x", sha1.Sum(fmt.Appendf(ni
 
 func hashKey(namespace, name string) string { return namespace + "." + hashPrefix + name }
 
-// HomeOf returns the operator's namespace as the annotations of a trust bundle or a pod template
+// OperatorNamespaceOf returns the operator's namespace as the annotations of a trust bundle or a pod template
 // name it, or "".
-func HomeOf(annotations map[string]string) string {
+func OperatorNamespaceOf(annotations map[string]string) string {
 	for _, key := range sortedKeys(annotations) {
 		if namespace, ok := strings.CutSuffix(key, hashKey("", caName)); ok {
 			return namespace

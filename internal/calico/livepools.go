@@ -41,7 +41,7 @@ func (r renderer) pools() []KubeObject {
 	return transform(r.ownPools, func(pool operatorv1.IPPool) KubeObject {
 		modes := modesOf[pool.Encapsulation]
 		return resourceOf[poolSpec]{
-			Metadata: metav1.ObjectMeta{Name: pool.Name, Labels: Marks()},
+			Metadata: metav1.ObjectMeta{Name: pool.Name, Labels: ManagedByLabels()},
 			Spec: poolSpec{
 				CIDR: pool.CIDR, BlockSize: *pool.BlockSize, IPIPMode: modes.ipip, VXLANMode: modes.vxlan,
 				NATOutgoing: pool.NATOutgoing == operatorv1.Enabled, Disabled: *pool.DisableNewAllocations,

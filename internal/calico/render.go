@@ -24,8 +24,8 @@ const (
 	activeOperatorName = "active-operator"
 )
 
-// Marks returns the label that the Installation's objects have, whether Keelson or tigera-operator made them.
-func Marks() map[string]string { return map[string]string{managedByLabel: managedBy} }
+// ManagedByLabels returns the label that the Installation's objects have, whether Keelson or tigera-operator made them.
+func ManagedByLabels() map[string]string { return map[string]string{managedByLabel: managedBy} }
 
 // KubeObject is a Kubernetes object, typed or not.
 type KubeObject interface {
@@ -33,10 +33,10 @@ type KubeObject interface {
 	runtime.Object
 }
 
-// An Object is something to apply, with how to treat it.
+// An Object is something to apply, with its policy.
 type Object struct {
 	KubeObject
-	Treatment
+	Policy
 }
 
 // Render returns every object of the installation, in order of Stage. The caller may change them.
@@ -49,7 +49,7 @@ func Render(computed *Computed, facts *Facts, certificates *Certificates) []Obje
 	}
 	objects := transform(parts, func(part KubeObject) Object {
 		kind := part.GetObjectKind().GroupVersionKind().GroupKind()
-		o := Object{part.DeepCopyObject().(KubeObject), TreatmentOf(kind, part.GetNamespace(), part.GetName())}
+		o := Object{part.DeepCopyObject().(KubeObject), PolicyOf(kind, part.GetNamespace(), part.GetName())}
 		if o.Protected {
 			o.SetFinalizers([]string{CNIProtector})
 		}

@@ -185,16 +185,16 @@ func TestOrderAndOwnership(t *testing.T) {
 	if !slices.IsSortedFunc(rendered, func(a, b calico.Object) int { return int(a.Stage - b.Stage) }) {
 		t.Error("the objects are not in order of stage")
 	}
-	got := map[string]calico.Treatment{}
+	got := map[string]calico.Policy{}
 	for _, o := range rendered {
-		got[id(untyped(t, o.KubeObject))] = o.Treatment
+		got[id(untyped(t, o.KubeObject))] = o.Policy
 	}
-	for id, want := range map[string]calico.Treatment{
+	for id, want := range map[string]calico.Policy{
 		"CustomResourceDefinition ippools.crd.projectcalico.org": {Ownership: calico.CreateOnly},
 
 		"Namespace tigera-operator":                {Ownership: calico.CreateOnly},
-		"Secret tigera-operator/tigera-ca-private": {Stage: calico.StageAuthority, Ownership: calico.Shared},
-		"IPPool default-ipv4-ippool":               {Stage: calico.StageConfiguration, Ownership: calico.Outlives},
+		"Secret tigera-operator/tigera-ca-private": {Stage: calico.StageCA, Ownership: calico.Shared},
+		"IPPool default-ipv4-ippool":               {Stage: calico.StageConfiguration, Ownership: calico.Orphaned},
 		"ClusterRoleBinding calico-cni-plugin":     {Stage: calico.StageConfiguration, Protected: true},
 
 		felixID: {Stage: calico.StageConfiguration, Ownership: calico.Shared},

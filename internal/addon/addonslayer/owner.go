@@ -1,6 +1,7 @@
 package addonslayer
 
 import (
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -72,19 +73,25 @@ func graceFor(window time.Duration) func(*object.Object, time.Time) (map[string]
 // amendment is a merge patch, in which nil removes a key.
 type amendment struct {
 	Metadata struct {
-		Labels      map[string]*string `json:"labels,omitempty"`
-		Annotations map[string]*string `json:"annotations,omitempty"`
+		Labels          map[string]*string      `json:"labels,omitempty"`
+		Annotations     map[string]*string      `json:"annotations,omitempty"`
+		OwnerReferences []metav1.OwnerReference `json:"ownerReferences,omitzero"`
 	} `json:"metadata"`
 	Spec map[string]*bool `json:"spec,omitempty"`
 }
 
 // amend stops the clock of an orphan that is wanted again, and carries a hold to and from the
-// HelmReleases that Flux serves, which knows nothing of layers.
+// HelmReleases that Flux serves, which knows nothing of layers. It also takes the layer's owner
+// reference off an object that holds data, and was last written with one.
 func (b *build) amend(m addon.Member) any {
 	var patch amendment
 	read := b.revision != ""
 	if _, orphaned := m.Live.Labels[kraan.LabelOrphaned]; orphaned && read && !m.Dropped {
 		patch.Metadata.Labels = map[string]*string{kraan.LabelOrphaned: nil}
+	}
+	if layerOf(m.Live) != "" && m.Live.Annotations[apply.AnnotationOwner] != "" && apply.MayHoldData(m.Live) {
+		layer := metav1.GetControllerOfNoCopy(m.Live).UID
+		patch.Metadata.OwnerReferences = slices.DeleteFunc(slices.Clone(m.Live.OwnerReferences), func(owner metav1.OwnerReference) bool { return owner.UID == layer })
 	}
 	held := b.unit.Gate.Suspended
 	switch _, byHold := m.Live.Annotations[kraan.AnnotationSuspendedByHold]; {
@@ -99,7 +106,7 @@ func (b *build) amend(m addon.Member) any {
 			patch.Spec = map[string]*bool{"suspend": nil}
 		}
 	}
-	if patch.Metadata.Labels == nil && patch.Metadata.Annotations == nil {
+	if patch.Metadata.Labels == nil && patch.Metadata.Annotations == nil && patch.Metadata.OwnerReferences == nil {
 		return nil
 	}
 	return patch

@@ -75,7 +75,7 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (
 	}
 
 	owner := apply.SetOwner(o.Ref())
-	owner.Labels, owner.Exclusive = calico.Marks(), true
+	owner.Labels, owner.Exclusive = calico.ManagedByLabels(), true
 	unit := &addon.Unit{
 		Content: &addon.ObjectSet{Owner: owner, Policy: policyOf, Prune: addon.PrunePolicy{Mode: addon.PruneLast}},
 		Facts:   graph.Facts{Needs: calicoKinds(), Provides: []graph.Fact{graph.NetworkFact()}},
@@ -137,11 +137,11 @@ func (f *Frontend) build(ctx context.Context, env addon.Env, o, stored *object.O
 
 	var objects []*object.Object
 	for _, rendered := range calico.Render(computed, facts, certificates) {
-		frozen, err := freeze(rendered)
+		converted, err := toObject(rendered)
 		if err != nil {
 			return err
 		}
-		objects = append(objects, frozen)
+		objects = append(objects, converted)
 	}
 	set := unit.Objects()
 	set.Revision, set.Prune.Mode = object.Digest(objects), addon.PruneIf(!computed.WaitingForPool)

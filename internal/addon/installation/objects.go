@@ -54,7 +54,7 @@ func prepareRemoval(ctx context.Context, env addon.Env, installation *object.Obj
 		object.DaemonSet, object.Deployment, object.Namespace, {Kind: rbacv1.ServiceAccountKind},
 		{Group: rbacv1.GroupName, Kind: "ClusterRole"}, {Group: rbacv1.GroupName, Kind: "ClusterRoleBinding"},
 	} {
-		found, err := env.List(ctx, cluster.Query{Kind: kind, Labels: labels.FormatLabels(calico.Marks()), MetadataOnly: true})
+		found, err := env.List(ctx, cluster.Query{Kind: kind, Labels: labels.FormatLabels(calico.ManagedByLabels()), MetadataOnly: true})
 		if err != nil {
 			return err
 		}
@@ -77,17 +77,17 @@ func calicoKinds() []graph.Fact {
 }
 
 func policyOf(ref object.Ref, _, live *object.Object) addon.ObjectPolicy {
-	treatment := calico.TreatmentOf(ref.GroupKind(), ref.Namespace, ref.Name)
-	policy := addon.ObjectPolicy{Stage: int(treatment.Stage) + 1}
-	switch treatment.Ownership {
+	own := calico.PolicyOf(ref.GroupKind(), ref.Namespace, ref.Name)
+	policy := addon.ObjectPolicy{Stage: int(own.Stage) + 1}
+	switch own.Ownership {
 	case calico.CreateOnly:
 		policy.Ownership = addon.CreateOnly
 	case calico.Shared:
 		policy.Ownership = addon.Shared
-	case calico.Outlives:
+	case calico.Orphaned:
 		policy.Orphan = true
 	}
-	if treatment.Protected {
+	if own.Protected {
 		policy.Finalizer = calico.CNIProtector
 	}
 	if live != nil && live.Annotations[ignoreAnnotation] == "true" {
@@ -96,8 +96,8 @@ func policyOf(ref object.Ref, _, live *object.Object) addon.ObjectPolicy {
 	return policy
 }
 
-// freeze keeps the status of a patch, which may be all that it sets.
-func freeze(o calico.Object) (*object.Object, error) {
+// toObject keeps the status of a patch, which may be all that it sets.
+func toObject(o calico.Object) (*object.Object, error) {
 	if patch, ok := o.KubeObject.(*unstructured.Unstructured); ok {
 		return object.FromUnstructured(patch), nil
 	}

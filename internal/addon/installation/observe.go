@@ -89,7 +89,7 @@ func findHome(ctx context.Context, from reader) (string, error) {
 	}
 	home := ""
 	for _, candidate := range annotations {
-		home = cmp.Or(home, calico.HomeOf(candidate))
+		home = cmp.Or(home, calico.OperatorNamespaceOf(candidate))
 	}
 	if home == calico.Namespace {
 		return "", fault.Stallf("tigera-operator keeps its keys in %s itself, where Keelson cannot take them over", home)

@@ -155,7 +155,7 @@ func (b *build) readStored(ctx context.Context, env addon.Env) (*kustomizev1.Kus
 func (b *build) newUnit(stored *kustomizev1.Kustomization) *addon.Unit {
 	ref, spec, status := b.object.Ref(), b.ks.Spec, stored.Status
 	set := &addon.ObjectSet{
-		Owner: apply.Successor(ref, fieldManager, ownerLabels(ref), labelName), Policy: policyOf(spec.Force),
+		Owner: apply.CompatibleOwner(ref, fieldManager, ownerLabels(ref), labelName), Policy: policyOf(spec.Force),
 		Inventory: refsOf(status.Inventory), Prune: addon.PrunePolicy{Mode: addon.PruneOrphan},
 	}
 	if spec.Prune {

@@ -6,8 +6,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// Treatment says how an object is applied and removed.
-type Treatment struct {
+// Policy says how an object is applied and removed.
+type Policy struct {
 	Stage     Stage
 	Ownership Ownership
 	// Protected objects carry the finalizer CNIProtector.
@@ -19,10 +19,10 @@ type Stage int
 
 // The stages.
 const (
-	// StageFoundation has the CRDs and namespaces.
-	StageFoundation Stage = iota
-	// StageAuthority has the CA, which must be stored before anything that it signed.
-	StageAuthority
+	// StagePrerequisites has the CRDs and namespaces.
+	StagePrerequisites Stage = iota
+	// StageCA has the CA, which must be stored before anything that it signed.
+	StageCA
 	// StageConfiguration has accounts, rights, keys, settings and pools.
 	StageConfiguration
 	// StageNetwork has calico-node and Typha. Neither may wait for the other to be ready.
@@ -38,51 +38,51 @@ type Ownership int
 const (
 	// Owned objects are deleted when no longer rendered, and with the Installation.
 	Owned Ownership = iota
-	// Outlives marks an object that is deleted when no longer rendered, but not with the Installation.
-	Outlives
+	// Orphaned marks an object that is deleted when no longer rendered, but not with the Installation.
+	Orphaned
 	// Shared objects have other writers too. They are rendered as merge patches, and never deleted.
 	Shared
 	// CreateOnly objects are left as they are once they exist.
 	CreateOnly
 )
 
-// TreatmentOf needs only a name, so it also answers for objects that are no longer rendered.
-func TreatmentOf(kind schema.GroupKind, namespace, name string) Treatment {
+// PolicyOf needs only a name, so it also answers for objects that are no longer rendered.
+func PolicyOf(kind schema.GroupKind, namespace, name string) Policy {
 	switch kind.Kind {
 	case "CustomResourceDefinition":
-		return Treatment{Stage: StageFoundation, Ownership: CreateOnly}
+		return Policy{Stage: StagePrerequisites, Ownership: CreateOnly}
 	case "Namespace":
 		if name != Namespace {
-			return Treatment{Stage: StageFoundation, Ownership: CreateOnly}
+			return Policy{Stage: StagePrerequisites, Ownership: CreateOnly}
 		}
-		return Treatment{Stage: StageFoundation}
+		return Policy{Stage: StagePrerequisites}
 	case secretKind.Kind:
 		// A master copy is never pruned, since the user may put their own pair in its place.
 		if namespace != Namespace && name == caName {
-			return Treatment{Stage: StageAuthority, Ownership: Shared}
+			return Policy{Stage: StageCA, Ownership: Shared}
 		} else if namespace != Namespace {
-			return Treatment{Stage: StageConfiguration, Ownership: Shared}
+			return Policy{Stage: StageConfiguration, Ownership: Shared}
 		}
 	case configMapKind.Kind:
 		if name == activeOperatorName {
-			return Treatment{Stage: StageConfiguration, Ownership: Shared}
+			return Policy{Stage: StageConfiguration, Ownership: Shared}
 		}
 	case "ServiceAccount", "ClusterRole", "ClusterRoleBinding":
-		return Treatment{Stage: StageConfiguration, Protected: name == NodeName || name == cniPluginName}
+		return Policy{Stage: StageConfiguration, Protected: name == NodeName || name == cniPluginName}
 	case felixKind.Kind, bgpKind.Kind, networkKind.Kind:
-		return Treatment{Stage: StageConfiguration, Ownership: Shared}
+		return Policy{Stage: StageConfiguration, Ownership: Shared}
 	case poolKind.Kind:
-		return Treatment{Stage: StageConfiguration, Ownership: Outlives}
+		return Policy{Stage: StageConfiguration, Ownership: Orphaned}
 	case policyKind.Kind:
 		// Calico's API server stores these, and it needs the pod network.
-		return Treatment{Stage: StagePods}
+		return Policy{Stage: StagePods}
 	case daemonSetKind.Kind, deploymentKind.Kind:
 		if namespace != Namespace {
-			return Treatment{Stage: StageNetwork, Ownership: Shared}
+			return Policy{Stage: StageNetwork, Ownership: Shared}
 		} else if slices.Contains([]string{NodeName, TyphaName}, name) {
-			return Treatment{Stage: StageNetwork}
+			return Policy{Stage: StageNetwork}
 		}
-		return Treatment{Stage: StagePods}
+		return Policy{Stage: StagePods}
 	}
-	return Treatment{Stage: StageConfiguration}
+	return Policy{Stage: StageConfiguration}
 }
