@@ -83,26 +83,6 @@ func nullsAnEmptyMap(sent, stored map[string]any) bool {
 	return false
 }
 
-// Sync applies a changed manifest. It takes fields from people's tools, and leaves those that another
-// controller has changed; it returns the names of such controllers.
-func (a Applier) Sync(ctx context.Context, u *unstructured.Unstructured) (yielded []string, err error) {
-	if err := a.ReplacePlaceholder(ctx, u); err != nil {
-		return nil, err
-	}
-	if _, err = a.Apply(ctx, u, Options{}); !fault.IsFieldConflict(err) {
-		return nil, err
-	}
-	live, err := a.Cluster.Fetch(ctx, object.RefOf(u), u.GroupVersionKind().Version)
-	if err != nil {
-		return nil, err
-	}
-	if live != nil {
-		yielded = yield(u, live, a.Owner)
-	}
-	_, err = a.Apply(ctx, u, Options{Force: true})
-	return yielded, err
-}
-
 // WouldChange has the server say whether applying u would change live, which it leaves unfit for use.
 func (a Applier) WouldChange(ctx context.Context, u, live *unstructured.Unstructured) (bool, error) {
 	applied, err := a.Apply(ctx, u, Options{Force: true, DryRun: true})

@@ -65,25 +65,3 @@ func (c comparison) holds(want, have any) bool {
 	// Only a canonical spelling can be the server's own: "1.10" against "1.1" is an edit.
 	return wantErr == nil && haveErr == nil && wanted.Cmp(had) == 0 && had.String() == fmt.Sprint(have)
 }
-
-// yield removes from u the fields that a controller owns with another value, and names those controllers.
-func yield(u, live *unstructured.Unstructured, owner Owner) []string {
-	var controllers []string
-	for _, entry := range live.GetManagedFields() {
-		if owner.Exclusive || entry.Manager == owner.Manager || isEditor(entry.Manager) || entry.Subresource == "status" {
-			continue
-		}
-		for _, path := range pathsOf(fieldsOf(entry).Leaves()) {
-			name := path[len(path)-1].FieldName
-			parent, _ := valueAt(u.Object, path[:len(path)-1]).(map[string]any)
-			if name == nil || parent == nil {
-				continue
-			}
-			if value, set := parent[*name]; set && (value == nil || !(comparison{edited: true}).holds(value, valueAt(live.Object, path))) {
-				delete(parent, *name)
-				controllers = append(controllers, entry.Manager)
-			}
-		}
-	}
-	return slices.Compact(controllers)
-}

@@ -40,6 +40,8 @@ type Pruner struct {
 	Confirm func(object.Ref) error
 
 	batch *batch
+	// network holds the verdicts on the workloads of DeletedWith. Unlike the batch's reads they depend on the fields above.
+	network *readCache[object.Ref, *DataLossError]
 }
 
 // NetworkOf returns the Pruner's Network for an add-on. Its annotation speaks for the add-on as a
@@ -58,19 +60,17 @@ func Unclaimed(object.Ref) (Owner, bool) { return Owner{}, false }
 type batch struct {
 	graphs  readCache[string, *ownerGraph]
 	schemas readCache[schema.GroupVersionKind, *structuralschema.Structural]
-	network readCache[object.Ref, *DataLossError]
 }
 
 // Batch returns a Pruner whose calls share their lists, so that many deletions list a namespace's
 // PVCs once. Make a new one for each round of deletions.
 func (p Pruner) Batch() Pruner {
-	p.batch = &batch{}
-	return p
+	return p.InBatchOf(Pruner{batch: &batch{}})
 }
 
 // InBatchOf returns a Pruner that shares the lists of another on the same cluster, which Batch has made.
 func (p Pruner) InBatchOf(other Pruner) Pruner {
-	p.batch = other.batch
+	p.batch, p.network = other.batch, &readCache[object.Ref, *DataLossError]{}
 	return p
 }
 
@@ -175,7 +175,7 @@ func (p Pruner) refusedNetwork(ctx context.Context, ref object.Ref) (*DataLossEr
 		if kind := other.GroupKind(); other == ref || (kind != object.DaemonSet && (p.Network != "true" || !slices.Contains(workloadKinds, kind))) {
 			continue
 		}
-		loss, err := p.batch.network.get(other, func() (*DataLossError, error) {
+		loss, err := p.network.get(other, func() (*DataLossError, error) {
 			removal, err := p.decideAlone(ctx, other, false)
 			if removal.Refusal == nil || removal.Loss.Loss.Type != LossPodNetwork {
 				return nil, err
@@ -189,12 +189,12 @@ func (p Pruner) refusedNetwork(ctx context.Context, ref object.Ref) (*DataLossEr
 	return nil, nil
 }
 
-// mayRefuse reports false for an object that Delete is certain not to refuse, without reading it.
-func (p Pruner) mayRefuse(ctx context.Context, ref object.Ref) (bool, error) {
+// mayLose reports false for an object for which decide is certain to find no loss, without reading it.
+func (p Pruner) mayLose(ctx context.Context, ref object.Ref, showLoss bool) (bool, error) {
 	if loss, err := p.refusedNetwork(ctx, ref); loss != nil || err != nil {
 		return true, err
 	}
-	if p.Consents(ref) {
+	if p.Consents(ref) && !showLoss {
 		return false, nil
 	}
 	if kind := ref.GroupKind(); slices.Contains(dataKinds, kind) || slices.Contains(workloadKinds, kind) {
@@ -210,7 +210,7 @@ func (p Pruner) Check(ctx context.Context, refs []object.Ref) error {
 	var all refusals
 	for _, ref := range refs {
 		var removal Removal
-		may, err := p.mayRefuse(ctx, ref)
+		may, err := p.mayLose(ctx, ref, false)
 		if may && err == nil {
 			removal, err = p.decide(ctx, ref, false)
 		}
@@ -239,7 +239,7 @@ func (p Pruner) CheckNetwork(ctx context.Context, ref object.Ref) error {
 // CheckDependents refuses to let an object go, if the garbage collector would then delete data that
 // refers to it as its owner. It is for an add-on's own object, before its finalizer is removed.
 func (p Pruner) CheckDependents(ctx context.Context, owner *object.Object) error {
-	if p.Consents(owner.Ref()) {
+	if p.Consents(owner.Ref()) || slices.Contains(owner.Finalizers, metav1.FinalizerOrphanDependents) {
 		return nil
 	}
 	metadata := owner.ObjectMeta
@@ -265,12 +265,11 @@ func (p Pruner) Preview(ctx context.Context, ref object.Ref) (Removal, error) {
 // request of its own, and then leaves Live nil.
 func (p Pruner) PreviewCached(ctx context.Context, cached *object.Object) (Removal, error) {
 	p = p.batched()
-	ref, withoutConsent := cached.Ref(), p
-	withoutConsent.AllowDataLoss = nil
+	ref := cached.Ref()
 	_, claimed := p.Claimant(ref)
 	alone := !slices.ContainsFunc(cached.Managers, func(manager string) bool { return manager != p.Owner.Manager && manager != cluster.ControllerManager })
 	if !claimed && alone && p.deletes(cached) {
-		if may, err := withoutConsent.mayRefuse(ctx, ref); !may || err != nil {
+		if may, err := p.mayLose(ctx, ref, true); !may || err != nil {
 			return Removal{Action: ActionDelete}, err
 		}
 	}

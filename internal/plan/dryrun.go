@@ -27,12 +27,15 @@ func (p *planner) compareLive(ctx context.Context, w *want, live *unstructured.U
 	placeholder := apply.IsPlaceholder(live)
 	after, err := p.dryRun(ctx, w, manifest, live)
 	refused := err != nil
-	if versions := w.applier().CheckCRD(ctx, manifest); errors.Is(versions, apply.ErrDataLoss) {
-		w.shownBy.risk(DataLoss, ref, "%s", apply.DataLosses(versions)[0].Consequence())
-	} else if fault.IsStall(versions) {
-		w.shownBy.risk(DroppedVersion, ref, "%s", strings.TrimPrefix(versions.Error(), ref.String()+" "))
-	} else if err := p.judgeRefusal(w, err); err != nil {
-		return err
+	allowed, explained, guardErr := p.guardUpdate(ctx, w, manifest, live, err)
+	if !allowed || guardErr != nil {
+		w.change.Action = ""
+		return guardErr
+	}
+	if !explained {
+		if err := p.judgeRefusal(w, err); err != nil {
+			return err
+		}
 	}
 	if refused {
 		after, live = manifest, &unstructured.Unstructured{Object: project(live.Object, manifest.Object).(map[string]any)}

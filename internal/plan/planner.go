@@ -53,9 +53,11 @@ type Request struct {
 // planner holds what the add-ons of one plan know of each other.
 type planner struct {
 	Request
-	view   *cluster.View
-	addons []*entry
-	byRef  map[object.Ref]*entry
+	// guardReads holds the lists that the prune guards of all add-ons share.
+	guardReads apply.Pruner
+	view       *cluster.View
+	addons     []*entry
+	byRef      map[object.Ref]*entry
 	// planned holds the add-ons of the plan, and others reads the rest of the cluster's. exists then has the IDs of all.
 	planned ownership
 	others  func() (ownership, error)
@@ -101,7 +103,7 @@ func Make(ctx context.Context, request Request) (*Plan, error) {
 
 func makeFrom(ctx context.Context, request Request, gather func(*planner, context.Context) error) (*Plan, error) {
 	p := &planner{
-		Request: request, view: request.Cluster.NewView(func() {}),
+		Request: request, view: request.Cluster.NewView(func() {}), guardReads: apply.Pruner{}.Batch(),
 		byRef: map[object.Ref]*entry{}, planned: newOwnership(), exists: map[string]bool{},
 	}
 	p.others = sync.OnceValues(func() (ownership, error) { return p.readOthers(ctx) })

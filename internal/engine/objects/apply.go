@@ -61,6 +61,7 @@ func (x *executor) admit(m *member, blocked error) error {
 	if blocked != nil && !x.isPrerequisite(m) && !x.writesWhileObserving(m) {
 		return blocked
 	}
+	x.rc.RetryWithConsent(&m.backoff)
 	if err := x.rc.InBackoff(&m.backoff); err != nil {
 		return err
 	}

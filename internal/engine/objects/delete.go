@@ -13,6 +13,9 @@ import (
 // pruner returns the guard for the deletions of one reconcile.
 func (x *executor) pruner() apply.Pruner {
 	pruner := x.rc.Pruner(x.rc.Ref, x.set.Owner).Batch()
+	pruner.DeletedByOthers = func(ref object.Ref, live metav1.Object) bool {
+		return x.rc.Registry.BeingRemoved(ref) && !apply.Kept(live)
+	}
 	for _, m := range x.dropped {
 		if m.change.Action == changeset.Delete {
 			pruner.DeletedWith = append(pruner.DeletedWith, m.Ref)
@@ -36,12 +39,9 @@ func (x *executor) delete(m *member, pruner apply.Pruner) error {
 		uid := m.Live.UID
 		pruner.Owner.Recognizes = func(live metav1.Object) bool { return live.GetUID() == uid }
 		pruner.Owner.NeverWithdraws = true
-	case rc.Deleting():
-		pruner.DeletedByOthers = x.garbageCollected(pruner)
 	}
 	switch kind := m.Ref.GroupKind(); {
 	case m.Addon:
-		pruner.DeletedByOthers = deletedByEither(pruner.DeletedByOthers, changeset.DeletedAmong(rc.Registry.DeletedBelow(m.Ref)))
 		if err := x.checkAddon(m, pruner); err != nil {
 			return err
 		}
@@ -50,7 +50,10 @@ func (x *executor) delete(m *member, pruner apply.Pruner) error {
 		if err := pruner.CheckNetwork(rc.Ctx, m.Ref); err != nil {
 			return err
 		}
-		pruner.DeletedWith = nil
+		pruner.DeletedWith, pruner.DeletedByOthers = nil, nil
+		if rc.Deleting() {
+			pruner.DeletedByOthers = x.garbageCollected(pruner)
+		}
 	}
 	_, err := pruner.Delete(rc.Ctx, m.Ref)
 	return err
@@ -67,13 +70,13 @@ func (x *executor) checkAddon(m *member, pruner apply.Pruner) error {
 		return err
 	}
 	guard := rc.Pruner(m.Ref, theirs.Owner).InBatchOf(pruner)
-	guard.DeletedWith, guard.DeletedByOthers = theirs.Inventory, changeset.DeletedAmong(rc.Registry.DeletedBelow(m.Ref))
+	below := changeset.DeletedAmong(rc.Registry.DeletedBelow(m.Ref))
+	guard.DeletedWith = theirs.Inventory
+	guard.DeletedByOthers = func(ref object.Ref, live metav1.Object) bool {
+		return below(ref, live) || pruner.DeletedByOthers(ref, live)
+	}
 	guard.Network = apply.NetworkOf(m.Live, true)
 	return guard.Check(rc.Ctx, theirs.Inventory)
-}
-
-func deletedByEither(a, b func(object.Ref, metav1.Object) bool) func(object.Ref, metav1.Object) bool {
-	return func(ref object.Ref, live metav1.Object) bool { return (a != nil && a(ref, live)) || b(ref, live) }
 }
 
 // garbageCollected picks what the inventory does not list, and the garbage collector will delete with the
@@ -84,4 +87,14 @@ func (x *executor) garbageCollected(pruner apply.Pruner) func(object.Ref, metav1
 		return metav1.IsControlledBy(live, x.rc.Stored) && !wanted && !apply.Kept(live) && ref.GroupKind() != object.PVC &&
 			!slices.Contains(x.inventory, ref)
 	}
+}
+
+// checkDependents keeps a deleted add-on's object while the garbage collector would take data with it:
+// what refers to it as its owner, and is in no inventory or was marked to stay.
+func (x *executor) checkDependents() error {
+	rc := x.rc
+	if rc.Observing || !rc.HasFinalizer() || rc.Unit.Kubeconfig != nil {
+		return nil
+	}
+	return x.pruner().CheckDependents(rc.Ctx, rc.Stored)
 }

@@ -59,8 +59,8 @@ type member struct {
 	decrypted, sent bool
 	// disputed is set while another add-on wants the object too.
 	disputed bool
-	// yielded names the controllers that kept their fields at the last write.
-	yielded []string
+	// unapplied warns of new values that the last write left to an autoscaler or an injector.
+	unapplied string
 	// differs says whether an object that is left to a peer is unlike the manifest, at the version compared.
 	differs  bool
 	compared string
@@ -140,7 +140,7 @@ func (x *executor) conclude(blocked error) error {
 	recorded, notFetched := rc.Unit.Recorded, errors.Is(rc.BuildErr, addon.ErrNotFetched)
 	switch {
 	case rc.Deleting() && len(x.inventory) == 0:
-		return rc.ReleaseFinalizer()
+		return reconcile.First(x.checkDependents, rc.ReleaseFinalizer)
 	case recorded != nil && rc.Observing && (rc.Unit.ServedElsewhere() || notFetched || (recorded.Stalled && !out.Ready)):
 		out.Status, out.WaitsFor = *recorded, object.Ref{}
 		return nil

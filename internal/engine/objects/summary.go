@@ -81,7 +81,9 @@ func (m *member) warnings() (warnings []string) {
 	if m.change.Reason == changeset.Yielded && m.err == nil && m.differsFromLive() {
 		warnings = append(warnings, fmt.Sprintf("%s is left as %s applies it; keep it in only one of them", m.Ref, m.change.Peer.Ref))
 	}
-	warnings = append(warnings, m.yielded...)
+	if m.unapplied != "" {
+		warnings = append(warnings, m.unapplied)
+	}
 	if why := m.change.Policy.NoUpdate; why != "" && !m.Dropped {
 		warnings = append(warnings, fmt.Sprintf("%s is not updated while %s", m.Ref, why))
 	}

@@ -46,10 +46,7 @@ func (x *executor) write(m *member) error {
 	}
 	written, err := applier.Write(x.rc.Ctx, x.set.Owner.WithMetadata(m.desired), m.Live, apply.Options{})
 	// The inspector reports drift, for as long as it lasts.
-	m.yielded = nil
-	if warning := slices.DeleteFunc(written.Kept, func(field apply.KeptField) bool { return field.Drift }).Warning(m.Ref); warning != "" {
-		m.yielded = []string{warning}
-	}
+	m.unapplied = slices.DeleteFunc(written.Kept, func(field apply.KeptField) bool { return field.Drift }).Warning(m.Ref)
 	if err != nil && m.change.Policy.Recreate && applier.OnlyImmutable(x.rc.Ctx, x.set.Owner.WithMetadata(m.desired), err) {
 		return x.recreate(m, err)
 	}

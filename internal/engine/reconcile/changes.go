@@ -56,8 +56,12 @@ func (rc *Context) AwaitHeir(change changeset.Change) error {
 // Pruner returns the prune guard for the objects of holder, which is this add-on or one below it.
 func (rc *Context) Pruner(holder object.Ref, owner apply.Owner) apply.Pruner {
 	handle := rc.Registry
+	network := ""
+	if holder == rc.Ref {
+		network = apply.NetworkOf(rc.Stored, rc.Deleting())
+	}
 	return apply.Pruner{
-		Cluster: rc.Target, Owner: owner,
+		Cluster: rc.Target, Owner: owner, Network: network,
 		AllowDataLoss: func(ref object.Ref) bool { return handle.Consents(holder, ref) },
 		Claimant:      func(ref object.Ref) (apply.Owner, bool) { return handle.Claimant(holder, ref) },
 	}

@@ -116,6 +116,17 @@ func (h *Handle) DeletedBelow(set object.Ref) map[object.Ref]bool {
 	return deleted
 }
 
+// BeingRemoved reports whether an object is about to be deleted by its set, or along with its add-on.
+func (h *Handle) BeingRemoved(ref object.Ref) bool {
+	r := h.registry
+	defer r.lock()()
+	site := r.at(h.ref).Site
+	return slices.ContainsFunc(r.inventories[place{site, ref}], func(holder object.Ref) bool {
+		_, wanted := r.claimant(ref, holder)
+		return !wanted && !r.at(holder).Orphans && (r.inherited(holder).Deleting || (site == "" && r.at(ref).retiring))
+	})
+}
+
 // MayPrune is the last check before an object that a revision dropped is deleted. It holds only if, at one
 // instant, that revision is the newest, every add-on of the cohort has said what it wants, and none
 // wants the object. Otherwise the add-on is woken again.
