@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -10,6 +11,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
+	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/plan"
+	"github.com/keelson-dev/keelson/internal/workflow"
 )
 
 func newRetryCommand(c *connection) *cobra.Command {
@@ -17,7 +22,7 @@ func newRetryCommand(c *connection) *cobra.Command {
 		Use:     "retry NAME",
 		Short:   "Try a failed add-on again now, with its count of failures reset",
 		Example: "  keelson retry ingress",
-	}, keelsonv1.AnnotationRetry, func() string { return time.Now().UTC().Format(time.RFC3339Nano) }, true)
+	}, keelsonv1.AnnotationRetry, func() string { return time.Now().UTC().Format(time.RFC3339Nano) }, (*workflow.Session).PlanRetried)
 }
 
 func newSuspendCommand(c *connection) *cobra.Command {
@@ -25,7 +30,7 @@ func newSuspendCommand(c *connection) *cobra.Command {
 		Use:     "suspend NAME",
 		Short:   "Stop changing and repairing an add-on, or all the add-ons of a set",
 		Example: "  keelson suspend ingress",
-	}, keelsonv1.AnnotationSuspend, func() string { return "true" }, false)
+	}, keelsonv1.AnnotationSuspend, func() string { return "true" }, nil)
 }
 
 func newResumeCommand(c *connection) *cobra.Command {
@@ -33,26 +38,43 @@ func newResumeCommand(c *connection) *cobra.Command {
 		Use:     "resume NAME",
 		Short:   "Take up a suspended add-on again",
 		Example: "  keelson resume ingress",
-	}, keelsonv1.AnnotationSuspend, func() string { return "" }, true)
+	}, keelsonv1.AnnotationSuspend, func() string { return "" }, (*workflow.Session).PlanResumed)
 }
 
-// newControlCommand makes a command that sets one annotation on an add-on, and may then see it to ready.
-func newControlCommand(c *connection, cmd *cobra.Command, annotation string, value func() string, waits bool) *cobra.Command {
+// planFunc returns what a command would have an add-on change.
+type planFunc func(*workflow.Session, context.Context, []engine.Row, object.Ref) (*plan.Plan, error)
+
+// newControlCommand makes a command that sets one annotation on an add-on. One that has a plan then sees it to ready.
+func newControlCommand(c *connection, cmd *cobra.Command, annotation string, value func() string, planOf planFunc) *cobra.Command {
 	var w waiting
+	var confirm confirmation
 	var recordOnly bool
+	waits := planOf != nil
 	if waits {
 		w.register(cmd)
+		confirm.registerYes(cmd)
 		cmd.Flags().BoolVar(&recordOnly, "record-only", false, "only record the request, for an operator or a later apply")
 	}
 	cmd.Args, cmd.ValidArgsFunction = cobra.ExactArgs(1), completeAddons(c)
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
 		ctx, cancel := w.limit(cmd.Context())
 		defer cancel()
-		s, _, row, err := c.lookUp(cmd, names[0])
+		s, snapshot, row, err := c.lookUp(cmd, names[0])
 		if err != nil {
 			return err
 		}
 		ref := row.Ref
+		if waits && confirm.asks(cmd) {
+			planned, err := planOf(s, cmd.Context(), snapshot.Rows, ref)
+			if err != nil {
+				return fmt.Errorf("cannot make the plan, so nothing was changed; --yes goes on without one: %w", err)
+			}
+			if err := confirmObjects(cmd, planned.Deleted()); err != nil {
+				return err
+			}
+			ctx, cancel = w.limit(cmd.Context())
+			defer cancel()
+		}
 		if _, err := s.Cluster.PatchMetadata(ctx, ref, metav1.ObjectMeta{Annotations: map[string]string{annotation: value()}}); err != nil {
 			return err
 		}

@@ -143,7 +143,7 @@ func (p *planner) guard(ctx context.Context, d deletion, deleted map[object.Ref]
 		if p.refusesCommand(a) {
 			report = a.refusal
 		}
-		report(DataLoss, d.ref, "is not deleted, because %v", err)
+		report(DataLoss, d.ref, notDeleted+"%v", err)
 		deleted[d.ref], a.refused = false, true
 	}
 	return nil

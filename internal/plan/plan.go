@@ -3,7 +3,9 @@
 package plan
 
 import (
+	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -103,11 +105,17 @@ const (
 // Changes reports whether applying would do anything.
 func (p *Plan) Changes() bool { return p.Summary[Nothing] < len(p.Addons) }
 
+// notDeleted begins the message of a deletion that the prune guard refuses.
+const notDeleted = "is not deleted, because "
+
 // Refusals returns the risks for which the command changes nothing.
 func (p *Plan) Refusals() (reasons []error) {
 	for _, planned := range p.Addons {
 		for _, risk := range planned.Risks {
-			if risk.refuses {
+			switch cause, isLoss := strings.CutPrefix(risk.Message, notDeleted); {
+			case risk.refuses && isLoss:
+				reasons = append(reasons, errors.New(cause))
+			case risk.refuses:
 				reasons = append(reasons, fmt.Errorf("%s %s", risk.Object, risk.Message))
 			}
 		}

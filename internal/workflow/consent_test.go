@@ -25,7 +25,7 @@ func TestConsentCoversOnlyWhatTheCommandNames(t *testing.T) {
 	e.Write("stays.yaml", keelsontest.ConfigMap("stays", "changed"))
 	e.ExpectNoWrites(func() {
 		e.Fails([]string{"apply", "-f", ".", "--prune"}, "nothing was changed", "NAMESPACE/precious would lose its volume")
-		e.Fails([]string{"delete", "AddonSet/NAMESPACE"}, "nothing was changed", "NAMESPACE/precious", "NAMESPACE/scratch")
+		e.Fails([]string{"delete", "AddonSet/NAMESPACE", "--timeout", "30s"}, "nothing was changed", "NAMESPACE/precious", "NAMESPACE/scratch")
 	})
 
 	t.Log("nor does it cover a prune that was stored by other means")
@@ -68,4 +68,10 @@ func TestOnATerminalNothingIsDeletedUnasked(t *testing.T) {
 	}
 	configMap(e, "plain").ExpectAbsent()
 	configMap(e, "from-chart").UID()
+
+	t.Log("nor by resuming a set whose prune was stored while it was suspended")
+	e.OK("suspend", "AddonSet/NAMESPACE")
+	e.Remove("app.yaml")
+	e.Run("apply", "-f", ".", "--prune", "--timeout", "1m")
+	e.Declines([]string{"resume", "AddonSet/NAMESPACE"}, "- HelmChart NAMESPACE/app", "- ConfigMap NAMESPACE/from-chart")
 }

@@ -31,4 +31,18 @@ func TestABrokenFolderIsNotRolledOut(t *testing.T) {
 	w.OK(fleetApply...)
 	w.a.configMap("a").ExpectAbsent()
 	w.Declines([]string{"fleet", "undo", "NAMESPACE"}, "On a:", "- ConfigMap NAMESPACE/c")
+
+	t.Log("an object that another set has with other content needs takeOwnership")
+	other := keelsontest.On(t, cluster)
+	other.Write("d.yaml", w.Expand(keelsontest.ConfigMap("d", "theirs")))
+	other.Apply()
+	w.Write("d.yaml", keelsontest.ConfigMap("d", "ours"))
+	w.Fails(fleetApply, "spec.template.takeOwnership")
+	w.a.configMap("d").Expect("{.data.key}", "theirs")
+	w.writeRollout("clusters: {contexts: [{name: a}]}", "template: {prune: true, takeOwnership: true}")
+	w.OK(fleetApply...)
+	w.a.configMap("d").Expect("{.data.key}", "ours")
+	w.Remove("d.yaml")
+	w.OK(fleetApply...)
+	w.a.configMap("d").Expect("{.data.key}", "theirs")
 }
