@@ -73,6 +73,18 @@ func TestWhatHurtsIsFlagged(t *testing.T) {
 	expectText(t, textOf(e, "--allow-data-loss"), "would lose its volume", "- PersistentVolumeClaim NAMESPACE/data")
 }
 
+func TestANamespaceThatTheGuardKeepsIsNotShownAsDeleted(t *testing.T) {
+	e := keelsontest.New(t)
+	e.Write("stays.yaml", configMap("stays", "1"))
+	e.Write("goes.yaml", stream("apiVersion: v1\nkind: Namespace\nmetadata: {name: NAMESPACE-data}",
+		"apiVersion: v1\nkind: PersistentVolumeClaim\nmetadata: {name: data, namespace: NAMESPACE-data}\n"+
+			"spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}"))
+	e.Apply("--no-wait")
+	e.Remove("goes.yaml")
+	expectText(t, textOf(e, "--prune"), "NOT - Namespace", "NOT - PersistentVolumeClaim")
+	expectText(t, textOf(e, "--prune", "--allow-data-loss"), "- Namespace NAMESPACE-data", "- PersistentVolumeClaim NAMESPACE-data/data")
+}
+
 func TestMovesAdoptionsAndRemovals(t *testing.T) {
 	e := keelsontest.New(t)
 	e.ChartOf("old", configMap("moving", "1"), configMap("leaving", "1"))

@@ -28,6 +28,7 @@ func TestUnderTheOperator(t *testing.T) {
 		"fields/charts of others are left alone":         chartsOfOthersAreLeftAlone,
 		"fields/helmVersion":                             unsupportedHelmVersion,
 		"fields/targetNamespace":                         targetNamespace,
+		"fields/a malformed timeout":                     aMalformedTimeoutIsToldAndStillUninstalls,
 		"fields/driver":                                  configMapDriver,
 		"fields/serverSide":                              applyMethodIsKept,
 		"fields/serviceAccountName":                      serviceAccountLimitsRights,
@@ -105,6 +106,17 @@ func chartsOfOthersAreLeftAlone(s *site) {
 	s.chart.Delete()
 	s.chart.AwaitAbsent()
 	s.ExpectHistory("app", "1 deployed")
+}
+
+func aMalformedTimeoutIsToldAndStillUninstalls(s *site) {
+	s.put(s.inline(showValues))
+	s.awaitRevision(1)
+	s.chart.Patch(`{"spec":{"timeout":"600"}}`)
+	s.chart.Await(readyMessage, `spec.timeout: "600" is not a duration such as 30s or 5m`)
+	s.chart.Delete()
+	s.chart.AwaitAbsent()
+	s.ExpectHistory("app", "")
+	s.shown.ExpectAbsent()
 }
 
 func unsupportedHelmVersion(s *site) {

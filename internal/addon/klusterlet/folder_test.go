@@ -40,9 +40,16 @@ func TestApplyAndThenAnOperatorThatFindsNothingToDo(t *testing.T) {
 	e.Apply()
 	s.addon(search).Expect(values, `{"global":{"imageOverrides":{"search_collector":"b.example/search:9"}}}`)
 
+	e.Write("cluster.yaml", installConfig("proxy: {httpProxy: 'http://p.example', noProxy: '*'}")+managedCluster("annotations: {"+registries+"}")+config(on, off, off, off))
+	if planned := e.OK("plan", "-f", "."); !strings.Contains(planned.Stdout, e.Expand("- ManagedClusterAddOn NAMESPACE/"+search)) {
+		t.Fatalf("the plan does not show the add-on that is switched off: %s", planned)
+	}
+	e.Apply()
+	s.expectAddons(application)
+
 	e.OK("delete", "-f", ".")
 	s.config.ExpectAbsent()
-	s.expectAddons(application, search)
+	s.expectAddons(application)
 }
 
 func TestRenderShowsTheAddons(t *testing.T) {

@@ -24,9 +24,10 @@ func anotherCluster(w *world) {
 		"giver/all.yaml": stream(namespace, configMap("moving", "there"), configMap("twin", "there")),
 		"taker/all.yaml": configMap("stays", "there"), "local/all.yaml": configMap("twin", "here"),
 	}
-	w.begin(content, kustomization("giver", there), kustomization("taker", there, "dependsOn: [{name: giver}]"), kustomization("local"))
+	w.begin(content, kustomization("giver", there), kustomization("taker", "kubeConfig: {secretRef: {name: copy}}", "dependsOn: [{name: giver}]"), kustomization("local"))
 	w.ks("giver").AwaitContains(message, "waits for Secret NAMESPACE/remote")
 	w.Create(document("v1", "Secret", "remote", fmt.Sprintf("stringData: {value: %q}", kubeconfig)))
+	w.Create(document("v1", "Secret", "copy", fmt.Sprintf("stringData: {value: %q}", string(kubeconfig)+"# The same cluster.\n")))
 	w.awaitReady("giver", "taker", "local")
 	w.config("moving").ExpectAbsent()
 	w.config("twin").Expect(owner+" "+value, "local here")

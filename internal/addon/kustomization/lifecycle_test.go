@@ -93,6 +93,18 @@ func deletionPolicies(w *world) {
 	}
 }
 
+func unreadableSpec(w *world) {
+	w.begin(files{"app/a.yaml": configMap("a", "1")}, kustomization("app"))
+	w.awaitReady("app")
+	w.ks("app").Patch(`{"spec": {"interval": "9999999999h"}}`)
+	w.ks("app").AwaitContains(message, "9999999999h")
+	w.ks("app").Delete()
+	w.ks("app").Await(`{.status.observedGeneration} {.metadata.finalizers}`, `3 ["finalizers.fluxcd.io"]`)
+	w.ks("app").Patch(`{"spec": {"interval": "1h"}}`)
+	w.ks("app").AwaitAbsent()
+	w.config("a").ExpectAbsent()
+}
+
 func variablesFromCluster(w *world) {
 	w.begin(files{"app/a.yaml": stream(configMap("a", "${key} ${inline} ${none:=default} $${kept}"), marked(configMap("literal", "${key}"), "substitute: disabled"))},
 		kustomization("app", "postBuild: {substitute: {inline: wins}, substituteFrom: [{kind: ConfigMap, name: vars}, {kind: Secret, name: more, optional: true}]}"))

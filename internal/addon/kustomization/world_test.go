@@ -56,6 +56,7 @@ func TestOperator(t *testing.T) {
 		"the spec edits the build":                overlay,
 		"annotations change the treatment":        annotations,
 		"a missing path prunes nothing":           missingPath,
+		"what cannot be read keeps its finalizer": unreadableSpec,
 		"deletion policies":                       deletionPolicies,
 		"variables come from the cluster":         variablesFromCluster,
 		"CEL judges health":                       celHealth,

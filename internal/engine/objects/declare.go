@@ -31,7 +31,8 @@ func (x *executor) declare() {
 		d.Claims = object.Union(x.claims, x.inventory) // Nothing moves out either.
 	}
 	for _, m := range x.members {
-		if m.change.Action != changeset.Keep && m.change.Policy.Ownership == addon.Owned {
+		// What is left to a peer has yet to be written too, should that peer drop it.
+		if (m.change.Action != changeset.Keep || m.leftToPeer()) && m.change.Policy.Ownership == addon.Owned {
 			d.Pending = append(d.Pending, m.Ref)
 		}
 	}

@@ -1,0 +1,46 @@
+package engine_test
+
+import (
+	"testing"
+
+	"github.com/keelson-dev/keelson/internal/keelsontest"
+)
+
+func TestARefusedMoveChangesNothing(t *testing.T) {
+	const refused = "apiVersion: v1\nkind: Service\nmetadata: {name: bad}\nspec: {ports: [{port: 99999}]}"
+	const marks = `{.metadata.uid} {.metadata.annotations.meta\.helm\.sh/release-name} {.metadata.annotations.keelson\.dev/owner}`
+	e := keelsontest.New(t)
+	moving := e.Object("v1", "ConfigMap", "moving")
+	chartOf(e, "app", configMap("stays", "1"))
+	e.Write("all.yaml", stream(helmChart("app", ""), configMap("moving", "1")))
+	e.Apply()
+	before := moving.Field(marks)
+
+	chartOf(e, "app", configMap("stays", "1"), configMap("moving", "2"), refused)
+	e.Write("all.yaml", helmChart("app", ""))
+	e.Fails(append(applyAll, "--prune"), "Service NAMESPACE/bad")
+	moving.Expect(marks+" {.data.key}", before+" 1")
+
+	chartOf(e, "app", configMap("stays", "1"))
+	e.Write("all.yaml", stream(helmChart("app", ""), configMap("moving", "3")))
+	e.Apply("--prune")
+	moving.Expect(marks+" {.data.key}", before+" 3")
+}
+
+// Earlier releases of Keelson could leave an object with the marks of a release that does not have it.
+func TestAnObjectThatItsHeirNeverListedIsTakenBack(t *testing.T) {
+	const release = `{.metadata.annotations.meta\.helm\.sh/release-name}`
+	e := keelsontest.New(t)
+	chartOf(e, "giver", configMap("of-chart", "1"))
+	chartOf(e, "heir", configMap("stays", "1"))
+	e.Write("all.yaml", stream(helmChart("giver", ""), helmChart("heir", ""), configMap("of-set", "1")))
+	e.Apply()
+	ofChart, ofSet := e.Object("v1", "ConfigMap", "of-chart"), e.Object("v1", "ConfigMap", "of-set")
+	for _, o := range []keelsontest.Object{ofChart, ofSet} {
+		o.PatchAs("helm", e.Expand(`{"data": {"key": "heir"}, "metadata": {"labels": {"app.kubernetes.io/managed-by": "Helm"}, "annotations": {
+			"keelson.dev/owner": null, "meta.helm.sh/release-name": "heir", "meta.helm.sh/release-namespace": "NAMESPACE"}}}`))
+	}
+	e.Apply()
+	ofChart.Expect(release+" {.data.key}", "giver 1")
+	ofSet.Expect(release+" {.data.key}", " 1")
+}
