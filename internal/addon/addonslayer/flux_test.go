@@ -75,14 +75,15 @@ func TestBesideFlux(t *testing.T) {
 		// A Ready condition that is about the last generation does not count.
 		moving := w.release("moving").UID()
 		flux.publish(files{"one/all.yaml": release("first", says("b")), "two/all.yaml": release("second", says("b")) + release("moving", says("a"))})
-		w.release("moving").Await(belongsTo+" {.metadata.uid} {.metadata.generation}", "NAMESPACE-two NAMESPACE-two "+moving+" 1")
 		w.layer("one").Await(state+" "+resources, "Applying first NotDeployed;")
 		w.awaitState("two", "ApplyPending", "Waiting for layer: NAMESPACE-one")
 		w.release("first").Expect(keelsontest.Condition("Ready", "status"), "True")
 		w.release("second").Expect("{.spec.values.message}", "a")
+		w.release("moving").Expect(belongsTo, "NAMESPACE-one NAMESPACE-one")
 		flux.report("first", "b", "True", "UpgradeSucceeded")
 		flux.report("second", "b", "True", "UpgradeSucceeded")
 		w.awaitDeployed("one", "two")
+		w.release("moving").Expect(belongsTo+" {.metadata.uid} {.metadata.generation}", "NAMESPACE-two NAMESPACE-two "+moving+" 1")
 
 		// Flux knows nothing of a hold, and would not uninstall a release that is suspended.
 		const suspension = `{.spec.suspend} {.metadata.annotations.kraan/suspended-by-hold}`

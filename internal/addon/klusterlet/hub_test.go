@@ -2,6 +2,7 @@ package klusterlet_test
 
 import (
 	"encoding/base64"
+	"slices"
 	"strings"
 	"testing"
 
@@ -34,6 +35,10 @@ func TestHub(t *testing.T) {
 	t.Run("watches are shared, and none is of Secrets", func(t *testing.T) {
 		for _, request := range e.Cluster.RequestsSince(t, start) {
 			if !strings.HasPrefix(request.UserAgent, "keelson") || (request.Verb != "list" && request.Verb != "watch") || request.Resource == "leases" {
+				continue
+			}
+			// The prune guard lists these once for each deletion.
+			if request.Verb == "list" && slices.Contains([]string{"persistentvolumeclaims", "statefulsets", "daemonsets"}, request.Resource) {
 				continue
 			}
 			if request.Resource == "secrets" || strings.Contains(request.URI, "/namespaces/") || strings.Contains(request.URI, "metadata.name%3D") {
@@ -86,7 +91,7 @@ func testExistingAddon(s *spoke) {
 func testRetiredAddons(s *spoke) {
 	s.Create(existingAddon("iam-policy-controller", "finalizers: [example.com/hold]") + existingAddon("work-manager", "") + existingAddon("policy-controller", ""))
 	s.Create(managedCluster("") + config(off, off, off, off, "iamPolicyController: "+on))
-	s.config.Await(readyMessage, "waits for ManagedClusterAddOn NAMESPACE/iam-policy-controller to be deleted")
+	s.config.Await(readyMessage, "ManagedClusterAddOn NAMESPACE/iam-policy-controller is being deleted")
 	s.addon("iam-policy-controller").Patch(`{"metadata":{"finalizers":null}}`)
 	s.awaitState("Ready")
 	s.expectAddons("work-manager", "policy-controller")
