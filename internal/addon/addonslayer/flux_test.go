@@ -75,7 +75,7 @@ func TestBesideFlux(t *testing.T) {
 		// A Ready condition that is about the last generation does not count.
 		moving := w.release("moving").UID()
 		flux.publish(files{"one/all.yaml": release("first", says("b")), "two/all.yaml": release("second", says("b")) + release("moving", says("a"))})
-		w.layer("one").Await(state+" "+resources, "Applying first NotDeployed;")
+		w.layer("one").Await(state+" "+resources, "Applying first NotDeployed;moving Deployed;")
 		w.awaitState("two", "ApplyPending", "Waiting for layer: NAMESPACE-one")
 		w.release("first").Expect(keelsontest.Condition("Ready", "status"), "True")
 		w.release("second").Expect("{.spec.values.message}", "a")
