@@ -2,11 +2,8 @@ package plan
 
 import (
 	"context"
-	"errors"
 	"slices"
-	"strings"
 
-	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/addon/addonset"
 	"github.com/keelson-dev/keelson/internal/apply"
@@ -22,11 +19,17 @@ func (p *planner) gatherDropped(ctx context.Context) (err error) {
 		if a.dropped, err = p.decideDropped(ctx, a); err != nil {
 			return err
 		}
+		pruner := p.prunerOf(a)
+		pruner.DeletedWith = nil // Only the action is asked for.
 		for _, change := range a.dropped {
 			if change.Action != changeset.Delete || a.unit().Objects() == nil || p.byRef[change.Ref] != nil || !p.Folder.IsAddon(change.Ref) {
 				continue
 			}
-			if err := p.gatherRemoval(ctx, a, change.Ref); err != nil {
+			removal, err := p.preview(ctx, pruner, change.Ref)
+			if err == nil && removal.Action != apply.ActionWithdraw {
+				err = p.gatherRemoval(ctx, a, change.Ref)
+			}
+			if err != nil {
 				return err
 			}
 		}
@@ -83,18 +86,23 @@ func (p *planner) gatherRemoval(ctx context.Context, set *entry, ref object.Ref)
 
 // deletion is an object that an add-on is to delete, if the prune guard lets it.
 type deletion struct {
-	by  *entry
-	ref object.Ref
+	by     *entry
+	ref    object.Ref
+	pruner apply.Pruner
+	// change is what the guard has made of it, if anything.
+	change Change
 }
 
 // planDeletions shows the changes of the dropped objects, and asks the prune guard about those that are deleted.
 func (p *planner) planDeletions(ctx context.Context) error {
-	var deletions []deletion
+	var deletions []*deletion
 	deleted := map[object.Ref]bool{}
 	for _, a := range p.addons {
+		pruner := p.prunerOf(a)
+		pruner.DeletedByOthers = changeset.DeletedAmong(deleted)
 		for _, change := range slices.Backward(a.dropped) {
 			if change.Action == changeset.Delete {
-				deletions, deleted[change.Ref] = append(deletions, deletion{a, change.Ref}), true
+				deletions, deleted[change.Ref] = append(deletions, &deletion{by: a, ref: change.Ref, pruner: pruner}), true
 			} else {
 				p.noteKept(a, change)
 			}
@@ -109,9 +117,10 @@ func (p *planner) planDeletions(ctx context.Context) error {
 			if kind := d.ref.GroupKind(); containers != (kind == object.Namespace || kind == object.CRD) {
 				continue
 			}
-			if err := p.guard(ctx, d, deleted); err != nil {
+			if err := p.guard(ctx, d); err != nil {
 				return err
 			}
+			deleted[d.ref] = d.change.Action == Delete
 		}
 	}
 	for _, d := range deletions {
@@ -119,34 +128,30 @@ func (p *planner) planDeletions(ctx context.Context) error {
 		if member := p.byRef[d.ref]; member != nil {
 			shownBy = member
 		}
-		if deleted[d.ref] && !d.by.removalRefused() && !shownBy.removalRefused() {
-			shownBy.Objects = append(shownBy.Objects, Change{Ref: d.ref, Action: Delete})
+		if d.change.Action != "" && !d.by.removalRefused() && !shownBy.removalRefused() {
+			shownBy.Objects = append(shownBy.Objects, d.change)
 		}
 	}
 	return nil
 }
 
-// guard takes an object out of deleted if the prune guard would refuse it.
-func (p *planner) guard(ctx context.Context, d deletion, deleted map[object.Ref]bool) error {
-	a := d.by
-	pruner := apply.Pruner{
-		Cluster: a.target, Owner: a.owner, DeletedByOthers: changeset.DeletedAmong(deleted),
-		Claimant: func(object.Ref) (apply.Owner, bool) { return apply.Owner{}, false },
-	}
-	switch err := pruner.Check(ctx, []object.Ref{d.ref}); {
-	case !errors.Is(err, apply.ErrDataLoss):
+// guard fills in the change of a deletion, or leaves it empty if the prune guard would refuse.
+func (p *planner) guard(ctx context.Context, d *deletion) error {
+	removal, err := p.preview(ctx, d.pruner, d.ref)
+	switch loss := removal.Loss; {
+	case err != nil:
 		return err
-	case p.AllowDataLoss || a.annotated(keelsonv1.AnnotationAllowDataLoss):
-		a.risk(DataLoss, d.ref, "%s", strings.TrimSuffix(err.Error(), "; "+apply.ErrDataLoss.Error()))
+	case loss != nil && loss.Ref != d.ref: // It stays with the pod network, whose refusal is shown.
+		d.by.refused = true
+	case loss != nil && !p.reportLoss(d.by, loss, notDeleted):
+		d.by.refused = true
+	case removal.Action == apply.ActionWithdraw:
+		d.by.note("%s existed before and has other content, so only Keelson's fields are removed", d.ref)
+		d.change, err = p.withdrawal(d.by, d.ref, removal)
 	default:
-		report := a.risk
-		if p.refusesCommand(a) {
-			report = a.refusal
-		}
-		report(DataLoss, d.ref, notDeleted+"%v", err)
-		deleted[d.ref], a.refused = false, true
+		d.change = Change{Ref: d.ref, Action: Delete}
 	}
-	return nil
+	return err
 }
 
 // refusesCommand reports whether a deletion that the guard refuses to an add-on keeps the command from
