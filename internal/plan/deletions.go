@@ -147,6 +147,7 @@ func (p *planner) guard(ctx context.Context, d *deletion) error {
 		d.by.refused = true
 	case removal.Action == apply.ActionWithdraw:
 		d.by.note("%s existed before and has other content, so only Keelson's fields are removed", d.ref)
+		p.withdrawn = append(p.withdrawn, d.ref)
 		d.change, err = p.withdrawal(d.by, d.ref, removal)
 	default:
 		d.change = Change{Ref: d.ref, Action: Delete}

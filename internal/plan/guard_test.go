@@ -69,6 +69,12 @@ func TestWhatExistedBeforeIsOnlyWithdrawnFrom(t *testing.T) {
 	}
 	e.Object("v1", "Secret", "whole").ExpectAbsent()
 	expectText(t, textOf(e, "--prune", "--exit-code"), "No changes")
+
+	e.Write("stays.yaml", stream(configMap("stays", "1"), secret("by-set", label)))
+	e.Apply()
+	result := e.OK("delete", "-f", ".", "--timeout", "1m")
+	expectText(t, result.Stdout+result.Stderr, "deleted 1 object", "by-set existed before")
+	e.Object("v1", "Secret", "by-set").Expect("{.data.key} {.metadata.labels}", "eA== ")
 }
 
 func TestACRDDropsAStoredFieldOnlyWithConsent(t *testing.T) {

@@ -40,6 +40,8 @@ type Plan struct {
 	// Heirs has, for each object that is let go, the AddonSet outside the plan that gets it. Neither is masked.
 	Consent []object.Ref              `json:"-"`
 	Heirs   map[object.Ref]object.Ref `json:"-"`
+	// Withdrawn lists the dropped objects that only lose Keelson's fields. It is not masked either.
+	Withdrawn []object.Ref `json:"-"`
 }
 
 // Addon is what would happen to one add-on.

@@ -55,9 +55,11 @@ type planner struct {
 	Request
 	// guardReads holds the lists that the prune guards of all add-ons share.
 	guardReads apply.Pruner
-	view       *cluster.View
-	addons     []*entry
-	byRef      map[object.Ref]*entry
+	// withdrawn lists the dropped objects that only lose Keelson's fields.
+	withdrawn []object.Ref
+	view      *cluster.View
+	addons    []*entry
+	byRef     map[object.Ref]*entry
 	// planned holds the add-ons of the plan, and others reads the rest of the cluster's. exists then has the IDs of all.
 	planned ownership
 	others  func() (ownership, error)
@@ -116,7 +118,7 @@ func makeFrom(ctx context.Context, request Request, gather func(*planner, contex
 			return nil, errors.New(p.redact(err.Error()))
 		}
 	}
-	plan := &Plan{Set: p.Set.Name, Summary: map[Action]int{}, Consent: p.consent(), Heirs: p.heirs()}
+	plan := &Plan{Set: p.Set.Name, Summary: map[Action]int{}, Consent: p.consent(), Heirs: p.heirs(), Withdrawn: object.Union(p.withdrawn)}
 	for _, a := range p.addons {
 		p.conclude(a)
 		plan.Summary[a.Action]++

@@ -130,6 +130,10 @@ func (d *Delete) Run(ctx context.Context) ([]object.Ref, error) {
 	if err := d.finish(ctx, rows, err); err != nil {
 		return nil, err
 	}
+	for _, ref := range object.Among(planned.Withdrawn, named) {
+		d.session.report.Warning(ref.String() + " existed before and has other content, so only Keelson's fields were removed")
+	}
+	named = object.Without(named, planned.Withdrawn)
 	return object.Without(object.Among(named, managed(d.rows)), slices.Collect(maps.Keys(planned.Heirs))), nil
 }
 
