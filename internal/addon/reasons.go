@@ -13,6 +13,8 @@ const (
 	ReasonAccess = "ClusterUnreachable"
 	// ReasonChart marks a chart that cannot be fetched.
 	ReasonChart = "ChartUnavailable"
+	// ReasonContentMissing marks a wait for the manifests or the local files that a command stores.
+	ReasonContentMissing = "ContentMissing"
 	// ReasonContested marks an object that two add-ons want.
 	ReasonContested = "Contested"
 	// ReasonDenied marks an add-on whose account may not keep a release where it is asked to.

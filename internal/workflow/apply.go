@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -43,6 +44,8 @@ type Apply struct {
 	allowDataLoss, standIns bool
 	// planned is set once a plan has been made.
 	planned *plan.Plan
+	// restored is when the content was last stored again.
+	restored time.Time
 }
 
 // CheckApply reads the folder and the cluster, and writes nothing.
@@ -173,6 +176,9 @@ func (a *Apply) Run(ctx context.Context) ([]engine.Row, error) {
 			if row != nil && row.Object != nil && row.Object.Generation > generation {
 				return true, fmt.Errorf("another command has changed AddonSet %s", set.Name)
 			}
+			if err := a.restoreContent(ctx, within(rows, set)); err != nil {
+				return true, err
+			}
 			// Under an operator, the set's status does not tell of a write that failed here.
 			if failed := failedMember(row, func(m addon.Member) bool { return decrypted[m.Ref] != nil && m.Blocked }); failed != nil {
 				return true, fmt.Errorf("%s: %s", failed.Ref, failed.Message)
@@ -191,6 +197,16 @@ func (a *Apply) Run(ctx context.Context) ([]engine.Row, error) {
 		err = errors.Join(err, a.store.Disarm(ctx, set.Name, nil))
 	}
 	return within(rows, set), a.finish(ctx, rows, err)
+}
+
+// restoreContent stores the folder's content again if an add-on misses it, at most once a second.
+func (a *Apply) restoreContent(ctx context.Context, rows []engine.Row) error {
+	missing := slices.ContainsFunc(rows, func(row engine.Row) bool { return row.Reason == addon.ReasonContentMissing })
+	if !missing || time.Since(a.restored) < time.Second {
+		return nil
+	}
+	a.restored = time.Now()
+	return a.store.RestoreContent(ctx, a.request.Name)
 }
 
 // failedMember returns one of the picked members of a set that has failed for good, or nil. The row may be nil.

@@ -41,11 +41,10 @@ func (s *Store) Remove(ctx context.Context, name string, refs, consent []object.
 // Disarm ends every deletion that this command has asked of a set, so that none happens later, when
 // what stopped it has gone. The objects among remaining that Remove took out go back into the set.
 func (s *Store) Disarm(ctx context.Context, name string, remaining []object.Ref) error {
-	written := s.sets[name]
 	if err := s.reload(ctx); err != nil {
 		return err
 	}
-	if set := s.sets[name]; set == nil || written == nil || set.Generation != written.Generation {
+	if !s.isCurrent(name) {
 		return nil // Another command has taken it from here.
 	}
 	objects, err := s.Manifests(ctx, name)

@@ -47,17 +47,24 @@ type Store struct {
 	sets    map[string]*keelsonv1.AddonSet
 	// unreadable says, for each set that this Keelson must not change, why.
 	unreadable map[string]error
-	// stores holds the content of the sets that were written.
-	stores map[string]*content.Store
-	// files names the content that their manifests need. No live object names that of one which another set owns.
-	files map[string][]string
+	// written holds what this command has stored, by set.
+	written map[string]*revision
 	// withdrawn holds, by set, the manifests that Remove took out.
 	withdrawn map[string][]*object.Object
 }
 
+// revision is what a command has stored for one set.
+type revision struct {
+	generation int64
+	store      *content.Store
+	pieces     [][]byte
+	// files names the content that the manifests need. No live object names that of one which another set owns.
+	files []string
+}
+
 // Open reads the sets. It writes nothing, and works before their CRD is installed.
 func Open(ctx context.Context, c *cluster.Cluster) (*Store, error) {
-	s := &Store{cluster: c, stores: map[string]*content.Store{}, files: map[string][]string{}, withdrawn: map[string][]*object.Object{}}
+	s := &Store{cluster: c, written: map[string]*revision{}, withdrawn: map[string][]*object.Object{}}
 	return s, s.reload(ctx)
 }
 
@@ -205,26 +212,47 @@ func (s *Store) write(ctx context.Context, name string, objects []*object.Object
 			return nil, err
 		}
 	}
-	owner := s.sets[name]
-	store, err := content.Open(ctx, s.cluster, &object.Object{TypeMeta: owner.TypeMeta, ObjectMeta: owner.ObjectMeta})
-	if err != nil {
-		return nil, err
-	}
-	s.stores[name], s.files[name] = store, nil
+	written := &revision{pieces: append(slices.Clone(files), data)}
 	for _, o := range objects {
 		if file := o.Annotations[keelsonv1.AnnotationContent]; file != "" {
-			s.files[name] = append(s.files[name], file)
+			written.files = append(written.files, file)
 		}
 	}
-	for _, piece := range append(slices.Clone(files), data) {
-		if err := store.Put(ctx, piece); err != nil {
+	if err := s.put(ctx, name, written); err != nil {
+		return nil, err
+	}
+	if !isNew {
+		if err := s.change(ctx, name, update); err != nil {
 			return nil, err
 		}
 	}
-	if !isNew {
-		err = s.change(ctx, name, update)
+	written.generation, s.written[name] = s.sets[name].Generation, written
+	return s.sets[name], nil
+}
+
+// put stores those pieces of a revision that the cluster lacks now.
+func (s *Store) put(ctx context.Context, name string, r *revision) (err error) {
+	owner := s.sets[name]
+	if r.store, err = content.Open(ctx, s.cluster, &object.Object{TypeMeta: owner.TypeMeta, ObjectMeta: owner.ObjectMeta}); err != nil {
+		return err
 	}
-	return s.sets[name], err
+	for _, piece := range r.pieces {
+		if err := r.store.Put(ctx, piece); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// RestoreContent stores a set's content again, after Apply. The command before this one may have swept
+// it away as unused, just as this one named it.
+func (s *Store) RestoreContent(ctx context.Context, name string) error {
+	return s.put(ctx, name, s.written[name])
+}
+
+// isCurrent reports whether a set, as last read, still has the revision that this command stored.
+func (s *Store) isCurrent(name string) bool {
+	return s.sets[name] != nil && s.written[name] != nil && s.sets[name].Generation == s.written[name].generation
 }
 
 // change creates or updates a set, unless nothing would change.
@@ -275,10 +303,9 @@ func (s *Store) change(ctx context.Context, name string, change func(*keelsonv1.
 // names any more. rows are all add-ons of the cluster, and count only if the command has succeeded:
 // after a failure they may not name all that is needed.
 func (s *Store) Close(ctx context.Context, rows []engine.Row, succeeded bool) error {
-	if len(s.stores) == 0 {
+	if len(s.written) == 0 {
 		return nil
 	}
-	written := s.sets
 	if err := s.reload(ctx); err != nil {
 		return err
 	}
@@ -289,18 +316,18 @@ func (s *Store) Close(ctx context.Context, rows []engine.Row, succeeded bool) er
 		}
 	}
 	var errs []error
-	for name, store := range s.stores {
+	for name, written := range s.written {
 		set := s.sets[name]
-		if set == nil || set.Generation != written[name].Generation {
+		if !s.isCurrent(name) {
 			continue // Another command has taken it from here.
 		}
 		errs = append(errs, s.change(ctx, name, func(set *keelsonv1.AddonSet) { setConsent(set, nil) }))
 		if succeeded {
 			inUse[content.Name(name, set.Spec.Revision)] = true
-			for _, file := range s.files[name] {
+			for _, file := range written.files {
 				inUse[file] = true
 			}
-			errs = append(errs, store.Sweep(ctx, inUse))
+			errs = append(errs, written.store.Sweep(ctx, inUse))
 		}
 	}
 	return errors.Join(errs...)

@@ -90,7 +90,7 @@ func (e env) Content(ctx context.Context, name string) ([]byte, error) {
 		if found, _ := rc.inputs.Get(rc.Ctx, missing); found != nil {
 			rc.Wake()
 		}
-		return nil, fault.Waitf("waits for its stored content: %w; run keelson apply again", err)
+		return nil, fault.WithReason(addon.ReasonContentMissing, fault.Waitf("waits for its stored content: %w; run keelson apply again", err))
 	} else if err != nil {
 		return nil, fmt.Errorf("read the stored content: %w", err)
 	}

@@ -1,0 +1,36 @@
+package workflow_test
+
+import (
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/keelson-dev/keelson/internal/keelsontest"
+	"github.com/keelson-dev/keelson/internal/must"
+	"github.com/keelson-dev/keelson/internal/sandbox"
+)
+
+func TestApplyStoresItsContentAgainIfThatIsSweptAway(t *testing.T) {
+	e := keelsontest.New(t)
+	// The second apply takes the lease from this one, and only then reads the content with an engine that writes.
+	e.Write("first/held.yaml", keelsontest.Deployment("held", sandbox.SimulateHold))
+	first := e.Start(applyAs("first")...)
+	e.Object("apps/v1", "Deployment", "held").Await("{.status.replicas}", "1")
+	e.Write("second/a.yaml", keelsontest.ConfigMap("a", "x"))
+	second := e.Start(applyAs("second")...)
+	second.AwaitOutput(t, "holds the lease")
+
+	secrets := e.Cluster.Client.CoreV1().Secrets("keelson-system")
+	list, err := secrets.List(t.Context(), metav1.ListOptions{})
+	must.Succeed(t, err)
+	for _, secret := range list.Items {
+		if len(secret.OwnerReferences) > 0 && secret.OwnerReferences[0].Name == e.Expand("NAMESPACE-second") {
+			must.Succeed(t, secrets.Delete(t.Context(), secret.Name, metav1.DeleteOptions{}))
+		}
+	}
+	first.Interrupt()
+	if result := second.Wait(); result.Code != 0 {
+		t.Fatal(result)
+	}
+	configMap(e, "a").UID()
+}
