@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/lease"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -41,6 +42,24 @@ func settled(rows []engine.Row, ref object.Ref) (bool, error) {
 	}
 }
 
+// handingOver reports whether an heir is still at work on an object that it gets. One that has to wait
+// for something else does not hold the command up.
+func (g goal) handingOver(rows []engine.Row) bool {
+	for _, row := range rows {
+		if row.Set == nil || row.Stalled || !isSet(row.Ref) {
+			continue
+		}
+		for _, m := range row.Set.Members {
+			// Beside an operator, a set is blocked until that has written it.
+			atWork := m.State == addon.Checking || m.State == addon.Applying || (!m.Written && row.Set.Blocked && !m.Stalled)
+			if atWork && g.heirs[m.Ref] == row.Ref {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // pursue works until the goal is reached, and reports the progress. It returns the last rows of all add-ons.
 func (s *Session) pursue(ctx context.Context, g goal) ([]engine.Row, error) {
 	options, err := s.engineOptions(ctx)
@@ -65,7 +84,7 @@ func (s *Session) pursue(ctx context.Context, g goal) ([]engine.Row, error) {
 			return !isBelow(row.Lineage, g.roots) || (g.shown != nil && !g.shown(row))
 		})
 		s.report.Progress(shown)
-		if !snapshot.Busy {
+		if !snapshot.Busy && !g.handingOver(rows) {
 			done, failure = g.reached(rows)
 		}
 		return done
