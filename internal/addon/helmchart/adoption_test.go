@@ -25,6 +25,10 @@ func init() { kube.ManagedFieldsManager = "helm" }
 
 // installAsK3s has Helm itself install a chart client-side, as klipper-helm did under Helm 3.
 func (s *site) installAsK3s(archive []byte, values map[string]any) error {
+	return s.installWithHelm(archive, values, map[string]string{helmv1.LabelConfigHash: strings.Repeat("A", 63)})
+}
+
+func (s *site) installWithHelm(archive []byte, values map[string]any, labels map[string]string) error {
 	flags := genericclioptions.NewConfigFlags(false)
 	flags.KubeConfig, flags.Namespace, flags.CacheDir = &s.Cluster.Kubeconfig, &s.Namespace, ptr.To(s.t.TempDir())
 	configuration := action.NewConfiguration(action.ConfigurationSetLogger(slog.DiscardHandler))
@@ -34,7 +38,7 @@ func (s *site) installAsK3s(archive []byte, values map[string]any) error {
 	install := action.NewInstall(configuration)
 	install.ReleaseName, install.Namespace, install.Timeout, install.WaitStrategy = "app", s.Namespace, time.Minute, kube.HookOnlyStrategy
 	install.ServerSideApply, install.DisableOpenAPIValidation = false, true
-	install.Labels = map[string]string{helmv1.LabelConfigHash: strings.Repeat("A", 63)}
+	install.Labels = labels
 	_, err = install.Run(chart, values)
 	return err
 }

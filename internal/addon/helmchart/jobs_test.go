@@ -40,6 +40,7 @@ func TestJobs(t *testing.T) {
 		"policy for existing objects": aJobThatTakesObjectsOverRetries,
 		"out of attempts":             aJobRunsOutOfAttempts,
 		"guard":                       theGuardComesBeforeTheDeleteJob,
+		"a new targetNamespace":       aJobReplacesARelease,
 		"takeover":                    aJobOfK3sIsReplaced,
 		"no release":                  aJobThatLeavesNoReleaseRunsAgain,
 		"unmanaged":                   anUnmanagedChartLosesItsJob,

@@ -57,6 +57,11 @@ func TestUnderTheOperator(t *testing.T) {
 		"adoption/the helm command works on a release":   theHelmCommandWorksOnARelease,
 		"adoption/values that Helm carried over":         adoptionKeepsCarriedValues,
 		"adoption/another program's action is awaited":   aForeignActionIsAwaited,
+		"ownership/another chart's release":              anotherChartsReleaseIsRefused,
+		"ownership/a failed upgrade adopts nothing":      aFailedUpgradeAdoptsNothing,
+		"ownership/helm erases no leftover":              theHelmCommandErasesNoLeftover,
+		"ownership/a move into the release":              anObjectMovesOnlyAsItIsWritten,
+		"policy/a plan shows the reinstall":              aPlanShowsTheReinstall,
 		"traps/a missing CRD":                            aMissingCRDIsAwaited,
 		"traps/the crds folder is upgraded":              theCRDsFolderIsUpgraded,
 		"traps/templated CRDs keep their objects":        templatedCRDsKeepTheirObjects,
@@ -135,12 +140,15 @@ func targetNamespace(s *site) {
 	s.awaitRevision(1)
 	s.chart.Patch(`{"spec":{"targetNamespace":"NAMESPACE-new"}}`)
 	s.chart.Await(readyMessage, "waits for Namespace NAMESPACE-new, which does not exist; create it, or set createNamespace: true")
+	s.ExpectHistory("app", "1 deployed")
 	s.chart.Patch(`{"spec":{"createNamespace":true}}`)
-	s.chart.AwaitContains(warningText, "an earlier release is still installed in namespace NAMESPACE;")
+	s.record(1).AwaitAbsent()
+	s.shown.ExpectAbsent()
 	moved := s.Object("v1", "Secret", "NAMESPACE-new/sh.helm.release.v1.app.v1")
 	moved.Expect("{.metadata.labels.status}", "deployed")
 
-	// The namesake in the chart's own namespace is another release.
+	// A namesake in the chart's own namespace is another release.
+	s.check(s.installWithHelm(s.pack("1.0.0", templates(showValues)), nil, nil))
 	s.chart.Delete()
 	s.chart.AwaitAbsent()
 	moved.ExpectAbsent()

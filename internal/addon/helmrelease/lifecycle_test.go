@@ -15,51 +15,55 @@ import (
 func TestOperator(t *testing.T) {
 	keelsontest.New(t).Operator()
 	together(t, sandboxtest.Shared(t), cases{
-		"install, upgrade and uninstall":    testLifecycle,
-		"identity":                          testIdentity,
-		"values are watched":                testValuesAreWatched,
-		"secret values":                     testSecretValues,
-		"dependencies":                      testDependencies,
-		"cycle":                             testCycle,
-		"suspend":                           testSuspend,
-		"records that were moved":           testMovedRecords,
-		"a renamed object":                  testRenamedObject,
-		"a client-side rollback":            testRollbackOfADroppedObject,
-		"force":                             testForce,
-		"post-renderers":                    testPostRenderers,
-		"drift":                             testDrift,
-		"CRD policies":                      testCRDs,
-		"service account":                   testServiceAccount,
-		"kubeconfig":                        testKubeconfig,
-		"disableWait":                       testDisableWait,
-		"a failure stalls until reset":      testStall,
-		"install remediation":               testInstallRemediation,
-		"rollback":                          testRollback,
-		"retry on failure":                  testRetryOnFailure,
-		"tests":                             testTests,
-		"ignored test failures":             testIgnoredTests,
-		"a range follows the index":         testRange,
-		"a renamed chart":                   testRenamedChart,
-		"one index for many releases":       testSharedIndex,
-		"charts in Git":                     testGitCharts,
-		"chartRef to an OCIRepository":      testOCIChart,
-		"chartRef to a HelmChart":           testHelmChart,
-		"a signed chart in an OCI registry": testSignedChart,
-		"uninstall after a failed upgrade":  testUninstallRemediation,
-		"late tests uninstall nothing":      testLateTestsUninstallNothing,
-		"no rollback target":                testMissingRollbackTarget,
-		"a release of somebody else's":      testForeignRelease,
-		"uninstall options":                 testUninstallOptions,
-		"upgrade options":                   testUpgradeOptions,
-		"replacing and cleaning up":         testClientSideOptions,
-		"orphaning":                         testOrphan,
-		"waiting for Jobs":                  testJobs,
-		"opting out of drift repair":        testDriftOptOut,
-		"takeover":                          testTakeover,
-		"takeover before its source":        testTakeoverBeforeItsSource,
-		"takeover of rewritten versions":    testTakeoverOfVersions,
-		"takeover of a stalled release":     testTakeoverOfFailure,
-		"a set with its own account":        testSetWithAccount,
+		"install, upgrade and uninstall":       testLifecycle,
+		"identity":                             testIdentity,
+		"values are watched":                   testValuesAreWatched,
+		"secret values":                        testSecretValues,
+		"dependencies":                         testDependencies,
+		"cycle":                                testCycle,
+		"suspend":                              testSuspend,
+		"records that were moved":              testMovedRecords,
+		"a new name fails":                     replacementFails(`"releaseName":"next"`, `"releaseName":"app"`, "next", "next.NAMESPACE"),
+		"a new namespace fails":                replacementFails(`"targetNamespace":"NAMESPACE-b"`, `"targetNamespace":null`, "NAMESPACE-b/app", "app.NAMESPACE-b"),
+		"a replacement is planned and guarded": testPlannedReplacement,
+		"remedies spare what was adopted":      testRemediesSpareWhatWasAdopted,
+		"a renamed object":                     testRenamedObject,
+		"a client-side rollback":               testRollbackOfADroppedObject,
+		"force":                                testForce,
+		"post-renderers":                       testPostRenderers,
+		"drift":                                testDrift,
+		"CRD policies":                         testCRDs,
+		"service account":                      testServiceAccount,
+		"kubeconfig":                           testKubeconfig,
+		"disableWait":                          testDisableWait,
+		"a failure stalls until reset":         testStall,
+		"install remediation":                  testInstallRemediation,
+		"rollback":                             testRollback,
+		"retry on failure":                     testRetryOnFailure,
+		"tests":                                testTests,
+		"ignored test failures":                testIgnoredTests,
+		"a range follows the index":            testRange,
+		"a renamed chart":                      testRenamedChart,
+		"one index for many releases":          testSharedIndex,
+		"charts in Git":                        testGitCharts,
+		"chartRef to an OCIRepository":         testOCIChart,
+		"chartRef to a HelmChart":              testHelmChart,
+		"a signed chart in an OCI registry":    testSignedChart,
+		"uninstall after a failed upgrade":     testUninstallRemediation,
+		"late tests uninstall nothing":         testLateTestsUninstallNothing,
+		"no rollback target":                   testMissingRollbackTarget,
+		"a release of somebody else's":         testForeignRelease,
+		"uninstall options":                    testUninstallOptions,
+		"upgrade options":                      testUpgradeOptions,
+		"replacing and cleaning up":            testClientSideOptions,
+		"orphaning":                            testOrphan,
+		"waiting for Jobs":                     testJobs,
+		"opting out of drift repair":           testDriftOptOut,
+		"takeover":                             testTakeover,
+		"takeover before its source":           testTakeoverBeforeItsSource,
+		"takeover of rewritten versions":       testTakeoverOfVersions,
+		"takeover of a stalled release":        testTakeoverOfFailure,
+		"a set with its own account":           testSetWithAccount,
 	})
 }
 
@@ -127,13 +131,13 @@ func testIdentity(_ *testing.T, w *world) {
 
 	app.Patch(`{"spec":{"values":null}}`)
 	app.AwaitContains(readyMessage, "succeeded for release NAMESPACE-a/fixed.v1")
+	w.Object("v1", "Secret", "sh.helm.release.v1."+name+".v1").AwaitAbsent()
 	w.config("NAMESPACE-a/" + name).ExpectAbsent()
-	w.ExpectHistory(name, "")
 
 	// The record stays where it is, so the old release and the new one have one key.
 	app.Patch(`{"spec":{"targetNamespace":"NAMESPACE-b"}}`)
 	app.AwaitContains(readyMessage, "succeeded for release NAMESPACE-b/fixed.v1")
-	w.config("NAMESPACE-a/fixed").ExpectAbsent()
+	w.config("NAMESPACE-a/fixed").AwaitAbsent()
 	uid := w.config("NAMESPACE-b/fixed").UID()
 	settle(app, "again")
 	w.config("NAMESPACE-b/fixed").Expect("{.metadata.uid}", uid)
