@@ -13,8 +13,6 @@ func (Task) isContent()       {}
 // Release is a Helm release.
 type Release struct {
 	*release.Spec
-	// Replaces is the release that the object had under another name or namespace, and that is to go.
-	Replaces *release.Identity
 	// Failures is a count from the object's status, which outlives the release's own record.
 	Failures release.FailureCount
 	// Jobs, if set, can run Helm in place of this process.

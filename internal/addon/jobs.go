@@ -12,6 +12,8 @@ type Jobs struct {
 	// Install makes the release what is asked for. It is told of the Job that exists, if any, and
 	// whether a failure must leave the release installed.
 	Install func(existing *object.Object, protected bool) JobResources
+	// Installs reports whether a Job is for the release that the spec names now.
+	Installs func(job *object.Object) bool
 	// Uninstall removes it.
 	Uninstall func(allowDataLoss bool) JobResources
 }
@@ -21,7 +23,7 @@ type JobResources struct {
 	Job object.Ref
 	// HostAccess names what the Job's pod gets of its node, such as the host's network. It is empty for most.
 	HostAccess string
-	// Objects include the Job. Their Inventory names all that the add-on may have from any errand so far.
+	// Objects include the Job. Their Inventory names all that the add-on may have from any Job so far.
 	Objects ObjectSet
 	// Begun is sent when the Job is created, and Finished once the release is gone.
 	Begun, Finished Event

@@ -127,6 +127,8 @@ const (
 	TakesOwnership Reason = "TakesOwnership"
 	// Released: the Peer has it, and no longer wants it.
 	Released Reason = "Released"
+	// Replaced: it has the marks of a release that the add-on's release replaces.
+	Replaced Reason = "Replaced"
 	// Yielded: it is left to the Peer or the Other, which has it.
 	Yielded Reason = "Yielded"
 	// CreatedByPeer: the Peer is about to create it.

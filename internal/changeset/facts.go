@@ -17,7 +17,9 @@ type Facts struct {
 	Unbuilt bool
 	// Revision is the Helm revision that is about to be made, if any.
 	Revision Revision
-	Objects  []Object
+	// Former are the marks of the releases that the add-on's release replaces.
+	Former  []apply.Owner
+	Objects []Object
 }
 
 // Revision is a Helm action that writes the release's objects.
@@ -72,6 +74,16 @@ type Peer struct {
 type Transfer struct {
 	Object object.Ref
 	Heir   Peer
+}
+
+// OwnerOf returns those of the former marks that a live object has, and otherwise the present ones.
+func OwnerOf(live *object.Object, present apply.Owner, former []apply.Owner) apply.Owner {
+	if live != nil && !present.Owns(live) {
+		if at := slices.IndexFunc(former, func(owner apply.Owner) bool { return owner.Owns(live) }); at >= 0 {
+			return former[at]
+		}
+	}
+	return present
 }
 
 // Takes reports whether the peer is going to come for the object, once it is free to.

@@ -114,7 +114,10 @@ func (d decider) inRelease(o Object) Change {
 	claimant, claimed := o.claimant()
 	holder, held := o.holder()
 	owns := o.Live != nil && d.owner.Owns(o.Live)
+	marks := OwnerOf(o.Live, d.owner, d.Former)
 	switch {
+	case !owns && o.Live != nil && marks.Owns(o.Live):
+		return Change{Action: Move, Reason: Replaced, Peer: Peer{Ref: d.Addon, Owner: marks}}
 	case d.Revision == NoRevision:
 		return atRest(o, owns)
 	case owns:

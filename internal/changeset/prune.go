@@ -14,6 +14,7 @@ import (
 // dropped decides for an object that the add-on has and no longer wants. A Delete still has to pass
 // the data guard, which needs the server.
 func (d decider) dropped(o Object, policy addon.ObjectPolicy) Change {
+	d.owner = OwnerOf(o.Live, d.owner, d.Former)
 	reason, deletes := d.whyDelete(o)
 	heir, wanted := o.claimant()
 	sharedAndNamed := policy.Ownership == addon.Shared && reason == Requested
@@ -74,8 +75,8 @@ func (d decider) toHeir(o Object, heir Peer) Change {
 // a Namespace or a CRD.
 func DeletedAmong(deleted map[object.Ref]bool) func(object.Ref, metav1.Object) bool {
 	return func(ref object.Ref, live metav1.Object) bool {
-		if labels := live.GetLabels(); labels["owner"] == "helm" {
-			ref = release.Identity{Namespace: ref.Namespace, Name: labels["name"]}.Ref()
+		if name := apply.RecordedRelease(live); name != "" {
+			ref = release.Identity{Namespace: ref.Namespace, Name: name}.Ref()
 		}
 		return deleted[ref] && !apply.Kept(live)
 	}

@@ -180,17 +180,12 @@ func (in Installer) repair(ctx context.Context, record *release.Record) error {
 
 // prune deletes what only earlier revisions had.
 func (in Installer) prune(ctx context.Context, record *release.Record) error {
-	note := record.Note
-	if len(note.Leftovers) == 0 {
-		return nil
-	}
-	for _, ref := range note.Leftovers {
+	for _, ref := range record.Prunable() {
 		if _, err := in.pruner().Delete(ctx, ref); err != nil {
 			return err
 		}
 	}
-	note.Leftovers = nil
-	return record.Annotate(ctx, in.Cluster, identity, note)
+	return record.Forget(ctx, in.Cluster, identity, record.Prunable())
 }
 
 func (in Installer) pruner() apply.Pruner {

@@ -46,7 +46,7 @@ func (p *planner) decideDropped(ctx context.Context, a *entry) ([]changeset.Chan
 		refs = object.Union(refs, set.SharedToDelete())
 	}
 	facts := a.facts()
-	for _, ref := range object.Without(refs, a.claims) {
+	for _, ref := range object.Without(refs, object.Without(a.claims, a.reinstalled)) {
 		live, err := a.owner.GetCached(ctx, p.view, ref, "", true)
 		if err != nil {
 			return nil, err
@@ -74,11 +74,8 @@ func (p *planner) gatherRemoval(ctx context.Context, set *entry, ref object.Ref)
 		a.KnownAfterApply = "it installed into another cluster"
 	case unit.Content == nil:
 		a.KnownAfterApply = "it cannot be read, so it keeps its finalizer until that is mended"
-	case unit.Release() != nil && len(p.planned.wanted[unit.Release().Ref()]) > 0:
-		a.note("its release goes on under %s", p.planned.wanted[unit.Release().Ref()][0].Ref)
 	case unit.Release() != nil:
-		_, err = p.readRelease(ctx, a)
-		a.uninstalls = true
+		err = p.showRemoval(ctx, a)
 	}
 	p.planned.add(a)
 	return err
@@ -107,8 +104,8 @@ func (p *planner) planDeletions(ctx context.Context) error {
 				p.noteKept(a, change)
 			}
 		}
-		if a.uninstalls {
-			deleted[a.unit().Release().Ref()] = true
+		for _, ref := range slices.Concat(a.uninstalls, a.Uninstalls) {
+			deleted[ref] = true
 		}
 	}
 	// A Namespace or a CRD is empty only if the guard lets all that is in it go, so those are asked last.
@@ -137,7 +134,7 @@ func (p *planner) planDeletions(ctx context.Context) error {
 
 // guard fills in the change of a deletion, or leaves it empty if the prune guard would refuse.
 func (p *planner) guard(ctx context.Context, d *deletion) error {
-	removal, err := p.preview(ctx, d.pruner, d.ref)
+	removal, err := p.preview(ctx, d)
 	switch loss := removal.Loss; {
 	case err != nil:
 		return err
@@ -170,6 +167,10 @@ func (p *planner) refusesCommand(a *entry) bool {
 // changesItself reports whether the add-on's own object is about to be written.
 func (a *entry) changesItself() bool {
 	return a.own != nil && (a.stored == nil || a.own.desired.Annotations[apply.AnnotationDigest] != a.stored.Object.Annotations[apply.AnnotationDigest])
+}
+
+func (a *entry) deletes(ref object.Ref) bool {
+	return slices.ContainsFunc(a.dropped, func(change changeset.Change) bool { return change.Ref == ref && change.Action == changeset.Delete })
 }
 
 // removalRefused reports whether the add-on stays whole, because its set asks the guard before it deletes

@@ -36,11 +36,13 @@ func (p *planner) prunerOf(a *entry) apply.Pruner {
 }
 
 // preview asks the guard what it would do with a dropped object.
-func (p *planner) preview(ctx context.Context, pruner apply.Pruner, ref object.Ref) (apply.Removal, error) {
-	live, err := pruner.Owner.GetCached(ctx, p.view, ref, "", true)
+func (p *planner) preview(ctx context.Context, d *deletion) (apply.Removal, error) {
+	pruner := d.pruner
+	live, err := pruner.Owner.GetCached(ctx, p.view, d.ref, "", true)
 	if live == nil {
 		return apply.Removal{}, err
 	}
+	pruner.Owner = changeset.OwnerOf(live, pruner.Owner, d.by.former)
 	return pruner.PreviewCached(ctx, live)
 }
 

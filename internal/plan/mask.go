@@ -31,9 +31,10 @@ type releaseSecrets struct {
 
 func noSecrets() (*release.Secrets, error) { return &release.Secrets{}, nil }
 
-// traceStored sets up the secrets of a release that gets no new revision.
-func (p *planner) traceStored(ctx context.Context, a *entry, record *release.Record) {
-	if record.Uninstalled() {
+// traceStored sets up the secrets of an add-on's releases, for the case that there is no new revision.
+func (p *planner) traceStored(ctx context.Context, a *entry, found release.Releases) {
+	installed := slices.DeleteFunc(append([]release.Installed{found.Current}, found.Replaced...), func(r release.Installed) bool { return r.Record.Uninstalled() })
+	if len(installed) == 0 {
 		return
 	}
 	a.secrets.stored = sync.OnceValues(func() (*release.Secrets, error) {
@@ -43,11 +44,21 @@ func (p *planner) traceStored(ctx context.Context, a *entry, record *release.Rec
 			deployed := p.Folder.Deployed(ctx, a.stored)
 			p.building.Unlock()
 			if deployed != nil {
-				deployed.Identity, deployed.Chart = specs[0].Identity, specs[0].Chart
+				deployed.Chart = specs[0].Chart
 				specs = append([]*release.Spec{deployed}, specs...)
 			}
 		}
-		return record.Secrets(ctx, p.Cluster, specs...)
+		all := &release.Secrets{}
+		for _, each := range installed {
+			named := *specs[0]
+			named.Identity = each.Identity
+			secrets, err := each.Record.Secrets(ctx, p.Cluster, append([]*release.Spec{&named}, specs[1:]...)...)
+			if err != nil {
+				return nil, err
+			}
+			all.Add(secrets)
+		}
+		return all, nil
 	})
 	a.secrets.next = a.secrets.stored
 }
@@ -148,6 +159,9 @@ func (p *planner) mask(a *entry) error {
 	for i := range a.Risks {
 		risk := &a.Risks[i]
 		risk.Object, risk.Message = secret.MaskRef(risk.Object, found.Comparisons...), text(risk.Message)
+	}
+	for i := range a.Uninstalls {
+		a.Uninstalls[i].Name = text(a.Uninstalls[i].Name)
 	}
 	for i := range a.Notes {
 		a.Notes[i] = text(a.Notes[i])

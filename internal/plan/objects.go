@@ -103,6 +103,10 @@ func (p *planner) compare(ctx context.Context, w *want) error {
 		w.change.Action = Run
 		return nil
 	}
+	if w.writer == byAction && w.by.deletes(ref) { // A remedy deletes it first.
+		w.change.Action = Create
+		return nil
+	}
 	version := ""
 	if p.Cluster.APIs().Serves(w.desired.GroupVersionKind()) {
 		version = w.desired.Version()
@@ -161,6 +165,8 @@ func (w *want) staysAsItIs(live *object.Object) bool {
 // actionOf returns how a write of an existing object is shown, and whose the object is until then.
 func actionOf(change changeset.Change) (action Action, from string) {
 	switch {
+	case change.Reason == changeset.Replaced:
+		return Move, change.Peer.Owner.String()
 	case change.Action == changeset.Move:
 		return Move, change.Peer.Ref.String()
 	case change.Reason == changeset.Placeholder:

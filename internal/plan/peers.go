@@ -97,10 +97,10 @@ func (p *planner) readOthers(ctx context.Context) (ownership, error) {
 // readOther takes an add-on that cannot be read in full to want what it has.
 func (p *planner) readOther(ctx context.Context, a *entry) {
 	if spec := a.unit().Release(); spec != nil {
-		record, _ := new(release.Reader).Read(ctx, p.view, spec.Identity)
-		a.owner, a.holds, a.claims = spec.Owner(), record.Holds(), []object.Ref{spec.Ref()}
-		p.traceStored(ctx, a, record)
-		if !record.Uninstalled() {
+		found, _ := new(release.Reader).Find(ctx, p.view, a.Ref, a.stored.Object.Annotations, spec.Spec)
+		a.owner, a.former, a.holds, a.claims = spec.Owner(), found.FormerOwners(), found.Holds(), []object.Ref{spec.Ref()}
+		p.traceStored(ctx, a, found)
+		if record := found.Current.Record; !record.Uninstalled() {
 			a.claims = append(a.claims, object.Refs(record.Objects)...)
 		}
 	}
@@ -153,7 +153,8 @@ func (p *planner) describe(a *entry, o changeset.Object) (changeset.Object, erro
 			removed := other.outside && p.byRef[other.Ref] != nil
 			if other != a && !removed && !slices.ContainsFunc(o.Peers, func(peer changeset.Peer) bool { return peer.Ref == other.Ref }) {
 				peer := changeset.Peer{
-					Ref: other.Ref, Owner: other.owner, Wants: slices.Contains(by.wanted[o.Ref], other), Lists: slices.Contains(by.held[o.Ref], other),
+					Ref: other.Ref, Owner: changeset.OwnerOf(o.Live, other.owner, other.former),
+					Wants: slices.Contains(by.wanted[o.Ref], other), Lists: slices.Contains(by.held[o.Ref], other),
 					Pending: true, Observed: other.outside, Suspended: other.suspended(), Above: a.within(other),
 					Manifest: other.shared[o.Ref], OnConflict: other.unit().Objects().PolicyOf(o.Ref, nil, nil).OnConflict,
 				}

@@ -52,6 +52,8 @@ type Addon struct {
 	Detail string `json:"detail,omitempty"`
 	// NewRevision says that Helm would install or upgrade the add-on's release.
 	NewRevision bool `json:"newRevision,omitempty"`
+	// Uninstalls lists the Helm releases that an add-on which stays would uninstall. Notes says why.
+	Uninstalls []object.Ref `json:"uninstalls,omitempty"`
 	// Values names the Helm values that change, and never their contents.
 	Values []string `json:"values,omitempty"`
 	// KnownAfterApply says why the objects may not be all that changes.

@@ -87,8 +87,12 @@ type entry struct {
 	// dropped holds the changes of what it has and no longer wants. refused is set if the prune guard refuses one.
 	dropped []changeset.Change
 	refused bool
-	// uninstalls is set if its release is removed, and outside for an add-on that is no part of the plan.
-	uninstalls, outside bool
+	// former are the marks of the releases that it replaces. reinstalled are the objects that a remedy deletes,
+	// although it may still want them. uninstalls are the releases that go with an add-on that is removed.
+	former                  []apply.Owner
+	reinstalled, uninstalls []object.Ref
+	// outside is set for an add-on that is no part of the plan.
+	outside bool
 	// emptied is set for an AddonSet that is left with no objects, and so goes.
 	emptied bool
 	// step is the action on its Helm release, if any.
@@ -194,7 +198,7 @@ func (a *entry) idle() string {
 }
 
 func (a *entry) facts() changeset.Facts {
-	return changeset.Facts{Addon: a.Ref, Removing: a.item == nil}
+	return changeset.Facts{Addon: a.Ref, Removing: a.item == nil, Former: a.former}
 }
 
 func (a *entry) note(format string, args ...any) {
@@ -307,6 +311,8 @@ func (p *planner) conclude(a *entry) {
 		a.Action, a.NewRevision = a.step, a.step != Adopt
 	case a.stored == nil && (a.own == nil || a.own.change.Action != ""):
 		a.Action = Create
+	case len(a.Uninstalls) > 0:
+		a.Action = Upgrade
 	case len(a.Objects) == 0:
 		a.Action = Nothing
 	case a.own != nil && a.own.change.Action == Adopt:

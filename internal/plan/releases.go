@@ -23,11 +23,34 @@ func (p *planner) gatherReleases(ctx context.Context) error {
 	return each(p.addons, func(a *entry) error { return p.gatherRelease(ctx, a) })
 }
 
-func (p *planner) readRelease(ctx context.Context, a *entry) (*release.Record, error) {
-	record, err := new(release.Reader).Read(ctx, p.view, a.unit().Release().Identity)
-	a.holds = record.Holds()
-	p.traceStored(ctx, a, record)
-	return record, err
+// readReleases returns the facts about an add-on's releases, without a rendering.
+func (p *planner) readReleases(ctx context.Context, a *entry) (release.Facts, error) {
+	content := a.unit().Release()
+	spec := *content.Spec
+	var annotations map[string]string
+	if a.stored != nil {
+		annotations = a.stored.Object.Annotations
+		if stored := a.stored.Unit.Release(); stored != nil {
+			spec.Recorded = stored.Recorded // A manifest has no status.
+		}
+	}
+	found, err := new(release.Reader).Find(ctx, p.view, a.Ref, annotations, &spec)
+	facts := release.Facts{
+		Spec: content.Spec, Releases: found, Count: spec.CountFailures(content.Failures, found.Current.Record.FailureCount()),
+		Removing: a.item == nil, Now: time.Now(),
+		WantedBy: func(ref object.Ref) (object.Ref, bool) {
+			for _, other := range p.addons {
+				if theirs := other.unit().Release(); other != a && other.item != nil && theirs != nil && theirs.Ref() == ref {
+					return other.Ref, true
+				}
+			}
+			return object.Ref{}, false
+		},
+	}
+	found.Replaced = facts.Replacing()
+	a.holds, a.former = found.Holds(), found.FormerOwners()
+	p.traceStored(ctx, a, found)
+	return facts, err
 }
 
 func (p *planner) gatherRelease(ctx context.Context, a *entry) error {
@@ -35,83 +58,153 @@ func (p *planner) gatherRelease(ctx context.Context, a *entry) error {
 	if content == nil || a.unit().Kubeconfig != nil {
 		return nil
 	}
-	record, err := p.readRelease(ctx, a)
+	facts, err := p.readReleases(ctx, a)
 	if err != nil {
 		return err
 	}
 	switch {
 	case a.KnownAfterApply != "":
 	case a.idle() != "":
-	case record.Answers(content.Spec, p.Folder.APIs()):
-		p.rest(a, record)
+	case facts.Current.Record.Answers(content.Spec, p.Folder.APIs()):
+		return p.showSteps(ctx, a, facts)
 	case rendering == nil:
 		a.KnownAfterApply = "its chart has not been fetched"
 	case rendering.Err != nil:
 		a.KnownAfterApply = "its chart does not render yet: " + rendering.Err.Error()
 	default:
-		return p.revise(ctx, a, record, rendering)
+		if facts.Rendering, err = p.renderNext(ctx, a, facts.Current.Record); facts.Rendering == nil {
+			return err
+		}
+		return p.showSteps(ctx, a, facts)
 	}
 	return nil
 }
 
-// rest plans a release that gets no new revision. Its drift may still be repaired.
-func (p *planner) rest(a *entry, record *release.Record) {
+// renderNext renders the chart as the next revision would. It returns nil if that cannot be done.
+func (p *planner) renderNext(ctx context.Context, a *entry, record *release.Record) (*release.Rendering, error) {
+	spec, rendering := a.unit().Release().Spec, a.item.Rendering
+	if record.Uninstalled() || !record.EverDeployed {
+		return rendering, nil
+	}
+	chart := rendering.Chart
+	if pinned := record.Pin(spec); (pinned != "" && pinned != chart.Version) || record.Outdates(spec, chart) {
+		if kept, err := record.Fetch(ctx, spec); err == nil {
+			chart = kept
+		} else if pinned == "" {
+			a.step, a.KnownAfterApply = Upgrade, "the installed version of its chart cannot be fetched: "+err.Error()
+			return nil, nil
+		}
+	}
+	rendering, err := p.Helm.Render(ctx, spec, chart, p.upgradeTarget(a, record))
+	if err == nil && rendering.Err != nil {
+		a.risk(Refused, a.Ref, "the chart does not render as an upgrade: %v", rendering.Err)
+		a.step, a.KnownAfterApply = Upgrade, "its chart does not render"
+		return nil, nil //nolint:nilerr // It has become a risk in the plan.
+	} else if err != nil {
+		return nil, err
+	}
+	return rendering, nil
+}
+
+func (p *planner) upgradeTarget(a *entry, record *release.Record) release.Target {
+	return release.Target{APIs: p.Folder.APIs(), Cluster: a.target, Upgrades: record.Number}
+}
+
+// showSteps plans what release.Decide says of an add-on that stays.
+func (p *planner) showSteps(ctx context.Context, a *entry, facts release.Facts) (err error) {
+	record, rolledBack := facts.Current.Record, false
+	for _, d := range release.Decide(facts) {
+		switch d.Step {
+		case release.Await:
+			a.note("%s, and apply will wait for it", d.Reason)
+		case release.Refuse:
+			a.risk(OtherOwner, d.Release.Ref(), "%s, so apply will fail; %s",
+				strings.TrimPrefix(d.Reason, d.Release.Ref().String()+" "), a.unit().Advice[release.ReasonOtherRelease])
+			a.KnownAfterApply = "the name of its release is in use"
+		case release.Rest, release.RunTests, release.Adopt:
+			p.wantAsDeployed(a, record)
+			if d.Step == release.Adopt && record.Inherited {
+				a.step, a.Detail = Adopt, fmt.Sprintf("revision %d of %s %s, with no new revision", record.Number, record.ChartName, record.ChartVersion)
+			}
+		case release.Rollback:
+			rolledBack = true
+			a.note("%s is rolled back to revision %d, because %s", d.Release, record.RollbackTarget, d.Reason)
+		case release.Uninstall:
+			a.uninstall(d)
+		case release.Reinstall:
+			a.uninstall(d)
+			err = p.wantNext(ctx, a, facts, release.Install)
+		case release.Install, release.Upgrade:
+			err = p.wantNext(ctx, a, facts, d.Step)
+		case release.GiveUp:
+			err = p.showLastRemedy(ctx, a, facts, rolledBack)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *entry) uninstall(d release.Decision) {
+	a.Uninstalls = append(a.Uninstalls, d.Release.Ref())
+	a.note("%s is uninstalled, because %s", d.Release, d.Reason)
+	if !d.Replaced {
+		a.reinstalled = d.Deletes
+	}
+}
+
+// showLastRemedy plans a release that gets no further attempt.
+func (p *planner) showLastRemedy(ctx context.Context, a *entry, facts release.Facts, rolledBack bool) error {
+	record, why := facts.Current.Record, "its last attempt failed, and no other is made until: keelson retry "+a.Name
+	if !rolledBack && len(a.Uninstalls) == 0 {
+		a.KnownAfterApply = why
+		return nil
+	}
+	a.note("%s", why)
+	a.holds = object.Without(record.Holds(), record.Note.Adopted)
+	if !rolledBack {
+		return nil
+	}
+	restored, err := record.RollbackObjects(ctx, p.Cluster, facts.Spec.Identity)
+	a.step, a.Detail = Upgrade, fmt.Sprintf("back to revision %d", record.RollbackTarget)
+	rollback := &revision{kind: changeset.Upgrade, record: record, options: facts.Spec.Rollback, volatile: nothingVolatile}
+	for _, o := range restored {
+		a.wants = append(a.wants, &want{by: a, shownBy: a, desired: o, writer: byAction, revision: rollback})
+	}
+	return err
+}
+
+// wantAsDeployed plans a release that gets no new revision. Its drift may still be repaired.
+func (p *planner) wantAsDeployed(a *entry, record *release.Record) {
+	a.holds = object.Union(a.holds, record.Holds())
 	for _, o := range record.Objects {
 		a.wants = append(a.wants, &want{by: a, shownBy: a, desired: o, writer: byRepair})
 	}
 }
 
-// revise plans a release that does not answer its request.
-func (p *planner) revise(ctx context.Context, a *entry, record *release.Record, rendering *release.Rendering) (err error) {
-	spec, chart := a.unit().Release().Spec, rendering.Chart
-	var tally release.FailureCount
-	target := release.Target{APIs: p.Folder.APIs(), Cluster: a.target}
-	if record != nil {
-		tally = record.Note.Count
-		if pinned := record.Pin(spec); (pinned != "" && pinned != chart.Version) || record.Outdates(spec, chart) {
-			if kept, err := record.Fetch(ctx, spec); err == nil {
-				chart = kept
-			} else if pinned == "" {
-				a.step, a.KnownAfterApply = Upgrade, "the installed version of its chart cannot be fetched: "+err.Error()
-				return nil
-			}
-		}
-	}
-	if !record.Uninstalled() && record.EverDeployed {
-		target.Upgrades = record.Number
-		if rendering, err = p.Helm.Render(ctx, spec, chart, target); err != nil {
-			return err
-		} else if rendering.Err != nil {
-			a.risk(Refused, a.Ref, "the chart does not render as an upgrade: %v", rendering.Err)
-			a.step, a.KnownAfterApply = Upgrade, "its chart does not render"
-			return nil //nolint:nilerr // It has become a risk in the plan.
-		}
-	}
-	state := release.Classify(record, spec, rendering, time.Now())
-	switch release.Next(state, record, spec, spec.CountFailures(a.unit().Release().Failures, tally)) {
-	case release.Adopt:
-		p.rest(a, record)
-		if record.Inherited {
-			a.step, a.Detail = Adopt, fmt.Sprintf("revision %d of %s %s, with no new revision", record.Number, record.ChartName, record.ChartVersion)
-		}
-		return nil
-	case release.GiveUp:
-		a.KnownAfterApply = "its last attempt failed, and no other is made until: keelson retry " + a.Name
-		return nil
-	case release.Await:
-		a.note("another program has the release %s, and apply will wait for it", record.Status)
-	}
+func nothingVolatile() (map[object.Ref][]string, error) { return nil, nil }
 
-	options, event := spec.Install, "install"
-	a.step, a.Detail = Create, chart.Name+" "+chart.Version
-	revision := &revision{kind: changeset.Install, record: record, volatile: func() (map[object.Ref][]string, error) { return nil, nil }}
-	if target.Upgrades > 0 {
-		options, event, a.step, revision.kind = spec.Upgrade, "upgrade", Upgrade, changeset.Upgrade
+// wantNext plans an install or an upgrade.
+func (p *planner) wantNext(ctx context.Context, a *entry, facts release.Facts, step release.Step) error {
+	spec, record, rendering := facts.Spec, facts.Current.Record, facts.Rendering
+	if step == release.Install || rendering == nil { // A revision that failed its tests is tried again.
+		rendering = a.item.Rendering
+	}
+	if rendering == nil || rendering.Err != nil {
+		a.KnownAfterApply = "its chart has not been rendered"
+		return nil
+	}
+	chart, event := rendering.Chart, "install"
+	a.step, a.Detail, a.holds = Create, chart.Name+" "+chart.Version, object.Union(a.holds, record.Holds())
+	next := &revision{kind: changeset.Install, record: record, options: spec.Install, volatile: nothingVolatile}
+	if step == release.Upgrade {
+		next.kind, next.options, event, a.step = changeset.Upgrade, spec.Upgrade, "upgrade", Upgrade
 		if record.ChartVersion != chart.Version {
 			a.Detail = fmt.Sprintf("%s %s to %s", chart.Name, record.ChartVersion, chart.Version)
 		}
-		revision.volatile = sync.OnceValues(func() (map[object.Ref][]string, error) {
-			again, err := p.Helm.Render(ctx, spec, chart, target)
+		next.volatile = sync.OnceValues(func() (map[object.Ref][]string, error) {
+			again, err := p.Helm.Render(ctx, spec, chart, p.upgradeTarget(a, record))
 			if err != nil {
 				return nil, err
 			}
@@ -121,9 +214,26 @@ func (p *planner) revise(ctx context.Context, a *entry, record *release.Record, 
 			return err
 		}
 	}
-	revision.options = options
 	a.secrets.next = func() (*release.Secrets, error) { return rendering.Secrets(ctx), nil }
-	p.wantRevision(a, rendering, revision, event)
+	p.wantRevision(a, rendering, next, event)
+	return nil
+}
+
+// showRemoval plans what release.Decide says of an add-on that is removed.
+func (p *planner) showRemoval(ctx context.Context, a *entry) error {
+	facts, err := p.readReleases(ctx, a)
+	if err != nil {
+		return err
+	}
+	a.holds = nil
+	for _, d := range release.Decide(facts) {
+		switch d.Step {
+		case release.Uninstall:
+			a.holds, a.uninstalls = object.Union(a.holds, d.Deletes), append(a.uninstalls, d.Release.Ref())
+		case release.Leave, release.Await:
+			a.note("%s", d.Reason)
+		}
+	}
 	return nil
 }
 
@@ -151,7 +261,7 @@ func (p *planner) wantRevision(a *entry, rendering *release.Rendering, r *revisi
 		add(crd, asCRD)
 	}
 	previous := map[object.Ref]*object.Object{}
-	if r.record.Deployed() {
+	if r.record.Deployed() && len(a.reinstalled) == 0 {
 		for _, o := range r.record.Objects {
 			previous[o.Ref()] = o
 		}

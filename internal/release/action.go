@@ -59,7 +59,7 @@ type Action struct {
 	Replaced []Installed
 	// Successor is set to uninstall a replaced release. Its objects stay.
 	Successor *Installed
-	// Foreign says that the add-on has neither installed nor adopted the release.
+	// Foreign says that no add-on has installed or adopted the release.
 	Foreign bool
 	// Secrets are kept out of the action's error and the revision's description, as is whatever
 	// the release has of its own secret inputs.

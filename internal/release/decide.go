@@ -34,6 +34,8 @@ type Decision struct {
 	Deletes []object.Ref
 	// Replaced says that the release is not the one that the spec names.
 	Replaced bool
+	// Heir is the add-on to which a release is left, if any.
+	Heir object.Ref
 }
 
 // Decide returns the steps that make an add-on's releases what it asks for, in order, supposing that each
@@ -64,7 +66,8 @@ func Decide(f Facts) []Decision {
 
 // Action returns the action that takes a step, less what only its executor knows: the cluster, the add-on and the guard.
 func (f Facts) Action(d Decision) Action {
-	a := Action{Step: d.Step, Spec: f.Spec, Record: d.Release.Record, Count: f.Count, Foreign: !d.Release.Own}
+	a := Action{Step: d.Step, Spec: f.Spec, Record: d.Release.Record, Count: f.Count}
+	a.Foreign = !d.Release.Own && a.Record != nil && a.Record.addon == ""
 	switch {
 	case d.Replaced:
 		spec := *f.Spec
@@ -190,7 +193,7 @@ func (f Facts) removal(replaced []Installed) (steps []Decision) {
 	case record == nil || (record.Uninstalled() && len(record.Holds()) == 0 && (f.Spec.Uninstall.KeepHistory || !f.Current.Own)):
 		steps = append(steps, Decision{Step: Rest, Release: f.Current, Reason: stateReasons[Absent]})
 	case wanted:
-		steps = append(steps, Decision{Step: Leave, Release: f.Current, Reason: fmt.Sprintf("its release goes on under %s", heir)})
+		steps = append(steps, Decision{Step: Leave, Release: f.Current, Heir: heir, Reason: fmt.Sprintf("its release goes on under %s", heir)})
 	case !f.Current.Own:
 		steps = append(steps, Decision{Step: Leave, Release: f.Current, Reason: fmt.Sprintf("%s stays, since this add-on neither installed nor adopted it", f.Spec.Ref())})
 	default:

@@ -7,6 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"helm.sh/helm/v4/pkg/release/common"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/format"
@@ -49,6 +52,9 @@ type Installed struct {
 	Record *Record
 	// Own says that the add-on installed or adopted it.
 	Own bool
+
+	// listedOwn says that AnnotationReleases has said so already.
+	listedOwn bool
 }
 
 func (i Installed) String() string {
@@ -72,13 +78,23 @@ type Releases struct {
 	Replaced []Installed
 }
 
-// Holds lists every object that they may have put in the cluster.
-func (r Releases) Holds() []object.Ref {
-	holds := r.Current.Record.Holds()
+// Holds lists every object that the add-on's own releases may have put in the cluster.
+func (r Releases) Holds() (holds []object.Ref) {
+	if r.Current.Own {
+		holds = r.Current.Record.Holds()
+	}
 	for _, old := range r.Replaced {
 		holds = object.Union(holds, old.Record.Holds())
 	}
 	return holds
+}
+
+// FormerOwners returns the marks of the replaced releases.
+func (r Releases) FormerOwners() (owners []apply.Owner) {
+	for _, old := range r.Replaced {
+		owners = append(owners, old.Owner())
+	}
+	return owners
 }
 
 // Annotation returns the value that AnnotationReleases must have before the next step.
@@ -89,7 +105,7 @@ func (r Releases) Annotation(addon object.Ref, spec *Spec) string {
 			continue
 		}
 		l := each.location()
-		l.Own = each.Own && !each.Record.madeBy(addon, spec)
+		l.Own = each.Own && (each.listedOwn || !each.Record.madeBy(addon, spec))
 		list.Releases = append(list.Releases, l)
 	}
 	text, _ := json.Marshal(list) // It holds nothing that can fail.
@@ -122,8 +138,8 @@ func (f finder) installed(id Identity, record *Record) Installed {
 		return found
 	}
 	recorded := f.spec.Recorded != nil && f.spec.Recorded.location().names(id) && !record.Note.Foreign
-	listed := slices.ContainsFunc(f.listed, func(l location) bool { return l.Own && l.names(id) })
-	found.Own = recorded || listed || record.madeBy(f.addon, f.spec)
+	found.listedOwn = slices.ContainsFunc(f.listed, func(l location) bool { return l.Own && l.names(id) })
+	found.Own = recorded || found.listedOwn || record.madeBy(f.addon, f.spec)
 	return found
 }
 
@@ -151,13 +167,21 @@ func (r *Reader) Find(ctx context.Context, view *cluster.View, addon object.Ref,
 			continue
 		}
 		seen[id.Ref()] = true
+		if i > 0 { // An account learns nothing of a namespace in which it may not look for releases.
+			if err := view.Cluster().Permit(ctx, "list", object.NewRef(id.records().Kind, id.Storage(), "")); apierrors.IsForbidden(err) {
+				continue
+			} else if err != nil {
+				return Releases{}, err
+			}
+		}
 		here, archived, err := f.read(ctx, reader, id)
 		if err != nil {
 			return Releases{}, err
 		}
 		switch {
 		case i == 0 && (!here.Own || here.Namespace == spec.Namespace):
-			found.Current.Record, found.Current.Own = here.Record, here.Own
+			here.Identity = spec.Identity
+			found.Current = here
 		case here.Own:
 			found.Replaced = append(found.Replaced, here)
 		}
@@ -195,4 +219,20 @@ func (f finder) read(ctx context.Context, reader *Reader, id Identity) (here Ins
 	}
 	record, err := reader.Read(ctx, f.view, id)
 	return place(id, record), archived, err
+}
+
+// Strays lists the namespaces in which the add-on has left a release of the same name that AnnotationReleases
+// does not list, as Keelson did before it had that annotation.
+func (r Releases) Strays(ctx context.Context, view *cluster.View, addon object.Ref) (namespaces []string) {
+	namesakes, _ := view.Group(ctx, r.Current.records(), r.Current.Name) // Find has read the same.
+	for _, stored := range namesakes {
+		here := func(known Installed) bool { return known.Storage() == stored.Namespace }
+		if here(r.Current) || slices.ContainsFunc(r.Replaced, here) || stored.Labels["status"] != common.StatusDeployed.String() {
+			continue
+		}
+		if note, _ := readNote(stored.Annotations); note.Addon == addon.ID() {
+			namespaces = append(namespaces, stored.Namespace)
+		}
+	}
+	return namespaces
 }

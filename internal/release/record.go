@@ -1,7 +1,6 @@
 package release
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -13,8 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/keelson-dev/keelson/internal/apply"
-	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/format"
 	"github.com/keelson-dev/keelson/internal/graph"
@@ -254,19 +251,4 @@ func summarize(stored *releasev1.Release, contents Contents) Revision {
 		revision.ChartName, revision.ChartVersion, revision.AppVersion = chart.Name, chart.Version, chart.AppVersion
 	}
 	return revision
-}
-
-// Strays lists the namespaces in which an add-on has left an earlier release of the same name.
-func Strays(ctx context.Context, view *cluster.View, id Identity, addon object.Ref) ([]string, error) {
-	namesakes, err := view.Group(ctx, id.records(), id.Name)
-	var namespaces []string
-	for _, stored := range namesakes {
-		if stored.Namespace == id.Storage() || stored.Labels["owner"] == apply.OwnerKeelson || stored.Labels["status"] != common.StatusDeployed.String() {
-			continue
-		}
-		if note, _ := readNote(stored.Annotations); note.Addon == addon.ID() {
-			namespaces = append(namespaces, stored.Namespace)
-		}
-	}
-	return namespaces, err
 }

@@ -77,10 +77,6 @@ type Spec struct {
 	OriginLabel string
 	OtherChart  OtherChartPolicy
 
-	// OwnOnly says that the add-on knows of no release of its own. Removing it then leaves alone one
-	// that Keelson has neither deployed nor adopted for it.
-	OwnOnly bool
-
 	// AllowDataLoss lets a failure policy uninstall a release that has been deployed.
 	AllowDataLoss bool
 

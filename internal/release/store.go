@@ -177,11 +177,6 @@ func (c configMapClient) List(_ context.Context, options metav1.ListOptions) (*c
 // Annotate changes the note on the newest record without a new revision.
 func (r *Record) Annotate(ctx context.Context, c *cluster.Cluster, id Identity, note Note) error {
 	note.Format = noteFormat
-	if len(note.Leftovers) < len(r.Note.Leftovers) && len(r.inventory) > 0 {
-		if err := writeInventory(ctx, c, id, r.addon, note.Leftovers); err != nil {
-			return err
-		}
-	}
 	_, err := c.PatchMetadata(ctx, r.ref(id), metav1.ObjectMeta{ResourceVersion: r.resourceVersion, Annotations: note.annotations()})
 	return err
 }

@@ -108,8 +108,8 @@ func (t *Takeover) harmsOf(planned *plan.Addon, unit *addon.Unit) (harms []strin
 	if planned.NewRevision {
 		add("its release would get a new Helm revision")
 	}
-	if unit.Release() != nil && unit.Release().Replaces != nil && !paused {
-		add("%s would be uninstalled", unit.Release().Replaces.Ref())
+	for _, ref := range planned.Uninstalls {
+		add("%s would be uninstalled", ref)
 	}
 	for _, risk := range planned.Risks {
 		if risk.Kind != plan.OtherOwner {

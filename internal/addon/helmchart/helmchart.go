@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -157,15 +158,16 @@ func (f *Frontend) unitOf(chart *helmv1.HelmChart) *addon.Unit {
 			Identity: release.Identity{
 				Name: chart.Name, Namespace: cmp.Or(spec.TargetNamespace, chart.Namespace), InConfigMaps: spec.Driver == helmv1.HelmDriverConfigMap,
 			},
-			CreateNamespace: spec.CreateNamespace, CarriedValues: true, MaxHistory: keptRevisions,
+			CreateNamespace: spec.CreateNamespace, CarriedValues: true, MaxHistory: keptRevisions, OriginLabel: helmv1.LabelConfigHash,
 			Retry: chart.Annotations[keelsonv1.AnnotationRetry], AllowDataLoss: allowsDataLoss(chart),
 		}},
 		Advice: map[string]string{
-			release.ReasonConflict:  "to take those fields, set forceConflicts: true",
-			release.ReasonNotOwned:  "to adopt it, set takeOwnership: true and forceConflicts: true",
-			release.ReasonImmutable: "to have it made anew, delete that object and run: keelson retry " + chart.Name,
-			addon.ReasonDenied:      "bind the service account to a role that can manage the release's objects and Secrets",
-			addon.ReasonNamespace:   "create it, or set createNamespace: true",
+			release.ReasonConflict:     "to take those fields, set forceConflicts: true",
+			release.ReasonNotOwned:     "to adopt it, set takeOwnership: true and forceConflicts: true",
+			release.ReasonImmutable:    "to have it made anew, delete that object and run: keelson retry " + chart.Name,
+			release.ReasonOtherRelease: "to replace it, set takeOwnership: true",
+			addon.ReasonDenied:         "bind the service account to a role that can manage the release's objects and Secrets",
+			addon.ReasonNamespace:      "create it, or set createNamespace: true",
 		},
 	}
 	_, unmanaged := chart.Annotations[helmv1.AnnotationUnmanaged]
@@ -184,6 +186,12 @@ func (f *Frontend) unitOf(chart *helmv1.HelmChart) *addon.Unit {
 	case manager != f.options.ControllerName:
 		unit.ServedBy = "the controller " + manager
 	}
+	if spec.TakeOwnership {
+		unit.Release().OtherChart = release.ReplaceAnyChart
+	}
+	if ranUnderK3s(chart) {
+		unit.Release().Recorded = new(unit.Release().Identity)
+	}
 	if spec.Bootstrap {
 		unit.Facts.Provides = []graph.Fact{graph.NetworkFact()}
 	}
@@ -191,6 +199,12 @@ func (f *Frontend) unitOf(chart *helmv1.HelmChart) *addon.Unit {
 		unit.ServiceAccount = object.Ref{Kind: "ServiceAccount", Namespace: chart.Namespace, Name: spec.ServiceAccountName}
 	}
 	return unit
+}
+
+// ranUnderK3s reports whether the status is still the one that k3s wrote when it started the chart's Job.
+func ranUnderK3s(chart *helmv1.HelmChart) bool {
+	return chart.Status.JobName != "" &&
+		!slices.ContainsFunc(chart.Status.Conditions, func(c helmv1.HelmChartCondition) bool { return c.Type == helmv1.HelmChartReady })
 }
 
 func allowsDataLoss(chart *helmv1.HelmChart) bool {

@@ -10,7 +10,10 @@ import (
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
-const envFailurePolicy = "FAILURE_POLICY"
+const (
+	envFailurePolicy   = "FAILURE_POLICY"
+	envTargetNamespace = "TARGET_NAMESPACE"
+)
 
 // jobPolicy is the failure policy of a Job, with the hash of the inputs that the Job was made from.
 type jobPolicy struct{ Hash, Policy string }
@@ -24,9 +27,20 @@ func policyOf(existing *object.Object) jobPolicy {
 	return jobPolicy{Hash: job.Spec.Template.Annotations[helmv1.AnnotationConfigHash], Policy: policyVariable(&job).Value}
 }
 
-func policyVariable(job *batchv1.Job) *corev1.EnvVar {
+// targetNamespaceOf returns the namespace of the release that a Job works on.
+func targetNamespaceOf(existing *object.Object) string {
+	var job batchv1.Job
+	if existing.Decode(&job) != nil || variable(&job, envTargetNamespace) == nil {
+		return ""
+	}
+	return variable(&job, envTargetNamespace).Value
+}
+
+func policyVariable(job *batchv1.Job) *corev1.EnvVar { return variable(job, envFailurePolicy) }
+
+func variable(job *batchv1.Job, name string) *corev1.EnvVar {
 	for _, container := range job.Spec.Template.Spec.Containers {
-		if at := slices.IndexFunc(container.Env, func(v corev1.EnvVar) bool { return v.Name == envFailurePolicy }); at >= 0 {
+		if at := slices.IndexFunc(container.Env, func(v corev1.EnvVar) bool { return v.Name == name }); at >= 0 {
 			return &container.Env[at]
 		}
 	}

@@ -97,6 +97,7 @@ func (j *jobs) delegate(unit *addon.Unit) *addon.Jobs {
 		Install: func(existing *object.Object, protected bool) addon.JobResources {
 			return j.install(unit.Release().Request(), policyOf(existing), protected)
 		},
+		Installs:  func(job *object.Object) bool { return targetNamespaceOf(job) == unit.Release().Namespace },
 		Uninstall: j.uninstall,
 	}
 }

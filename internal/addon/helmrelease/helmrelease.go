@@ -8,6 +8,7 @@ import (
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	fluxmeta "github.com/fluxcd/pkg/apis/meta"
+	"helm.sh/helm/v4/pkg/release/common"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	fluxapi "github.com/keelson-dev/keelson/api/flux"
@@ -119,7 +120,7 @@ func (b *build) newUnit() *addon.Unit {
 		CreateNamespace: hr.GetInstall().CreateNamespace && hr.Spec.TargetNamespace != "", PostRender: b.postRender(),
 		Retry: object.Digest(hr.Generation, b.resetToken(), b.forceToken(), hr.Annotations[keelsonv1.AnnotationRetry]),
 	}
-	spec.OwnOnly = !everReleased(hr)
+	spec.Recorded, spec.OtherChart = installedIdentity(hr, spec.Identity), release.ReplaceOwnChart
 	if token := b.forceToken(); token != hr.Status.LastHandledForceAt {
 		spec.Force = token
 	}
@@ -129,9 +130,10 @@ func (b *build) newUnit() *addon.Unit {
 		ServiceAccount:     b.options.ServiceAccount(b.object.Ref(), hr.Spec.ServiceAccountName),
 		ReadyWithoutHealth: !spec.Install.Wait || !spec.Install.WaitForJobs, Drift: addon.Drift{Mode: addon.IgnoreDrift},
 		Advice: map[string]string{
-			release.ReasonNotOwned: "to adopt it, remove disableTakeOwnership",
-			addon.ReasonDenied:     "bind the service account to a role that can manage the release's objects and Secrets",
-			addon.ReasonNamespace:  "create it, or set targetNamespace and install.createNamespace: true",
+			release.ReasonNotOwned:     "to adopt it, remove disableTakeOwnership",
+			release.ReasonOtherRelease: "choose another releaseName, or uninstall that release",
+			addon.ReasonDenied:         "bind the service account to a role that can manage the release's objects and Secrets",
+			addon.ReasonNamespace:      "create it, or set targetNamespace and install.createNamespace: true",
 		},
 	}
 	if hr.Status.LastAttemptedReleaseAction == helmv2.ReleaseActionUpgrade {
@@ -139,12 +141,6 @@ func (b *build) newUnit() *addon.Unit {
 	}
 	if hr.Spec.Suspend {
 		unit.Orphan = "it is suspended"
-	}
-	if last := recordedIdentity(hr); last != nil && *last != spec.Identity {
-		unit.Release().Replaces = last
-		if b.object.Deleting() {
-			spec.Identity, unit.Release().Replaces = *last, nil
-		}
 	}
 	for _, dependency := range hr.Spec.DependsOn {
 		on := object.NewRef(fluxapi.HelmRelease.GroupKind(), cmp.Or(dependency.Namespace, hr.Namespace), dependency.Name)
@@ -157,12 +153,19 @@ func identity(name, namespace, storage string) release.Identity {
 	return release.Identity{Name: name, Namespace: namespace, StorageNamespace: storage, Manager: "helm-controller"}
 }
 
-// everReleased reports whether the status tells of a release, also in the words of a Flux without history.
-func everReleased(hr *helmv2.HelmRelease) bool {
-	return len(hr.Status.History) > 0 || hr.Status.LastReleaseRevision > 0 //nolint:staticcheck // Old controllers wrote it.
+// installedIdentity returns the release that the status says is installed, or nil. A Flux without history
+// does not name it, so it is taken to be the one asked for.
+func installedIdentity(hr *helmv2.HelmRelease, asked release.Identity) *release.Identity {
+	switch last := hr.Status.History.Latest(); {
+	case last == nil && everReleased(hr):
+		return &asked
+	case last == nil || last.Status == common.StatusUninstalled.String():
+		return nil
+	}
+	return recordedIdentity(hr)
 }
 
-// recordedIdentity returns the release that the status says is installed, or nil.
+// recordedIdentity returns the release of the newest entry in the history, or nil.
 func recordedIdentity(hr *helmv2.HelmRelease) *release.Identity {
 	last := hr.Status.History.Latest()
 	if last == nil {

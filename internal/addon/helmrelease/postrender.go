@@ -168,3 +168,8 @@ func addEntries(metadata map[string]any, field string, entries map[string]string
 		existing[key] = value
 	}
 }
+
+// everReleased reports whether the status tells of a release, also in the words of a Flux without history.
+func everReleased(hr *helmv2.HelmRelease) bool {
+	return len(hr.Status.History) > 0 || hr.Status.LastReleaseRevision > 0 //nolint:staticcheck // Old controllers wrote it.
+}

@@ -115,7 +115,7 @@ func (r *report) describeRelease(self object.Ref) {
 		r.Remove(helmv2.TestSuccessCondition)
 	}
 	switch {
-	case record.Uninstalled() && last != nil && r.unit.Release().Replaces == nil:
+	case record.Uninstalled() && last != nil && *recordedIdentity(r.hr) == r.unit.Release().Identity:
 		setStatus(last, common.StatusUninstalled)
 		r.status.Inventory = nil
 		if r.outcome.Release.Failures.Failures > 0 {

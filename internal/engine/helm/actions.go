@@ -4,16 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/keelson-dev/keelson/internal/addon"
-	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/engine/reconcile"
 	"github.com/keelson-dev/keelson/internal/engine/scheduler"
 	"github.com/keelson-dev/keelson/internal/fault"
-	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/release"
 	"github.com/keelson-dev/keelson/internal/secret"
 )
@@ -60,9 +57,12 @@ func (a *Actions) end() {
 
 // action is a Helm action that runs beside the reconciles of its add-on.
 type action struct {
-	step   release.Step
-	key    string // of the request and the retry token
-	cancel context.CancelCauseFunc
+	step     release.Step
+	identity release.Identity
+	key      string // of the request and the retry token
+	// replaced is set for the uninstall of a release that has a successor.
+	replaced bool
+	cancel   context.CancelCauseFunc
 
 	mu sync.Mutex
 	// waitsFor is what the action is waiting for, and result is set once it has ended.
@@ -101,18 +101,8 @@ func (x *executor) start(a release.Action) error {
 	if err := rc.InBackoff(&x.backoff); err != nil {
 		return x.actionError(err)
 	}
-	a.Addon, a.Cluster, a.Count, a.Pruner = rc.Ref, rc.Target, x.failures, rc.Pruner(rc.Ref, a.Spec.Owner())
-	a.Secrets = append(secret.MarkedTexts(rc.Object), rc.Unit.Secrets...)
-	if a.Spec.Identity != x.spec.Identity {
-		// What the new release also has is handed to it, and not deleted.
-		a.Pruner.Claimant = claimedBy(x.spec.Owner(), x.wanted(), a.Pruner.Claimant)
-	}
-	if a.Spec.CreateNamespace {
-		namespace, err := rc.Namespace(a.Spec.Namespace)
-		if err != nil {
-			return err
-		}
-		a.CreateNamespace = namespace == nil
+	if err := x.complete(&a); err != nil {
+		return err
 	}
 	if !x.actions.begin() {
 		return reconcile.ErrRequeue
@@ -125,10 +115,23 @@ func (x *executor) start(a release.Action) error {
 	return nil
 }
 
+// complete gives an action its cluster, its add-on and its guard.
+func (x *executor) complete(a *release.Action) error {
+	rc := x.rc
+	a.Addon, a.Cluster, a.Pruner = rc.Ref, rc.Target, rc.Pruner(rc.Ref, a.Spec.Owner())
+	a.Secrets = append(secret.MarkedTexts(rc.Object), rc.Unit.Secrets...)
+	if !a.Spec.CreateNamespace {
+		return nil
+	}
+	namespace, err := rc.Namespace(a.Spec.Namespace)
+	a.CreateNamespace = namespace == nil
+	return err
+}
+
 // run starts an action that begin has allowed.
 func (a *Actions) run(state *reconcile.State, request release.Action) *action {
 	ctx, cancel := context.WithCancelCause(state.Engine.Lifetime)
-	running := &action{step: request.Step, key: request.Count.Key, cancel: cancel}
+	running := &action{step: request.Step, identity: request.Spec.Identity, key: request.Count.Key, replaced: request.Successor != nil, cancel: cancel}
 	request.Progress = func(wait error) {
 		running.mu.Lock()
 		running.waitsFor = wait
@@ -160,10 +163,10 @@ func (x *executor) superviseAction() (running bool) {
 	result, waitsFor := a.get()
 	if result != nil {
 		x.action = nil
-		x.conclude(a.step, result)
+		x.conclude(a, result)
 		return false
 	}
-	sameRequest := rc.BuildErr == nil && x.spec.CountFailures().Key == a.key
+	sameRequest := rc.BuildErr == nil && x.spec.CountFailures().Key == a.key && (a.identity == x.spec.Identity || a.replaced)
 	outdated := rc.BuildErr == nil && len(rc.Unwritten) == 0 && !sameRequest
 	rc.Redeclare(sameRequest)
 	if (outdated || rc.Deleting()) && a.step != release.Uninstall {
@@ -176,7 +179,7 @@ func (x *executor) superviseAction() (running bool) {
 func (x *executor) showAction(step release.Step, waitsFor error) {
 	rc, out := x.rc, &x.rc.Out
 	out.Release = &addon.ReleaseOutcome{Record: x.record, Failures: x.failures, Step: step, Finished: x.finished, Failure: x.failure}
-	out.State, out.Message = addon.Applying, step.String()
+	out.Status = addon.Status{State: addon.Applying, Message: step.String()}
 	switch {
 	case rc.Deleting():
 		out.State = addon.Removing
@@ -192,8 +195,12 @@ func (x *executor) showAction(step release.Step, waitsFor error) {
 	}
 }
 
-func (x *executor) conclude(step release.Step, result *release.Result) {
-	rc := x.rc
+func (x *executor) conclude(a *action, result *release.Result) {
+	rc, step := x.rc, a.step
+	if a.replaced && result.Err != nil {
+		x.replacing.Fail(fmt.Errorf("uninstall the replaced %s: %w", a.identity.Ref(), rc.NameWebhook(result.Err)))
+		return
+	}
 	x.reader, x.failures = result.Reader, result.Count
 	if errors.Is(result.Err, scheduler.ErrSuperseded) {
 		return
@@ -205,7 +212,7 @@ func (x *executor) conclude(step release.Step, result *release.Result) {
 			x.backoff, x.failure = reconcile.Backoff{}, ""
 		}
 		if !rc.API.OwnEvents {
-			rc.Notify(false, eventReasons[step], x.summary(step))
+			rc.Notify(false, eventReasons[step], x.summary(a))
 		}
 		return
 	}
@@ -222,9 +229,9 @@ var eventReasons = map[release.Step]string{
 	release.RunTests: "Tested", release.Rollback: "RolledBack", release.Uninstall: "Uninstalled", release.Reinstall: "Reinstalled",
 }
 
-func (x *executor) summary(step release.Step) string {
-	summary := fmt.Sprintf("finished %s %s", step, x.spec.Ref())
-	if x.rendering != nil && step != release.Unlock && step != release.Uninstall {
+func (x *executor) summary(a *action) string {
+	summary := fmt.Sprintf("finished %s %s", a.step, a.identity.Ref())
+	if x.rendering != nil && a.step != release.Unlock && a.step != release.Uninstall {
 		summary += fmt.Sprintf(" with chart %s %s", x.rendering.Chart.Name, x.rendering.Chart.Version)
 		if origin := x.spec.Chart.Origin; origin != "" {
 			summary += " from " + origin
@@ -239,25 +246,4 @@ func (x *executor) actionError(err error) error {
 		return fault.Stall(err)
 	}
 	return err
-}
-
-func claimedBy(heir apply.Owner, wanted []object.Ref, others func(object.Ref) (apply.Owner, bool)) func(object.Ref) (apply.Owner, bool) {
-	return func(ref object.Ref) (apply.Owner, bool) {
-		if slices.Contains(wanted, ref) {
-			return heir, true
-		}
-		return others(ref)
-	}
-}
-
-// wanted needs no rendering for a release that is deployed already, as one is whose records a person
-// has copied to their new namespace.
-func (x *executor) wanted() []object.Ref {
-	switch {
-	case x.rendering != nil:
-		return object.Refs(x.rendering.Objects)
-	case x.record != nil && x.record.Namespace == x.spec.Namespace:
-		return x.record.Holds()
-	}
-	return nil
 }

@@ -13,7 +13,8 @@ import (
 func (x *executor) declare(record *release.Record, rendering *release.Rendering, answered bool) {
 	spec, rendered := x.spec, rendering != nil && rendering.Err == nil
 	facts := addon.Describe(spec)
-	d := registry.Declaration{Owner: spec.Owner(), Inventory: record.Holds(), Built: answered || rendered || x.rc.Unit.ServedElsewhere()}
+	d := registry.Declaration{Owner: spec.Owner(), Former: x.releases.FormerOwners(), Inventory: x.releases.Holds()}
+	d.Built = answered || rendered || x.rc.Unit.ServedElsewhere()
 	if rendering != nil {
 		facts = facts.And(rendering.Describe())
 	}
@@ -21,6 +22,9 @@ func (x *executor) declare(record *release.Record, rendering *release.Rendering,
 		d.Claims = object.Refs(rendering.Objects)
 	} else if !record.Uninstalled() {
 		d.Claims, facts = object.Refs(record.Objects), facts.And(record.Describe())
+	}
+	if !d.Built && record.Uninstalled() {
+		d.Claims = slices.Clone(d.Inventory) // Those of a replaced release may be wanted again.
 	}
 	d.Claims, d.Originals = append(d.Claims, spec.Ref()), x.originals(record, rendering, d.Built)
 	d.Pending = x.pending(record, d.Claims, answered)

@@ -6,12 +6,14 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/changeset"
 	"github.com/keelson-dev/keelson/internal/engine/objects"
 	"github.com/keelson-dev/keelson/internal/engine/reconcile"
 	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/release"
 )
 
@@ -24,8 +26,10 @@ type State struct {
 }
 
 type cache struct {
-	reader release.Reader
-	record *release.Record
+	// identity is that of the release that the rest is about.
+	identity release.Identity
+	reader   release.Reader
+	record   *release.Record
 	// rendering is kept only until the release answers the request.
 	rendering    *release.Rendering
 	renderedFrom string
@@ -33,9 +37,10 @@ type cache struct {
 	backoff      reconcile.Backoff
 	finished     release.Step
 	failure      string
-	// pruning and reclaiming space out the failures to delete leftovers, and to take an object back.
-	pruning, reclaiming reconcile.Backoff
-	inspector           reconcile.Inspector
+	// pruning, reclaiming and replacing space out the failures to delete leftovers, to take an object
+	// from another owner, and to uninstall a replaced release.
+	pruning, reclaiming, replacing reconcile.Backoff
+	inspector                      reconcile.Inspector
 	// jobs holds the objects of Job mode, and reruns spaces out the Jobs that finish without making the release.
 	jobs   objects.State
 	reruns reconcile.Backoff
@@ -52,7 +57,7 @@ func (s *State) Reset() { s.cache = cache{} }
 
 // ForgetFailures lets everything that failed be tried again at once.
 func (s *State) ForgetFailures() {
-	s.backoff, s.reclaiming = reconcile.Backoff{}, reconcile.Backoff{}
+	s.backoff, s.reclaiming, s.replacing = reconcile.Backoff{}, reconcile.Backoff{}, reconcile.Backoff{}
 	s.jobs.ForgetFailures()
 }
 
@@ -62,6 +67,8 @@ type executor struct {
 	rc      *reconcile.Context
 	content *addon.Release
 	spec    *release.Spec
+	// releases are the add-on's, as this reconcile found them.
+	releases release.Releases
 }
 
 // Reconcile brings the unit's release one step closer to its spec.
@@ -75,13 +82,12 @@ func (s *State) Reconcile(rc *reconcile.Context) error {
 	if running := x.superviseAction(); running {
 		return nil
 	}
-	record, err := s.reader.Read(rc.Ctx, rc.Live, x.spec.Identity)
-	if fault.IsWait(err) {
+	if err := x.read(); fault.IsWait(err) {
 		return reconcile.ErrRequeue // The watch is a moment behind.
 	} else if err != nil {
 		return err
 	}
-	s.record, s.failures = record, x.spec.CountFailures(x.content.Failures, noteOf(record).Count, s.failures)
+	record := s.record
 	rc.Out.Release = &addon.ReleaseOutcome{Record: record, Failures: s.failures, Finished: s.finished, Failure: s.failure}
 
 	leaving := rc.Deleting() || rc.Registry.Inherited(rc.Ref).Deleting
@@ -89,6 +95,45 @@ func (s *State) Reconcile(rc *reconcile.Context) error {
 		return x.reconcileByJob(record, leaving)
 	}
 	return x.reconcileInProcess(record, leaving)
+}
+
+func (x *executor) read() (err error) {
+	rc := x.rc
+	var annotations map[string]string
+	if rc.Stored != nil {
+		annotations = rc.Stored.Annotations
+	}
+	if x.releases, err = x.reader.Find(rc.Ctx, rc.Live, rc.Ref, annotations, x.spec); err != nil {
+		return err
+	}
+	if x.identity != x.spec.Identity {
+		x.identity, x.failures, x.failure, x.backoff = x.spec.Identity, release.FailureCount{}, "", reconcile.Backoff{}
+	}
+	x.record = x.releases.Current.Record
+	x.failures = x.spec.CountFailures(x.content.Failures, x.record.FailureCount(), x.failures)
+	return nil
+}
+
+// facts are what release.Decide goes by. rendering is nil if the release answers the request.
+func (x *executor) facts(rendering *release.Rendering) release.Facts {
+	return release.Facts{
+		Spec: x.spec, Releases: x.releases, Rendering: rendering, Count: x.failures, Removing: x.rc.Deleting(), Now: time.Now(),
+		WantedBy: func(ref object.Ref) (object.Ref, bool) {
+			for _, peer := range x.rc.Registry.Describe(changeset.Object{Ref: ref}).Peers {
+				if peer.Wants {
+					return peer.Ref, true
+				}
+			}
+			return object.Ref{}, false
+		},
+	}
+}
+
+// ensureFinalizer also notes on the object where its releases are, before one is written there.
+func (x *executor) ensureFinalizer() error {
+	unit := x.rc.Unit
+	unit.Annotations = labels.Merge(unit.Annotations, labels.Set{release.AnnotationReleases: x.releases.Annotation(x.rc.Ref, x.spec)})
+	return x.rc.EnsureFinalizer()
 }
 
 // denied does not even look for a release where the account may not. An add-on that has no finalizer
@@ -117,12 +162,12 @@ func (x *executor) reconcileInProcess(record *release.Record, leaving bool) erro
 	}
 	x.declare(record, rendering, answered)
 
-	if err := rc.EnsureFinalizer(); err != nil {
+	if err := x.ensureFinalizer(); err != nil {
 		return err
 	}
 	switch {
 	case rc.Deleting():
-		return x.remove(record)
+		return x.remove()
 	case rc.Observing:
 		return x.observe(record, answered)
 	case leaving && rc.Inherited.Grace && answered && release.Classify(record, x.spec, nil, rc.Now) == release.Current:
@@ -142,10 +187,10 @@ func (x *executor) reconcileInProcess(record *release.Record, leaving bool) erro
 }
 
 // keeps reports whether a record can stay as it is. One that another add-on made, such as this one
-// under an earlier name, has to be adopted, and one for the namespace that is being left has to go.
+// under an earlier name, has to be adopted.
 func (x *executor) keeps(record *release.Record) bool {
 	maker := record.Note.Addon
-	return (maker == "" || maker == x.rc.Ref.ID()) && (x.content.Replaces == nil || record.Namespace == x.spec.Namespace)
+	return maker == "" || maker == x.rc.Ref.ID()
 }
 
 func noteOf(record *release.Record) release.Note {
@@ -156,7 +201,7 @@ func noteOf(record *release.Record) release.Note {
 }
 
 func (x *executor) step(record *release.Record, rendering *release.Rendering) (err error) {
-	rc, spec := x.rc, x.spec
+	rc := x.rc
 	if rendering != nil && rendering.Err != nil {
 		if err := rc.AwaitOrder(); err != nil { // What the templates miss may be on its way.
 			return err
@@ -164,30 +209,34 @@ func (x *executor) step(record *release.Record, rendering *release.Rendering) (e
 		x.keepRepairing(record)
 		return fault.WithReason(cmp.Or(fault.Reason(rendering.Err), addon.ReasonRender), rendering.Err)
 	}
-	if done, err := x.removeReplaced(rendering); !done {
-		return err
-	}
-	a := release.Action{Spec: spec, Record: record, Rendering: rendering}
-	a.Step = release.Next(release.Classify(record, spec, rendering, time.Now()), record, spec, x.failures)
+	facts := x.facts(rendering)
+	next := release.Decide(facts)[0]
+	a := facts.Action(next)
 	rc.Out.Release.Step = a.Step
 	switch a.Step {
 	case release.Rest:
 		x.backoff = reconcile.Backoff{}
 		return x.maintain(record)
+	case release.Refuse:
+		if x.releases.Current.Own {
+			x.keepRepairing(record)
+		}
+		return refusal(next)
 	case release.Await:
-		rc.WakeAt(record.LockExpiry(spec))
-		return fault.Waitf("waits for another program, which has the release %s; it is taken as interrupted at %s",
-			record.Status, record.LockExpiry(spec).UTC().Format(time.RFC3339))
+		return x.awaitLock(next)
 	case release.GiveUp:
 		x.keepRepairing(record)
 		// A rollback is complete once what the failed revision added is gone.
-		if note := noteOf(record); record.Deployed() && note.RolledBack && len(note.Leftovers) > 0 {
+		if record.Deployed() && record.Note.RolledBack && record.NeedsPruning() {
 			if err := x.pruneLeftovers(record); err != nil {
 				rc.Out.Warnings = append(rc.Out.Warnings, err.Error())
 			}
 		}
 		return x.gaveUp(record)
 	case release.Adopt, release.Install, release.Upgrade, release.Reinstall:
+		if len(a.Replaced) > 0 {
+			rc.RetryWithConsent(&x.backoff)
+		}
 		if a.Rendering == nil { // A revision that failed its tests is tried again.
 			if a.Rendering, err = x.render(record); err != nil || a.Rendering.Err != nil {
 				return renderError(a.Rendering, err)
@@ -198,6 +247,17 @@ func (x *executor) step(record *release.Record, rendering *release.Rendering) (e
 		}
 	}
 	return x.start(a)
+}
+
+func refusal(d release.Decision) error {
+	return fault.WithReason(release.ReasonOtherRelease, fault.Stallf("%s", d.Reason))
+}
+
+func (x *executor) awaitLock(d release.Decision) error {
+	expiry := d.Release.Record.LockExpiry(x.spec)
+	x.rc.WakeAt(expiry)
+	return fault.Waitf("waits for another program, which has the release %s; it is taken as interrupted at %s",
+		d.Release.Record.Status, expiry.UTC().Format(time.RFC3339))
 }
 
 func renderError(rendering *release.Rendering, err error) error {

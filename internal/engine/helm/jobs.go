@@ -47,7 +47,9 @@ func (x *executor) reconcileByJob(record *release.Record, leaving bool) error {
 	}
 	rc.Out.Release.Job = job
 	retiring := !rc.Observing && !x.content.Jobs.Wanted
-	current := rc.BuildErr == nil && job != nil && !job.Deleting() && job.Annotations[annotationRequest] == x.spec.CountFailures().Key
+	forThisRelease := job != nil && x.content.Jobs.Installs(job)
+	x.releases.Current.Own = x.releases.Current.Own || (forThisRelease && madeBy(job, record))
+	current := rc.BuildErr == nil && forThisRelease && !job.Deleting() && job.Annotations[annotationRequest] == x.spec.CountFailures().Key
 	answered := current && x.shortfall(job, record) == nil
 
 	// The preview only serves the order. A Job may reach a chart that this process cannot.
@@ -70,12 +72,12 @@ func (x *executor) reconcileByJob(record *release.Record, leaving bool) error {
 		return err
 	}
 	rc.Unit.Annotations = labels.Merge(rc.Unit.Annotations, labels.Set{addon.AnnotationDelegated: "job"})
-	if err := rc.EnsureFinalizer(); err != nil {
+	if err := x.ensureFinalizer(); err != nil {
 		return err
 	}
 	switch {
 	case rc.Deleting():
-		return x.remove(record)
+		return x.remove()
 	case leaving:
 		return fault.Waitf("is about to be removed")
 	case rc.BuildErr != nil:
@@ -103,13 +105,19 @@ func (x *executor) reconcileByJob(record *release.Record, leaving bool) error {
 	return x.followJob(job, record, unrendered)
 }
 
-// takesOver reports whether a first install may get objects that exist, which its failure must not delete.
+// madeBy reports whether a Job has installed a release or deployed a revision of it. Its image may leave no note.
+func madeBy(job *object.Object, record *release.Record) bool {
+	return !record.Uninstalled() && record.Note.Addon == "" && !record.Created.Before(job.CreationTimestamp.Time) &&
+		(record.Deployed() || !record.EverDeployed)
+}
+
+// takesOver reports whether a Job may get objects that exist, which its failure must not delete.
 func (x *executor) takesOver(record *release.Record, rendering *release.Rendering) bool {
 	switch {
-	case x.spec.AllowDataLoss || !record.Uninstalled():
-		return false
 	case rendering == nil || rendering.Err != nil:
-		return x.spec.Install.TakeOwnership
+		return record.Uninstalled() && x.spec.Install.TakeOwnership
+	case !record.Uninstalled(): // What has moved to it is in its inventory.
+		return slices.ContainsFunc(rendering.Objects, func(o *object.Object) bool { return slices.Contains(record.Note.Leftovers, o.Ref()) })
 	}
 	return slices.ContainsFunc(rendering.Objects, func(o *object.Object) bool {
 		live, err := x.rc.Target.Fetch(x.rc.Ctx, o.Ref(), "")
@@ -119,7 +127,10 @@ func (x *executor) takesOver(record *release.Record, rendering *release.Renderin
 
 // prepareForJob hands over what moves into the release, since the Job's image knows nothing of other add-ons.
 func (x *executor) prepareForJob(record *release.Record, rendering *release.Rendering) error {
-	rc, owner := x.rc, x.spec.Owner()
+	rc, owner, facts := x.rc, x.spec.Owner(), x.facts(rendering)
+	if next := release.Decide(facts)[0]; next.Step == release.Refuse {
+		return refusal(next)
+	}
 	if rendering == nil || rendering.Err != nil {
 		rendering = &release.Rendering{}
 	}
@@ -133,8 +144,14 @@ func (x *executor) prepareForJob(record *release.Record, rendering *release.Rend
 	if err != nil {
 		return err
 	}
-	for ref, from := range moves {
-		if err := apply.HandOver(rc.Ctx, rc.Target, ref, from, owner); err != nil {
+	a := facts.Action(release.Decision{Step: release.HandOver, Release: x.releases.Current})
+	if len(rendering.Objects) > 0 && (len(moves) > 0 || len(a.Replaced) > 0) {
+		a.Moves = moves
+		if err := x.complete(&a); err != nil {
+			return err
+		}
+		rc.RetryWithConsent(&x.reclaiming)
+		if err := rc.Attempt(&x.reclaiming, func() error { return x.actions.helm.Run(rc.Ctx, a).Err }); err != nil {
 			return err
 		}
 	}
@@ -249,7 +266,7 @@ func (x *executor) shortfall(job *object.Object, record *release.Record) error {
 	switch {
 	case x.rc.Deleting():
 		return errors.New("the release is still there")
-	case record == nil:
+	case record.Uninstalled():
 		return errors.New("there is no release")
 	case !record.Deployed():
 		return fmt.Errorf("the release is %s", record.Status)
@@ -309,7 +326,7 @@ func (x *executor) followJob(job *object.Object, record *release.Record, unrende
 	if unrendered != nil {
 		result.Message += ": " + unrendered.Error()
 		result.Cause = cmp.Or(fault.CauseOf(unrendered), result.Cause)
-	} else if record != nil && !record.Deployed() && !record.Pending() {
+	} else if !record.Uninstalled() && !record.Deployed() && !record.Pending() {
 		result.Message += ": " + record.Description
 		result.Cause = cmp.Or(record.Cause(), result.Cause)
 	}

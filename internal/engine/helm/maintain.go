@@ -18,8 +18,7 @@ func (x *executor) maintain(record *release.Record) (err error) {
 	if record.CarriesValuesOver(x.spec) {
 		out.Warnings = append(out.Warnings, "the release keeps values from before it was adopted; the next upgrade drops them")
 	}
-	strays, _ := release.Strays(rc.Ctx, rc.Live, x.spec.Identity, rc.Ref)
-	if len(strays) > 0 {
+	if strays := x.releases.Strays(rc.Ctx, rc.Live, rc.Ref); len(strays) > 0 {
 		out.Warnings = append(out.Warnings, fmt.Sprintf(
 			"an earlier release is still installed in namespace %s; remove it with helm uninstall", strings.Join(strays, ", ")))
 	}
@@ -30,10 +29,15 @@ func (x *executor) maintain(record *release.Record) (err error) {
 	if out.Ready {
 		out.Message = fmt.Sprintf("revision %d of %s %s", record.Number, record.ChartName, record.ChartVersion)
 	}
-	if err != nil || len(record.Note.Leftovers) == 0 || !rc.Writing() {
+	if err != nil || !rc.Writing() {
 		return err
 	}
-	return x.pruneLeftovers(record)
+	if record.NeedsPruning() {
+		if err := x.pruneLeftovers(record); err != nil {
+			return err
+		}
+	}
+	return x.uninstallReplaced()
 }
 
 // keepRepairing looks after a deployed release while its next revision cannot be made.

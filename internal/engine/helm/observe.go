@@ -39,7 +39,7 @@ func (x *executor) needsHelp(record *release.Record) bool {
 	if record == nil || rc.BuildErr != nil || rc.Unit.ServedElsewhere() || release.Classify(record, x.spec, nil, rc.Now) != release.Failed {
 		return false
 	}
-	return x.failures.Failures >= stallAfter || release.Next(release.Failed, record, x.spec, x.failures) == release.GiveUp
+	return x.failures.Failures >= stallAfter || release.Decide(x.facts(nil))[0].Step == release.GiveUp
 }
 
 // followStatus goes by the stored Ready condition for whether the release is what is asked for, and by

@@ -10,6 +10,12 @@ import (
 	"github.com/keelson-dev/keelson/internal/release"
 )
 
+func (x *executor) objectFacts() changeset.Facts {
+	facts := x.rc.Facts()
+	facts.Former = x.releases.FormerOwners()
+	return facts
+}
+
 // observeWanted returns the facts about the manifests. It reads only the objects that another add-on
 // has to do with, or that the release lists. Helm checks whose the others are.
 func (x *executor) observeWanted(record *release.Record, manifests []*object.Object) (observed []changeset.Object, err error) {
@@ -31,7 +37,7 @@ func (x *executor) observeWanted(record *release.Record, manifests []*object.Obj
 // acquire returns the objects that a revision takes from other add-ons, with their owners. It fails if
 // the release, or one of its objects, is another add-on's to keep.
 func (x *executor) acquire(revision changeset.Revision, record *release.Record, manifests []*object.Object) (moves map[object.Ref]apply.Owner, err error) {
-	rc, facts := x.rc, x.rc.Facts()
+	rc, facts := x.rc, x.objectFacts()
 	if facts.Objects, err = x.observeWanted(record, manifests); err != nil {
 		return nil, err
 	}
@@ -51,7 +57,7 @@ func (x *executor) acquire(revision changeset.Revision, record *release.Record, 
 
 // displaced returns the changes for those objects of a deployed release that have another's marks.
 func (x *executor) displaced(record *release.Record) (changes []changeset.Change, err error) {
-	facts := x.rc.Facts()
+	facts := x.objectFacts()
 	if facts.Objects, err = x.observeWanted(record, record.Objects); err != nil {
 		return nil, err
 	}
@@ -90,7 +96,7 @@ func (x *executor) reclaim(record *release.Record) error {
 
 // decideDropped decides for objects that the release has and no longer wants.
 func (x *executor) decideDropped(refs []object.Ref) ([]changeset.Change, error) {
-	rc, facts := x.rc, x.rc.Facts()
+	rc, facts := x.rc, x.objectFacts()
 	for _, ref := range refs {
 		live, err := x.spec.Owner().GetCached(rc.Ctx, rc.Live, ref, "", true)
 		if err != nil {
@@ -106,8 +112,8 @@ func (x *executor) decideDropped(refs []object.Ref) ([]changeset.Change, error) 
 }
 
 // awaitHeirs holds an uninstall back until other add-ons have taken the objects that move to them.
-func (x *executor) awaitHeirs(record *release.Record) error {
-	claimed := slices.DeleteFunc(record.Holds(), func(ref object.Ref) bool {
+func (x *executor) awaitHeirs(uninstall release.Decision) error {
+	claimed := slices.DeleteFunc(slices.Clone(uninstall.Deletes), func(ref object.Ref) bool {
 		_, claimed := x.rc.Registry.Claimant(x.rc.Ref, ref)
 		return !claimed
 	})

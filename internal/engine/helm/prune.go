@@ -1,7 +1,6 @@
 package helm
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 
@@ -16,20 +15,24 @@ import (
 
 // pruneLeftovers deletes what earlier revisions had. What must stay is reported, and fails nothing.
 func (x *executor) pruneLeftovers(record *release.Record) error {
+	if len(record.Prunable()) == 0 {
+		return x.executeLeftovers(record) // It only brings the inventory up to date.
+	}
+	return x.deleteLast("an object that left the chart is kept: ", func() error { return x.executeLeftovers(record) })
+}
+
+// deleteLast runs deletions once every add-on that objects could be moving to is built. A wait or a refusal
+// of the guard becomes a warning.
+func (x *executor) deleteLast(kept string, deletions func() error) error {
 	rc, out := x.rc, &x.rc.Out
-	err := rc.AwaitCohort()
-	if err != nil && !errors.Is(err, reconcile.ErrRequeue) {
-		out.WaitsFor, out.Warnings = object.Ref{}, append(out.Warnings, "it "+err.Error())
-		return nil
-	}
-	if err == nil {
-		err = x.executeLeftovers(record)
-	}
+	err := reconcile.First(rc.AwaitCohort, deletions)
 	switch {
 	case errors.Is(err, reconcile.ErrRequeue):
 		out.State, out.Ready = addon.Checking, false
 	case errors.Is(err, apply.ErrDataLoss):
-		out.Warnings = append(out.Warnings, "an object that left the chart is kept: "+err.Error())
+		out.Warnings = append(out.Warnings, kept+err.Error())
+	case fault.IsWait(err):
+		out.WaitsFor, out.Warnings = object.Ref{}, append(out.Warnings, "it "+err.Error())
 	default:
 		return err
 	}
@@ -39,24 +42,23 @@ func (x *executor) pruneLeftovers(record *release.Record) error {
 // executeLeftovers makes the change of each leftover, and takes those that are settled off the record.
 func (x *executor) executeLeftovers(record *release.Record) error {
 	rc := x.rc
-	changes, err := x.decideDropped(record.Note.Leftovers)
+	changes, err := x.decideDropped(record.Prunable())
 	if err != nil {
 		return err
 	}
 	pruner := rc.Pruner(rc.Ref, x.spec.Owner())
-	pruner.DeletedWith, pruner.Confirm = record.Note.Leftovers, rc.ConfirmPrune
+	pruner.DeletedWith, pruner.Confirm = record.Prunable(), rc.ConfirmPrune
 	rc.RetryWithConsent(&x.pruning)
 	lastFailure := rc.InBackoff(&x.pruning)
 
-	note := record.Note
-	note.Leftovers = nil
+	var gone []object.Ref
 	var failure error
 	for _, change := range changes {
 		var err error
 		switch change.Action {
 		case changeset.Keep:
-			note.Leftovers = append(note.Leftovers, change.Ref)
 			x.warnOfStalledHeir(change)
+			continue
 		case changeset.HandOver:
 			err = apply.HandOver(rc.Ctx, rc.Target, change.Ref, pruner.Owner, change.Peer.Owner)
 		case changeset.Delete:
@@ -64,15 +66,14 @@ func (x *executor) executeLeftovers(record *release.Record) error {
 				_, err = pruner.Delete(rc.Ctx, change.Ref)
 			}
 		}
-		if err != nil {
-			note.Leftovers = append(note.Leftovers, change.Ref)
-			if failure == nil || errors.Is(failure, apply.ErrDataLoss) {
-				failure = err
-			}
+		if err == nil {
+			gone = append(gone, change.Ref)
+		} else if failure == nil || errors.Is(failure, apply.ErrDataLoss) {
+			failure = err
 		}
 	}
-	if len(note.Leftovers) < len(record.Note.Leftovers) {
-		failure = cmp.Or(record.Annotate(rc.Ctx, rc.Target, x.spec.Identity, note), failure)
+	if err := record.Forget(rc.Ctx, rc.Target, x.spec.Identity, gone); err != nil {
+		failure = err
 	}
 	if lastFailure != nil {
 		return failure

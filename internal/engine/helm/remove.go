@@ -1,16 +1,17 @@
 package helm
 
 import (
-	"time"
+	"fmt"
+	"slices"
 
 	"github.com/keelson-dev/keelson/internal/addon"
-	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/release"
 )
 
-// remove uninstalls, and lets the object go once the release is seen to be gone.
-func (x *executor) remove(record *release.Record) error {
-	rc, spec := x.rc, x.spec
+// remove uninstalls the add-on's own releases, and lets the object go once they are seen to be gone.
+func (x *executor) remove() error {
+	rc := x.rc
 	rc.Out.State = addon.Removing
 	if rc.Observing {
 		if rc.UseRecordedTrouble() && rc.Out.State != addon.Removing {
@@ -21,56 +22,78 @@ func (x *executor) remove(record *release.Record) error {
 	if err := rc.AwaitDeclarations(); err != nil {
 		return err
 	}
-	_, movedOn := rc.Registry.Claimant(rc.Ref, spec.Ref())
-	maker := noteOf(record).Addon
-	neverOurs := (maker != "" || spec.OwnOnly) && maker != rc.Ref.ID()
-	if record == nil || (record.Uninstalled() && spec.Uninstall.KeepHistory) || movedOn || neverOurs {
-		if x.inJobMode() {
-			if err := x.removeJobs(); err != nil {
-				return err
-			}
-			finished := x.content.Jobs.Uninstall(false).Finished
-			rc.Notify(finished.Warning, finished.Reason, finished.Message)
-		}
-		return rc.ReleaseFinalizer()
+	facts := x.facts(nil)
+	decisions := release.Decide(facts)
+	next := decisions[0]
+	if next.Step == release.Rest || next.Step == release.Leave {
+		return x.finishRemoval(next)
 	}
 	if err := rc.Await(rc.Registry.AwaitDependants(rc.Ref)); err != nil {
 		return err
 	}
-	if err := x.awaitHeirs(record); err != nil {
+	if next.Step == release.Await && (next.Replaced || !x.inJobMode()) { // A Job waits for itself, and its own action looks the same.
+		return x.awaitLock(next)
+	}
+	uninstalls := slices.DeleteFunc(decisions, func(d release.Decision) bool { return d.Step != release.Uninstall })
+	next = uninstalls[0]
+	if err := x.awaitHeirs(next); err != nil {
 		return err
 	}
-	if x.inJobMode() {
-		return x.uninstallByJob(record)
-	}
-	if release.Classify(record, spec, nil, time.Now()) == release.Locked {
-		rc.WakeAt(record.LockExpiry(spec))
-		return fault.Waitf("waits for another program, which has the release %s", record.Status)
+	if x.inJobMode() && !next.Replaced && !next.Release.Record.Uninstalled() {
+		return x.uninstallByJob(next.Release.Record)
 	}
 	rc.RetryWithConsent(&x.backoff)
-	return x.start(release.Action{Step: release.Uninstall, Spec: spec, Record: record})
+	for _, later := range uninstalls[1:] { // A refusal must change nothing. The action asks about its own release.
+		if err := later.Release.CheckUninstall(rc.Ctx, rc.Pruner(rc.Ref, x.spec.Owner()), nil); err != nil {
+			return err
+		}
+	}
+	return x.start(facts.Action(next))
 }
 
-// removeReplaced uninstalls the release that the object had under another name or namespace, once
-// nothing else keeps the new one from being installed.
-func (x *executor) removeReplaced(rendering *release.Rendering) (done bool, err error) {
+func (x *executor) finishRemoval(last release.Decision) error {
 	rc := x.rc
-	if x.content.Replaces == nil {
-		return true, nil
-	}
-	old := *x.spec
-	old.Identity, old.Uninstall.KeepHistory = *x.content.Replaces, false
-	record, err := new(release.Reader).Read(rc.Ctx, rc.Live, old.Identity)
-	if _, claimed := rc.Registry.Claimant(rc.Ref, old.Ref()); record == nil || record.Namespace != old.Namespace || claimed {
-		return err == nil, err
-	}
-	if rendering != nil {
-		if err := rc.AwaitDeclarations(); err != nil {
-			return false, err
+	if x.inJobMode() {
+		if err := x.removeJobs(); err != nil {
+			return err
 		}
-		if err := x.awaitPrerequisites(rendering); err != nil {
-			return false, err
-		}
+		finished := x.content.Jobs.Uninstall(false).Finished
+		rc.Notify(finished.Warning, finished.Reason, finished.Message)
 	}
-	return false, x.start(release.Action{Step: release.Uninstall, Spec: &old, Record: record})
+	if last.Step == release.Leave && last.Heir == (object.Ref{}) {
+		rc.Notify(true, "Abandoned", last.Reason)
+	}
+	return rc.ReleaseFinalizer()
+}
+
+// uninstallReplaced uninstalls a release that the add-on had under another name or namespace. The present one
+// is deployed, and must be healthy too.
+func (x *executor) uninstallReplaced() error {
+	if len(x.releases.Replaced) == 0 || x.rc.Inherited.Deleting {
+		return nil
+	}
+	rc, facts := x.rc, x.facts(nil)
+	decisions := release.Decide(facts)
+	at := slices.IndexFunc(decisions, func(d release.Decision) bool { return d.Replaced })
+	if at < 0 {
+		return nil
+	}
+	next := decisions[at]
+	if !rc.Out.Ready {
+		rc.Out.Warnings = append(rc.Out.Warnings, fmt.Sprintf("%s stays until this release is healthy", next.Release))
+		return nil
+	}
+	return x.deleteLast(fmt.Sprintf("the replaced %s is kept: ", next.Release), func() error {
+		if next.Step == release.Await {
+			return x.awaitLock(next)
+		}
+		if err := x.awaitHeirs(next); err != nil {
+			return err
+		}
+		rc.RetryWithConsent(&x.replacing)
+		if err := rc.InBackoff(&x.replacing); err != nil {
+			return err
+		}
+		return x.start(facts.Action(next))
+	})
 }

@@ -14,6 +14,8 @@ import (
 type Declaration struct {
 	Settings
 	Owner apply.Owner
+	// Former are the marks of releases that it has yet to uninstall.
+	Former []apply.Owner
 	// Claims are the objects that it wants, Pending those of them that it has yet to write, and
 	// Inventory those that it has stored as its own. Pending is sorted.
 	Claims, Pending, Inventory []object.Ref

@@ -25,7 +25,9 @@ func (h *Handle) Describe(o changeset.Object) changeset.Object {
 	o.Peers = nil
 	for _, other := range object.Union(others) {
 		if other != h.ref {
-			o.Peers = append(o.Peers, h.peer(other, at))
+			peer := h.peer(other, at)
+			peer.Owner = changeset.OwnerOf(o.Live, peer.Owner, r.at(other).Former)
+			o.Peers = append(o.Peers, peer)
 		}
 	}
 	if o.Desired == nil {
