@@ -74,7 +74,7 @@ metadata: {name: NAMESPACE, labels: {for: "{{ .Release.Name }}.{{ .Release.Names
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata: {name: "{{ .Release.Name }}"}
-spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
+spec: {storageClassName: NAMESPACE, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
 {{- end }}
 {{- with .Values.fail }}
 ---
@@ -124,7 +124,8 @@ func replacementFails(fields, back, config, label string) func(*testing.T, *worl
 
 func testPlannedReplacement(t *testing.T, w *world) {
 	w.addMovable()
-	fields := []string{fromRepository("2.0.0"), "values: {claim: true}", "install: {disableWait: true}"}
+	w.Create("{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: NAMESPACE}, provisioner: example.test, volumeBindingMode: WaitForFirstConsumer}")
+	fields := []string{fromRepository("2.0.0"), "values: {claim: true}"}
 	w.install(fields...)
 	w.release("app").Await(ready, installed)
 	w.Write("all.yaml", w.repository()+helmRelease("app", append(fields, "releaseName: next")...))
