@@ -29,5 +29,5 @@ type JobResources struct {
 	Begun, Finished Event
 }
 
-// AnnotationDelegated is on an add-on from before its first Job until its last one is removed.
-const AnnotationDelegated = "keelson.dev/delegated"
+// AnnotationJobMode is on an add-on from before its first Job until its last one is removed.
+const AnnotationJobMode = "keelson.dev/delegated"

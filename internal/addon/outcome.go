@@ -79,7 +79,7 @@ type ReleaseOutcome struct {
 	// Finished is the last action that this process took, and Failure the text of its error.
 	Finished release.Step
 	Failure  string
-	// Job is the one that runs Helm for a delegated release, once it exists.
+	// Job is the one that runs Helm for a release in Job mode, once it exists.
 	Job *object.Object
 }
 

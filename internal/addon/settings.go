@@ -77,7 +77,7 @@ func (u *Unit) UseSettings(all *podsettings.Settings, o *object.Object) (*podset
 	own, err := all.For(o.Annotations)
 	switch {
 	case own == nil || u.Release() == nil:
-	case u.Release().Jobs != nil && (u.Release().Jobs.Wanted || o.Annotations[AnnotationDelegated] != ""):
+	case u.Release().Jobs != nil && (u.Release().Jobs.Wanted || o.Annotations[AnnotationJobMode] != ""):
 		u.Warnings = append(u.Warnings, Warning{Message: "a Job runs Helm for it, so ClusterSettings reach that Job but not the chart's pods"})
 		return nil, nil
 	default:

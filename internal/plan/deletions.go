@@ -160,6 +160,8 @@ func (p *planner) refusesCommand(a *entry) bool {
 		return p.refusesCommand(a.parent)
 	case a.item == nil, a.GroupKind() == addonset.Kind.GroupKind():
 		return true
+	case a.step == Create && len(a.former) > 0 && len(a.reinstalled) == 0: // A release does not begin unless those that it replaces can go.
+		return p.StandIns || a.changesItself()
 	}
 	return a.unit().Objects() != nil && (p.StandIns || a.changesItself())
 }

@@ -121,7 +121,7 @@ func (p *planner) showSteps(ctx context.Context, a *entry, facts release.Facts) 
 			a.risk(OtherOwner, d.Release.Ref(), "%s, so apply will fail; %s",
 				strings.TrimPrefix(d.Reason, d.Release.Ref().String()+" "), a.unit().Advice[release.ReasonOtherRelease])
 			a.KnownAfterApply = "the name of its release is in use"
-		case release.Rest, release.RunTests, release.Adopt:
+		case release.NoAction, release.RunTests, release.Adopt:
 			p.wantAsDeployed(a, record)
 			if d.Step == release.Adopt && record.Inherited {
 				a.step, a.Detail = Adopt, fmt.Sprintf("revision %d of %s %s, with no new revision", record.Number, record.ChartName, record.ChartVersion)

@@ -18,7 +18,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
-// activeActions bounds the actions that are not parked in a wait, and with them memory.
+// activeActions bounds the actions that are not waiting, and with them memory.
 const activeActions = 16
 
 // Helm renders and runs releases for a whole process.
@@ -66,7 +66,7 @@ type Action struct {
 	Secrets []string
 	// CreateNamespace is set when the spec asks for it and it is missing.
 	CreateNamespace bool
-	// Progress is told what a parked action waits for.
+	// Progress is told what the action waits for.
 	Progress func(wait error)
 }
 
@@ -96,7 +96,7 @@ func (h *Helm) Run(ctx context.Context, a Action) Result {
 		// Helm keeps only the text of some of the API server's errors.
 		err = fault.WithCause(fault.CauseInText(err.Error()), err)
 	}
-	if err != nil && !s.stored && ctx.Err() == nil && !passing(err) && !fault.IsWait(err) {
+	if err != nil && !s.stored && ctx.Err() == nil && !transient(err) && !fault.IsWait(err) {
 		err = fault.Stall(err)
 	}
 	if err = advise(err); err != nil {
@@ -156,8 +156,8 @@ func (s *session) lookup(apiVersion, kind, namespace, name string) (map[string]a
 	return found, err
 }
 
-// passing reports whether err is the cluster's trouble, which says nothing about the release.
-func passing(err error) bool {
+// transient reports whether err is the cluster's trouble, which says nothing about the release.
+func transient(err error) bool {
 	_, fromServer := errors.AsType[*apierrors.StatusError](err)
 	_, fromNetwork := errors.AsType[net.Error](err)
 	return (fromServer && !fault.IsStall(err)) || fromNetwork || cluster.IsNotServed(err) || errors.Is(err, io.ErrUnexpectedEOF)

@@ -78,7 +78,7 @@ func (r *jobRun) advance(ctx context.Context, view *cluster.View, wake func()) (
 	}
 	next, record := Decide(facts)[0], found.Current.Record
 	switch next.Step {
-	case Rest:
+	case NoAction:
 		r.say("there is nothing to do")
 		return true, r.label(ctx, record)
 	case Refuse:

@@ -162,14 +162,14 @@ func (f Facts) steps(release Installed) []Decision {
 }
 
 var stateReasons = map[State]string{
-	Absent:      "it is not installed",
-	Abandoned:   "it is pending, and nobody is working on it",
-	Interrupted: "its last action was interrupted",
-	Failed:      "its last attempt failed",
-	Equivalent:  "it is what is asked for already",
-	Outdated:    "it differs from what is asked for",
-	Untested:    "its tests have not run",
-	Current:     "it is up to date",
+	Absent:       "it is not installed",
+	StalePending: "it is pending, and nobody is working on it",
+	Interrupted:  "its last action was interrupted",
+	Failed:       "its last attempt failed",
+	Equivalent:   "it is what is asked for already",
+	Outdated:     "it differs from what is asked for",
+	Untested:     "its tests have not run",
+	Current:      "it is up to date",
 }
 
 func await(release Installed, replaced bool) Decision {
@@ -191,7 +191,7 @@ func (f Facts) removal(replaced []Installed) (steps []Decision) {
 	heir, wanted := f.wantedByAnother(f.Current)
 	switch {
 	case record == nil || (record.Uninstalled() && len(record.Holds()) == 0 && (f.Spec.Uninstall.KeepHistory || !f.Current.Own)):
-		steps = append(steps, Decision{Step: Rest, Release: f.Current, Reason: stateReasons[Absent]})
+		steps = append(steps, Decision{Step: NoAction, Release: f.Current, Reason: stateReasons[Absent]})
 	case wanted:
 		steps = append(steps, Decision{Step: Leave, Release: f.Current, Heir: heir, Reason: fmt.Sprintf("its release goes on under %s", heir)})
 	case !f.Current.Own:

@@ -80,7 +80,7 @@ func TestDecide(t *testing.T) {
 	}{
 		"absent":                  {[]change{absent}, "installing app"},
 		"outdated":                {nil, "upgrading app"},
-		"as asked":                {[]change{answered}, "resting app"},
+		"as asked":                {[]change{answered}, "up to date app"},
 		"another program's":       {[]change{status(common.StatusPendingUpgrade)}, "waiting app, upgrading app"},
 		"a dead Keelson's":        {[]change{status(common.StatusPendingUpgrade), func(f *Facts) { f.Current.Record.Note.Holder = "dead" }}, "unlocking app, upgrading app"},
 		"reinstall keeps CRDs":    {[]change{reinstall, neverRan, leftover}, "reinstalling app -a -b -left"},
@@ -101,19 +101,19 @@ func TestDecide(t *testing.T) {
 		"own, failed, corrected":  {[]change{otherChart, neverRan, status(common.StatusFailed)}, "installing app"},
 
 		"a new name installs first":    {[]change{absent, replacing}, "installing app, uninstalling old -only-old"},
-		"the new one is deployed":      {[]change{answered, replacing}, "resting app, uninstalling old -only-old"},
+		"the new one is deployed":      {[]change{answered, replacing}, "up to date app, uninstalling old -only-old"},
 		"the new one has failed":       {[]change{failed(1, Policy{}), replacing}, "giving up app"},
 		"the new name is taken":        {[]change{foreign, otherChart, replacing}, "refusing app"},
 		"the old one goes on":          {[]change{absent, replacing, wanted("old")}, "installing app"},
 		"another program has the old":  {[]change{absent, replacing, func(f *Facts) { f.Replaced[0].Record.Status = common.StatusPendingUpgrade }}, "waiting old, installing app, uninstalling old -only-old"},
 		"removal":                      {[]change{removing, leftover}, "uninstalling app -a -b -left -crd"},
-		"removal of nothing":           {[]change{removing, absent}, "resting app"},
+		"removal of nothing":           {[]change{removing, absent}, "up to date app"},
 		"removal of somebody's":        {[]change{removing, foreign}, "leaving app"},
 		"removal of one that goes on":  {[]change{removing, wanted("app")}, "leaving app"},
 		"removal of both":              {[]change{removing, replacing}, "uninstalling old -a -only-old, uninstalling app -a -b -crd"},
 		"removal of only the old":      {[]change{removing, replacing, foreign}, "uninstalling old -a -only-old, leaving app"},
 		"removal after helm uninstall": {[]change{removing, leftover, status(common.StatusUninstalled)}, "uninstalling app -left"},
-		"removal that keeps history":   {[]change{removing, status(common.StatusUninstalled), func(f *Facts) { f.Spec.Uninstall.KeepHistory = true }}, "resting app"},
+		"removal that keeps history":   {[]change{removing, status(common.StatusUninstalled), func(f *Facts) { f.Spec.Uninstall.KeepHistory = true }}, "up to date app"},
 		"removal while locked":         {[]change{removing, status(common.StatusPendingUpgrade)}, "waiting app, uninstalling app -a -b -crd"},
 	} {
 		current := deployed("app", "a", "b", "crd")

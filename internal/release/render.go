@@ -72,9 +72,9 @@ func (r *Rendering) Describe() graph.Facts {
 // Defines lists the kinds that the release brings.
 func (r *Rendering) Defines() []object.Definition { return slices.Concat(r.folder, r.templated) }
 
-// Ground returns what is in place by the time that Helm applies the release's own objects: its
+// Prerequisites returns what is in place by the time that Helm applies the release's own objects: its
 // namespaces and the kinds of its crds folder, but not those of its templates.
-func (r *Rendering) Ground() graph.Facts {
+func (r *Rendering) Prerequisites() graph.Facts {
 	provides := slices.DeleteFunc(slices.Clone(r.Facts.Provides), func(fact graph.Fact) bool { return fact.Reason != graph.Namespace })
 	return graph.Facts{Provides: provides}.Defining(r.folder)
 }
@@ -120,7 +120,7 @@ func (h *Helm) Render(ctx context.Context, spec *Spec, chart *source.Chart, targ
 		if err := fault.Survive(func() error { return rendering.render(ctx, spec, target) }); err != nil {
 			rendering.Err = rendering.redact(ctx, err)
 		}
-		if !passing(rendering.Err) {
+		if !transient(rendering.Err) {
 			rendering.Err = fault.Stall(rendering.Err)
 		}
 		done <- rendering

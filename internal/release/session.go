@@ -213,7 +213,7 @@ func (s *session) conclude(revision *releasev1.Release) {
 		if s.Step != Rollback && s.Spec.Test == nil {
 			s.note.Adopted = nil // No remedy can follow.
 		}
-	case s.ctx.Err() != nil || passing(s.failure) || fault.IsFieldConflict(s.failure):
+	case s.ctx.Err() != nil || transient(s.failure) || fault.IsFieldConflict(s.failure):
 		s.note.Verdict = verdictInterrupted
 	default:
 		s.Count.Failures++

@@ -18,12 +18,12 @@ type State int
 
 // The states of a release.
 const (
-	Absent      State = iota
-	Locked            // another program may still be working on it
-	Abandoned         // it is pending, and nobody is working on it
-	Interrupted       // the last action ended for a reason that is not the release's fault
-	Failed            // the last action, or its tests, failed
-	Equivalent        // it is what is asked for, but does not carry a note that says so
+	Absent       State = iota
+	Locked             // another program may still be working on it
+	StalePending       // it is pending, and nobody is working on it
+	Interrupted        // the last action ended for a reason that is not the release's fault
+	Failed             // the last action, or its tests, failed
+	Equivalent         // it is what is asked for, but does not carry a note that says so
 	Outdated
 	Untested
 	Current
@@ -34,7 +34,7 @@ type Step int
 
 // The steps. Their names read as what is going on.
 const (
-	Rest Step = iota
+	NoAction Step = iota
 	Await
 	GiveUp
 	Unlock
@@ -54,7 +54,7 @@ const (
 
 func (s Step) String() string {
 	return [...]string{
-		"resting", "waiting", "giving up", "unlocking", "adopting", "installing", "upgrading", "testing",
+		"up to date", "waiting", "giving up", "unlocking", "adopting", "installing", "upgrading", "testing",
 		"rolling back", "uninstalling", "reinstalling", "refusing", "leaving", "handing over",
 	}[s]
 }
@@ -179,7 +179,7 @@ func Classify(r *Record, spec *Spec, rendering *Rendering, now time.Time) State 
 	case r.Pending() && r.Note.Holder == "" && now.Before(r.LockExpiry(spec)):
 		return Locked
 	case r.Pending():
-		return Abandoned // Keelson acts under a lease, so the holder has lost it.
+		return StalePending // Keelson acts under a lease, so the holder has lost it.
 	case !r.Deployed() && r.Note.Verdict == verdictInterrupted:
 		return Interrupted
 	case r.Status == common.StatusSuperseded:
@@ -241,14 +241,14 @@ func Next(state State, r *Record, spec *Spec, count FailureCount) Step {
 	switch state {
 	case Locked:
 		return Await
-	case Abandoned:
+	case StalePending:
 		return Unlock
 	case Equivalent:
 		return Adopt
 	case Untested:
 		return RunTests
 	case Current:
-		return Rest
+		return NoAction
 	case Failed:
 		if step, ok := remedy(r, spec, count, exhausted); ok {
 			return step
@@ -291,5 +291,5 @@ func remedy(r *Record, spec *Spec, count FailureCount, exhausted bool) (Step, bo
 	case UninstallFirst:
 		return Uninstall, due && !r.Protected(spec)
 	}
-	return Rest, false
+	return NoAction, false
 }

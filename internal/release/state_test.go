@@ -31,8 +31,8 @@ func TestClassify(t *testing.T) {
 		"unknown":                  {status(common.StatusUnknown), true, Failed},
 		"another's install":        {status(common.StatusPendingInstall), true, Locked},
 		"another's uninstall":      {status(common.StatusUninstalling), true, Locked},
-		"another's, expired":       {func(r *Record, _ *Spec) { r.Status, r.Modified = common.StatusPendingUpgrade, now.Add(-DefaultTimeout) }, true, Abandoned},
-		"a dead Keelson's":         {func(r *Record, _ *Spec) { r.Status, r.Note.Holder = common.StatusPendingRollback, "dead" }, true, Abandoned},
+		"another's, expired":       {func(r *Record, _ *Spec) { r.Status, r.Modified = common.StatusPendingUpgrade, now.Add(-DefaultTimeout) }, true, StalePending},
+		"a dead Keelson's":         {func(r *Record, _ *Spec) { r.Status, r.Note.Holder = common.StatusPendingRollback, "dead" }, true, StalePending},
 		"interrupted":              {func(r *Record, _ *Spec) { r.Status, r.Note.Verdict = common.StatusFailed, verdictInterrupted }, true, Interrupted},
 		"left superseded":          {status(common.StatusSuperseded), true, Interrupted},
 		"same chart, other source": {func(_ *Record, s *Spec) { s.Chart.Source = "mirror" }, true, Equivalent},
@@ -93,18 +93,18 @@ func TestNext(t *testing.T) {
 		state  State
 		record *Record
 		policy Policy
-		tally  FailureCount
+		count  FailureCount
 		want   Step
 	}{
 		"absent":                          {Absent, nil, Policy{}, FailureCount{}, Install},
 		"absent, with history":            {Absent, worked, Policy{}, FailureCount{}, Install},
 		"absent, out of attempts":         {Absent, nil, Policy{}, FailureCount{Failures: 1}, GiveUp},
 		"locked":                          {Locked, worked, Policy{}, FailureCount{}, Await},
-		"abandoned":                       {Abandoned, worked, endless(Abort), FailureCount{}, Unlock},
+		"abandoned":                       {StalePending, worked, endless(Abort), FailureCount{}, Unlock},
 		"equivalent":                      {Equivalent, worked, Policy{}, FailureCount{}, Adopt},
 		"outdated":                        {Outdated, worked, Policy{}, FailureCount{}, Upgrade},
 		"untested":                        {Untested, worked, Policy{}, FailureCount{}, RunTests},
-		"current":                         {Current, worked, Policy{}, FailureCount{Failures: 9}, Rest},
+		"current":                         {Current, worked, Policy{}, FailureCount{Failures: 9}, NoAction},
 		"interrupted install":             {Interrupted, never, endless(Abort), FailureCount{}, Install},
 		"interrupted after failures":      {Interrupted, worked, endless(TryReinstall), FailureCount{Failures: 2}, Upgrade},
 		"retry":                           {Failed, worked, endless(TryAgain), FailureCount{Failures: 99}, Upgrade},
@@ -136,7 +136,7 @@ func TestNext(t *testing.T) {
 		"uninstall, another's failure":    {Failed, never, endless(UninstallFirst), FailureCount{}, Install},
 		"uninstall, kept after the last":  {Failed, never, Policy{Remedy: UninstallFirst}, FailureCount{Failures: 1}, GiveUp},
 	} {
-		if got := Next(c.state, c.record, &Spec{Install: Options{OnFailure: c.policy}}, c.tally); got != c.want {
+		if got := Next(c.state, c.record, &Spec{Install: Options{OnFailure: c.policy}}, c.count); got != c.want {
 			t.Errorf("%s: %s, want %s", name, got, c.want)
 		}
 	}
@@ -188,11 +188,11 @@ func TestEverDeployedOutlastsTheDeployedRevision(t *testing.T) {
 	}
 }
 
-func TestATallyCountsOnlyItsOwnRequest(t *testing.T) {
+func TestAFailureCountCountsOnlyItsOwnRequest(t *testing.T) {
 	spec := &Spec{Chart: Chart{Source: "demo"}}
 	key := spec.CountFailures().Key
 	if got := spec.CountFailures(FailureCount{Key: key, Failures: 2, Reinstalled: true}, FailureCount{Key: key, Failures: 3}, FailureCount{Key: "other", Failures: 9}); got != (FailureCount{Key: key, Failures: 3, Reinstalled: true}) {
-		t.Errorf("the tally is %+v", got)
+		t.Errorf("the count is %+v", got)
 	}
 	spec.Retry = "now"
 	if spec.CountFailures(FailureCount{Key: key, Failures: 2}).Failures != 0 {

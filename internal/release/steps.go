@@ -166,7 +166,7 @@ func (s *session) test() error {
 	if err == nil {
 		err = cleanUpErr
 	}
-	if s.ctx.Err() != nil || passing(err) || s.store.written == nil {
+	if s.ctx.Err() != nil || transient(err) || s.store.written == nil {
 		return err
 	}
 	s.stored = true

@@ -19,7 +19,7 @@ import (
 // hookLabel begins the message of a wait for a hook.
 const hookLabel = "hook "
 
-// waiter parks a Helm action on the shared watches.
+// waiter has a Helm action wait on the shared watches.
 type waiter struct {
 	s            *session
 	forReadiness bool
@@ -52,8 +52,8 @@ func (w waiter) awaitReady(resources kube.ResourceList, timeout time.Duration, j
 // WatchUntilReady waits for hooks. One that is gone has finished and was cleaned up, as for Helm.
 func (w waiter) WatchUntilReady(resources kube.ResourceList, timeout time.Duration) error {
 	return w.s.await(objectsOf(resources), timeout, hookLabel, func(view *cluster.View, o *object.Object) (*object.Object, health.Result, error) {
-		if verdict := health.ComputeHook(o); verdict.Ready {
-			return o, verdict, nil
+		if result := health.ComputeHook(o); result.Ready {
+			return o, result, nil
 		}
 		live, err := view.Get(w.s.ctx, o.Ref())
 		if live == nil && !o.Expires() {
@@ -98,7 +98,7 @@ func (s *session) awaitKinds(definitions []object.Definition) error {
 	if len(definitions) == 0 {
 		return nil
 	}
-	return s.park(time.Minute, func(view *cluster.View, _ bool) (health.Result, error) {
+	return s.waitUntil(time.Minute, func(view *cluster.View, _ bool) (health.Result, error) {
 		apis := view.APIs()
 		for _, definition := range definitions {
 			for _, version := range definition.Served {
@@ -111,19 +111,19 @@ func (s *session) awaitKinds(definitions []object.Definition) error {
 	})
 }
 
-type judge func(view *cluster.View, o *object.Object) (live *object.Object, verdict health.Result, err error)
+type healthOf func(view *cluster.View, o *object.Object) (live *object.Object, result health.Result, err error)
 
-// await waits until every object is judged ready, or one has failed.
-func (s *session) await(objects []*object.Object, timeout time.Duration, label string, judge judge) error {
-	return s.park(timeout, func(view *cluster.View, explain bool) (health.Result, error) {
+// await waits until every object is ready, or one has failed.
+func (s *session) await(objects []*object.Object, timeout time.Duration, label string, check healthOf) error {
+	return s.waitUntil(timeout, func(view *cluster.View, explain bool) (health.Result, error) {
 		worst, culprit := health.Result{Ready: true}, (*object.Object)(nil)
 		for _, o := range objects {
-			live, verdict, err := judge(view, o)
+			live, result, err := check(view, o)
 			if err != nil {
-				return verdict, err
+				return result, err
 			}
-			if !verdict.Ready && (worst.Ready || (verdict.Failed && !worst.Failed)) {
-				worst, culprit = verdict, live
+			if !result.Ready && (worst.Ready || (result.Failed && !worst.Failed)) {
+				worst, culprit = result, live
 			}
 		}
 		if culprit != nil && (explain || worst.Failed) {
@@ -137,8 +137,8 @@ func (s *session) await(objects []*object.Object, timeout time.Duration, label s
 	})
 }
 
-// park gives up the action's slot until check is ready, fails or runs out of time.
-func (s *session) park(timeout time.Duration, check func(view *cluster.View, explain bool) (health.Result, error)) error {
+// waitUntil gives up the action's slot until check is ready, fails or runs out of time.
+func (s *session) waitUntil(timeout time.Duration, check func(view *cluster.View, explain bool) (health.Result, error)) error {
 	ctx, cancel := context.WithTimeout(s.ctx, timeout)
 	defer cancel()
 	var last health.Result

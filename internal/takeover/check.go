@@ -69,7 +69,7 @@ func (t *Takeover) judge(planned *plan.Addon, item *preflight.Item, request Requ
 		return
 	}
 	harms := t.harmsOf(planned, item.Unit)
-	if inJob && item.Object.Annotations[addon.AnnotationDelegated] == "" && (request.ForeignJobs || namesJobImage(item.Object)) {
+	if inJob && item.Object.Annotations[addon.AnnotationJobMode] == "" && (request.ForeignJobs || namesJobImage(item.Object)) {
 		harms = append(harms, "its Job would run again, and klipper-helm upgrades at every run")
 	}
 	for _, harm := range harms {

@@ -26,7 +26,7 @@ func RunHelmJob(ctx context.Context, config *rest.Config, args []string, log fun
 	input := helmchart.JobInput{Args: args, Getenv: os.Getenv, Files: os.DirFS(cmp.Or(os.Getenv("KEELSON_JOB_ROOT"), "/"))}
 	input.APIServer, input.CA = target.Server()
 	// Only the temporary folder is sure to be writable.
-	request, err := input.Errand(source.NewFetcher(cmp.Or(os.Getenv("KEELSON_CACHE_DIR"), filepath.Join(os.TempDir(), "keelson"))))
+	request, err := input.Request(source.NewFetcher(cmp.Or(os.Getenv("KEELSON_CACHE_DIR"), filepath.Join(os.TempDir(), "keelson"))))
 	if err != nil {
 		return err
 	}

@@ -88,9 +88,9 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (
 	chart.Spec.ServiceAccountName = f.options.Lockdown.ServiceAccount(o.Ref(), chart.Spec.ServiceAccountName).Name
 	unit := f.unitOf(chart)
 	jobs := &jobs{options: f.options.Jobs, lockdown: f.options.Lockdown, chart: chart, env: env}
-	unit.Release().Jobs = jobs.delegate(unit)
+	unit.Release().Jobs = jobs.executor(unit)
 	// The objects of Jobs, which hold wide rights, are removed before a chart is let go.
-	hasJobs := chart.Annotations[addon.AnnotationDelegated] != ""
+	hasJobs := chart.Annotations[addon.AnnotationJobMode] != ""
 	if unit.Ignored != "" {
 		if hasJobs {
 			unit.Ignored, unit.Release().Jobs.Wanted = "", false

@@ -48,8 +48,8 @@ func InJob(args []string, getenv func(string) string) bool {
 // Uninstalls reports whether the Job is to remove the release.
 func (in JobInput) Uninstalls() bool { return in.Args[0] == "delete" }
 
-// Errand reads back the release that the Job was made for.
-func (in JobInput) Errand(fetcher *source.Fetcher) (release.JobRequest, error) {
+// Request reads back the release that the Job was made for.
+func (in JobInput) Request(fetcher *source.Fetcher) (release.JobRequest, error) {
 	if !InJob(in.Args, in.Getenv) {
 		return release.JobRequest{}, errors.New("this needs install or delete, and the variables NAME, CHART_NAMESPACE, TARGET_NAMESPACE and HELM_DRIVER")
 	}

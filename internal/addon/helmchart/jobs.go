@@ -77,8 +77,8 @@ func (j *jobs) image() string {
 	return cmp.Or(strings.TrimSpace(j.chart.Spec.JobImage), j.options.Image)
 }
 
-// delegate decides where Helm runs, and warns of the fields that then have no effect.
-func (j *jobs) delegate(unit *addon.Unit) *addon.Jobs {
+// executor decides where Helm runs, and warns of the fields that then have no effect.
+func (j *jobs) executor(unit *addon.Unit) *addon.Jobs {
 	spec := &j.chart.Spec
 	// A chart's own account may have no right to run pods, so it gets a Job only by naming an image.
 	possible := strings.TrimSpace(spec.JobImage) != "" || (j.options.Image != "" && spec.ServiceAccountName == "")
@@ -115,8 +115,8 @@ func (j *jobs) meta(prefix string) metav1.ObjectMeta {
 
 func (j *jobs) bindingName() string { return accountPrefix + j.chart.Namespace + "-" + j.chart.Name }
 
-// errand fills in what installing and uninstalling have in common.
-func (j *jobs) errand(prefix, revision string, load func(context.Context) ([]runtime.Object, error)) addon.JobResources {
+// resources fills in what installing and uninstalling have in common.
+func (j *jobs) resources(prefix, revision string, load func(context.Context) ([]runtime.Object, error)) addon.JobResources {
 	namespace, name := j.chart.Namespace, j.chart.Name
 	// By its label a Job of k3s's is taken for one's own, and so is replaced.
 	owner := apply.SetOwner(object.NewRef(helmv1.SchemeGroupVersion.WithKind(helmv1.HelmChartKind).GroupKind(), namespace, name))
@@ -151,28 +151,28 @@ func (j *jobs) errand(prefix, revision string, load func(context.Context) ([]run
 // install hashes the pod with the request, which covers the chart and every watched value.
 func (j *jobs) install(request string, existing jobPolicy, protected bool) addon.JobResources {
 	revision := object.Digest(request, j.chart.Annotations[keelsonv1.AnnotationRetry], allowsDataLoss(j.chart), existing, protected)
-	errand := j.errand(installPrefix, revision, func(ctx context.Context) ([]runtime.Object, error) {
+	resources := j.resources(installPrefix, revision, func(ctx context.Context) ([]runtime.Object, error) {
 		content, err := j.content(ctx)
 		values := j.values()
 		job := j.job(installPrefix, j.installPod(), request, values.Data)
 		setPolicy(job, existing, protected)
 		return []runtime.Object{values, content, job}, err
 	})
-	errand.Begun = addon.Event{Reason: "ApplyJob", Message: "Applying HelmChart using Job " + errand.Job.Key()}
+	resources.Begun = addon.Event{Reason: "ApplyJob", Message: "Applying HelmChart using Job " + resources.Job.Key()}
 	if origin := j.chart.Annotations[helmv1.AnnotationChartURL]; origin != "" {
-		errand.Begun.Message += ", with the chart from " + origin
+		resources.Begun.Message += ", with the chart from " + origin
 	}
-	return errand
+	return resources
 }
 
 func (j *jobs) uninstall(allowDataLoss bool) addon.JobResources {
 	revision := object.Digest(j.chart.Annotations[keelsonv1.AnnotationRetry], allowDataLoss)
-	errand := j.errand(deletePrefix, revision, func(context.Context) ([]runtime.Object, error) {
+	resources := j.resources(deletePrefix, revision, func(context.Context) ([]runtime.Object, error) {
 		return []runtime.Object{j.job(deletePrefix, j.pod(allowDataLoss, "delete"))}, nil
 	})
-	errand.Begun = addon.Event{Reason: "RemoveJob", Message: "Uninstalling HelmChart using Job " + errand.Job.Key()}
-	errand.Finished = addon.Event{Reason: "RemoveJob", Message: "Uninstalled HelmChart, and removed its Jobs"}
-	return errand
+	resources.Begun = addon.Event{Reason: "RemoveJob", Message: "Uninstalling HelmChart using Job " + resources.Job.Key()}
+	resources.Finished = addon.Event{Reason: "RemoveJob", Message: "Uninstalled HelmChart, and removed its Jobs"}
+	return resources
 }
 
 // rights are the Job's account and its binding, unless the chart names an account of its own.

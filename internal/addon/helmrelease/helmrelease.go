@@ -108,7 +108,7 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (
 	if err := cmp.Or(errs...); err != nil {
 		return b.Unit, err
 	}
-	b.complete, b.Unit.Release().Failures = true, b.recordedTally()
+	b.complete, b.Unit.Release().Failures = true, b.recordedFailures()
 	return b.Unit, nil
 }
 
@@ -190,16 +190,16 @@ func (b *build) forceToken() string {
 	return token(&b.hr, helmv2.ForceRequestAnnotation, b.hr.Status.LastHandledForceAt)
 }
 
-// recordedTally returns the failures that the status counts, if they are of this very request. They
+// recordedFailures returns the failures that the status counts, if they are of this very request. They
 // outlive a release that was uninstalled as a remedy, and they come with a release of Flux's.
-func (b *build) recordedTally() release.FailureCount {
-	status, tally := b.hr.Status, b.Unit.Release().CountFailures()
+func (b *build) recordedFailures() release.FailureCount {
+	status, count := b.hr.Status, b.Unit.Release().CountFailures()
 	if status.LastAttemptedGeneration == b.hr.Generation && status.LastAttemptedConfigDigest == b.configDigest &&
 		strings.TrimPrefix(status.LastAttemptedRevision, "v") == strings.TrimPrefix(b.version, "v") &&
 		status.LastAttemptedRevisionDigest == b.ociDigest && status.LastHandledResetAt == b.resetToken() && b.Unit.Release().Force == "" &&
 		!addon.RetryPending(b.object) {
-		tally.Upgrading = status.UpgradeFailures > 0
-		tally.Failures = int(cmp.Or(status.UpgradeFailures, status.InstallFailures))
+		count.Upgrading = status.UpgradeFailures > 0
+		count.Failures = int(cmp.Or(status.UpgradeFailures, status.InstallFailures))
 	}
-	return tally
+	return count
 }

@@ -81,22 +81,22 @@ func (r *report) upgrading() bool {
 // recordAttempt notes the request, and the failures that count against it.
 func (r *report) recordAttempt() {
 	status, state := r.status, r.outcome.Release
-	record, tally := state.Record, state.Failures
+	record, count := state.Record, state.Failures
 	status.LastAttemptedGeneration, status.LastAttemptedConfigDigest = r.hr.Generation, r.configDigest
 	status.LastAttemptedRevision, status.LastAttemptedRevisionDigest = r.version, r.ociDigest
 	switch {
-	case tally.Failures > 0 && tally.Upgrading:
+	case count.Failures > 0 && count.Upgrading:
 		status.LastAttemptedReleaseAction = helmv2.ReleaseActionUpgrade
-	case tally.Failures > 0 || record.Uninstalled() || !record.EverDeployed:
+	case count.Failures > 0 || record.Uninstalled() || !record.EverDeployed:
 		status.LastAttemptedReleaseAction = helmv2.ReleaseActionInstall
 	case r.answers(record) && state.Step != release.Upgrade:
 		status.LastAttemptedReleaseAction = actionOf(record)
 	case state.Step == release.Upgrade || r.outcome.State == addon.Failed:
 		status.LastAttemptedReleaseAction = helmv2.ReleaseActionUpgrade
 	}
-	status.Failures, status.InstallFailures, status.UpgradeFailures = int64(tally.Failures), int64(tally.Failures), 0
-	if tally.Upgrading {
-		status.InstallFailures, status.UpgradeFailures = 0, int64(tally.Failures)
+	status.Failures, status.InstallFailures, status.UpgradeFailures = int64(count.Failures), int64(count.Failures), 0
+	if count.Upgrading {
+		status.InstallFailures, status.UpgradeFailures = 0, int64(count.Failures)
 	}
 	status.LastHandledResetAt = token(r.hr, helmv2.ResetRequestAnnotation, status.LastHandledResetAt)
 	if force := r.unit.Release().Force; force != "" && record != nil && record.Note.Force == force {

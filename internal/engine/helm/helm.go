@@ -214,7 +214,7 @@ func (x *executor) step(record *release.Record, rendering *release.Rendering) (e
 	a := facts.Action(next)
 	rc.Out.Release.Step = a.Step
 	switch a.Step {
-	case release.Rest:
+	case release.NoAction:
 		x.backoff = reconcile.Backoff{}
 		return x.maintain(record)
 	case release.Refuse:
@@ -304,7 +304,7 @@ func (x *executor) awaitPrerequisites(rendering *release.Rendering) error {
 			}
 		}
 	}
-	return rc.AwaitPrerequisites(rendering.Objects, addon.Describe(spec).And(rendering.Ground()))
+	return rc.AwaitPrerequisites(rendering.Objects, addon.Describe(spec).And(rendering.Prerequisites()))
 }
 
 func (x *executor) gaveUp(record *release.Record) error {

@@ -34,7 +34,7 @@ func (x *executor) inJobMode() bool {
 
 // hasJobs reports whether objects of the release's Jobs may exist.
 func (x *executor) hasJobs() bool {
-	return x.content.Jobs != nil && x.rc.Stored != nil && x.rc.Stored.Annotations[addon.AnnotationDelegated] != ""
+	return x.content.Jobs != nil && x.rc.Stored != nil && x.rc.Stored.Annotations[addon.AnnotationJobMode] != ""
 }
 
 // reconcileByJob is reconcileInProcess for a release that Jobs make.
@@ -50,7 +50,7 @@ func (x *executor) reconcileByJob(record *release.Record, leaving bool) error {
 	forThisRelease := job != nil && x.content.Jobs.Installs(job)
 	x.releases.Current.Own = x.releases.Current.Own || (forThisRelease && madeBy(job, record))
 	current := rc.BuildErr == nil && forThisRelease && !job.Deleting() && job.Annotations[annotationRequest] == x.spec.CountFailures().Key
-	answered := current && x.shortfall(job, record) == nil
+	answered := current && x.whyIncomplete(job, record) == nil
 
 	// The preview only serves the order. A Job may reach a chart that this process cannot.
 	var rendering *release.Rendering
@@ -71,7 +71,7 @@ func (x *executor) reconcileByJob(record *release.Record, leaving bool) error {
 	} else if err != nil {
 		return err
 	}
-	rc.Unit.Annotations = labels.Merge(rc.Unit.Annotations, labels.Set{addon.AnnotationDelegated: "job"})
+	rc.Unit.Annotations = labels.Merge(rc.Unit.Annotations, labels.Set{addon.AnnotationJobMode: "job"})
 	if err := x.ensureFinalizer(); err != nil {
 		return err
 	}
@@ -99,7 +99,7 @@ func (x *executor) reconcileByJob(record *release.Record, leaving bool) error {
 		}
 	}
 	resources = x.content.Jobs.Install(job, record.Protected(x.spec) || (job == nil && x.takesOver(record, rendering)))
-	if job, err = x.runJob(resources, current && x.rerunDue(x.shortfall(job, record))); err != nil {
+	if job, err = x.runJob(resources, current && x.rerunDue(x.whyIncomplete(job, record))); err != nil {
 		return err
 	}
 	return x.followJob(job, record, unrendered)
@@ -216,7 +216,7 @@ func (x *executor) uninstallByJob(record *release.Record) error {
 	if err != nil {
 		return err
 	}
-	if job, err = x.runJob(resources, job != nil && x.rerunDue(x.shortfall(job, record))); err != nil {
+	if job, err = x.runJob(resources, job != nil && x.rerunDue(x.whyIncomplete(job, record))); err != nil {
 		return err
 	}
 	return x.followJob(job, record, nil)
@@ -251,14 +251,14 @@ func (x *executor) retireJobs() error {
 	if err := x.removeJobs(); err != nil {
 		return err
 	}
-	return rc.PatchOwn(metav1.ObjectMeta{UID: rc.Stored.UID, Annotations: map[string]string{addon.AnnotationDelegated: ""}})
+	return rc.PatchOwn(metav1.ObjectMeta{UID: rc.Stored.UID, Annotations: map[string]string{addon.AnnotationJobMode: ""}})
 }
 
-// errUnfinished is the shortfall of a Job that has not succeeded.
+// errUnfinished is what whyIncomplete says of a Job that has not succeeded.
 var errUnfinished = errors.New("the Job has not finished")
 
-// shortfall says why the release is not what a Job was to make of it, or returns nil.
-func (x *executor) shortfall(job *object.Object, record *release.Record) error {
+// whyIncomplete says why the release is not what a Job was to make of it, or returns nil.
+func (x *executor) whyIncomplete(job *object.Object, record *release.Record) error {
 	var typed batchv1.Job
 	if err := job.Decode(&typed); err != nil || typed.Status.CompletionTime == nil {
 		return errUnfinished
@@ -278,16 +278,16 @@ func (x *executor) shortfall(job *object.Object, record *release.Record) error {
 	return nil
 }
 
-// rerunDue spaces out the Jobs that leave a shortfall. The first delay also lets the watch of the
+// rerunDue spaces out the Jobs that leave the release incomplete. The first delay also lets the watch of the
 // release catch up with that of the Job.
-func (x *executor) rerunDue(shortfall error) bool {
+func (x *executor) rerunDue(incomplete error) bool {
 	switch {
-	case shortfall == nil:
+	case incomplete == nil:
 		x.reruns = reconcile.Backoff{}
-	case errors.Is(shortfall, errUnfinished):
+	case errors.Is(incomplete, errUnfinished):
 		x.reruns.Err = nil
 	case x.reruns.Err == nil:
-		x.rc.Fail(&x.reruns, fault.Stall(shortfall))
+		x.rc.Fail(&x.reruns, fault.Stall(incomplete))
 	case x.rc.InBackoff(&x.reruns) == nil:
 		x.reruns.Err = nil
 		return true
@@ -299,16 +299,16 @@ func (x *executor) rerunDue(shortfall error) bool {
 func (x *executor) followJob(job *object.Object, record *release.Record, unrendered error) error {
 	rc, out := x.rc, &x.rc.Out
 	out.Release.Job = job
-	shortfall := x.shortfall(job, record)
-	if shortfall == nil {
+	incomplete := x.whyIncomplete(job, record)
+	if incomplete == nil {
 		return x.maintain(record)
 	}
 	out.State = addon.Applying
 	if rc.Deleting() {
 		out.State = addon.Removing
 	}
-	if !errors.Is(shortfall, errUnfinished) {
-		out.Message = fmt.Sprintf("%s has finished, but %s; it will run again", job.Ref(), shortfall)
+	if !errors.Is(incomplete, errUnfinished) {
+		out.Message = fmt.Sprintf("%s has finished, but %s; it will run again", job.Ref(), incomplete)
 		if x.reruns.Failures > 1 {
 			return fault.Stallf("%s", out.Message)
 		}

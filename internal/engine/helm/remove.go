@@ -25,7 +25,7 @@ func (x *executor) remove() error {
 	facts := x.facts(nil)
 	decisions := release.Decide(facts)
 	next := decisions[0]
-	if next.Step == release.Rest || next.Step == release.Leave {
+	if next.Step == release.NoAction || next.Step == release.Leave {
 		return x.finishRemoval(next)
 	}
 	if err := rc.Await(rc.Registry.AwaitDependants(rc.Ref)); err != nil {
