@@ -125,7 +125,7 @@ func replacementFails(fields, back, config, label string) func(*testing.T, *worl
 func testPlannedReplacement(t *testing.T, w *world) {
 	w.addMovable()
 	w.Create("{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: NAMESPACE}, provisioner: example.test, volumeBindingMode: WaitForFirstConsumer}")
-	fields := []string{fromRepository("2.0.0"), "values: {claim: true}"}
+	fields := []string{fromRepository("2.0.0"), "values: {claim: true}", "install: {disableWait: true}"}
 	w.install(fields...)
 	w.release("app").Await(ready, installed)
 	w.Write("all.yaml", w.repository()+helmRelease("app", append(fields, "releaseName: next")...))

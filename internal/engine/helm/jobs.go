@@ -98,7 +98,7 @@ func (x *executor) reconcileByJob(record *release.Record, leaving bool) error {
 			return err
 		}
 	}
-	resources = x.content.Jobs.Install(job, record.Protected(x.spec) || (job == nil && x.takesOver(record, rendering)))
+	resources = x.content.Jobs.Install(job, record.Protected(x.spec) || (!current && x.takesOver(record, rendering)))
 	if job, err = x.runJob(resources, current && x.rerunDue(x.whyIncomplete(job, record))); err != nil {
 		return err
 	}
