@@ -25,7 +25,7 @@ func (p *planner) gatherDropped(ctx context.Context) (err error) {
 			if change.Action != changeset.Delete || a.unit().Objects() == nil || p.byRef[change.Ref] != nil || !p.Folder.IsAddon(change.Ref) {
 				continue
 			}
-			removal, err := p.preview(ctx, pruner, change.Ref)
+			removal, err := p.preview(ctx, &deletion{by: a, ref: change.Ref, pruner: pruner})
 			if err == nil && removal.Action != apply.ActionWithdraw {
 				err = p.gatherRemoval(ctx, a, change.Ref)
 			}
