@@ -16,6 +16,9 @@ type ownership struct {
 	ref     object.Ref
 	created metav1.Time
 	origin  origin
+	// inherited is set if the API's original controller made the add-on the object's controller, and
+	// Keelson has applied nothing since. That took the object whole: the garbage collector deletes it.
+	inherited bool
 	// own and others are the managedFields entries of each side. Those of subresources and of
 	// Keelson's bookkeeping are on neither.
 	own, others []managedFields
@@ -54,6 +57,9 @@ func ownershipOf(ref object.Ref, live metav1.Object, owner Owner) ownership {
 			o.others, o.otherFields = append(o.others, entry), o.otherFields.Union(entry.fields)
 		}
 	}
+	applied := slices.ContainsFunc(o.own, func(entry managedFields) bool { return Applier{Owner: owner}.applied(entry.ManagedFieldsEntry) })
+	controller := metav1.GetControllerOfNoCopy(live)
+	o.inherited = !applied && controller != nil && owner.Controller != nil && controller.UID == owner.Controller.UID
 	return o
 }
 
@@ -97,7 +103,7 @@ var (
 // partial reports whether the object existed before its owner wrote to it, and has content that only
 // others own. isDefault picks the fields that the API server filled in, which their creator owns too.
 func (o ownership) partial(isDefault func(fieldpath.Path) bool) bool {
-	if len(o.own) == 0 || o.origin == originCreated {
+	if len(o.own) == 0 || o.inherited || o.origin == originCreated {
 		return false
 	}
 	leaves := o.ownFields.Union(o.otherFields).Leaves()

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/keelson-dev/keelson/internal/must"
@@ -88,6 +89,22 @@ func TestPartlyOwned(t *testing.T) {
 		ref := object.RefOf(live)
 		if got := ownershipOf(ref, live, owner).partial(func(path fieldpath.Path) bool { return isBuiltinDefault(ref, path) }); got != c.want {
 			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}
+
+func TestALayerInheritsAnObjectWhole(t *testing.T) {
+	owner := SetOwner(object.Ref{Kind: "AddonsLayer", Name: "one"})
+	owner.Labels, owner.Controller = map[string]string{"layer": "one"}, &metav1.OwnerReference{UID: "layer", Controller: new(true)}
+	for marks, want := range map[string]bool{
+		entry("kraan-controller", "Update", 9, "metadata.labels.layer"): false,
+		entry("keelson", "Apply", 9, "metadata.labels.layer"):           true,
+	} {
+		live := manifest(t, "ConfigMap", "metadata: {managedFields: ["+entry("kubectl-create", "Update", 0, "data.key")+", "+marks+"]}")
+		live.SetCreationTimestamp(*live.GetManagedFields()[0].Time)
+		owner.mark(live)
+		if got := ownershipOf(object.RefOf(live), live, owner).partial(func(fieldpath.Path) bool { return false }); got != want {
+			t.Errorf("marked by %s: got %t", marks, got)
 		}
 	}
 }

@@ -26,10 +26,7 @@ func (p Pruner) partlyOwned(ctx context.Context, o *object.Object, live *unstruc
 		metadata = live
 	}
 	fields := ownershipOf(ref, metadata, p.Owner)
-	// An original controller that made itself an object's controller took it whole: the garbage collector deletes it.
-	controller := metav1.GetControllerOfNoCopy(metadata)
-	inherited := fields.origin != originAdopted && controller != nil && p.Owner.Controller != nil && controller.UID == p.Owner.Controller.UID
-	if p.Owner.NeverWithdraws || inherited || !fields.partial(func(path fieldpath.Path) bool { return isBuiltinDefault(ref, path) }) {
+	if p.Owner.NeverWithdraws || !fields.partial(func(path fieldpath.Path) bool { return isBuiltinDefault(ref, path) }) {
 		return false, nil
 	}
 	// What is left of a custom resource may all be its CRD's defaults.

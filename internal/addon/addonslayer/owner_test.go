@@ -35,7 +35,7 @@ func TestDataHasNoOwnerReferenceToItsLayer(t *testing.T) {
 		if isData {
 			want = `{"metadata":{"ownerReferences":[]}}`
 		}
-		patch := (&build{unit: &addon.Unit{}}).amend(addon.Member{Ref: live.Ref(), Live: live})
+		patch := (&build{memo: &memo{}, unit: &addon.Unit{}}).amend(addon.Member{Ref: live.Ref(), Live: live})
 		if got := string(must.Get(json.Marshal(patch))); got != want {
 			t.Errorf("%s, with a reference from earlier, gets the patch %s", manifest, got)
 		}

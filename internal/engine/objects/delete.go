@@ -12,7 +12,7 @@ import (
 
 // pruner returns the guard for the deletions of one reconcile.
 func (x *executor) pruner() apply.Pruner {
-	pruner := x.rc.Pruner(x.rc.Ref, x.set.Owner).Batch()
+	pruner := x.rc.Pruner(x.rc.Ref, x.set.Owner)
 	pruner.DeletedByOthers = func(ref object.Ref, live metav1.Object) bool {
 		return x.rc.Registry.BeingRemoved(ref) && !apply.Kept(live)
 	}

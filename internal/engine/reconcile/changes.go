@@ -53,7 +53,8 @@ func (rc *Context) AwaitHeir(change changeset.Change) error {
 	return err
 }
 
-// Pruner returns the prune guard for the objects of holder, which is this add-on or one below it.
+// Pruner returns the prune guard for the objects of holder, which is this add-on or one below it. Its calls
+// share their lists.
 func (rc *Context) Pruner(holder object.Ref, owner apply.Owner) apply.Pruner {
 	handle := rc.Registry
 	network := ""
@@ -64,7 +65,7 @@ func (rc *Context) Pruner(holder object.Ref, owner apply.Owner) apply.Pruner {
 		Cluster: rc.Target, Owner: owner, Network: network,
 		AllowDataLoss: func(ref object.Ref) bool { return handle.Consents(holder, ref) },
 		Claimant:      func(ref object.Ref) (apply.Owner, bool) { return handle.Claimant(holder, ref) },
-	}
+	}.Batch()
 }
 
 // ConfirmPrune is the Pruner's Confirm for an object that a revision has dropped. The revision may have
