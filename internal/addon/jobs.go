@@ -9,6 +9,8 @@ import (
 type Jobs struct {
 	// Wanted is false where Helm is to run in this process. The objects of earlier Jobs are then removed.
 	Wanted bool
+	// ForeignImage says that the Job may not run Keelson, and so may upgrade a release that is up to date.
+	ForeignImage bool
 	// Install makes the release what is asked for. It is told of the Job that exists, if any, and
 	// whether a failure must leave the release installed.
 	Install func(existing *object.Object, protected bool) JobResources

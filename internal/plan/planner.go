@@ -293,6 +293,7 @@ func each[T any](items []T, work func(T) error) error {
 
 // conclude gathers an add-on's changes, and names the action that they amount to.
 func (p *planner) conclude(a *entry) {
+	a.showFirstJob()
 	var changes []Change
 	if a.own != nil && a.own.change.Action != "" {
 		changes = append(changes, a.own.change)

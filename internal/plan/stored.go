@@ -5,12 +5,13 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/preflight"
 )
 
-// OfStored plans Keelson's first pass over add-ons that the cluster already has. The request's
-// Folder comes from preflight.Survey, and its Set is only a title.
+// OfStored plans Keelson's first reconcile of add-ons that the cluster already has. The request's
+// Folder comes from preflight.CheckLive, and its Set is only a title.
 func OfStored(ctx context.Context, request Request) (*Plan, error) {
 	plan, err := makeFrom(ctx, request, (*planner).gatherStored)
 	if err != nil {
@@ -42,6 +43,8 @@ func (p *planner) gatherStored(ctx context.Context) error {
 			return err
 		}
 		switch unit := a.unit(); {
+		case item.Unbuilt() != nil && isSource(unit):
+			a.note("%s", item.Unbuilt()) // It installs nothing, and the add-ons that need it say so.
 		case item.Unbuilt() != nil:
 			a.KnownAfterApply = item.Unbuilt().Error()
 		case unit.Kubeconfig != nil:
@@ -60,7 +63,17 @@ func (p *planner) gatherStored(ctx context.Context) error {
 			}
 		}
 	}
+	for _, a := range p.addons {
+		if a.suspended() || a.unit().Gate.Suspended {
+			a.KnownAfterApply = "" // It changes nothing, whatever it would install.
+		}
+	}
 	return nil
+}
+
+func isSource(unit *addon.Unit) bool {
+	_, is := unit.Content.(addon.Artifact)
+	return is
 }
 
 func (a *entry) within(other *entry) bool {

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	helmv1 "github.com/keelson-dev/keelson/api/helm/v1"
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -21,8 +20,6 @@ type Request struct {
 	// Frontends have the settings that the operator will have.
 	Frontends []addon.Frontend
 	Helm      *release.Helm
-	// ForeignJobs says that the default image of HelmChart Jobs may not be Keelson's.
-	ForeignJobs bool
 	// Accepted names the add-ons that may change.
 	Accepted []object.Pattern
 }
@@ -57,24 +54,21 @@ func (t *Takeover) Check(ctx context.Context, request Request) error {
 		if err := t.checkPending(ctx, item.Unit); err != nil {
 			return err
 		}
-		t.judge(planned, item, request)
+		t.adopts[planned.Ref] = (planned.NewRevision || planned.Action == plan.Adopt) && runsHelmItself(item.Unit)
+		if slices.ContainsFunc(request.Accepted, func(pattern object.Pattern) bool { return pattern.Matches(planned.Ref) }) {
+			continue
+		}
+		for _, harm := range t.harmsOf(planned) {
+			t.Blockers = append(t.Blockers, Blocker{planned.Ref, harm})
+		}
 	}
 	return nil
 }
 
-func (t *Takeover) judge(planned *plan.Addon, item *preflight.Item, request Request) {
-	inJob := item.Unit.Release() != nil && item.Unit.Release().Jobs != nil && item.Unit.Release().Jobs.Wanted
-	t.adopts[planned.Ref] = (planned.NewRevision || planned.Action == plan.Adopt) && !inJob && item.Unit != nil && item.Unit.Release() != nil
-	if slices.ContainsFunc(request.Accepted, func(pattern object.Pattern) bool { return pattern.Matches(planned.Ref) }) {
-		return
-	}
-	harms := t.harmsOf(planned, item.Unit)
-	if inJob && item.Object.Annotations[addon.AnnotationJobMode] == "" && (request.ForeignJobs || namesJobImage(item.Object)) {
-		harms = append(harms, "its Job would run again, and klipper-helm upgrades at every run")
-	}
-	for _, harm := range harms {
-		t.Blockers = append(t.Blockers, Blocker{planned.Ref, harm})
-	}
+// runsHelmItself reports whether an add-on is a release on whose record the operator leaves its note.
+func runsHelmItself(unit *addon.Unit) bool {
+	content := unit.Release()
+	return content != nil && (content.Jobs == nil || !content.Jobs.Wanted)
 }
 
 // checkPending refuses to stop the original in the middle of a Helm action.
@@ -91,18 +85,10 @@ func (t *Takeover) checkPending(ctx context.Context, unit *addon.Unit) error {
 	return err
 }
 
-func namesJobImage(o *object.Object) bool {
-	var chart helmv1.HelmChart
-	return o.Decode(&chart) == nil && strings.TrimSpace(chart.Spec.JobImage) != ""
-}
-
 // harmsOf lists what the plan of an add-on would disturb, or cannot rule out.
-func (t *Takeover) harmsOf(planned *plan.Addon, unit *addon.Unit) (harms []string) {
+func (t *Takeover) harmsOf(planned *plan.Addon) (harms []string) {
 	add := func(format string, args ...any) { harms = append(harms, fmt.Sprintf(format, args...)) }
-	// A source harms nothing itself, and those that need it say so.
-	installs := unit == nil || unit.Release() != nil || unit.Objects() != nil
-	paused := unit != nil && unit.Gate.Suspended
-	if planned.KnownAfterApply != "" && installs && !paused {
+	if planned.KnownAfterApply != "" {
 		add("what would change cannot be told: %s", planned.KnownAfterApply)
 	}
 	if planned.NewRevision {

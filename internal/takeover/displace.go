@@ -102,7 +102,7 @@ func (t *Takeover) awaitLeases(ctx context.Context, progress func(string)) error
 	}
 }
 
-// Adopted reports whether Keelson has had its first reconcile of every add-on. A deployed release
+// Adopted reports whether Keelson has reconciled every add-on once. A deployed release
 // shows that by Keelson's note, since its status may still be the original's.
 func (t *Takeover) Adopted(rows []engine.Row) bool {
 	return !slices.ContainsFunc(rows, func(row engine.Row) bool {

@@ -59,11 +59,9 @@ func (s *Session) CheckTakeover(ctx context.Context, request TakeoverRequest) (*
 		return nil, err
 	}
 	flags.Settings.Lockdown = cmp.Or(flags.Settings.Lockdown, s.settings.Lockdown)
+	flags.Settings.HelmChart.Jobs.OwnImage = OwnImage
 	s.settings, s.Frontends = flags.Settings, Frontends(flags.Settings)
-	image := flags.Settings.HelmChart.Jobs.Image
-	return change, change.Check(ctx, takeover.Request{
-		Frontends: s.Frontends, Helm: s.Helm, Accepted: request.Accepted, ForeignJobs: image != "" && image != OwnImage,
-	})
+	return change, change.Check(ctx, takeover.Request{Frontends: s.Frontends, Helm: s.Helm, Accepted: request.Accepted})
 }
 
 // operatorFlags refuses an operator that would not behave as the original does.

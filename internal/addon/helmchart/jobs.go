@@ -40,6 +40,8 @@ type JobOptions struct {
 	Always bool
 	// Image is for charts without a jobImage. If it is empty, those run in-process.
 	Image string
+	// OwnImage, if set, is known to be Keelson's.
+	OwnImage string
 	// ClusterRole is bound to each Job's account. It defaults to cluster-admin.
 	ClusterRole string
 	// Resources default to those of k3s.
@@ -93,7 +95,7 @@ func (j *jobs) executor(unit *addon.Unit) *addon.Jobs {
 		}
 	}
 	return &addon.Jobs{
-		Wanted: asked && possible,
+		Wanted: asked && possible, ForeignImage: j.image() != j.options.OwnImage,
 		Install: func(existing *object.Object, protected bool) addon.JobResources {
 			return j.install(unit.Release().Request(), policyOf(existing), protected)
 		},
