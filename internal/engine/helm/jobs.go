@@ -140,6 +140,15 @@ func (x *executor) prepareForJob(record *release.Record, rendering *release.Rend
 	if err := x.awaitPrerequisites(rendering); err != nil {
 		return err
 	}
+	// The Job's image may have no guard.
+	for _, o := range rendering.Objects {
+		if o.Ref().GroupKind() != object.CRD {
+			continue
+		}
+		if err := rc.Applier(owner).CheckCRD(rc.Ctx, o.ToUnstructured()); err != nil {
+			return err
+		}
+	}
 	moves, err := x.acquire(changeset.Upgrade, record, rendering.Objects)
 	if err != nil {
 		return err
@@ -156,7 +165,7 @@ func (x *executor) prepareForJob(record *release.Record, rendering *release.Rend
 		}
 	}
 	// The Job's image may know nothing of Keelson's CRDs.
-	return rendering.ReplacePlaceholders(rc.Ctx, apply.Applier{Cluster: rc.Target, Owner: owner}, x.spec.Install)
+	return rendering.ReplacePlaceholders(rc.Ctx, rc.Applier(owner), x.spec.Install)
 }
 
 // runJob applies a Job that says which request it serves, and returns it.

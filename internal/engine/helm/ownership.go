@@ -84,7 +84,7 @@ func (x *executor) reclaim(record *release.Record) error {
 			if err := apply.HandOver(rc.Ctx, rc.Target, change.Ref, change.Peer.Owner, owner); err != nil {
 				return err
 			}
-			_, err := apply.Applier{Cluster: rc.Target, Owner: owner}.Apply(rc.Ctx, owner.WithMetadata(desired), apply.Options{Force: true})
+			_, err := rc.Applier(owner).Apply(rc.Ctx, owner.WithMetadata(desired), apply.Options{Force: true})
 			return err
 		})
 		if err != nil {
