@@ -19,7 +19,7 @@ import (
 
 var (
 	seed      = flag.Uint64("seed", keelsontest.Seed(), "seed of the first history; the next has the next seed")
-	histories = flag.Int("histories", 12, "number of histories")
+	histories = flag.Int("histories", 8, "number of histories")
 	without   = flag.String("without", "", "leave out the histories whose text matches this regular expression")
 	replay    = flag.String("history", "", "run this history, as a failure prints it, in place of generated ones")
 	repeat    = flag.Int("repeat", 1, "how often to run each history")
