@@ -123,9 +123,10 @@ func (a *Apply) Refusal(ctx context.Context) error {
 	if err := refuse(a.sharing.refusals); err != nil {
 		return err
 	}
-	if a.planned == nil && a.mayDelete() {
-		// Consent goes by the whole plan, since an update can lose data too.
-		if _, err := a.makePlan(ctx, !a.allowDataLoss); ctx.Err() != nil {
+	// An update can lose data too, which only the whole plan shows.
+	updates := a.allowDataLoss || a.mayUpdateCRD()
+	if a.planned == nil && (updates || a.mayDelete()) {
+		if _, err := a.makePlan(ctx, !updates); ctx.Err() != nil {
 			return context.Cause(ctx)
 		} else if err != nil {
 			// What is broken must still be replaceable, and the engine asks the guard in any case.
@@ -138,15 +139,20 @@ func (a *Apply) Refusal(ctx context.Context) error {
 	return refuse(a.planned.Refusals())
 }
 
-// mayDelete reports whether a plan could show anything to refuse, to consent to, or to hand over.
+func (a *Apply) mayUpdateCRD() bool {
+	isCRD := func(o *object.Object) bool { return o.Ref().GroupKind() == object.CRD }
+	return !a.IsNew() && slices.ContainsFunc(a.request.Objects, isCRD) && a.store.Changes(a.request)
+}
+
+// mayDelete reports whether a plan could show any deletion to refuse, or an object to hand over.
 func (a *Apply) mayDelete() bool {
 	stored := a.store.Get(a.request.Name)
 	if stored == nil {
-		return a.allowDataLoss
+		return false
 	}
 	drops := len(object.Without(addonset.Inventory(stored), object.Refs(a.request.Objects))) > 0
 	hasSets := slices.ContainsFunc(a.folder.Items, func(item *preflight.Item) bool { return item.Unit.Objects() != nil })
-	return a.allowDataLoss || drops || (hasSets && a.store.Changes(a.request))
+	return drops || (hasSets && a.store.Changes(a.request))
 }
 
 // Run stores the folder and works until its set is ready, or watches the operator do so. It returns

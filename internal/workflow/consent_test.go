@@ -75,3 +75,18 @@ func TestOnATerminalNothingIsDeletedUnasked(t *testing.T) {
 	e.Run("apply", "-f", ".", "--prune", "--timeout", "1m")
 	e.Declines([]string{"resume", "AddonSet/NAMESPACE"}, "- HelmChart NAMESPACE/app", "- ConfigMap NAMESPACE/from-chart")
 }
+
+func TestACRDThatLosesAStoredFieldIsRefusedBeforeTheFirstWrite(t *testing.T) {
+	e := keelsontest.New(t)
+	writeCRD := func(field string) {
+		e.Write("crd.yaml", `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: notes.NAMESPACE.example.com},
+  spec: {group: NAMESPACE.example.com, scope: Namespaced, names: {kind: Note, plural: notes}, versions: [{name: v1, served: true, storage: true,
+    schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {`+field+`: {type: string}}}}}}}]}}`)
+	}
+	writeCRD("text")
+	e.Apply()
+	e.Create("{apiVersion: NAMESPACE.example.com/v1, kind: Note, metadata: {name: mine, namespace: NAMESPACE}, spec: {text: keep}}")
+	writeCRD("other")
+	e.ExpectNoWrites(func() { e.Fails([]string{"apply", "-f", ".", "--timeout", "1m"}, "nothing was changed", "--allow-data-loss") })
+	e.Apply("--allow-data-loss")
+}
