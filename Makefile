@@ -57,8 +57,8 @@ fuzz:
 	@grep -r --include '*_test.go' -o '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ name; do \
 		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) "$$(dirname "$$file")" || exit 1; done
 
-# golangci-lint runs the checks of go vet too.
 lint:
+	go vet -tags e2e ./...
 	@$(call provide,golangci-lint,golangci-lint=$(GOLANGCI_LINT_VERSION))
 	@if command -v golangci-lint >/dev/null; then golangci-lint run --build-tags e2e ./...; \
 	else go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION) run --build-tags e2e ./...; fi

@@ -13,7 +13,7 @@ import (
 type Env interface {
 	// Get returns nil if there is no such object.
 	Get(ctx context.Context, ref object.Ref) (*object.Object, error)
-	// Peek is Get for an object whose changes must not cause a pass.
+	// Peek is Get for an object whose changes must not cause a reconcile.
 	Peek(ctx context.Context, ref object.Ref) (*object.Object, error)
 	// Find is Get for a kind of which thousands of objects are read. They share the watch of the
 	// query, where Get would start one for each.

@@ -58,7 +58,7 @@ type API struct {
 	OtherFinalizers []string
 	// EventSource defaults to "keelson".
 	EventSource string
-	// Parallel, if set, bounds the passes that run at once. Only an API whose passes never wait for
+	// Parallel, if set, bounds the reconciles that run at once. Only an API whose reconciles never wait for
 	// long may set it.
 	Parallel int
 	// ReportsReady says that whoever serves an object keeps its Ready condition true to each

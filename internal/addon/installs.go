@@ -67,14 +67,14 @@ func InstalledBy(contents release.Contents) []*object.Object {
 // Confirm reports whether the candidate is an original controller that runs or is about to. The view
 // has Keelson's rights, account is the add-on's, and due says that the manifest will be written.
 func (c Candidate) Confirm(ctx context.Context, view *cluster.View, account object.Ref, due bool) (InstalledOriginal, bool) {
-	brought := InstalledOriginal{API: c.api.Name, Workload: c.Manifest.Ref()}
+	original := InstalledOriginal{API: c.api.Name, Workload: c.Manifest.Ref()}
 	if !c.installableBy(ctx, view.Cluster(), account) {
-		return brought, false
+		return original, false
 	}
-	live, _ := view.Get(ctx, brought.Workload) // One that cannot be read counts as absent.
+	live, _ := view.Get(ctx, original.Workload) // One that cannot be read counts as absent.
 	state := controllerStateOf(c.Manifest, live, due)
-	brought.Pending = state == controllerPending
-	return brought, state != controllerOff
+	original.Pending = state == controllerPending
+	return original, state != controllerOff
 }
 
 // installableBy tells an administrator's account from a tenant's: it may write the workload, and
@@ -117,14 +117,14 @@ func scaledToZero(workload *object.Object) bool {
 }
 
 // Prerequisites returns the nodes without which an add-on cannot install an original controller of an API.
-func Prerequisites(g *graph.Graph, installer object.Ref, brought InstalledOriginal, api API) map[object.Ref]bool {
-	return g.Prerequisites(InstallingNode(g, installer, brought), func(edge graph.Edge) bool { return LeftToOriginal(g, edge, api) })
+func Prerequisites(g *graph.Graph, installer object.Ref, original InstalledOriginal, api API) map[object.Ref]bool {
+	return g.Prerequisites(InstallingNode(g, installer, original), func(edge graph.Edge) bool { return LeftToOriginal(g, edge, api) })
 }
 
 // InstallingNode is the workload itself if it is a set's member, and otherwise its add-on.
-func InstallingNode(g *graph.Graph, installer object.Ref, brought InstalledOriginal) object.Ref {
-	if node, _ := g.Node(brought.Workload); node.Parent == installer {
-		return brought.Workload
+func InstallingNode(g *graph.Graph, installer object.Ref, original InstalledOriginal) object.Ref {
+	if node, _ := g.Node(original.Workload); node.Parent == installer {
+		return original.Workload
 	}
 	return installer
 }

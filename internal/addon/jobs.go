@@ -4,7 +4,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
-// Jobs has Jobs run Helm for a release, in place of this process. The engine still orders the
+// Jobs says how Kubernetes Jobs run Helm for a release, in place of this process. The engine still orders the
 // release among the others, guards its removal, and judges and repairs what it installs.
 type Jobs struct {
 	// Wanted is false where Helm is to run in this process. The objects of earlier Jobs are then removed.

@@ -48,7 +48,7 @@ type Status struct {
 
 var AllReady = Status{State: Ready, Applied: true, Serving: true, ReadyByAPI: true, Ready: true}
 
-// Outcome is what one pass over an add-on found.
+// Outcome is what one reconcile of an add-on found.
 type Outcome struct {
 	Status
 	// Reason is the word that the error carried, if any.
@@ -61,7 +61,7 @@ type Outcome struct {
 	// Drifted lists the objects that differ from their manifests and were not repaired.
 	Drifted []object.Ref
 
-	// Release and Set are set for add-ons of that sort, once the pass got far enough.
+	// Release and Set are set for add-ons of that sort, once the reconcile got far enough.
 	Release *ReleaseOutcome
 	Set     *SetOutcome
 }
@@ -109,16 +109,16 @@ type Member struct {
 	Written, Checked bool
 	// PodFailure is set for a workload with a pod that cannot start or keeps failing.
 	PodFailure bool
-	// Finalizer is that of the member's Rule, which only the set removes.
+	// Finalizer is that of the member's policy, which only the set removes.
 	Finalizer string
 	// Foreign is set if whatever serves the object is not this engine.
 	Foreign bool
-	// Blocked says that the standing tells why the set cannot write or delete the object, and Reason
+	// Blocked says that the status tells why the set cannot write or delete the object, and Reason
 	// is the word for that, if any.
 	Blocked bool
 	Reason  string
 	// WantedBy is the add-on that also wants the object, if that is what blocks it.
 	WantedBy object.Ref
-	// Deferred is set for a dropped object that stays until another add-on is mended, and holds nothing up.
+	// Deferred is set for a dropped object that stays until another add-on takes it or is mended, and holds nothing up.
 	Deferred bool
 }

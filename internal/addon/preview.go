@@ -15,7 +15,7 @@ type PreflightEnv interface {
 
 // Previewer is a Frontend that can tell the checks before an apply where its set's objects come from.
 type Previewer interface {
-	// Preview is called for a Unit that was built at a Desk, even with an error.
+	// Preview is called for a Unit that was built with a PreflightEnv, even with an error.
 	Preview(unit *Unit) Preview
 }
 

@@ -42,7 +42,7 @@ func (r *runner) Reconcile(ctx context.Context) scheduler.Result {
 	default:
 		rc.Finish(err)
 	}
-	r.state.Engine.Meter.Passed(rc.Ref, time.Since(rc.Now))
+	r.state.Engine.Meter.Reconciled(rc.Ref, time.Since(rc.Now))
 	return scheduler.Result{Again: rc.Again(), Pause: r.set.Pause()}
 }
 

@@ -29,7 +29,7 @@ type Exporter interface {
 
 // Timer is an Exporter that keeps the times of its own add-ons' passes.
 type Timer interface {
-	Passed(ref object.Ref, took time.Duration)
+	Reconciled(ref object.Ref, took time.Duration)
 }
 
 // Metrics is an engine.Meter that can be scraped.
@@ -96,12 +96,12 @@ func (m *Metrics) locked(step func()) {
 	step()
 }
 
-// Passed implements engine.Meter.
-func (m *Metrics) Passed(ref object.Ref, took time.Duration) {
+// Reconciled implements engine.Meter.
+func (m *Metrics) Reconciled(ref object.Ref, took time.Duration) {
 	m.passes.WithLabelValues(kindOf(ref)).Observe(took.Seconds())
 	for _, frontend := range m.frontends {
 		if timer, ok := frontend.(Timer); ok && frontend.API().Kind.GroupKind() == ref.GroupKind() {
-			timer.Passed(ref, took)
+			timer.Reconciled(ref, took)
 		}
 	}
 }

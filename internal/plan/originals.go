@@ -8,18 +8,18 @@ import (
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
-// bringing is an original controller with the add-on that installs it.
-type bringing struct {
+// installation is an original controller with the add-on that installs it.
+type installation struct {
 	by *entry
 	addon.InstalledOriginal
 }
 
 // gatherOriginals notes the APIs that Keelson will leave to their original controllers.
 func (p *planner) gatherOriginals(ctx context.Context) error {
-	var brought []bringing
+	var installed []installation
 	for _, a := range p.addons {
-		for _, original := range p.broughtBy(ctx, a) {
-			brought = append(brought, bringing{a, original})
+		for _, original := range p.originalsOf(ctx, a) {
+			installed = append(installed, installation{a, original})
 			a.note("%s is the original controller of the %s API, so Keelson will stand aside for that API", original.Workload, original.API)
 		}
 	}
@@ -28,7 +28,7 @@ func (p *planner) gatherOriginals(ctx context.Context) error {
 			continue
 		}
 		api := a.item.Frontend.API()
-		original := p.originalOf(a, api, brought)
+		original := p.originalOf(a, api, installed)
 		if original == "" {
 			continue
 		}
@@ -40,7 +40,7 @@ func (p *planner) gatherOriginals(ctx context.Context) error {
 	return nil
 }
 
-func (p *planner) broughtBy(ctx context.Context, a *entry) []addon.InstalledOriginal {
+func (p *planner) originalsOf(ctx context.Context, a *entry) []addon.InstalledOriginal {
 	if a.unit().Kubeconfig != nil || a.unit().Ignored != "" {
 		return nil
 	}
@@ -55,21 +55,21 @@ func (p *planner) broughtBy(ctx context.Context, a *entry) []addon.InstalledOrig
 	}
 	var found []addon.InstalledOriginal
 	for _, candidate := range addon.Candidates(p.Frontends, manifests) {
-		if brought, confirmed := candidate.Confirm(ctx, p.view, a.unit().ServiceAccount, true); confirmed {
-			found = append(found, brought)
+		if original, confirmed := candidate.Confirm(ctx, p.view, a.unit().ServiceAccount, true); confirmed {
+			found = append(found, original)
 		}
 	}
 	return found
 }
 
 // originalOf returns the original controller that will serve an add-on, or "".
-func (p *planner) originalOf(a *entry, api addon.API, brought []bringing) string {
+func (p *planner) originalOf(a *entry, api addon.API, installed []installation) string {
 	original := p.Originals[api.Name]
-	at := slices.IndexFunc(brought, func(b bringing) bool { return b.API == api.Name })
+	at := slices.IndexFunc(installed, func(b installation) bool { return b.API == api.Name })
 	if original != "" || at < 0 {
 		return original
 	}
-	b := brought[at]
+	b := installed[at]
 	if b.Pending && addon.Prerequisites(p.Folder.Graph, b.addonInGraph(p.Set), b.InstalledOriginal, api)[a.Ref] {
 		return ""
 	}
@@ -77,7 +77,7 @@ func (p *planner) originalOf(a *entry, api addon.API, brought []bringing) string
 }
 
 // addonInGraph names the add-on as the folder's graph does, in which the folder's own objects have no parent.
-func (b bringing) addonInGraph(set object.Ref) object.Ref {
+func (b installation) addonInGraph(set object.Ref) object.Ref {
 	if b.by.Ref == set {
 		return object.Ref{}
 	}

@@ -31,8 +31,8 @@ func newMeter() meter {
 	}, []string{"kind", "name", "namespace"})}
 }
 
-// Passed implements metrics.Timer.
-func (m meter) Passed(layer object.Ref, took time.Duration) {
+// Reconciled implements metrics.Timer.
+func (m meter) Reconciled(layer object.Ref, took time.Duration) {
 	m.durations.WithLabelValues(labelsOf(layer.Name)...).Observe(took.Seconds())
 	m.timed.Store(layer.Name, true)
 }

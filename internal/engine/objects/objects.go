@@ -147,7 +147,7 @@ func (x *executor) conclude(blocked error) error {
 	case notFetched:
 		rc.UseRecordedTrouble()
 		return nil
-	case rc.Observing && !out.Ready && (out.Set.Blocked || rc.RecordedStall()) && rc.UseRecordedTrouble():
+	case rc.Observing && !out.Ready && (out.Set.Blocked || (rc.RecordedStall() && !x.memberUnderWay())) && rc.UseRecordedTrouble():
 		out.WaitsFor = object.Ref{} // Whoever acts on the set knows why it has not been applied.
 	case out.Set.Blocked && !out.Set.Pruning:
 		return cmp.Or(rc.BuildErr, blocked)
@@ -155,6 +155,14 @@ func (x *executor) conclude(blocked error) error {
 		return cmp.Or(rc.BuildErr, x.set.Unfinished)
 	}
 	return rc.BuildErr
+}
+
+// memberUnderWay reports whether an add-on of the set is still expected to get ready by itself. A stall
+// that the set has recorded is then from before that add-on's new inputs.
+func (x *executor) memberUnderWay() bool {
+	return slices.ContainsFunc(x.members, func(m *member) bool {
+		return m.Addon && !m.Stalled && (m.State == addon.Waiting || m.State == addon.Applying || m.State == addon.Checking)
+	})
 }
 
 // followsStatus reports whether the set's status has to be read from its object, because another

@@ -9,8 +9,8 @@ import (
 
 // Meter is told of work that leaves no trace in a Snapshot. It is called from many goroutines, and must not block.
 type Meter interface {
-	// Passed follows each reconcile over an add-on.
-	Passed(ref object.Ref, took time.Duration)
+	// Reconciled follows each reconcile over an add-on.
+	Reconciled(ref object.Ref, took time.Duration)
 	// Acted follows each Helm action.
 	Acted(ref object.Ref, step release.Step, took time.Duration, err error)
 	// Repaired follows each repair of a drifted object.
@@ -20,8 +20,8 @@ type Meter interface {
 // NoMeter measures nothing.
 type NoMeter struct{}
 
-// Passed implements Meter.
-func (NoMeter) Passed(object.Ref, time.Duration) {}
+// Reconciled implements Meter.
+func (NoMeter) Reconciled(object.Ref, time.Duration) {}
 
 // Acted implements Meter.
 func (NoMeter) Acted(object.Ref, release.Step, time.Duration, error) {}

@@ -27,6 +27,8 @@ func (h *Handle) Describe(o changeset.Object) changeset.Object {
 		if other != h.ref {
 			peer := h.peer(other, at)
 			peer.Owner = changeset.OwnerOf(o.Live, peer.Owner, r.at(other).Former)
+			// An add-on stores an object before it marks it, but may not have declared since.
+			peer.Lists = peer.Lists || (o.Live != nil && peer.Owner.Owns(o.Live) && slices.Contains(r.claims[at], other))
 			o.Peers = append(o.Peers, peer)
 		}
 	}

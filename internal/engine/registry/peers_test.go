@@ -3,6 +3,7 @@ package registry
 import (
 	"testing"
 
+	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/changeset"
 	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -113,5 +114,17 @@ func TestTheMemberOfARenamedSetKeepsItsClaims(t *testing.T) {
 	f.declare(oldName, Declaration{Claims: members, Inventory: members}).SetMembers([]Member{{Ref: heir, Addon: true, Hold: Owned}}, nil)
 	if _, claimed := f.begin(giver).Claimant(giver, x); !claimed {
 		t.Error("its claim does not count")
+	}
+}
+
+func TestAnAddonListsWhatItsRunningActionHasMarked(t *testing.T) {
+	f, owner := newFixture(t, giver, heir), apply.SetOwner(heir)
+	f.declare(heir, Declaration{Owner: owner, Claims: []object.Ref{x}})
+	live := &object.Object{}
+	for _, want := range []bool{false, true} {
+		if peers := f.begin(giver).Describe(changeset.Object{Ref: x, Live: live}).Peers; len(peers) != 1 || peers[0].Lists != want {
+			t.Errorf("the peers are %+v, want one with Lists %v", peers, want)
+		}
+		live.Annotations = owner.Annotations
 	}
 }
