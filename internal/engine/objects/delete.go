@@ -55,7 +55,10 @@ func (x *executor) delete(m *member, pruner apply.Pruner) error {
 			pruner.DeletedByOthers = x.garbageCollected(pruner)
 		}
 	}
-	_, err := pruner.Delete(rc.Ctx, m.Ref)
+	deleted, err := pruner.Delete(rc.Ctx, m.Ref)
+	if deleted == nil && err == nil {
+		m.Message = "is leaving the set"
+	}
 	return err
 }
 

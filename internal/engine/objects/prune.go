@@ -50,7 +50,8 @@ func (x *executor) prune() {
 				m.err = rc.Attempt(&m.backoff, func() error { return x.removeFinalizer(m) })
 			}
 		case change.Action != changeset.Keep:
-			m.Status, m.err = addon.Status{State: addon.Removing, Message: "is being deleted"}, x.remove(m, gates)
+			m.Status = addon.Status{State: addon.Removing, Message: "is being deleted"}
+			m.err = x.remove(m, gates)
 		}
 		if m.err != nil {
 			m.Status = x.statusOfError(m)
