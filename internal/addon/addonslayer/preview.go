@@ -17,15 +17,15 @@ func (f *Frontend) Preview(unit *addon.Unit) addon.Preview {
 
 // notePreview tells the checks before an apply where an object of the folder is written.
 func (b *build) notePreview(c *content, o manifest.Object, admitted bool) {
-	desk, atDesk := b.env.(addon.PreflightEnv)
-	if !atDesk {
+	preflight, inPreflight := b.env.(addon.PreflightEnv)
+	if !inPreflight {
 		return
 	}
 	source := b.sourceOf(b.layer)
-	if _, local := desk.Locate(source, filepath.ToSlash(o.Root)); local != "" {
+	if _, local := preflight.Locate(source, filepath.ToSlash(o.Root)); local != "" {
 		c.preview.Files = append(c.preview.Files, local)
 	}
-	o.Position.File, _ = desk.Locate(source, filepath.ToSlash(o.Position.File))
+	o.Position.File, _ = preflight.Locate(source, filepath.ToSlash(o.Position.File))
 	if admitted {
 		c.preview.Members = append(c.preview.Members, addon.Previewed{Object: o})
 	}
@@ -33,13 +33,13 @@ func (b *build) notePreview(c *content, o manifest.Object, admitted bool) {
 
 // previewStrict gives the checks before an apply the warnings that --strict makes errors. It returns the other problems.
 func (b *build) previewStrict(c *content, problems manifest.Problems, files manifest.Contents) (others manifest.Problems) {
-	desk, atDesk := b.env.(addon.PreflightEnv)
-	if !atDesk {
+	preflight, inPreflight := b.env.(addon.PreflightEnv)
+	if !inPreflight {
 		return problems
 	}
 	for _, problem := range problems.With(files.Suspicious()) {
 		if problem.Strict {
-			problem.Position.File, _ = desk.Locate(b.sourceOf(b.layer), filepath.ToSlash(problem.Position.File))
+			problem.Position.File, _ = preflight.Locate(b.sourceOf(b.layer), filepath.ToSlash(problem.Position.File))
 			c.preview.Problems = append(c.preview.Problems, problem)
 		} else {
 			others = append(others, problem)

@@ -38,7 +38,7 @@ type content struct {
 	secrets  []string
 	warnings []addon.Warning
 	err      error
-	// preview is filled only at a desk.
+	// preview is filled only at a preflight.
 	preview addon.Preview
 }
 
@@ -59,12 +59,12 @@ func (b *build) produce(ctx context.Context, files *flux.Files) error {
 				return err
 			}
 		}
-		if b.desk != nil {
+		if b.preflight != nil {
 			b.kustomized = k // Here variables turn up one by one. An operator would only hold the memory.
 		}
 		b.content, b.began = b.finish(ctx, k, holders), time.Now()
 		b.content.inputs, b.content.request = inputs, request
-		if k.lacksKeys && b.desk == nil {
+		if k.lacksKeys && b.preflight == nil {
 			b.content.err = fault.WithCause(r.KeysCause, fault.Waitf("%s", r.KeysMissing))
 		}
 	}
@@ -121,7 +121,7 @@ func (b *build) finish(ctx context.Context, k *kustomized, holders []holder) *co
 	if c.err = cmp.Or(wait, fault.Stall(f.problems.Err())); c.err == nil {
 		c.digest = object.Digest(c.objects)
 	}
-	if b.desk != nil {
+	if b.preflight != nil {
 		c.preview = addon.Preview{Members: members, Problems: f.problems, Files: k.files}
 	}
 	return c
@@ -271,7 +271,7 @@ func (f *finisher) checkFields(member *addon.Previewed) {
 	f.checker.DropUnknown(member.Object)
 }
 
-// summarize words the warnings. At a desk those with a file of their own are in the preview.
+// summarize words the warnings. At a preflight those with a file of their own are in the preview.
 func (f *finisher) summarize() {
 	warn := func(field, format string, args ...any) {
 		f.warnings = append(f.warnings, addon.Warning{Field: []string{"spec", field}, Message: fmt.Sprintf(format, args...)})
@@ -294,7 +294,7 @@ func (f *finisher) summarize() {
 	}
 	const shown = 5
 	for _, problem := range f.problems {
-		if problem.Severity == manifest.Warning && f.desk == nil && len(f.warnings) < shown {
+		if problem.Severity == manifest.Warning && f.preflight == nil && len(f.warnings) < shown {
 			warn("path", "%s: %s", problem.Position, problem.Message)
 		}
 	}

@@ -93,8 +93,8 @@ type build struct {
 	*memo
 	object *object.Object
 	ks     kustomizev1.Kustomization
-	// desk is nil in the engine.
-	desk addon.PreflightEnv
+	// preflight is nil in the engine.
+	preflight addon.PreflightEnv
 }
 
 // Build implements addon.Frontend.
@@ -103,7 +103,7 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (
 	if previous, known := env.Previous().(*memo); known {
 		b.kustomized, b.content, b.began = previous.kustomized, previous.content, previous.began
 	}
-	b.desk, _ = env.(addon.PreflightEnv)
+	b.preflight, _ = env.(addon.PreflightEnv)
 	if err := o.Decode(&b.ks); err != nil {
 		return nil, fault.Stall(err)
 	}

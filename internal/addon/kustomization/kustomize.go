@@ -100,7 +100,7 @@ func (b *build) recipeOf(ctx context.Context, files *flux.Files) (recipe, error)
 	data, err := in.Secret(ctx, secret)
 	r.Keys = new(sops.KeysOf(data))
 	r.Keys.Ambient = secret == nil || !b.Env.HasCluster()
-	if err != nil && (b.desk != nil || errors.Is(err, flux.ErrMissing)) {
+	if err != nil && (b.preflight != nil || errors.Is(err, flux.ErrMissing)) {
 		r.KeysMissing, r.KeysCause, err = err.Error(), fault.CauseOf(err), nil // It matters only if something is encrypted.
 	}
 	return r, err
@@ -126,7 +126,7 @@ func (b *build) kustomize(ctx context.Context, files *flux.Files, r recipe) (*ku
 			continue
 		}
 		k.problems, k.contents = append(k.problems, result.Problems...), result.Contents
-		if b.desk != nil {
+		if b.preflight != nil {
 			k.problems = k.problems.With(k.contents.Suspicious())
 		}
 		if opener.decrypter != nil {
@@ -148,7 +148,7 @@ func (b *build) fetch(ctx context.Context, resource manifest.Remote, into map[st
 	case fetched:
 	case b.options.NoRemoteResources:
 		problems.Errorf(resource.Position, "%s is not fetched, because remote resources are turned off; copy it into the repository", resource)
-	case b.desk != nil && b.Env.Observing():
+	case b.preflight != nil && b.Env.Observing():
 		problems.Warnf(resource.Position, "%s is left out, because nothing is fetched offline", resource)
 	case resource.Git:
 		problems.Errorf(resource.Position, "%s is a remote base, which is not supported; copy it into the repository, or give it a GitRepository and a Kustomization of its own", resource)
@@ -171,10 +171,10 @@ func (b *build) locate(k *kustomized, files *flux.Files, read []string) {
 			return name, ""
 		}
 		at := files.Locate(filepath.ToSlash(name))
-		if b.desk == nil {
+		if b.preflight == nil {
 			return at.Path, ""
 		}
-		return b.desk.Locate(at.Source, at.Path)
+		return b.preflight.Locate(at.Source, at.Path)
 	}
 	for i := range k.objects {
 		k.objects[i].Position.File, _ = place(k.objects[i].Position.File)
@@ -244,7 +244,7 @@ func (o *opener) object(built manifest.Object) addon.Previewed {
 func (o *opener) refuse(at manifest.Position, what string, err error) {
 	noKey := errors.Is(err, sops.ErrNoKey)
 	o.lacksKeys = o.lacksKeys || (noKey && o.recipe.KeysMissing != "")
-	if noKey && o.build.desk != nil {
+	if noKey && o.build.preflight != nil {
 		o.problems.Warnf(at, "%s stays encrypted: %v", what, err)
 	} else {
 		o.problems.Errorf(at, "%s cannot be decrypted: %v", what, err)

@@ -93,7 +93,7 @@ func (f *finisher) chooseVariables(holders []holder, built []addon.Previewed) er
 		case values != nil:
 		case h.Optional:
 			open = open || !f.Env.HasCluster()
-		case f.desk == nil:
+		case f.preflight == nil:
 			return fault.AtField(fault.WaitForMissing(h.Ref), field...)
 		default:
 			open = true
@@ -107,7 +107,7 @@ func (f *finisher) chooseVariables(holders []holder, built []addon.Previewed) er
 	if err := variables.Check(); err != nil {
 		return fault.AtField(fault.Stall(err), "spec", "postBuild")
 	}
-	if f.desk != nil {
+	if f.preflight != nil {
 		variables.Unknown = func(name string) bool {
 			value, defined := variables.Values[name]
 			return sops.IsCiphertext(value) || (open && !defined)
