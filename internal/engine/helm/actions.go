@@ -110,6 +110,7 @@ func (x *executor) start(a release.Action) error {
 	if a.Step == release.Reinstall {
 		rc.Notify(true, "Reinstalling", fmt.Sprintf("uninstalls %s and installs it again, unless that would lose data, after: %s", a.Spec.Ref(), a.Record.Description))
 	}
+	x.declareWrites(a)
 	x.action = x.actions.run(rc.State, a)
 	x.showAction(a.Step, nil)
 	return nil

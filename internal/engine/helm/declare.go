@@ -5,6 +5,7 @@ import (
 
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/engine/registry"
+	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/release"
 )
@@ -29,6 +30,17 @@ func (x *executor) declare(record *release.Record, rendering *release.Rendering,
 	d.Claims, d.Originals = append(d.Claims, spec.Ref()), x.originals(record, rendering, d.Built)
 	d.Pending = x.pending(record, d.Claims, answered)
 	x.rc.Declare(facts, d)
+}
+
+// declareWrites adds to the declared inventory what an action may mark. Its record lists those objects before
+// they are written, but is not read again until the action has ended.
+func (x *executor) declareWrites(a release.Action) {
+	if a.Rendering == nil || a.Step == release.Adopt {
+		return
+	}
+	d, node := x.rc.Registry.Declared(x.rc.Ref)
+	d.Inventory = object.Union(d.Inventory, object.Refs(a.Rendering.Objects))
+	x.rc.Declare(graph.Facts{Needs: node.Needs, Provides: node.Provides}, d)
 }
 
 // pending returns the claims that the release has yet to write.
