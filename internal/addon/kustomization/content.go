@@ -38,7 +38,7 @@ type content struct {
 	secrets  []string
 	warnings []addon.Warning
 	err      error
-	// preview is filled only at a preflight.
+	// preview is filled only in preflight.
 	preview addon.Preview
 }
 
@@ -271,7 +271,7 @@ func (f *finisher) checkFields(member *addon.Previewed) {
 	f.checker.DropUnknown(member.Object)
 }
 
-// summarize words the warnings. At a preflight those with a file of their own are in the preview.
+// summarize words the warnings. In preflight, those with a file of their own are in the preview.
 func (f *finisher) summarize() {
 	warn := func(field, format string, args ...any) {
 		f.warnings = append(f.warnings, addon.Warning{Field: []string{"spec", field}, Message: fmt.Sprintf(format, args...)})
