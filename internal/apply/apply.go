@@ -19,7 +19,7 @@ import (
 type Applier struct {
 	Cluster *cluster.Cluster
 	Owner   Owner
-	// AllowDataLoss, if set, picks the CRDs that may drop a field which a stored object has.
+	// AllowDataLoss, if set, picks the objects whose update may lose data.
 	AllowDataLoss func(object.Ref) bool
 }
 
@@ -37,7 +37,7 @@ func (o Options) dryRun() []string {
 	return nil
 }
 
-// Apply sends the object as it is, and returns the server's answer. Unless it is a dry run, a CRD must pass CheckCRD.
+// Apply sends the object as it is, and returns the server's answer. Unless it is a dry run, it must pass CheckUpdate.
 func (a Applier) Apply(ctx context.Context, u *unstructured.Unstructured, options Options) (*unstructured.Unstructured, error) {
 	ref := object.RefOf(u)
 	client, err := a.Cluster.Client(ref, u.GroupVersionKind().Version)
@@ -45,7 +45,7 @@ func (a Applier) Apply(ctx context.Context, u *unstructured.Unstructured, option
 		return nil, fmt.Errorf("%s: %w", ref, err)
 	}
 	if !options.DryRun {
-		if err := a.CheckCRD(ctx, u); err != nil {
+		if err := a.CheckUpdate(ctx, u); err != nil {
 			return nil, err
 		}
 	}

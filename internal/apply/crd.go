@@ -22,10 +22,9 @@ import (
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
-// CheckCRD refuses a CRD that drops a version in which objects may still be stored, and, without
-// consent, one that drops a field that a stored object has. It passes any other kind. Apply calls
-// it for each write; a caller that writes several objects calls it first, so that none is written.
-func (a Applier) CheckCRD(ctx context.Context, u *unstructured.Unstructured) error {
+// checkCRD refuses a CRD that drops a version in which objects may still be stored, and, without
+// consent, one that drops a field that a stored object has.
+func (a Applier) checkCRD(ctx context.Context, u *unstructured.Unstructured) error {
 	ref := object.RefOf(u)
 	next, isCRD := decodeCRD(u)
 	if !isCRD || len(next.Spec.Versions) == 0 {

@@ -29,13 +29,14 @@ type LossType string
 const (
 	LossVolume     LossType = "Volume"     // The PVC or PersistentVolume.
 	LossClaims     LossType = "Claims"     // The StatefulSet that deletes its PVCs.
+	LossScaleDown  LossType = "ScaleDown"  // A PVC of a pod that the StatefulSet would no longer have.
 	LossContent    LossType = "Content"    // An object in the Namespace, or of the CRD.
 	LossField      LossType = "Field"      // An object that has the field.
 	LossAddresses  LossType = "Addresses"  // An allocated block of the IP pool.
 	LossPodNetwork LossType = "PodNetwork" // A pod that uses the network.
 )
 
-// Loss is one example of the data that a deletion or a CRD's update would lose.
+// Loss is one example of the data that a deletion or an update would lose.
 type Loss struct {
 	Type   LossType
 	Object object.Ref
@@ -56,6 +57,8 @@ func (e *DataLossError) Consequence() string {
 	switch {
 	case loss.Type == LossField:
 		return fmt.Sprintf("updating %s would drop the field %s from %s", e.Ref, loss.Field, loss.Object)
+	case loss.Type == LossScaleDown:
+		return fmt.Sprintf("scaling %s down would delete %s", e.Ref, loss.Object)
 	case loss.Type == LossVolume && loss.Object == e.Ref:
 		what = "lose its volume"
 	case loss.Type == LossClaims && loss.Object == e.Ref:

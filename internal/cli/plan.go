@@ -44,7 +44,7 @@ URLs, and every field that depends on one of those or on a decrypted value.`,
 			default:
 				err = output.print(out, planned, nil)
 			}
-			if err == nil && exitCode && planned.Changes() {
+			if err == nil && exitCode && (planned.Changes() || len(planned.Refusals()) > 0) {
 				return exitError{exitChanges}
 			}
 			return err

@@ -29,6 +29,9 @@ type line struct {
 }
 
 func summaryOf(p *plan.Plan) string {
+	if !p.Changes() && len(p.Refusals()) > 0 {
+		return fmt.Sprintf("Refused: %s is not up to date, and nothing would be changed.", p.Set)
+	}
 	if !p.Changes() {
 		return fmt.Sprintf("No changes: %s is up to date.", p.Set)
 	}

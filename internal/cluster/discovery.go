@@ -60,6 +60,10 @@ func (c *Cluster) followAPIs(ctx context.Context) error {
 	go func() {
 		defer view.Close()
 		again := time.After(restRefresh)
+		// A server that has just started lists its CRDs before it serves their kinds.
+		if crds, _ := view.List(ctx, definitions); !c.APIs().cover(crds) {
+			again = time.After(firstRefresh)
+		}
 		for delay := firstRefresh; ; delay *= 2 {
 			select {
 			case <-ctx.Done():

@@ -72,6 +72,10 @@ func (w *want) leavesCRD(placeholder bool) bool {
 func (p *planner) dryRun(ctx context.Context, w *want, manifest, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	applier, ref, options := w.applier(), w.change.Ref, apply.Options{DryRun: true}
 	patched := w.revision != nil && w.revision.record != nil && !w.revision.record.ServerSide
+	if w.change.Action == Move && w.decided.Peer.Owner.Manager != "" {
+		// The heir gets the old owner's fields, and so removes those that its own manifest lacks.
+		applier.Owner.Manager = w.decided.Peer.Owner.Manager
+	}
 	var written apply.Written
 	var err error
 	switch {

@@ -90,7 +90,7 @@ func (p *planner) guardUpdate(ctx context.Context, w *want, manifest, live *unst
 	if w.writer == asCRD && w.leavesCRD(apply.IsPlaceholder(live)) {
 		return true, false, nil
 	}
-	switch err := w.applier().CheckCRD(ctx, manifest); {
+	switch err := w.applier().CheckUpdate(ctx, manifest); {
 	case errors.Is(err, apply.ErrDataLoss):
 		return p.reportLoss(w.by, apply.DataLosses(err)[0], "is not updated, because "), false, nil
 	case fault.IsStall(err):

@@ -118,3 +118,27 @@ spec:
 	e.Object("apps/v1", "DaemonSet", "cni").ExpectAbsent()
 	e.Object("v1", "ConfigMap", "cni").ExpectAbsent()
 }
+
+func TestScalingAwayAClaimNeedsConsent(t *testing.T) {
+	e := keelsontest.New(t)
+	const database = `apiVersion: apps/v1
+kind: StatefulSet
+metadata: {name: db, namespace: NAMESPACE}
+spec:
+  replicas: 1
+  persistentVolumeClaimRetentionPolicy: {whenScaled: Delete}
+  selector: {matchLabels: {app: db}}
+  template: {metadata: {labels: {app: db}}, spec: {containers: [{name: db, image: registry.example.com/db:1}]}}
+  volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]`
+	e.Write("db.yaml", database)
+	e.Apply("--no-wait")
+	e.Object("v1", "PersistentVolumeClaim", "data-db-0").Await("{.metadata.name}", "data-db-0")
+
+	const loss = "scaling StatefulSet NAMESPACE/db down would delete PersistentVolumeClaim NAMESPACE/data-db-0"
+	e.Write("db.yaml", strings.Replace(database, "replicas: 1", "replicas: 0", 1))
+	expectText(t, textOf(e), loss)
+	e.Fails([]string{"apply", "-f", ".", "--timeout", "1m"}, loss)
+	e.Object("apps/v1", "StatefulSet", "db").Expect("{.spec.replicas}", "1")
+	e.Apply("--allow-data-loss")
+	e.Object("apps/v1", "StatefulSet", "db").Expect("{.spec.replicas}", "0")
+}

@@ -81,8 +81,26 @@ func TestANamespaceThatTheGuardKeepsIsNotShownAsDeleted(t *testing.T) {
 			"spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}"))
 	e.Apply("--no-wait")
 	e.Remove("goes.yaml")
-	expectText(t, textOf(e, "--prune"), "NOT - Namespace", "NOT - PersistentVolumeClaim")
+	expectText(t, textOf(e, "--prune"), "NOT - Namespace", "NOT - PersistentVolumeClaim", "NOT No changes")
+	if result := e.Run("plan", "-f", ".", "--prune", "--exit-code"); result.Code != 2 {
+		t.Error(result)
+	}
 	expectText(t, textOf(e, "--prune", "--allow-data-loss"), "- Namespace NAMESPACE-data", "- PersistentVolumeClaim NAMESPACE-data/data")
+}
+
+func TestAMoveShowsTheFieldsThatItRemoves(t *testing.T) {
+	e := keelsontest.New(t)
+	more := func(name string) string {
+		return strings.Replace(configMap(name, "1"), "{key:", "{more: x, key:", 1)
+	}
+	e.ChartOf("app", more("to-set"))
+	e.Write("all.yaml", stream(helmChart("app", ""), more("to-chart")))
+	e.Apply()
+	e.ChartOf("app", configMap("to-chart", "1"))
+	e.Write("all.yaml", stream(helmChart("app", ""), configMap("to-set", "1")))
+	if text := textOf(e, "--prune"); strings.Count(text, "- data.more") != 2 {
+		t.Errorf("want both to lose data.more in:\n%s", text)
+	}
 }
 
 func TestMovesAdoptionsAndRemovals(t *testing.T) {

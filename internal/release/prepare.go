@@ -68,7 +68,7 @@ func (s *session) applyCRDs() error {
 		}
 		wanted = append(wanted, crd)
 	}
-	if err := byKind(wanted, func(crd *object.Object) error { return s.applier.CheckCRD(s.ctx, crd.ToUnstructured()) }); err != nil {
+	if err := byKind(wanted, func(crd *object.Object) error { return s.applier.CheckUpdate(s.ctx, crd.ToUnstructured()) }); err != nil {
 		return err
 	}
 	if err := byKind(wanted, func(crd *object.Object) error {

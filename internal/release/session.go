@@ -138,10 +138,10 @@ func (s *session) begin(key string, revision *releasev1.Release) error {
 	}
 	// Client-side apply does not go through the applier, and no object is to be written before a refusal.
 	for _, o := range s.contents.Objects {
-		if o.Ref().GroupKind() != object.CRD {
+		if !apply.UpdateMayLoseData(o.Ref()) {
 			continue
 		}
-		if err := s.applier.CheckCRD(s.ctx, o.ToUnstructured()); err != nil {
+		if err := s.applier.CheckUpdate(s.ctx, o.ToUnstructured()); err != nil {
 			return err
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/addon/addonset"
+	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/operator"
@@ -124,7 +125,7 @@ func (a *Apply) Refusal(ctx context.Context) error {
 		return err
 	}
 	// An update can lose data too, which only the whole plan shows.
-	updates := a.allowDataLoss || a.mayUpdateCRD()
+	updates := a.allowDataLoss || a.mayLoseDataByUpdate()
 	if a.planned == nil && (updates || a.mayDelete()) {
 		if _, err := a.makePlan(ctx, !updates); ctx.Err() != nil {
 			return context.Cause(ctx)
@@ -139,9 +140,9 @@ func (a *Apply) Refusal(ctx context.Context) error {
 	return refuse(a.planned.Refusals())
 }
 
-func (a *Apply) mayUpdateCRD() bool {
-	isCRD := func(o *object.Object) bool { return o.Ref().GroupKind() == object.CRD }
-	return !a.IsNew() && slices.ContainsFunc(a.request.Objects, isCRD) && a.store.Changes(a.request)
+func (a *Apply) mayLoseDataByUpdate() bool {
+	guarded := func(o *object.Object) bool { return apply.UpdateMayLoseData(o.Ref()) }
+	return !a.IsNew() && slices.ContainsFunc(a.request.Objects, guarded) && a.store.Changes(a.request)
 }
 
 // mayDelete reports whether a plan could show any deletion to refuse, or an object to hand over.

@@ -120,9 +120,12 @@ func (d *Delete) Run(ctx context.Context) ([]object.Ref, error) {
 		return nil, d.finish(ctx, nil, err)
 	}
 	d.session.reportHeirs(planned.Heirs)
+	kept := slices.Collect(maps.Keys(planned.Heirs))
 	rows, err := d.session.pursue(ctx, goal{
 		roots: append(roots, d.loose...), heirs: planned.Heirs,
-		shown: func(row engine.Row) bool { return row.Set != nil || isBelow(row.Lineage, named) },
+		shown: func(row engine.Row) bool {
+			return row.Set != nil || (isBelow(row.Lineage, named) && !isBelow(row.Lineage, kept))
+		},
 		reached: func(rows []engine.Row) (bool, error) {
 			return removed(append(d.pending(rows), d.pendingLoose(rows)...))
 		},
@@ -134,7 +137,7 @@ func (d *Delete) Run(ctx context.Context) ([]object.Ref, error) {
 		d.session.report.Warning(ref.String() + " existed before and has other content, so only Keelson's fields were removed")
 	}
 	named = object.Without(named, planned.Withdrawn)
-	return object.Without(object.Among(named, managed(d.rows)), slices.Collect(maps.Keys(planned.Heirs))), nil
+	return object.Without(object.Among(named, managed(d.rows)), kept), nil
 }
 
 // managed lists the add-ons that exist, and the inventories of the sets.

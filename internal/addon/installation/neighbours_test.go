@@ -95,6 +95,7 @@ func TestAmongOtherObjects(t *testing.T) {
 	step(t, "one that Keelson has no record of is removed in order too", func() {
 		operator.Interrupt()
 		s.installation.Patch(`{"metadata":{"annotations":null,"finalizers":["tigera.io/operator-cleanup","operator.tigera.io/installation-controller"]}}`)
+		s.installation.Patch(`{"metadata":{"annotations":{"keelson.dev/allow-data-loss":"true"}}}`) // Pods use the network.
 		s.installation.Delete()
 		writes := s.Writes(func() {
 			s.Operator("--apis", "installation")

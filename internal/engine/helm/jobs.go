@@ -142,10 +142,10 @@ func (x *executor) prepareForJob(record *release.Record, rendering *release.Rend
 	}
 	// The Job's image may have no guard.
 	for _, o := range rendering.Objects {
-		if o.Ref().GroupKind() != object.CRD {
+		if !apply.UpdateMayLoseData(o.Ref()) {
 			continue
 		}
-		if err := rc.Applier(owner).CheckCRD(rc.Ctx, o.ToUnstructured()); err != nil {
+		if err := rc.Applier(owner).CheckUpdate(rc.Ctx, o.ToUnstructured()); err != nil {
 			return err
 		}
 	}
