@@ -33,6 +33,7 @@ const (
 	LossContent    LossType = "Content"    // An object in the Namespace, or of the CRD.
 	LossField      LossType = "Field"      // An object that has the field.
 	LossAddresses  LossType = "Addresses"  // An allocated block of the IP pool.
+	LossWanted     LossType = "Wanted"     // An object in the Namespace, or of the CRD, that an add-on still wants.
 	LossPodNetwork LossType = "PodNetwork" // A pod that uses the network.
 )
 
@@ -42,6 +43,8 @@ type Loss struct {
 	Object object.Ref
 	// Field is the path of the field, for LossField.
 	Field string
+	// WantedBy is the add-on, for LossWanted.
+	WantedBy object.Ref
 }
 
 // DataLossError is the guard's refusal to delete or update Ref. It wraps ErrDataLoss.
@@ -65,6 +68,8 @@ func (e *DataLossError) Consequence() string {
 		what = "also delete its PersistentVolumeClaims"
 	case loss.Type == LossClaims:
 		what = "also delete the PersistentVolumeClaims of " + loss.Object.String()
+	case loss.Type == LossWanted:
+		what += ", which is part of " + loss.WantedBy.String()
 	case loss.Type == LossAddresses:
 		what = "leave the addresses of " + loss.Object.String() + " without a pool"
 	case loss.Type == LossPodNetwork:
@@ -73,7 +78,13 @@ func (e *DataLossError) Consequence() string {
 	return fmt.Sprintf("deleting %s would %s", e.Ref, what)
 }
 
-func (e *DataLossError) Error() string { return e.Consequence() + "; " + ErrDataLoss.Error() }
+func (e *DataLossError) Error() string {
+	if e.Loss.Type == LossWanted {
+		return e.Consequence() + "; remove it from there first, or keep " + e.Ref.String()
+	}
+	return e.Consequence() + "; " + ErrDataLoss.Error()
+}
+
 func (e *DataLossError) Unwrap() error { return ErrDataLoss }
 
 // refusals are the results of one Check. Its text names the first.

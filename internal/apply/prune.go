@@ -24,6 +24,8 @@ type Pruner struct {
 	Owner   Owner
 	// Claimant returns the other add-on that wants an object, if there is one.
 	Claimant func(object.Ref) (Owner, bool)
+	// Needed, if set, returns what an add-on that stays would lose with an object that it does not claim.
+	Needed func(live *object.Object) *Need
 	// DeletedWith lists objects that are deleted along with the one at hand, and so are not its data.
 	// If the pod network is among them and must stay, they all stay: it may need any of them.
 	DeletedWith []object.Ref
@@ -105,6 +107,8 @@ const (
 	ActionHandOver
 	// ActionWithdraw removes only the owner's fields and marks.
 	ActionWithdraw
+	// ActionDisown removes only the marks, from an object that has become a hook or part of a crds folder.
+	ActionDisown
 	// ActionDelete deletes the object.
 	ActionDelete
 )
@@ -122,7 +126,7 @@ type Removal struct {
 
 // writes reports whether the object has yet to be deleted or withdrawn from.
 func (r Removal) writes() bool {
-	return r.Action == ActionWithdraw || (r.Action == ActionDelete && r.Live.GetDeletionTimestamp() == nil)
+	return r.Action == ActionWithdraw || r.Action == ActionDisown || (r.Action == ActionDelete && r.Live.GetDeletionTimestamp() == nil)
 }
 
 // decide is the one decision behind Check, Preview and Delete. Only with showLoss does it look for
@@ -152,8 +156,17 @@ func (p Pruner) decideAlone(ctx context.Context, ref object.Ref, showLoss bool) 
 		return removal, nil
 	}
 	o := object.FromUnstructured(live)
+	need := p.needOf(o)
+	if need != nil && need.Object == ref {
+		return Removal{Action: ActionDisown, Live: live}, nil
+	}
 	if partly, err := p.partlyOwned(ctx, o, live); partly || err != nil {
 		return Removal{Action: ActionWithdraw, Live: live}, err
+	}
+	if need != nil { // No consent covers this.
+		removal.Loss = &DataLossError{Ref: ref, Loss: Loss{Type: LossWanted, Object: need.Object, WantedBy: need.By}}
+		removal.Refusal = fault.Stall(removal.Loss)
+		return removal, nil
 	}
 	consent := p.Consents(ref)
 	if consent && !showLoss {
@@ -268,7 +281,7 @@ func (p Pruner) PreviewCached(ctx context.Context, cached *object.Object) (Remov
 	ref := cached.Ref()
 	_, claimed := p.Claimant(ref)
 	alone := !slices.ContainsFunc(cached.Managers, func(manager string) bool { return manager != p.Owner.Manager && manager != cluster.ControllerManager })
-	if !claimed && alone && p.deletes(cached) {
+	if !claimed && alone && p.deletes(cached) && p.needOf(cached) == nil {
 		if may, err := p.mayLose(ctx, ref, true); !may || err != nil {
 			return Removal{Action: ActionDelete}, err
 		}
@@ -297,6 +310,7 @@ func (p Pruner) Delete(ctx context.Context, ref object.Ref) (*unstructured.Unstr
 // DeleteToRecreate is Delete for an object that is about to be created again. It refuses one that
 // is only partly the owner's, since the rest would not come back.
 func (p Pruner) DeleteToRecreate(ctx context.Context, ref object.Ref) (*unstructured.Unstructured, error) {
+	p.Needed = nil
 	return p.remove(ctx, ref, func(*unstructured.Unstructured) error {
 		return fault.Stallf("it existed before, and has content that its manifest lacks; delete it yourself")
 	})
@@ -315,8 +329,11 @@ func (p Pruner) remove(ctx context.Context, ref object.Ref, withdraw func(*unstr
 				return nil
 			}
 		}
-		if removal.Action == ActionWithdraw {
+		switch removal.Action {
+		case ActionWithdraw:
 			return withdraw(removal.Live)
+		case ActionDisown:
+			return p.disown(ctx, ref, removal.Live)
 		}
 		return p.send(ctx, ref, removal.Live)
 	})

@@ -133,3 +133,9 @@ func changedSince(hashes []byte, manifest map[string]any, path fieldpath.Path) b
 	}
 	return true
 }
+
+// WasAdopted reports whether an object existed before a set first wrote it.
+func WasAdopted(live metav1.Object) bool {
+	last, _ := readRecord(live) // A damaged record says nothing.
+	return last.Origin == originAdopted
+}

@@ -142,6 +142,9 @@ func (p *planner) guard(ctx context.Context, d *deletion) error {
 		d.by.refused = true
 	case loss != nil && !p.reportLoss(d.by, loss, notDeleted):
 		d.by.refused = true
+	case removal.Action == apply.ActionDisown:
+		d.by.note("%s stays, because a chart has it as a hook or in its crds folder", d.ref)
+		p.withdrawn, d.change = append(p.withdrawn, d.ref), Change{Ref: d.ref, Action: Update}
 	case removal.Action == apply.ActionWithdraw:
 		d.by.note("%s existed before and has other content, so only Keelson's fields are removed", d.ref)
 		p.withdrawn = append(p.withdrawn, d.ref)

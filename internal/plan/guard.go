@@ -21,7 +21,7 @@ func (p *planner) allowsDataLoss(a *entry) bool {
 // prunerOf returns the guard as the add-on will have it, for the objects that it has dropped.
 func (p *planner) prunerOf(a *entry) apply.Pruner {
 	consents := p.allowsDataLoss(a)
-	pruner := apply.Pruner{Cluster: a.target, Owner: a.owner, Claimant: apply.Unclaimed, AllowDataLoss: func(object.Ref) bool { return consents }}
+	pruner := apply.Pruner{Cluster: a.target, Owner: a.owner, Claimant: apply.Unclaimed, Needed: p.needOf, AllowDataLoss: func(object.Ref) bool { return consents }}
 	if a.item != nil {
 		pruner.Network = apply.NetworkOf(a.item.Object, false)
 	} else if a.stored != nil {
@@ -49,7 +49,7 @@ func (p *planner) preview(ctx context.Context, d *deletion) (apply.Removal, erro
 // reportLoss flags a loss of data, and reports whether there is consent to it. without begins
 // the message if there is none.
 func (p *planner) reportLoss(a *entry, loss *apply.DataLossError, without string) bool {
-	if p.allowsDataLoss(a) {
+	if p.allowsDataLoss(a) && loss.Loss.Type != apply.LossWanted {
 		a.risk(DataLoss, loss.Ref, "%s", loss.Consequence())
 		return true
 	}
@@ -69,13 +69,14 @@ func (p *planner) withdrawal(a *entry, ref object.Ref, removal apply.Removal) (C
 	return w.change, err
 }
 
-// guardUpdate asks the guard about the updates that can lose data: that of a CRD, and one that
+// guardUpdate asks the guard about the updates that can lose data: that of a CRD or a StatefulSet, and one that
 // recreates its object. dryRun is the error of the update's dry run. It reports whether the update
 // is allowed, and whether the guard has said all that there is to say of that error.
 func (p *planner) guardUpdate(ctx context.Context, w *want, manifest, live *unstructured.Unstructured, dryRun error) (allowed, explained bool, err error) {
 	ref := w.change.Ref
 	if w.decided.Policy.Recreate && fault.CauseOf(dryRun).Type == fault.Immutable {
 		pruner := p.prunerOf(w.by)
+		pruner.Needed = nil
 		pruner.Owner.SkipPrune, pruner.DeletedWith = nil, nil
 		removal, err := pruner.Preview(ctx, ref)
 		switch {

@@ -142,3 +142,31 @@ spec:
 	e.Apply("--allow-data-loss")
 	e.Object("apps/v1", "StatefulSet", "db").Expect("{.spec.replicas}", "0")
 }
+
+func TestWhatAChartTakesAsAHookOrInItsCRDsFolderStays(t *testing.T) {
+	e := keelsontest.New(t)
+	e.ChartOf("app", configMap("stays", "1"))
+	e.Write("all.yaml", stream(helmChart("app", ""), configMap("hook", "1"), keelsontest.WidgetCRD))
+	e.Apply()
+	crd := e.Object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "widgets.NAMESPACE.example.com")
+	uid := crd.UID()
+
+	e.ChartOf("app", configMap("stays", "1"), strings.Replace(configMap("hook", "2"), "metadata: {", "metadata: {annotations: {helm.sh/hook: pre-upgrade}, ", 1))
+	e.Write("app/crds/widget.yaml", keelsontest.WidgetCRD)
+	e.Write("all.yaml", helmChart("app", ""))
+	expectText(t, textOf(e, "--prune"), "NOT - ConfigMap", "NOT - CustomResourceDefinition")
+	e.Apply("--prune")
+	crd.Expect("{.metadata.uid}{.metadata.deletionTimestamp}", uid)
+	e.Object("v1", "ConfigMap", "hook").Expect("{.data.key}", "2")
+	e.ExpectNoWrites(func() { e.Apply("--prune") })
+}
+
+func TestNoConsentDeletesTheNamespaceOfAWantedObject(t *testing.T) {
+	e := keelsontest.New(t)
+	e.Write("wanted.yaml", strings.Replace(configMap("wanted", "1"), "NAMESPACE", "NAMESPACE-inner", 1))
+	e.Write("namespace.yaml", "apiVersion: v1\nkind: Namespace\nmetadata: {name: NAMESPACE-inner}")
+	e.Apply()
+	e.Remove("namespace.yaml")
+	e.Fails([]string{"apply", "-f", ".", "--prune", "--allow-data-loss", "--timeout", "1m"}, "ConfigMap NAMESPACE-inner/wanted, which is part of AddonSet NAMESPACE")
+	e.Object("v1", "Namespace", "NAMESPACE-inner").Expect("{.status.phase}", "Active")
+}

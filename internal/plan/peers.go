@@ -15,13 +15,16 @@ import (
 type ownership struct {
 	wanted, held map[object.Ref][]*entry
 	marks        map[string][]*entry
+	// all is a set, so that copies of the ownership share it.
+	all map[*entry]bool
 }
 
 func newOwnership() ownership {
-	return ownership{wanted: map[object.Ref][]*entry{}, held: map[object.Ref][]*entry{}, marks: map[string][]*entry{}}
+	return ownership{wanted: map[object.Ref][]*entry{}, held: map[object.Ref][]*entry{}, marks: map[string][]*entry{}, all: map[*entry]bool{}}
 }
 
 func (o ownership) add(a *entry) {
+	o.all[a] = true
 	for _, ref := range a.claims {
 		o.wanted[ref] = append(o.wanted[ref], a)
 	}
@@ -47,6 +50,9 @@ func (p *planner) gatherClaims(context.Context) error {
 		}
 		if spec := a.unit().Release(); spec != nil {
 			a.claims = append(a.claims, spec.Ref())
+		}
+		if a.item != nil && a.item.Rendering != nil && a.item.Rendering.Err == nil {
+			a.unmarked = changeset.UnmarkedOf(a.item.Rendering.Contents, a.item.Rendering.Defines())
 		}
 		a.claims = object.Union(a.claims)
 		p.planned.add(a)
@@ -101,7 +107,7 @@ func (p *planner) readOther(ctx context.Context, a *entry) {
 		a.owner, a.former, a.holds, a.claims = spec.Owner(), found.FormerOwners(), found.Holds(), []object.Ref{spec.Ref()}
 		p.traceStored(ctx, a, found)
 		if record := found.Current.Record; !record.Uninstalled() {
-			a.claims = append(a.claims, object.Refs(record.Objects)...)
+			a.claims, a.unmarked = append(a.claims, object.Refs(record.Objects)...), changeset.UnmarkedOf(record.Contents, record.Note.Defines)
 		}
 	}
 	if set := a.unit().Objects(); set != nil {
@@ -166,6 +172,21 @@ func (p *planner) describe(a *entry, o changeset.Object) (changeset.Object, erro
 		}
 	}
 	return o, nil
+}
+
+// needOf is the Needed of every Pruner of the plan.
+func (p *planner) needOf(live *object.Object) *apply.Need {
+	others, _ := p.others() // They were read when the object was found to be dropped.
+	return changeset.NeedOf(live, func(yield func(changeset.User) bool) {
+		for _, known := range []ownership{p.planned, others} {
+			for a := range known.all {
+				stays := a.item != nil || (a.outside && p.byRef[a.Ref] == nil && !a.stored.Object.Deleting())
+				if stays && a.unit().Kubeconfig == nil && !yield(changeset.User{Ref: a.Ref, Claims: a.claims, Unmarked: a.unmarked}) {
+					return
+				}
+			}
+		}
+	})
 }
 
 // holderOf returns the other add-on that has an object until it is written, or nil.

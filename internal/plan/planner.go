@@ -82,6 +82,7 @@ type entry struct {
 	wants []*want
 	// claims are the objects that it will own, and holds those that it has now. Both are sorted.
 	claims, holds []object.Ref
+	unmarked      changeset.Unmarked
 	// shared holds the manifests that a set outside the folder would share.
 	shared map[object.Ref]*object.Object
 	// dropped holds the changes of what it has and no longer wants. refused is set if the prune guard refuses one.

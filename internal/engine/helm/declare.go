@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/keelson-dev/keelson/internal/addon"
+	"github.com/keelson-dev/keelson/internal/changeset"
 	"github.com/keelson-dev/keelson/internal/engine/registry"
 	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -20,9 +21,10 @@ func (x *executor) declare(record *release.Record, rendering *release.Rendering,
 		facts = facts.And(rendering.Describe())
 	}
 	if rendered {
-		d.Claims = object.Refs(rendering.Objects)
+		d.Claims, d.Unmarked = object.Refs(rendering.Objects), changeset.UnmarkedOf(rendering.Contents, rendering.Defines())
 	} else if !record.Uninstalled() {
 		d.Claims, facts = object.Refs(record.Objects), facts.And(record.Describe())
+		d.Unmarked = changeset.UnmarkedOf(record.Contents, record.Note.Defines)
 	}
 	if !d.Built && record.Uninstalled() {
 		d.Claims = slices.Clone(d.Inventory) // Those of a replaced release may be wanted again.

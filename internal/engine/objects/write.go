@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/keelson-dev/keelson/internal/apply"
@@ -98,7 +99,9 @@ func (x *executor) prepare(m *member, applier apply.Applier, existing *unstructu
 			return true, nil
 		}
 	}
+	// What an object had before the set adopted it is not the set's to remove, unless the API's original made it.
 	switch {
+	case apply.WasAdopted(existing), m.change.Action == changeset.Adopt && metav1.GetControllerOfNoCopy(existing) == nil:
 	case owner.Exclusive:
 		return false, applier.TakeFieldOwnership(ctx, m.desired.ToUnstructured(), existing)
 	case m.change.Policy.DropHandEdits:

@@ -64,6 +64,7 @@ func (rc *Context) Pruner(holder object.Ref, owner apply.Owner) apply.Pruner {
 	return apply.Pruner{
 		Cluster: rc.Target, Owner: owner, Network: network,
 		AllowDataLoss: func(ref object.Ref) bool { return handle.Consents(holder, ref) },
+		Needed:        func(live *object.Object) *apply.Need { return handle.NeedOf(holder, live) },
 		Claimant:      func(ref object.Ref) (apply.Owner, bool) { return handle.Claimant(holder, ref) },
 	}.Batch()
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
+	"github.com/keelson-dev/keelson/internal/changeset"
 	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -23,6 +24,8 @@ type Declaration struct {
 	Shared func(object.Ref) (*object.Object, addon.Conflict)
 	// Consent is the unit's.
 	Consent []object.Ref
+	// Unmarked is what its release installs besides.
+	Unmarked changeset.Unmarked
 	// Site identifies the cluster that those are on. It is empty for this one.
 	Site string
 	// Built is false when the add-on could not be built, so that it may want anything.

@@ -97,6 +97,22 @@ func (r *Registry) claimant(ref, self object.Ref) (object.Ref, bool) {
 	return object.Ref{}, false
 }
 
+// NeedOf returns what an add-on that stays would lose with one of holder's objects, or nil.
+func (h *Handle) NeedOf(holder object.Ref, live *object.Object) *apply.Need {
+	r := h.registry
+	defer r.lock()()
+	site, kind := r.at(holder).Site, live.Ref().GroupKind()
+	isContainer := kind == object.Namespace || kind == object.CRD
+	return changeset.NeedOf(live, func(yield func(changeset.User) bool) {
+		for ref, e := range r.entries {
+			relevant := e.addon && e.Site == site && (isContainer || len(e.Unmarked.Hooks) > 0)
+			if relevant && !r.inherited(ref).Deleting && !yield(changeset.User{Ref: ref, Claims: e.Claims, Unmarked: e.Unmarked}) {
+				return
+			}
+		}
+	})
+}
+
 // Claimed reports whether any add-on wants an object of this cluster.
 func (r *Registry) Claimed(ref object.Ref) bool {
 	defer r.lock()()
