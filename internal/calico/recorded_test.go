@@ -223,6 +223,7 @@ func normalised(t *testing.T, o *unstructured.Unstructured) map[string]any {
 		"metadata annotations deployment.kubernetes.io/revision",
 		// The deliberate differences.
 		"metadata labels keelson.dev/managed", "metadata annotations keelson.dev/owner", "metadata annotations keelson.dev/applied-digest",
+		"metadata annotations keelson.dev/applied",
 		"metadata annotations " + calico.InheritedAnnotation,
 	} {
 		unstructured.RemoveNestedField(o.Object, strings.Fields(path)...)

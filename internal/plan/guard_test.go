@@ -152,7 +152,7 @@ func TestWhatAChartTakesAsAHookOrInItsCRDsFolderStays(t *testing.T) {
 	uid := crd.UID()
 
 	e.ChartOf("app", configMap("stays", "1"), strings.Replace(configMap("hook", "2"), "metadata: {", "metadata: {annotations: {helm.sh/hook: pre-upgrade}, ", 1))
-	e.Write("app/crds/widget.yaml", keelsontest.WidgetCRD)
+	e.Write("charts/app/crds/widget.yaml", keelsontest.WidgetCRD)
 	e.Write("all.yaml", helmChart("app", ""))
 	expectText(t, textOf(e, "--prune"), "NOT - ConfigMap", "NOT - CustomResourceDefinition")
 	e.Apply("--prune")

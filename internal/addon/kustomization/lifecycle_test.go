@@ -93,6 +93,16 @@ func deletionPolicies(w *world) {
 	}
 }
 
+func adoptionKeepsContent(w *world) {
+	w.Create(configMap("found", "1"))
+	w.config("found").PatchAs("kubectl-client-side-apply", `{"data": {"password": "kept"}}`)
+	w.begin(files{"app/a.yaml": configMap("found", "1")}, kustomization("app"))
+	w.awaitReady("app")
+	w.push(files{"app/a.yaml": configMap("found", "2")})
+	w.awaitReady("app")
+	w.config("found").Expect(value+" {.data.password}", "2 kept")
+}
+
 func unreadableSpec(w *world) {
 	w.begin(files{"app/a.yaml": configMap("a", "1")}, kustomization("app"))
 	w.awaitReady("app")
