@@ -3,7 +3,6 @@ package addon
 import (
 	"context"
 	"slices"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -58,10 +57,7 @@ func ControllerWorkloads(manifests []*object.Object) []*object.Object {
 
 // InstalledBy lists the objects of a release, with the hooks that run when it is installed or upgraded.
 func InstalledBy(contents release.Contents) []*object.Object {
-	return slices.Concat(contents.Objects, slices.DeleteFunc(slices.Clone(contents.Hooks), func(hook *object.Object) bool {
-		events := hook.Annotations["helm.sh/hook"]
-		return !strings.Contains(events, "-install") && !strings.Contains(events, "-upgrade")
-	}))
+	return slices.Concat(contents.Objects, contents.InstallHooks())
 }
 
 // Confirm reports whether the candidate is an original controller that runs or is about to. The view

@@ -6,7 +6,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/release"
@@ -19,9 +18,18 @@ type Unmarked struct {
 	Kinds []schema.GroupKind
 }
 
-// UnmarkedOf returns that part of a revision.
-func UnmarkedOf(contents release.Contents, defines []object.Definition) Unmarked {
-	unmarked := Unmarked{Hooks: object.Refs(addon.InstalledBy(release.Contents{Hooks: contents.Hooks}))}
+// UnmarkedOfRendering returns that part of the next revision.
+func UnmarkedOfRendering(r *release.Rendering) Unmarked {
+	return unmarkedOf(object.Refs(r.InstallHooks()), r.Defines())
+}
+
+// UnmarkedOfRecord returns that part of a stored revision.
+func UnmarkedOfRecord(r *release.Record) Unmarked {
+	return unmarkedOf(r.InstalledHooks, r.Note.Defines)
+}
+
+func unmarkedOf(hooks []object.Ref, defines []object.Definition) Unmarked {
+	unmarked := Unmarked{Hooks: hooks}
 	for _, definition := range defines {
 		unmarked.Kinds = append(unmarked.Kinds, definition.Kind)
 	}

@@ -81,3 +81,14 @@ func DeletedAmong(deleted map[object.Ref]bool) func(object.Ref, metav1.Object) b
 		return deleted[ref] && !apply.Kept(live)
 	}
 }
+
+// AnnotationPruned is on an add-on with a release that its set has deleted, where a person has not.
+const AnnotationPruned = "keelson.dev/pruned"
+
+// Restores reports whether a set wants an add-on back as it was when the set deleted it. The deletion of its
+// object cannot be undone, but its release then stays for the object that is created in its place.
+// A Job that is uninstalling cannot be stopped.
+func Restores(unit *addon.Unit, stored, planned *object.Object) bool {
+	return unit.Release() != nil && planned != nil && stored != nil && stored.Deleting() && stored.Annotations[AnnotationPruned] != "" &&
+		stored.Annotations[addon.AnnotationJobMode] == "" && stored.Annotations[apply.AnnotationDigest] == planned.Annotations[apply.AnnotationDigest]
+}

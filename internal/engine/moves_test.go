@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/keelson-dev/keelson/internal/keelsontest"
@@ -43,4 +44,32 @@ func TestAnObjectThatItsHeirNeverListedIsTakenBack(t *testing.T) {
 	e.Apply()
 	ofChart.Expect(release+" {.data.key}", "giver 1")
 	ofSet.Expect(release+" {.data.key}", " 1")
+}
+
+func TestApplyUndoesADeleteThatIsHeldUp(t *testing.T) {
+	const hook = `apiVersion: batch/v1
+kind: Job
+metadata: {name: farewell, annotations: {helm.sh/hook: pre-delete}}
+spec:
+  backoffLimit: 0
+  template:
+    metadata: {labels: {sandbox.keelson.dev/simulate: TROUBLE}}
+    spec: {restartPolicy: Never, containers: [{name: job, image: registry.example.com/job:1}]}`
+	for _, trouble := range []string{"hold", "fail"} {
+		t.Run(trouble, func(t *testing.T) {
+			e := keelsontest.New(t)
+			chartOf(e, "app", configMap("kept", "1"), strings.Replace(hook, "TROUBLE", trouble, 1))
+			e.Write("all.yaml", stream(helmChart("app", ""), configMap("other", "1")))
+			e.Apply()
+			kept := e.Object("v1", "ConfigMap", "kept")
+			uid := kept.UID()
+
+			deletion := e.Start("delete", "app", "-n", e.Namespace, "--timeout", "1m")
+			e.Object("batch/v1", "Job", "farewell").Await("{.metadata.name}", "farewell")
+			deletion.Interrupt()
+			e.Apply()
+			kept.Expect("{.metadata.uid}", uid)
+			e.Object("helm.cattle.io/v1", "HelmChart", "app").Expect("{.metadata.deletionTimestamp}"+readyStatus, "True")
+		})
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/keelson-dev/keelson/internal/addon"
+	"github.com/keelson-dev/keelson/internal/changeset"
 	"github.com/keelson-dev/keelson/internal/engine/helm"
 	"github.com/keelson-dev/keelson/internal/engine/objects"
 	"github.com/keelson-dev/keelson/internal/engine/reconcile"
@@ -80,6 +81,11 @@ func (r *runner) run(rc *reconcile.Context) error {
 		return err
 	}
 	switch {
+	case !rc.Observing && changeset.Restores(unit, rc.Stored, rc.Registry.Planned):
+		if r.release.Cancel() {
+			return reconcile.ErrRequeue
+		}
+		return rc.ReleaseFinalizer()
 	case rc.Deleting() && unit.Orphan != "":
 		rc.Notify(true, "Abandoned", "left in place what it installed: "+unit.Orphan)
 		return rc.ReleaseFinalizer()

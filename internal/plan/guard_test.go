@@ -153,7 +153,7 @@ func TestWhatAChartTakesAsAHookOrInItsCRDsFolderStays(t *testing.T) {
 
 	e.ChartOf("app", configMap("stays", "1"), strings.Replace(configMap("hook", "2"), "metadata: {", "metadata: {annotations: {helm.sh/hook: pre-upgrade}, ", 1))
 	e.Write("charts/app/crds/widget.yaml", keelsontest.WidgetCRD)
-	e.Write("all.yaml", helmChart("app", ""))
+	e.Write("all.yaml", helmChart("app", "", "forceConflicts: true"))
 	expectText(t, textOf(e, "--prune"), "NOT - ConfigMap", "NOT - CustomResourceDefinition")
 	e.Apply("--prune")
 	crd.Expect("{.metadata.uid}{.metadata.deletionTimestamp}", uid)

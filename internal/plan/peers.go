@@ -52,7 +52,7 @@ func (p *planner) gatherClaims(context.Context) error {
 			a.claims = append(a.claims, spec.Ref())
 		}
 		if a.item != nil && a.item.Rendering != nil && a.item.Rendering.Err == nil {
-			a.unmarked = changeset.UnmarkedOf(a.item.Rendering.Contents, a.item.Rendering.Defines())
+			a.unmarked = changeset.UnmarkedOfRendering(a.item.Rendering)
 		}
 		a.claims = object.Union(a.claims)
 		p.planned.add(a)
@@ -107,7 +107,7 @@ func (p *planner) readOther(ctx context.Context, a *entry) {
 		a.owner, a.former, a.holds, a.claims = spec.Owner(), found.FormerOwners(), found.Holds(), []object.Ref{spec.Ref()}
 		p.traceStored(ctx, a, found)
 		if record := found.Current.Record; !record.Uninstalled() {
-			a.claims, a.unmarked = append(a.claims, object.Refs(record.Objects)...), changeset.UnmarkedOf(record.Contents, record.Note.Defines)
+			a.claims, a.unmarked = append(a.claims, object.Refs(record.Objects)...), changeset.UnmarkedOfRecord(record)
 		}
 	}
 	if set := a.unit().Objects(); set != nil {

@@ -260,6 +260,8 @@ func (p *planner) gatherFolder(ctx context.Context) error {
 			a.KnownAfterApply = err.Error()
 		} else if a.unit().Kubeconfig != nil {
 			a.KnownAfterApply = "it installs into another cluster"
+		} else if a.own != nil && a.stored != nil && a.stored.Object.Deleting() && !changeset.Restores(a.unit(), a.stored.Object, a.own.desired) {
+			a.KnownAfterApply = "it is being deleted, so what it installed is removed, and then installed anew"
 		}
 	}
 	return nil

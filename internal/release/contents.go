@@ -123,3 +123,11 @@ func parseObjects(stream, namespace string, apis *cluster.APIs) ([]*object.Objec
 		}
 	}
 }
+
+// InstallHooks returns the hooks that run on an install or an upgrade.
+func (c Contents) InstallHooks() []*object.Object {
+	return slices.DeleteFunc(slices.Clone(c.Hooks), func(hook *object.Object) bool {
+		events := hook.Annotations["helm.sh/hook"]
+		return !strings.Contains(events, "-install") && !strings.Contains(events, "-upgrade")
+	})
+}

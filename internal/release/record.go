@@ -112,6 +112,8 @@ type Revision struct {
 	TestRuns                            []TestRun
 	// FailedHook is the hook whose failure ended the revision, if one did.
 	FailedHook object.Ref
+	// InstalledHooks names the hooks that run on an install or an upgrade.
+	InstalledHooks []object.Ref
 	// Contents is the inventory, and the baseline for drift.
 	Contents
 	values string
@@ -245,7 +247,8 @@ func summarize(stored *releasev1.Release, contents Contents) Revision {
 			}
 		}
 	}
-	revision.Hooks = nil // Only their facts are needed from here on.
+	revision.InstalledHooks = object.Refs(contents.InstallHooks())
+	revision.Hooks = nil // Only their facts and names are needed from here on.
 	if stored.Chart != nil && stored.Chart.Metadata != nil {
 		chart := stored.Chart.Metadata
 		revision.ChartName, revision.ChartVersion, revision.AppVersion = chart.Name, chart.Version, chart.AppVersion

@@ -21,10 +21,10 @@ func (x *executor) declare(record *release.Record, rendering *release.Rendering,
 		facts = facts.And(rendering.Describe())
 	}
 	if rendered {
-		d.Claims, d.Unmarked = object.Refs(rendering.Objects), changeset.UnmarkedOf(rendering.Contents, rendering.Defines())
+		d.Claims, d.Unmarked = object.Refs(rendering.Objects), changeset.UnmarkedOfRendering(rendering)
 	} else if !record.Uninstalled() {
 		d.Claims, facts = object.Refs(record.Objects), facts.And(record.Describe())
-		d.Unmarked = changeset.UnmarkedOf(record.Contents, record.Note.Defines)
+		d.Unmarked = changeset.UnmarkedOfRecord(record)
 	}
 	if !d.Built && record.Uninstalled() {
 		d.Claims = slices.Clone(d.Inventory) // Those of a replaced release may be wanted again.

@@ -8,6 +8,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/changeset"
 	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/release"
 )
 
 // pruner returns the guard for the deletions of one reconcile.
@@ -45,6 +46,9 @@ func (x *executor) delete(m *member, pruner apply.Pruner) error {
 		if err := x.checkAddon(m, pruner); err != nil {
 			return err
 		}
+		if err := x.markPruned(m); err != nil {
+			return err
+		}
 	case kind == object.Namespace || kind == object.CRD:
 		// It waits for the pod network like the rest. Its dropped content must be gone, since that may still be claimed.
 		if err := pruner.CheckNetwork(rc.Ctx, m.Ref); err != nil {
@@ -59,6 +63,15 @@ func (x *executor) delete(m *member, pruner apply.Pruner) error {
 	if deleted == nil && err == nil {
 		m.Message = "is leaving the set"
 	}
+	return err
+}
+
+// markPruned lets a release stay if the set wants its add-on back before it is uninstalled.
+func (x *executor) markPruned(m *member) error {
+	if m.Live.Annotations[release.AnnotationReleases] == "" || m.Live.Annotations[changeset.AnnotationPruned] != "" {
+		return nil
+	}
+	_, err := x.rc.Target.PatchMetadata(x.rc.Ctx, m.Ref, metav1.ObjectMeta{UID: m.Live.UID, Annotations: map[string]string{changeset.AnnotationPruned: "true"}})
 	return err
 }
 

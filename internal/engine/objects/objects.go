@@ -161,7 +161,7 @@ func (x *executor) conclude(blocked error) error {
 // that the set has recorded is then from before that add-on's new inputs.
 func (x *executor) memberUnderWay() bool {
 	return slices.ContainsFunc(x.members, func(m *member) bool {
-		return m.Addon && !m.Stalled && (m.State == addon.Waiting || m.State == addon.Applying || m.State == addon.Checking)
+		return m.Addon && !m.Stalled && (m.State.Transient() || m.State == addon.Checking)
 	})
 }
 
