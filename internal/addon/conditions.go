@@ -47,6 +47,7 @@ func (o Outcome) ConditionsOnly(stored *object.Object) Report {
 	return Report{Status: status, SharedStatus: true}
 }
 
+// ConditionsOf returns the stored conditions that are about the object's present generation.
 func ConditionsOf(o *object.Object) []metav1.Condition {
 	var stored struct {
 		Status struct {

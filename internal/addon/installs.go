@@ -45,6 +45,7 @@ func Candidates(frontends []Frontend, manifests []*object.Object) []Candidate {
 	return candidates
 }
 
+// ControllerWorkloads picks the manifests of ControllerKinds.
 func ControllerWorkloads(manifests []*object.Object) []*object.Object {
 	var workloads []*object.Object
 	for _, manifest := range manifests {

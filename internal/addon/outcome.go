@@ -46,6 +46,7 @@ type Status struct {
 	Stalled bool
 }
 
+// AllReady is the status of what is ready in every sense.
 var AllReady = Status{State: Ready, Applied: true, Serving: true, ReadyByAPI: true, Ready: true}
 
 // Outcome is what one reconcile of an add-on found.

@@ -326,7 +326,7 @@ func (p Pruner) remove(ctx context.Context, ref object.Ref, withdraw func(*unstr
 		}
 		if p.Confirm != nil {
 			if removal.Refusal = p.Confirm(ref); removal.Refusal != nil {
-				return nil
+				return nil //nolint:nilerr // The refusal is returned below, unwrapped.
 			}
 		}
 		switch removal.Action {

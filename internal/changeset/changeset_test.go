@@ -146,6 +146,7 @@ func TestWhatAReleaseWants(t *testing.T) {
 		"nobody's":                      {careful, install, cs.Object{Live: wanted}, cs.Refuse, cs.Unowned},
 		"a stranger's":                  {careful, install, cs.Object{Live: as(stranger, wanted)}, cs.Refuse, cs.Foreign},
 		"taken on install":              {onInstall, install, cs.Object{Live: as(stranger, wanted)}, cs.Adopt, cs.TakesOwnership},
+		"taken on upgrade":              {releaseWith(false, true), upgrade, cs.Object{Live: as(stranger, wanted)}, cs.Adopt, cs.TakesOwnership},
 		"not taken on upgrade":          {onInstall, upgrade, cs.Object{Live: as(stranger, wanted)}, cs.Refuse, cs.Foreign},
 		"a placeholder":                 {careful, install, cs.Object{Live: wanted, Placeholder: true}, cs.Adopt, cs.Placeholder},
 		"dropped by its owner":          {careful, upgrade, cs.Object{Live: moved, Peers: peers(holds)}, cs.Move, cs.Released},
@@ -206,11 +207,11 @@ func TestNothingIsLost(t *testing.T) {
 	seen := map[cs.Action]int{}
 	for range 20000 {
 		prune := addon.PrunePolicy{Mode: addon.PruneMode(random.IntN(4))}
-		if flip() && flip() {
+		if random.IntN(4) == 0 {
 			prune.Delete = []object.Ref{configMap}
 		}
 		policy := addon.ObjectPolicy{OnConflict: addon.Conflict(random.IntN(2)), Orphan: flip()}
-		facts := cs.Facts{Addon: self, Removing: flip(), Unbuilt: flip() && flip()}
+		facts := cs.Facts{Addon: self, Removing: flip(), Unbuilt: random.IntN(4) == 0}
 		peer := cs.Peer{Wants: flip(), Pending: flip(), Lists: flip(), Observed: flip(), Suspended: flip(), Above: flip(), Undeclared: flip()}
 		o := cs.Object{Ref: configMap, Live: lives[random.IntN(len(lives))], Listed: flip(), Written: flip(), Peers: peers(peer)}
 		if flip() {

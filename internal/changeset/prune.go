@@ -64,7 +64,7 @@ func (d decider) toHeir(o Object, heir Peer) Change {
 	switch {
 	case heir.Owner.Owns(o.Live):
 		return Change{Action: Forget, Reason: NotOwned, Peer: heir}
-	case heir.Takes() && !(heir.Suspended && d.Removing), heir.Undeclared && !heir.Observed:
+	case heir.Takes() && (!heir.Suspended || !d.Removing), heir.Undeclared && !heir.Observed:
 	case heir.Lists, d.Removing:
 		return Change{Action: HandOver, Reason: Moving, Peer: heir}
 	}

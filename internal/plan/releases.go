@@ -193,7 +193,7 @@ func (p *planner) wantNext(ctx context.Context, a *entry, facts release.Facts, s
 	}
 	if rendering == nil || rendering.Err != nil {
 		a.KnownAfterApply = "its chart has not been rendered"
-		return nil
+		return nil //nolint:nilerr // It has become part of the plan.
 	}
 	chart, event := rendering.Chart, "install"
 	a.step, a.Detail, a.holds = Create, chart.Name+" "+chart.Version, object.Union(a.holds, record.Holds())

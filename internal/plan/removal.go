@@ -49,16 +49,17 @@ func (p *planner) gatherRemovals(ctx context.Context) error {
 
 func (p *planner) gatherWithout(ctx context.Context, removal Removal) error {
 	a, err := p.join(ctx, removal.Set, nil)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	} else if a.unit().Objects() == nil {
+	case a.unit().Objects() == nil:
 		return fmt.Errorf("%s cannot be read", removal.Set)
-	} else if a.stored.Object.Deleting() {
+	case a.stored.Object.Deleting():
 		return nil
 	}
 	p.readOther(ctx, a)
 	unit, set := *a.unit(), *a.unit().Objects()
-	unit.Content, set.Prune = &set, addon.PrunePolicy{Mode: addon.PruneIf(false), Delete: removal.Objects}
+	unit.Content, set.Prune = &set, addon.PrunePolicy{Mode: addon.PruneNever, Delete: removal.Objects}
 	a.item = &preflight.Item{Object: a.stored.Object, Unit: &unit}
 	// What the set has dropped earlier is no part of this plan.
 	a.claims = object.Without(object.Union(a.claims, a.holds), removal.Objects)

@@ -87,6 +87,8 @@ func TestACRDThatLosesAStoredFieldIsRefusedBeforeTheFirstWrite(t *testing.T) {
 	e.Apply()
 	e.Create("{apiVersion: NAMESPACE.example.com/v1, kind: Note, metadata: {name: mine, namespace: NAMESPACE}, spec: {text: keep}}")
 	writeCRD("other")
-	e.ExpectNoWrites(func() { e.Fails([]string{"apply", "-f", ".", "--timeout", "1m"}, "nothing was changed", "--allow-data-loss") })
+	e.ExpectNoWrites(func() {
+		e.Fails([]string{"apply", "-f", ".", "--timeout", "1m"}, "nothing was changed", "--allow-data-loss")
+	})
 	e.Apply("--allow-data-loss")
 }

@@ -26,9 +26,10 @@ type follower struct {
 func (f follower) row(t *testing.T) engine.Row {
 	t.Helper()
 	kind, field := "apiVersion: source.toolkit.fluxcd.io/v1, kind: GitRepository", "artifact: {revision: %q}"
-	if f.name == "range" {
+	switch f.name {
+	case "range":
 		kind, field = "apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease", "lastAttemptedRevision: %q"
-	} else if f.name == "reader" {
+	case "reader":
 		kind, field = "apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization", "lastAttemptedRevision: %q"
 	}
 	text := fmt.Sprintf("{%s, metadata: {name: %s, resourceVersion: '1%s', annotations: {reconcile.fluxcd.io/requestedAt: %q}}, spec: {path: a, %s}, "+

@@ -49,7 +49,7 @@ func (x *executor) read(m *member) {
 // readShared returns the object as Build read it, since the manifest is a patch against that state.
 func (x *executor) readShared(ref object.Ref) (*object.Object, error) {
 	if live, read := x.rc.Seen[ref]; read || x.rc.BuildErr != nil {
-		return live, nil
+		return live, nil //nolint:nilerr // The reconcile reports why it is unbuilt.
 	}
 	return x.rc.Live.Get(x.rc.Ctx, ref)
 }

@@ -23,7 +23,9 @@ func (rc *Context) Declare(facts graph.Facts, d registry.Declaration) {
 		d.Site = rc.site
 	}
 	// An object that is to be created again once it is gone may want anything then.
-	d.Built = d.Built && !(rc.Deleting() && rc.Registry.Planned != nil)
+	if rc.Deleting() && rc.Registry.Planned != nil {
+		d.Built = false
+	}
 	node := addon.WithFacts(rc.Node, rc.Object, facts)
 	node.Ref, node.Addon, node.Stored = rc.Ref, true, rc.Stored != nil
 	rc.Inherited = rc.Registry.Declare(rc.ConfineNode(node), rc.confine(d))

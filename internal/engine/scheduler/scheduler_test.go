@@ -55,15 +55,15 @@ func (f *fixture) after(d time.Duration, begun int32, busy bool) {
 	}
 }
 
-func takes(d time.Duration, result Result) func(context.Context, object.Ref) Result {
+func takesASecond(result Result) func(context.Context, object.Ref) Result {
 	return func(context.Context, object.Ref) Result {
-		time.Sleep(d)
+		time.Sleep(time.Second)
 		return result
 	}
 }
 
 func TestNothingRunsBeforeTheStartOrAfterTheStop(t *testing.T) {
-	run(t, 0, takes(time.Second, Result{}), func(f *fixture) {
+	run(t, 0, takesASecond(Result{}), func(f *fixture) {
 		f.Add(a)
 		f.after(time.Hour, 0, true)
 		f.Start(f.t.Context())
@@ -77,7 +77,7 @@ func TestNothingRunsBeforeTheStartOrAfterTheStop(t *testing.T) {
 }
 
 func TestWakesDuringAReconcileShareTheNextOne(t *testing.T) {
-	run(t, 0, takes(time.Second, Result{Pause: time.Second}), func(f *fixture) {
+	run(t, 0, takesASecond(Result{Pause: time.Second}), func(f *fixture) {
 		f.Start(f.t.Context())
 		f.Add(a)
 		f.after(0, 1, true)
@@ -127,7 +127,7 @@ func TestAStuckAddonDelaysNoOtherAndIsPreempted(t *testing.T) {
 }
 
 func TestALimitBoundsAKind(t *testing.T) {
-	run(t, 1, takes(time.Second, Result{}), func(f *fixture) {
+	run(t, 1, takesASecond(Result{}), func(f *fixture) {
 		f.Start(f.t.Context())
 		f.Add(a)
 		f.Add(b)
@@ -138,7 +138,7 @@ func TestALimitBoundsAKind(t *testing.T) {
 }
 
 func TestARemovedAddonIsForgotten(t *testing.T) {
-	run(t, 0, takes(time.Second, Result{}), func(f *fixture) {
+	run(t, 0, takesASecond(Result{}), func(f *fixture) {
 		f.Start(f.t.Context())
 		f.Add(a)
 		f.after(0, 1, true)
