@@ -147,6 +147,7 @@ func TestWhatAReleaseWants(t *testing.T) {
 		"a stranger's":                  {careful, install, cs.Object{Live: as(stranger, wanted)}, cs.Refuse, cs.Foreign},
 		"taken on install":              {onInstall, install, cs.Object{Live: as(stranger, wanted)}, cs.Adopt, cs.TakesOwnership},
 		"taken on upgrade":              {releaseWith(false, true), upgrade, cs.Object{Live: as(stranger, wanted)}, cs.Adopt, cs.TakesOwnership},
+		"not from one that is unbuilt":  {onInstall, install, cs.Object{Live: moved, Peers: peers(cs.Peer{Wants: true, Unbuilt: true})}, cs.Refuse, cs.Contested},
 		"not taken on upgrade":          {onInstall, upgrade, cs.Object{Live: as(stranger, wanted)}, cs.Refuse, cs.Foreign},
 		"a placeholder":                 {careful, install, cs.Object{Live: wanted, Placeholder: true}, cs.Adopt, cs.Placeholder},
 		"dropped by its owner":          {careful, upgrade, cs.Object{Live: moved, Peers: peers(holds)}, cs.Move, cs.Released},

@@ -122,7 +122,8 @@ func (d decider) inRelease(o Object) Change {
 		return atRest(o, owns)
 	case owns:
 		return Change{Action: Update, Reason: Changed}
-	case claimed && (claimant.Undeclared || (!o.Listed && !d.takesOwnership(o))):
+	case claimed && (claimant.Undeclared || (!o.Listed && (claimant.Unbuilt || !d.takesOwnership(o)))):
+		// An unbuilt claimant may be about to drop the object, which then moves without its marks.
 		return contested(claimant)
 	case o.Live == nil:
 		return Change{Action: Create, Reason: Missing}
