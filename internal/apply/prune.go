@@ -208,7 +208,7 @@ func (p Pruner) mayLose(ctx context.Context, ref object.Ref, showLoss bool) (boo
 		return true, err
 	}
 	if p.Consents(ref) && !showLoss {
-		return (ref.GroupKind() == object.Namespace || ref.GroupKind() == object.CRD) && p.Needed != nil, nil
+		return object.IsContainer(ref.GroupKind()) && p.Needed != nil, nil
 	}
 	if kind := ref.GroupKind(); slices.Contains(dataKinds, kind) || slices.Contains(workloadKinds, kind) {
 		return true, nil

@@ -3,6 +3,7 @@ package object
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -89,3 +90,14 @@ func Without(list, drop []Ref) []Ref {
 
 // Among returns the refs of list that are also in others, in their order.
 func Among(list, others []Ref) []Ref { return Without(list, Without(list, others)) }
+
+// Abridge names the first of the refs, and counts the rest. There must be at least one.
+func Abridge(refs []Ref) string {
+	if len(refs) == 1 {
+		return refs[0].String()
+	}
+	return fmt.Sprintf("%s (and %d more)", refs[0], len(refs)-1)
+}
+
+// IsContainer reports whether deleting an object of the kind deletes the objects in it, or of it.
+func IsContainer(kind schema.GroupKind) bool { return kind == Namespace || kind == CRD }

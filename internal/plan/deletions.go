@@ -111,7 +111,7 @@ func (p *planner) planDeletions(ctx context.Context) error {
 	// A Namespace or a CRD is empty only if the guard lets all that is in it go, so those are asked last.
 	for _, containers := range []bool{false, true} {
 		for _, d := range deletions {
-			if kind := d.ref.GroupKind(); containers != (kind == object.Namespace || kind == object.CRD) {
+			if containers != object.IsContainer(d.ref.GroupKind()) {
 				continue
 			}
 			if err := p.guard(ctx, d); err != nil {

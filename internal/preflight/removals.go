@@ -45,7 +45,7 @@ func (f *Folder) refusalOf(ctx context.Context, ref object.Ref) error {
 	if len(missing) == 0 {
 		return err
 	}
-	return fmt.Errorf("%s is not pruned: %w", abridge(missing), f.byRef[ref].Unit.Objects().PruneRefusal())
+	return fmt.Errorf("%s is not pruned: %w", object.Abridge(missing), f.byRef[ref].Unit.Objects().PruneRefusal())
 }
 
 // checkOwnRemovals judges the files by the record of the set that is to hold them, and makes its next record.
@@ -83,7 +83,7 @@ func (f *Folder) checkOwnRemovals(ctx context.Context) error {
 		return nil
 	}
 	f.Problems = f.Problems.With(refusals)
-	return fmt.Errorf("%s would leave it; keelson delete removes objects and whole sets by name", abridge(missing))
+	return fmt.Errorf("%s would leave it; keelson delete removes objects and whole sets by name", object.Abridge(missing))
 }
 
 // missing returns the objects that a stored set has, and that nothing in the folder wants.
@@ -102,11 +102,4 @@ func (f *Folder) missing(ctx context.Context, set *addon.ObjectSet) (missing []o
 		}
 	}
 	return slices.SortedFunc(slices.Values(missing), object.Compare), nil
-}
-
-func abridge(refs []object.Ref) string {
-	if len(refs) == 1 {
-		return refs[0].String()
-	}
-	return fmt.Sprintf("%s (and %d more)", refs[0], len(refs)-1)
 }

@@ -155,15 +155,8 @@ func (a *Apply) pruneStale(stale map[string][]object.Ref) (removals []plan.Remov
 		}
 		if left := object.Without(stale[name], pruned); len(left) > 0 {
 			a.session.report.Warning(fmt.Sprintf("%s is no longer in %s, but stays, because AddonSet %s was applied from there; "+
-				"apply that set again with --prune, or run: keelson delete AddonSet/%[3]s", abridge(left), a.store.Get(name).Spec.Origin, name))
+				"apply that set again with --prune, or run: keelson delete AddonSet/%[3]s", object.Abridge(left), a.store.Get(name).Spec.Origin, name))
 		}
 	}
 	return removals
-}
-
-func abridge(refs []object.Ref) string {
-	if len(refs) == 1 {
-		return refs[0].String()
-	}
-	return fmt.Sprintf("%s (and %d more)", refs[0], len(refs)-1)
 }

@@ -49,7 +49,7 @@ func (x *executor) delete(m *member, pruner apply.Pruner) error {
 		if err := x.markPruned(m); err != nil {
 			return err
 		}
-	case kind == object.Namespace || kind == object.CRD:
+	case object.IsContainer(kind):
 		// It waits for the pod network like the rest. Its dropped content must be gone, since that may still be claimed.
 		if err := pruner.CheckNetwork(rc.Ctx, m.Ref); err != nil {
 			return err

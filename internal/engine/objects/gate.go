@@ -144,7 +144,7 @@ func (x *executor) awaitEarlierStages(m *member) error {
 // stored: they may need that very namespace or kind.
 func (x *executor) isPrerequisite(m *member) bool {
 	rc, kind := x.rc, m.Ref.GroupKind()
-	return (kind == object.Namespace || kind == object.CRD) && m.createOnly() && rc.Writing() && !rc.Inherited.Deleting &&
+	return object.IsContainer(kind) && m.createOnly() && rc.Writing() && !rc.Inherited.Deleting &&
 		rc.Unit.Gate.Blocked == nil && len(rc.Unwritten) > 0 && !slices.Contains(rc.Unwritten, rc.Ref)
 }
 

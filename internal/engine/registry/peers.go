@@ -102,7 +102,7 @@ func (h *Handle) NeedOf(holder object.Ref, live *object.Object) *apply.Need {
 	r := h.registry
 	defer r.lock()()
 	site, kind := r.at(holder).Site, live.Ref().GroupKind()
-	isContainer := kind == object.Namespace || kind == object.CRD
+	isContainer := object.IsContainer(kind)
 	return changeset.NeedOf(live, func(yield func(changeset.User) bool) {
 		for ref, e := range r.entries {
 			relevant := e.addon && e.Site == site && (isContainer || len(e.Unmarked.Hooks) > 0)
