@@ -33,13 +33,37 @@ var (
 
 func TestMain(m *testing.M) { os.Exit(keelsontest.Main(m)) }
 
-// A cluster has one lease and an operator serves all of it, so histories cannot share one at a time.
 func TestHistoriesEndAsTheModelSays(t *testing.T) {
-	sandboxtest.SkipIfShort(t)
 	cases, err := chosenCases()
 	if err != nil {
 		t.Fatal(err)
 	}
+	runCases(t, cases)
+}
+
+// Few generated histories have these shapes, so a sample would miss them.
+func TestRareShapesEndAsTheModelSays(t *testing.T) {
+	var cases []testCase
+	for _, c := range []struct{ name, text string }{
+		{"a move to a dependant is reverted midway", "follow: add kust1 top, add kust2 top, depend kust2 kust1, add cm1 kust1, add cm2 kust1, add cm3 kust1 | " +
+			"move cm1 kust2, move cm2 kust2, move cm3 kust2, overtake after cm-write 1 | revert"},
+		{"a refused move is reverted", "apply: add release1 top, add cm1 top | move cm1 release1, add cm2 release1, set cm2 refused | revert"},
+		{"a command overtakes another's write", "apply: add layer1 top, add cm1 layer1 | edit cm1, overtake before write 2 | revert"},
+		{"an heir waits for a giver that fails", "follow: add layer1 top, add layer2 top, depend layer1 layer2, add release1 layer2, add cm1 release1 | " +
+			"move release1 layer1, add cm2 layer2, set cm2 refused | repair"},
+	} {
+		h, err := model.Parse(c.text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		cases = append(cases, testCase{c.name, h})
+	}
+	runCases(t, cases)
+}
+
+// runCases gives each cluster one history at a time, since a cluster has one lease and an operator serves all of it.
+func runCases(t *testing.T, cases []testCase) {
+	sandboxtest.SkipIfShort(t)
 	var started atomic.Int64
 	var shrunk sync.Map
 	var workers sync.WaitGroup

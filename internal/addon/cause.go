@@ -19,6 +19,21 @@ const causeFormat = 1
 type CauseRecord struct {
 	Cause    fault.Cause `json:"cause,omitzero"`
 	WaitsFor object.Ref  `json:"waitsFor,omitzero"`
+	// Failed says which inputs a failure is of. A status may have no generation, and values have none.
+	Failed Inputs `json:"failed,omitzero"`
+}
+
+// Inputs identifies what an add-on was built from.
+type Inputs struct {
+	// Object is a digest of the add-on's object, and Values that of its release's values, if they are known.
+	Object string `json:"object,omitempty"`
+	Values string `json:"values,omitempty"`
+}
+
+// Differ compares the parts that both know.
+func (i Inputs) Differ(other Inputs) bool {
+	differ := func(a, b string) bool { return a != "" && b != "" && a != b }
+	return differ(i.Object, other.Object) || differ(i.Values, other.Values)
 }
 
 // Annotation returns the value of AnnotationCause, which is "" if there is nothing to record.

@@ -1,6 +1,7 @@
 package addon
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -76,6 +77,19 @@ func RecordedState(o *object.Object) (State, string) {
 		return Waiting, ready.Message
 	}
 	return Failed, ready.Message
+}
+
+// RecordedStall reports whether an object's Stalled condition is true.
+func RecordedStall(o *object.Object) bool {
+	return meta.IsStatusConditionTrue(ConditionsOf(o), "Stalled")
+}
+
+// InputAnnotations returns an object's annotations without those that only tell of its status.
+func InputAnnotations(o *object.Object) map[string]string {
+	inputs := maps.Clone(o.Annotations)
+	delete(inputs, AnnotationCause)
+	delete(inputs, keelsonv1.AnnotationWarnings)
+	return inputs
 }
 
 // AnnotationRetried echoes the request of `keelson retry` once the status answers it.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
+	"github.com/keelson-dev/keelson/internal/object"
 )
 
 // inSet decides for an object that a set wants.
@@ -162,4 +163,21 @@ func atRest(o Object, owns bool) Change {
 		return Change{Action: Keep, Reason: Yielded, Peer: holder, Other: apply.OwnerOf(o.Live)}
 	}
 	return Change{Action: Keep, Reason: Unchanged}
+}
+
+// YieldsToRival reports whether a set leaves an object to an add-on that neither shares it nor is above
+// the set. A set that is above has the last word, as a folder has over the repository that it bootstraps.
+func (c Change) YieldsToRival() bool {
+	return c.Reason == Yielded && c.Policy.OnConflict == addon.Yield && !c.Peer.Above
+}
+
+// HasOtherContent reports whether an object that is left to a peer is unlike the manifest. It leaves out
+// the metadata, where the marks of two owners always differ.
+func HasOtherContent(manifest, theirs *object.Object) bool {
+	if digest := manifest.Annotations[apply.AnnotationDigest]; digest != "" && digest == theirs.Annotations[apply.AnnotationDigest] {
+		return false
+	}
+	u := manifest.ToUnstructured()
+	delete(u.Object, "metadata")
+	return apply.Differs(u, theirs)
 }

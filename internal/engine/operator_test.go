@@ -70,6 +70,48 @@ func TestTheOperatorKeepsAFolderApplied(t *testing.T) {
 	e.ExpectHistory("app", "")
 }
 
+// A HelmChart's status has no generation, and the failure may be that of values which are kept elsewhere.
+func TestAFailureIsReportedOnlyForTheInputsThatHadIt(t *testing.T) {
+	const config = "apiVersion: helm.cattle.io/v1\nkind: HelmChartConfig\nmetadata: {name: app, namespace: NAMESPACE}\nspec: {valuesContent: 'key: good'}"
+	for name, mend := range map[string]func(*keelsontest.Env){
+		"in its spec": func(e *keelsontest.Env) {
+			e.Object("helm.cattle.io/v1", "HelmChart", "app").Patch(`{"spec":{"set":{"key":"good"}}}`)
+		},
+		"in its HelmChartConfig": func(e *keelsontest.Env) { e.Create(config) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			e := keelsontest.New(t)
+			chartOf(e, "app", strings.Replace(configMap("app", "1"), "{key:", `{ {{ .Values.key | default "not a key" }}:`, 1))
+			e.Write("app.yaml", helmChart("app", ""))
+			e.Fails(applyAll, "not a key")
+			status := []string{"status", "-n", "NAMESPACE"}
+			if shown := e.OK(status...).Stdout; !strings.Contains(shown, "not a key") {
+				t.Fatalf("status lacks the failure:\n%s", shown)
+			}
+			mend(e)
+			if shown := e.OK(status...).Stdout; strings.Contains(shown, "not a key") {
+				t.Fatalf("status has the failure of earlier values:\n%s", shown)
+			}
+		})
+	}
+}
+
+func TestBesideAnOperatorApplyEndsOnAStallAndNotOnAnEarlierOne(t *testing.T) {
+	e := keelsontest.On(t, sandboxtest.New(t))
+	e.Operator()
+	chartOf(e, "base", configMap("base", "1"))
+	chartOf(e, "app", configMap("app", "1"))
+	e.Write("all.yaml", stream(helmChart("base", ""), helmChart("app", "base")))
+	e.Apply()
+
+	chartOf(e, "base", strings.Replace(configMap("base", "2"), "{key:", "{not a key:", 1))
+	chartOf(e, "app", configMap("app", "2"))
+	e.Fails(applyAll, "not a key", "nothing more can happen")
+	chartOf(e, "base", configMap("base", "2"))
+	e.Apply()
+	e.Object("v1", "ConfigMap", "app").Expect("{.data.key}", "2")
+}
+
 func TestStatusJudgesLiveObjects(t *testing.T) {
 	e := keelsontest.New(t)
 	chartOf(e, "app", deployment("app", ""))

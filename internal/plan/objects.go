@@ -2,6 +2,7 @@ package plan
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
@@ -116,8 +117,12 @@ func (p *planner) compare(ctx context.Context, w *want) error {
 	if cached != nil {
 		err = p.decide(w, cached, false)
 	}
-	if err != nil || (cached != nil && w.staysAsItIs(cached)) {
+	if err != nil {
 		return err
+	}
+	if cached != nil && w.staysAsItIs(cached) {
+		p.flagRival(w, cached)
+		return nil
 	}
 	live, err := p.Cluster.Fetch(ctx, ref, version)
 	if err != nil {
@@ -127,10 +132,13 @@ func (p *planner) compare(ctx context.Context, w *want) error {
 	if live != nil {
 		current = object.FromUnstructured(live)
 	}
-	if err := p.decide(w, current, live != nil && apply.IsPlaceholder(live)); err != nil || w.staysAsItIs(current) {
+	if err := p.decide(w, current, live != nil && apply.IsPlaceholder(live)); err != nil {
 		return err
 	}
 	switch {
+	case w.staysAsItIs(current):
+		p.flagRival(w, current)
+		return nil
 	case w.decided.Action == changeset.Refuse:
 		w.shownBy.risk(OtherOwner, ref, "%s", refusalOf(w.decided))
 		return nil
@@ -141,6 +149,22 @@ func (p *planner) compare(ctx context.Context, w *want) error {
 	}
 	w.change.Action, w.change.From = actionOf(w.decided)
 	return p.compareLive(ctx, w, live)
+}
+
+// flagRival flags an object that another add-on keeps, and gives other content.
+func (p *planner) flagRival(w *want, live *object.Object) {
+	if !w.decided.YieldsToRival() {
+		return
+	}
+	peer, theirs := w.decided.Peer.Ref, live
+	if rival := p.byRef[peer]; rival != nil {
+		if at := slices.IndexFunc(rival.wants, func(other *want) bool { return other.desired.Ref() == w.change.Ref }); at >= 0 {
+			theirs = rival.wants[at].desired
+		}
+	}
+	if changeset.HasOtherContent(w.desired, theirs) {
+		w.shownBy.risk(OtherOwner, w.change.Ref, "keeps the other content that %s gives it, so apply will fail; keep it in only one of them", peer)
+	}
 }
 
 // staysAsItIs reports whether it is plain, without asking the server, that nothing is written. live may be nil.

@@ -256,6 +256,11 @@ func (p *planner) gatherFolder(ctx context.Context) error {
 		}
 	}
 	for _, a := range p.addons {
+		if a.unit().Kubeconfig == nil {
+			for _, item := range a.item.Repeated {
+				p.addMember(a, nil, item)
+			}
+		}
 		if err := a.item.Unbuilt(); err != nil {
 			a.KnownAfterApply = err.Error()
 		} else if a.unit().Kubeconfig != nil {

@@ -109,6 +109,8 @@ type Item struct {
 	Rendering *release.Rendering
 	// Settings are those that hold for the item's pods.
 	Settings *settings.Settings
+	// Repeated holds those of a set's members that an earlier item of the folder has too.
+	Repeated []*Item
 
 	source manifest.Object
 	// written, if set, is Object before the settings.
@@ -315,7 +317,7 @@ func (f *Folder) checkMember(item *Item, checker *keelsonschema.Checker) manifes
 	return problems
 }
 
-// add places an object in its namespace, and refuses a second one of the same name.
+// add places an object in its namespace, and refuses a second file's object of the same name.
 func (f *Folder) add(item *Item, o *object.Object, namespace string) {
 	item.Object, item.Frontend = placed(o, f.apis.Place(o.Ref(), namespace)), f.frontendOf(o.Ref().GroupKind())
 	ref := item.Object.Ref()
@@ -324,6 +326,8 @@ func (f *Folder) add(item *Item, o *object.Object, namespace string) {
 		f.Items = append(f.Items, item)
 	} else if item.Parent == nil {
 		f.Problems.Errorf(item.at(), "%s is defined twice; the other is at %s", ref, first.at())
+	} else if first.Parent != item.Parent {
+		item.Parent.Repeated = append(item.Parent.Repeated, item)
 	}
 }
 

@@ -35,6 +35,10 @@ func (f *Folder) applySettings(ctx context.Context) {
 		f.report(item, manifest.Error, err)
 		if !f.options.WithoutSettings {
 			f.adjust(item)
+			for _, member := range item.Repeated {
+				member.Settings = item.Settings
+				f.adjust(member)
+			}
 		} else if item.Unit != nil && item.Unit.Release() != nil {
 			item.Unit.Release().Adjust = nil
 		}

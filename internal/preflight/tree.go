@@ -108,7 +108,7 @@ func (f *Folder) replaceMembers(ctx context.Context, set *Item) {
 		return
 	}
 	f.drop(func(item *Item) bool { return item.isBelow(set) })
-	set.revision, set.memberProblems = revision, nil
+	set.revision, set.memberProblems, set.Repeated = revision, nil, nil
 	f.changes++
 	var groups []string
 	var crds []*object.Object

@@ -47,7 +47,9 @@ type driver struct {
 	handedOver bool
 }
 
-// follow observes while another works, and takes over if the lease becomes free.
+// follow observes while another works, and takes over if the lease becomes free. Behind another
+// command it always waits for that: the holder may still write from an earlier revision, and then
+// exit with nobody left to correct it.
 func (d *driver) follow(ctx context.Context, elector *lease.Elector, other lease.Holder) (led bool, err error) {
 	d.watching(other)
 	observing, stop := context.WithCancelCause(ctx)
@@ -61,7 +63,14 @@ func (d *driver) follow(ctx context.Context, elector *lease.Elector, other lease
 		case <-observing.Done():
 		}
 	}()
-	if err := observe(observing, d.options, d.visit); !errors.Is(err, errLeaseWon) {
+	err = observe(observing, d.options, func(snapshot engine.Snapshot) bool {
+		select {
+		case other = <-elector.Others:
+		default:
+		}
+		return d.visit(snapshot) && other.Role != lease.RoleCommand
+	})
+	if !errors.Is(err, errLeaseWon) {
 		return false, err
 	}
 	return d.lead(ctx, <-won, elector)

@@ -84,6 +84,7 @@ func (s *Session) pursue(ctx context.Context, g goal) ([]engine.Row, error) {
 			return !isBelow(row.Lineage, g.roots) || (g.shown != nil && !g.shown(row))
 		})
 		s.report.Progress(shown)
+		failure = nil
 		if !snapshot.Busy && !g.handingOver(rows) {
 			done, failure = g.reached(rows)
 		}

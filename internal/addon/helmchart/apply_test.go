@@ -106,7 +106,7 @@ metadata: {name: NAMESPACE-hook, annotations: {helm.sh/hook: "post-install,pre-d
 	killInUninstall()
 	s.Apply()
 	s.shown.Expect(shownValues, `{"count":2}`)
-	s.ExpectHistory("app", "1 deployed")
+	s.ExpectHistory("app", "1 failed, 2 superseded, 3 failed, 4 superseded, 5 deployed") // The release that is wanted back stays.
 	killInUninstall()
 	s.OK("delete", "-f", ".", "--timeout", "1m")
 	s.ExpectHistory("app", "")

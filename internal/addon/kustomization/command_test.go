@@ -99,6 +99,28 @@ func TestApplyARootThatAppliesItself(t *testing.T) {
 	w.Fails([]string{"apply", "-f", "."}, "app.yaml:1: ConfigMap NAMESPACE/app has ${variables}", "nothing was changed")
 }
 
+func TestAnObjectThatAnotherKustomizationKeepsMustBeTheSame(t *testing.T) {
+	w := newWorld(t)
+	commit := func(second string) {
+		w.commit(files{"first/a.yaml": configMap("both", "1"), "second/a.yaml": configMap("both", second)})
+	}
+	commit("1")
+	w.Write("all.yaml", stream(gitSource("repo", w.repo.URL), kustomization("first"), kustomization("second", "dependsOn: [{name: first}]")))
+	w.Apply()
+	w.OK("plan", "-f", ".", "--exit-code")
+
+	commit("2")
+	said := w.Expand("the other content that Kustomization NAMESPACE/first gives it")
+	expectText(t, w.OK("plan", "-f", ".").Stdout, []string{said})
+	apply := w.Start("apply", "-f", ".")
+	apply.AwaitOutput(t, said)
+	w.awaitReady("second") // Flux's condition keeps Flux's meaning.
+	if result := apply.Interrupt(); result.Code != 1 {
+		t.Fatal(result)
+	}
+	w.config("both").Expect(value+" "+owner, "1 first")
+}
+
 func TestApplyWritesNoPlaceholder(t *testing.T) {
 	w := newWorld(t)
 	checkout(w.Env, nowhere, files{

@@ -3,6 +3,7 @@ package objects
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -34,8 +35,12 @@ func (x *executor) inspect(m *member, budget *int) {
 			x.showUnready(m, result, budget)
 		}
 	}
-	if m.err != nil {
+	switch {
+	case m.err != nil:
 		m.Status = x.statusOfError(m)
+	case m.Ready && m.change.YieldsToRival() && m.differsFromLive():
+		// It is no stall, since the peer may be about to write the same.
+		m.State, m.Ready, m.Message = addon.Waiting, false, fmt.Sprintf("has the other content that %s gives it; keep it in only one of them", m.change.Peer.Ref)
 	}
 }
 

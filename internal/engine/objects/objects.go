@@ -157,12 +157,11 @@ func (x *executor) conclude(blocked error) error {
 	return rc.BuildErr
 }
 
-// memberUnderWay reports whether an add-on of the set is still expected to get ready by itself. A stall
-// that the set has recorded is then from before that add-on's new inputs.
+// memberUnderWay reports whether an add-on of the set is on its way, and no member has failed or stalled.
+// A stall that the set has recorded is then from before that add-on's new inputs.
 func (x *executor) memberUnderWay() bool {
-	return slices.ContainsFunc(x.members, func(m *member) bool {
-		return m.Addon && !m.Stalled && (m.State.Transient() || m.State == addon.Checking)
-	})
+	stuck := slices.ContainsFunc(x.members, func(m *member) bool { return m.Stalled || m.State == addon.Failed })
+	return !stuck && slices.ContainsFunc(x.members, func(m *member) bool { return m.Addon && (m.State.Transient() || m.State == addon.Checking) })
 }
 
 // followsStatus reports whether the set's status has to be read from its object, because another

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/keelson-dev/keelson/internal/addon"
-	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/changeset"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -90,12 +89,9 @@ func (m *member) warnings() (warnings []string) {
 	return warnings
 }
 
-// differsFromLive leaves out the metadata, where the marks of two owners always differ.
 func (m *member) differsFromLive() bool {
 	if m.compared != m.Live.ResourceVersion {
-		u := m.desired.ToUnstructured()
-		delete(u.Object, "metadata")
-		m.compared, m.differs = m.Live.ResourceVersion, apply.Differs(u, m.Live)
+		m.compared, m.differs = m.Live.ResourceVersion, changeset.HasOtherContent(m.desired, m.Live)
 	}
 	return m.differs
 }

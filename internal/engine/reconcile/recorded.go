@@ -4,8 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-
+	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -33,6 +32,9 @@ func (rc *Context) UseRecordedTrouble() (used bool) {
 // causeToRecord returns what an observer cannot find out for itself. It can follow a declared
 // dependency, so the most common wait costs no write.
 func (rc *Context) causeToRecord(outcome addon.Outcome) addon.CauseRecord {
+	if outcome.State == addon.Failed {
+		return addon.CauseRecord{Cause: outcome.Cause, Failed: rc.builtFrom()}
+	}
 	if outcome.State != addon.Waiting || outcome.Reason != addon.ReasonDependency || outcome.WaitsFor == (object.Ref{}) {
 		return addon.CauseRecord{Cause: outcome.Cause}
 	}
@@ -61,10 +63,21 @@ func (rc *Context) UseRecordedStatus() (ready bool, err error) {
 }
 
 func (rc *Context) statusIsCurrent() bool {
-	return rc.Stored != nil && (rc.Unit.ServedElsewhere() || !addon.RetryPending(rc.Stored))
+	if rc.Stored == nil || rc.Unit.ServedElsewhere() {
+		return rc.Stored != nil
+	}
+	return !addon.RetryPending(rc.Stored) && !addon.RecordedCause(rc.Stored.Annotations, "").Failed.Differ(rc.builtFrom())
+}
+
+func (rc *Context) builtFrom() addon.Inputs {
+	inputs := addon.Inputs{Object: object.Digest(rc.Stored.Generation, rc.Stored.Annotations[keelsonv1.AnnotationContent])}
+	if content := rc.Unit.Release(); content != nil && rc.BuildErr == nil {
+		inputs.Values = object.Digest(rc.Stored.UID, content.Values)
+	}
+	return inputs
 }
 
 // RecordedStall reports whether the stored status says that the add-on has stalled.
 func (rc *Context) RecordedStall() bool {
-	return rc.statusIsCurrent() && meta.IsStatusConditionTrue(addon.ConditionsOf(rc.Stored), "Stalled")
+	return rc.statusIsCurrent() && addon.RecordedStall(rc.Stored)
 }

@@ -51,8 +51,10 @@ func (rc *Context) publish() {
 	if rc.Out.State == addon.Checking || rc.Object != rc.Stored || rc.Out.State == addon.Ignored {
 		return
 	}
-	// A status that says ready is never kept once that is untrue.
-	if state, _ := addon.RecordedState(rc.Stored); rc.Out.State.Transient() && state != addon.Ready {
+	// Commands end on a status that says ready or stalled, so neither is kept once it is untrue.
+	state, _ := addon.RecordedState(rc.Stored)
+	final := state == addon.Ready || (addon.RecordedStall(rc.Stored) && !rc.Out.Stalled)
+	if rc.Out.State.Transient() && !final {
 		if rc.publisher.pending == nil {
 			rc.publisher.since = rc.Now
 		}
