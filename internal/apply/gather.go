@@ -122,7 +122,12 @@ func (g gatherer) contentOfCRD(ctx context.Context, crd *object.Object) (*object
 }
 
 func (g gatherer) contentOfNamespace(ctx context.Context, namespace string) (*object.Ref, error) {
-	for _, resource := range g.reader.APIs().Preferred() {
+	resources := slices.Clone(g.reader.APIs().Preferred())
+	// Only one object is named, so a PVC goes before anything else.
+	if at := slices.IndexFunc(resources, func(r cluster.Resource) bool { return r.Group == "" && r.Kind == object.PVC.Kind }); at > 0 {
+		resources[0], resources[at] = resources[at], resources[0]
+	}
+	for _, resource := range resources {
 		if !resource.Namespaced || !resource.Stored || slices.Contains([]string{"Event", "Endpoints", "EndpointSlice", "Lease"}, resource.Kind) {
 			continue
 		}

@@ -68,6 +68,8 @@ func (e *DataLossError) Consequence() string {
 		what = "also delete its PersistentVolumeClaims"
 	case loss.Type == LossClaims:
 		what = "also delete the PersistentVolumeClaims of " + loss.Object.String()
+	case loss.Type == LossContent && e.Ref.GroupKind() == object.Namespace:
+		what += ", and whatever else is in it"
 	case loss.Type == LossWanted:
 		what += ", which is part of " + loss.WantedBy.String()
 	case loss.Type == LossAddresses:

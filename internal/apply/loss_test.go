@@ -43,7 +43,7 @@ func TestLossOf(t *testing.T) {
 		"whenDeleted: Retain":          {dataFacts{object: statefulSet("whenDeleted: Retain, whenScaled: Delete", "{}")}, ""},
 		"a StatefulSet with no claims": {dataFacts{object: statefulSet("whenDeleted: Delete", "")}, ""},
 		"an empty Namespace":           {dataFacts{object: named("Namespace", "")}, ""},
-		"a Namespace with content":     {dataFacts{object: named("Namespace", ""), content: other}, "deleting Namespace x would also delete Pod other"},
+		"a Namespace with content":     {dataFacts{object: named("Namespace", ""), content: other}, "deleting Namespace x would also delete Pod other, and whatever else is in it"},
 		"the network in use":           {dataFacts{object: named(daemonSetKind, ""), networkUser: other}, "deleting DaemonSet x would remove the pod network, which Pod other uses"},
 		"a pool with a block":          {pool("10.1.0.0/16"), "deleting IPPool x would leave the addresses of IPAMBlock v4 without a pool"},
 		"an IPv6 pool with a block":    {pool("fd00::/64"), "deleting IPPool x would leave the addresses of IPAMBlock v6 without a pool"},

@@ -61,11 +61,11 @@ type Peer struct {
 	Lists bool
 	// Observed: this process does not write for it. Suspended: nobody does, for now.
 	Observed, Suspended bool
-	// Above: it is a set that applies the add-on, directly or not.
-	Above bool
+	// Above: it is a set that applies the add-on, directly or not. Below: the add-on applies it.
+	Above, Below bool
 	// Undeclared: its inputs have changed since it said what it wants. Unbuilt: it could not say.
 	Undeclared, Unbuilt bool
-	// Manifest is set for a set that would share the object, and OnConflict is then its policy.
+	// Manifest is set for a set that would share the object. OnConflict is any set's policy for it.
 	Manifest   *object.Object
 	OnConflict addon.Conflict
 }
@@ -88,6 +88,9 @@ func OwnerOf(live *object.Object, present apply.Owner, former []apply.Owner) app
 
 // Takes reports whether the peer is going to come for the object, once it is free to.
 func (p Peer) Takes() bool { return p.Wants && p.Pending && !p.Observed }
+
+// leavesCreation reports whether the peer waits for the add-on to create a missing object.
+func (p Peer) leavesCreation() bool { return p.Below && p.OnConflict == addon.Yield }
 
 func (o Object) peer(pick func(Peer) bool) (Peer, bool) {
 	at := slices.IndexFunc(o.Peers, pick)

@@ -49,7 +49,7 @@ func absent(o Object, policy addon.ObjectPolicy) Change {
 		if above, found := o.peer(func(p Peer) bool { return p.Wants && p.Above }); found {
 			return Change{Action: Wait, Reason: CreatedByPeer, Peer: above}
 		}
-	case claimed:
+	case claimed && !claimant.leavesCreation():
 		return contested(claimant)
 	}
 	return Change{Action: Create, Reason: Missing}

@@ -63,7 +63,7 @@ func printCauses(w io.Writer, rows []engine.Row) {
 		if status.Ready || status.State == addon.Checking {
 			return
 		}
-		text := printable(ref.String() + ": " + strings.TrimPrefix(status.Message, ref.String()+" "))
+		text := printable(ref.String() + ": " + strings.TrimPrefix(strings.TrimPrefix(status.Message, ref.String()+" "), ref.String()+": "))
 		for line := range strings.Lines(log) {
 			text += "\n      | " + strings.TrimRight(printable(line), " ")
 		}

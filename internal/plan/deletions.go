@@ -195,7 +195,7 @@ func (p *planner) noteKept(a *entry, change changeset.Change) {
 		a.note("%s is no longer wanted, and is marked to stay", change.Ref)
 	case changeset.Moving:
 		if p.byRef[change.Peer.Ref] == nil {
-			a.note("%s is no longer wanted here, and is left to %s", change.Ref, change.Peer.Ref)
+			a.note("%s is no longer wanted here, and is left to %s, which applies its own manifest", change.Ref, change.Peer.Ref)
 		}
 	case changeset.Contested:
 		a.risk(OtherOwner, change.Ref, "is part of %s, so apply will fail", change.Peer.Ref)

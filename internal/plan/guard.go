@@ -80,6 +80,9 @@ func (p *planner) guardUpdate(ctx context.Context, w *want, manifest, live *unst
 		pruner.Owner.SkipPrune, pruner.DeletedWith = nil, nil
 		removal, err := pruner.Preview(ctx, ref)
 		switch {
+		case w.decided.Action == changeset.Adopt:
+			w.shownBy.risk(Immutable, ref, "apply will fail, because %s cannot be changed, and it is not the add-on's to delete", invalidFields(dryRun))
+			return false, true, nil
 		case removal.Action == apply.ActionWithdraw:
 			w.shownBy.risk(Immutable, ref, "apply will fail, because %s cannot be changed, and it has content that its manifest lacks", invalidFields(dryRun))
 			return false, true, nil

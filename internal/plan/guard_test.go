@@ -170,3 +170,33 @@ func TestNoConsentDeletesTheNamespaceOfAWantedObject(t *testing.T) {
 	e.Fails([]string{"apply", "-f", ".", "--prune", "--allow-data-loss", "--timeout", "1m"}, "ConfigMap NAMESPACE-inner/wanted, which is part of AddonSet NAMESPACE")
 	e.Object("v1", "Namespace", "NAMESPACE-inner").Expect("{.status.phase}", "Active")
 }
+
+func TestANewNamespaceThatWouldLoseDataIsNotStored(t *testing.T) {
+	e := keelsontest.New(t)
+	e.ChartOf("app", `apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: data}
+spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}`)
+	e.Write("all.yaml", helmChart("app", ""))
+	e.Apply("--no-wait")
+
+	e.Write("all.yaml", helmChart("app", "", "targetNamespace: NAMESPACE-new", "createNamespace: true"))
+	expectText(t, textOf(e), "~ upgrade HelmChart NAMESPACE/app", "would lose its volume")
+	e.ExpectNoWrites(func() { e.Fails([]string{"apply", "-f", "."}, "would lose its volume") })
+}
+
+func TestAPlanNamesThePVCThatGoesWithANamespace(t *testing.T) {
+	e := keelsontest.New(t)
+	e.Write("all.yaml", stream("apiVersion: v1\nkind: Namespace\nmetadata: {name: NAMESPACE-data}", configMap("stays", "1")))
+	e.Apply()
+	e.Create(`apiVersion: v1
+kind: ConfigMap
+metadata: {name: harmless, namespace: NAMESPACE-data}
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: data, namespace: NAMESPACE-data}
+spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}`)
+	e.Write("all.yaml", configMap("stays", "1"))
+	expectText(t, textOf(e, "--prune", "--allow-data-loss"), "would also delete PersistentVolumeClaim NAMESPACE-data/data")
+}

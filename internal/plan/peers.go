@@ -161,7 +161,7 @@ func (p *planner) describe(a *entry, o changeset.Object) (changeset.Object, erro
 				peer := changeset.Peer{
 					Ref: other.Ref, Owner: changeset.OwnerOf(o.Live, other.owner, other.former),
 					Wants: slices.Contains(by.wanted[o.Ref], other), Lists: slices.Contains(by.held[o.Ref], other),
-					Pending: true, Observed: other.outside, Suspended: other.suspended(), Above: a.within(other),
+					Pending: true, Observed: other.outside, Suspended: other.suspended(), Above: a.within(other), Below: other.within(a),
 					Manifest: other.shared[o.Ref], OnConflict: other.unit().Objects().PolicyOf(o.Ref, nil, nil).OnConflict,
 				}
 				if peer.OnConflict == addon.Take && slices.Contains(p.Take, o.Ref) {

@@ -316,6 +316,8 @@ func (p *planner) conclude(a *entry) {
 	switch {
 	case a.item == nil, a.emptied:
 		a.Action = Remove
+	case a.step == Create && len(a.former) > 0: // Only its release is new.
+		a.Action, a.NewRevision = Upgrade, true
 	case a.step != "":
 		a.Action, a.NewRevision = a.step, a.step != Adopt
 	case a.stored == nil && (a.own == nil || a.own.change.Action != ""):

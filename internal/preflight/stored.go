@@ -40,6 +40,18 @@ func (f *Folder) Stored(ctx context.Context, ref object.Ref) (*Item, error) {
 	return item, nil
 }
 
+// MayReplaceRelease reports whether an add-on of the folder may have a release under another name or namespace.
+func (f *Folder) MayReplaceRelease(ctx context.Context) bool {
+	return slices.ContainsFunc(f.Items, func(item *Item) bool {
+		content := item.Unit.Release()
+		if content == nil {
+			return false
+		}
+		stored, err := folderEnv{f, item}.live(ctx, item.Object.Ref())
+		return err != nil || (stored != nil && !content.IsOnlyReleaseIn(stored.Annotations))
+	})
+}
+
 // IsAddon reports whether a front end serves an object's kind.
 func (f *Folder) IsAddon(ref object.Ref) bool { return f.frontendOf(ref.GroupKind()) != nil }
 

@@ -45,6 +45,13 @@ func (l location) names(id Identity) bool {
 	return l == id.location()
 }
 
+// IsOnlyReleaseIn reports whether an add-on's annotations list this release, and no other.
+func (i Identity) IsOnlyReleaseIn(annotations map[string]string) bool {
+	var stored locations
+	err := format.Record{Version: locationsFormat}.Decode([]byte(annotations[AnnotationReleases]), &stored)
+	return err == nil && len(stored.Releases) == 1 && stored.Releases[0].names(i)
+}
+
 // Installed is a release that an add-on has, or asks for.
 type Installed struct {
 	Identity

@@ -41,6 +41,7 @@ type Apply struct {
 	// removal has the store, and what other sets delete because this one prunes it.
 	removal
 	sharing sharing
+	refresh *refresh
 
 	allowDataLoss, standIns bool
 	// planned is set once a plan has been made.
@@ -56,6 +57,7 @@ func (s *Session) CheckApply(ctx context.Context, request ApplyRequest) (*Apply,
 		return nil, fmt.Errorf("%w; nothing was changed", err)
 	}
 	a := &Apply{session: s, folder: folder, request: request.forStore(folder)}
+	a.refresh = newRefresh(s.Cluster, folder) // Before a plan reads the sources of other sets too.
 	a.allowDataLoss, a.standIns = request.AllowDataLoss, len(request.StandIns) > 0
 	if len(a.request.Objects) == 0 && (!request.Prune || slices.Contains(request.Paths, "-")) {
 		return nil, errors.New("the manifests hold no objects; to remove all of a set, run keelson delete AddonSet/" + request.Set)
@@ -126,7 +128,7 @@ func (a *Apply) Refusal(ctx context.Context) error {
 	}
 	// An update can lose data too, which only the whole plan shows.
 	updates := a.allowDataLoss || a.mayLoseDataByUpdate()
-	if a.planned == nil && (updates || a.mayDelete()) {
+	if a.planned == nil && (updates || a.mayDelete(ctx)) {
 		if _, err := a.makePlan(ctx, !updates); ctx.Err() != nil {
 			return context.Cause(ctx)
 		} else if err != nil {
@@ -146,14 +148,14 @@ func (a *Apply) mayLoseDataByUpdate() bool {
 }
 
 // mayDelete reports whether a plan could show any deletion to refuse, or an object to hand over.
-func (a *Apply) mayDelete() bool {
+func (a *Apply) mayDelete(ctx context.Context) bool {
 	stored := a.store.Get(a.request.Name)
 	if stored == nil {
 		return false
 	}
 	drops := len(object.Without(addonset.Inventory(stored), object.Refs(a.request.Objects))) > 0
 	hasSets := slices.ContainsFunc(a.folder.Items, func(item *preflight.Item) bool { return item.Unit.Objects() != nil })
-	return drops || (hasSets && a.store.Changes(a.request))
+	return drops || ((hasSets || a.folder.MayReplaceRelease(ctx)) && a.store.Changes(a.request))
 }
 
 // Run stores the folder and works until its set is ready, or watches the operator do so. It returns
@@ -173,8 +175,7 @@ func (a *Apply) Run(ctx context.Context) ([]engine.Row, error) {
 	if err != nil {
 		return nil, a.finish(ctx, nil, err)
 	}
-	set, decrypted := a.Set(), byRef(a.folder.Decrypted())
-	refresh := newRefresh(a.session.Cluster, a.folder)
+	set, decrypted, refresh := a.Set(), byRef(a.folder.Decrypted()), a.refresh
 	a.session.reportHeirs(a.planned.Heirs)
 	rows, err := a.session.pursue(ctx, goal{
 		roots: slices.Concat([]object.Ref{set}, others, refresh.outside), heirs: a.planned.Heirs, decrypted: decrypted,

@@ -121,6 +121,42 @@ func TestAnObjectThatAnotherKustomizationKeepsMustBeTheSame(t *testing.T) {
 	w.config("both").Expect(value+" "+owner, "1 first")
 }
 
+func TestAFolderCreatesWhatItsOwnKustomizationHasToo(t *testing.T) {
+	w := newWorld(t)
+	all := stream(gitSource("repo", w.repo.URL), kustomization("root"), configMap("both", "1"))
+	w.commit(files{"root/all.yaml": all})
+	w.Write("all.yaml", all)
+	expectText(t, w.OK("plan", "-f", ".").Stdout, []string{"+ ConfigMap"}, "apply will fail")
+	w.Operator()
+	w.Apply()
+	w.config("both").Delete()
+	w.config("both").Await(value, "1")
+}
+
+func TestApplyLeavesTheSourcesOfOtherSetsAlone(t *testing.T) {
+	other, w := newWorld(t), newWorld(t)
+	other.commit(files{"app/a.yaml": configMap("app", "1")})
+	other.Write("all.yaml", stream(gitSource("repo", other.repo.URL), kustomization("app")))
+	other.Apply()
+	w.Write("all.yaml", stream(configMap("stays", "1"), configMap("goes", "1")))
+	w.Apply()
+
+	other.commit(files{"app/a.yaml": configMap("app", "2")})
+	w.Write("all.yaml", configMap("stays", "1"))
+	w.Apply("--prune")
+	other.Object(sourceAPI, "GitRepository", "repo").Expect("{.status.artifact.revision}", other.ks("app").Field("{.status.lastAppliedRevision}"))
+}
+
+func TestForceRecreatesNothingThatExistedBefore(t *testing.T) {
+	w := newWorld(t)
+	w.Create(configMap("fixed", "theirs") + "\nimmutable: true")
+	w.commit(files{"app/a.yaml": configMap("fixed", "mine") + "\nimmutable: true"})
+	w.Write("all.yaml", stream(gitSource("repo", w.repo.URL), kustomization("app", "force: true")))
+	expectText(t, w.OK("plan", "-f", ".").Stdout, []string{"apply will fail"}, "made again")
+	w.Fails([]string{"apply", "-f", "."}, "delete it yourself")
+	w.config("fixed").Expect(value, "theirs")
+}
+
 func TestApplyWritesNoPlaceholder(t *testing.T) {
 	w := newWorld(t)
 	checkout(w.Env, nowhere, files{

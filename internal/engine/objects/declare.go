@@ -18,10 +18,9 @@ func (x *executor) declare() {
 		Owner: x.set.Owner, Claims: x.claims, Inventory: x.inventory, Built: rc.BuildErr == nil, Orphans: rc.Unit.Orphan != "",
 		Content: x.contentOfMembers(), Originals: x.originals(),
 	}
-	if shared, set := x.shared, x.set; len(shared) > 0 {
-		d.Shared = func(ref object.Ref) (*object.Object, addon.Conflict) {
-			return shared[ref], set.PolicyOf(ref, nil, nil).OnConflict
-		}
+	shared, set := x.shared, x.set
+	d.Shared = func(ref object.Ref) (*object.Object, addon.Conflict) {
+		return shared[ref], set.PolicyOf(ref, nil, nil).OnConflict
 	}
 	switch {
 	case rc.Deleting():

@@ -147,6 +147,8 @@ func (x *executor) recreate(m *member, refusal error) error {
 	switch {
 	case err != nil:
 		return fmt.Errorf("cannot be recreated for its immutable field: %w", err)
+	case deleted == nil && m.change.Action == changeset.Adopt:
+		return fmt.Errorf("%w; it existed before, so delete it yourself to have it recreated", refusal)
 	case deleted == nil:
 		return refusal
 	}

@@ -20,7 +20,7 @@ type Declaration struct {
 	// Claims are the objects that it wants, Pending those of them that it has yet to write, and
 	// Inventory those that it has stored as its own. Pending is sorted.
 	Claims, Pending, Inventory []object.Ref
-	// Shared, if set, returns the manifest and the policy of a claim that other sets may have too, or else nil.
+	// Shared, for a set, returns its policy for a claim, and the manifest if other sets may have that too.
 	Shared func(object.Ref) (*object.Object, addon.Conflict)
 	// Consent is the unit's.
 	Consent []object.Ref
