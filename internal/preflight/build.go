@@ -221,13 +221,17 @@ func (env folderEnv) Artifact(ctx context.Context, ref object.Ref) (any, error) 
 		}
 	}
 	env.build(ctx, item)
+	return item.artifact()
+}
+
+func (item *Item) artifact() (any, error) {
 	switch {
 	case item.Unit != nil && item.Unit.Artifact() != nil:
 		return item.Unit.Artifact(), nil
 	case errors.Is(item.err, addon.ErrNotFetched):
 		return nil, addon.ErrNotFetched
 	}
-	return nil, fault.Waitf("waits for %s, which is not ready", ref)
+	return nil, fault.Waitf("waits for %s, which is not ready", item.Object.Ref())
 }
 
 func (env folderEnv) Content(ctx context.Context, name string) ([]byte, error) {

@@ -95,7 +95,9 @@ type Folder struct {
 	byRef      map[object.Ref]*Item
 	// outsiders are add-ons of the cluster whose artifacts the folder uses.
 	outsiders map[object.Ref]*Item
-	reader    *cluster.View
+	// observed are those whose artifacts only stored add-ons use.
+	observed map[object.Ref]*Item
+	reader   *cluster.View
 }
 
 // Item is one object, with what it will install if it is an add-on.
@@ -184,7 +186,8 @@ func Read(options Options) (*Folder, error) {
 func load(options Options, cache *loadCache, schemas *keelsonschema.Cluster) (*Folder, []manifest.Object, error) {
 	f := &Folder{
 		Content: map[string][]byte{}, Graph: graph.New(), loadCache: cache, decrypter: newDecrypter(), schemas: schemas,
-		options: options, byRef: map[object.Ref]*Item{}, outsiders: map[object.Ref]*Item{}, unimplied: map[object.Ref]bool{},
+		options: options, byRef: map[object.Ref]*Item{}, outsiders: map[object.Ref]*Item{}, observed: map[object.Ref]*Item{},
+		unimplied: map[object.Ref]bool{},
 	}
 	result := manifest.Load(options.Paths, options.Stdin, manifest.Options{Decrypt: f.decrypter.file, Skip: cache.entry.SkipsFile})
 	loaded := append(slices.DeleteFunc(result.Objects, cache.entry.Excludes), options.Loaded...)

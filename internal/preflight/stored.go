@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/keelson-dev/keelson/internal/cluster"
+	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -73,6 +74,26 @@ type observingEnv struct{ folderEnv }
 func (observingEnv) Previous() any { return nil }
 
 func (observingEnv) Observing() bool { return true }
+
+// Artifact goes by the status of a source that the folder does not use, and does not ask its server.
+func (env observingEnv) Artifact(ctx context.Context, ref object.Ref) (any, error) {
+	if env.byRef[ref] != nil || env.outsiders[ref] != nil {
+		return env.folderEnv.Artifact(ctx, ref)
+	}
+	item, known := env.observed[ref]
+	if !known {
+		env.observed[ref] = nil // Ends a cycle of generated sources.
+		var err error
+		if item, err = env.Folder.Stored(ctx, ref); err != nil {
+			return nil, err
+		}
+		env.observed[ref] = item
+	}
+	if item == nil {
+		return nil, fault.WaitForMissing(ref)
+	}
+	return item.artifact()
+}
 
 // Unbuilt returns why it is not known what the add-on installs, or nil.
 func (item *Item) Unbuilt() error {

@@ -41,7 +41,6 @@ type Apply struct {
 	// removal has the store, and what other sets delete because this one prunes it.
 	removal
 	sharing sharing
-	refresh *refresh
 
 	allowDataLoss, standIns bool
 	// planned is set once a plan has been made.
@@ -57,7 +56,6 @@ func (s *Session) CheckApply(ctx context.Context, request ApplyRequest) (*Apply,
 		return nil, fmt.Errorf("%w; nothing was changed", err)
 	}
 	a := &Apply{session: s, folder: folder, request: request.forStore(folder)}
-	a.refresh = newRefresh(s.Cluster, folder) // Before a plan reads the sources of other sets too.
 	a.allowDataLoss, a.standIns = request.AllowDataLoss, len(request.StandIns) > 0
 	if len(a.request.Objects) == 0 && (!request.Prune || slices.Contains(request.Paths, "-")) {
 		return nil, errors.New("the manifests hold no objects; to remove all of a set, run keelson delete AddonSet/" + request.Set)
@@ -175,7 +173,8 @@ func (a *Apply) Run(ctx context.Context) ([]engine.Row, error) {
 	if err != nil {
 		return nil, a.finish(ctx, nil, err)
 	}
-	set, decrypted, refresh := a.Set(), byRef(a.folder.Decrypted()), a.refresh
+	set, decrypted := a.Set(), byRef(a.folder.Decrypted())
+	refresh := newRefresh(a.session.Cluster, a.folder)
 	a.session.reportHeirs(a.planned.Heirs)
 	rows, err := a.session.pursue(ctx, goal{
 		roots: slices.Concat([]object.Ref{set}, others, refresh.outside), heirs: a.planned.Heirs, decrypted: decrypted,

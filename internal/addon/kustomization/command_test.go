@@ -12,6 +12,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/keelsontest"
 	"github.com/keelson-dev/keelson/internal/must"
 	"github.com/keelson-dev/keelson/internal/sops/sopstest"
+	"github.com/keelson-dev/keelson/internal/source/sourcetest"
 )
 
 // nowhere is a repository that cannot be fetched.
@@ -134,17 +135,20 @@ func TestAFolderCreatesWhatItsOwnKustomizationHasToo(t *testing.T) {
 }
 
 func TestApplyLeavesTheSourcesOfOtherSetsAlone(t *testing.T) {
-	other, w := newWorld(t), newWorld(t)
+	server := sourcetest.NewGitServer(t, sourcetest.Options{})
+	other, w := &world{Env: keelsontest.New(t), repo: server.NewRepo("repo")}, newWorld(t)
 	other.commit(files{"app/a.yaml": configMap("app", "1")})
 	other.Write("all.yaml", stream(gitSource("repo", other.repo.URL), kustomization("app")))
 	other.Apply()
 	w.Write("all.yaml", stream(configMap("stays", "1"), configMap("goes", "1")))
 	w.Apply()
 
-	other.commit(files{"app/a.yaml": configMap("app", "2")})
+	requests := server.Requests("")
 	w.Write("all.yaml", configMap("stays", "1"))
 	w.Apply("--prune")
-	other.Object(sourceAPI, "GitRepository", "repo").Expect("{.status.artifact.revision}", other.ks("app").Field("{.status.lastAppliedRevision}"))
+	if made := server.Requests("") - requests; made != 0 {
+		t.Errorf("the other set's Git server got %d requests", made)
+	}
 }
 
 func TestForceRecreatesNothingThatExistedBefore(t *testing.T) {
