@@ -49,6 +49,8 @@ func TestRareShapesEndAsTheModelSays(t *testing.T) {
 			"move cm1 kust2, move cm2 kust2, move cm3 kust2, overtake after cm-write 1 | revert"},
 		{"a refused move is reverted", "apply: add release1 top, add cm1 top | move cm1 release1, add cm2 release1, set cm2 refused | revert"},
 		{"a command overtakes another's write", "apply: add layer1 top, add cm1 layer1 | edit cm1, overtake before write 2 | revert"},
+		{"a command overtakes the operator's write", "operator: add layer1 top, add layer2 layer1, add cm1 layer2 | move cm1 layer1, overtake before cm-write 1 | revert"},
+		{"a nested set goes with its folder while no operator runs", "follow: add kust1 top, add kust2 kust1, add cm1 kust2, add cm2 top | edit cm2, kill before cm-write 1 | remove kust1"},
 		{"an heir waits for a giver that fails", "follow: add layer1 top, add layer2 top, depend layer1 layer2, add release1 layer2, add cm1 release1 | " +
 			"move release1 layer1, add cm2 layer2, set cm2 refused | repair"},
 	} {

@@ -40,7 +40,7 @@ func (a Applier) checkCRD(ctx context.Context, u *unstructured.Unstructured) err
 		return fault.Stallf("%s would drop version %s, in which objects may still be stored; "+
 			"rewrite them in a kept version, then remove it from the CRD's status.storedVersions", ref, strings.Join(dropped, ", "))
 	}
-	if expendable(u) || expendable(live) || (a.AllowDataLoss != nil && a.AllowDataLoss(ref)) {
+	if a.hasConsent(u) || expendable(live) {
 		return nil
 	}
 	for _, change := range narrowings(current, next) {

@@ -32,11 +32,16 @@ func UpdateMayLoseData(ref object.Ref) bool {
 	return ref.GroupKind() == object.CRD || ref.GroupKind() == statefulSet
 }
 
+// hasConsent reports whether the update to a manifest may lose data.
+func (a Applier) hasConsent(u *unstructured.Unstructured) bool {
+	return expendable(u) || (a.AllowDataLoss != nil && a.AllowDataLoss(object.RefOf(u)))
+}
+
 func (a Applier) checkScaleDown(ctx context.Context, u *unstructured.Unstructured) error {
 	ref, reader := object.RefOf(u), a.Cluster.Unimpersonated()
 	next := decodeStatefulSet(u)
 	policy := next.Spec.PersistentVolumeClaimRetentionPolicy
-	if policy == nil || policy.WhenScaled != appsv1.DeletePersistentVolumeClaimRetentionPolicyType || expendable(u) || (a.AllowDataLoss != nil && a.AllowDataLoss(ref)) {
+	if policy == nil || policy.WhenScaled != appsv1.DeletePersistentVolumeClaimRetentionPolicyType || a.hasConsent(u) {
 		return nil
 	}
 	live, err := reader.Fetch(ctx, ref, "")

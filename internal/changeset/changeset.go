@@ -34,6 +34,7 @@ func Decide(unit *addon.Unit, facts Facts) []Change {
 		default:
 			changes[i] = d.inSet(o, policy)
 		}
+		changes[i] = afterOtherWrites(changes[i], o)
 		changes[i].Ref, changes[i].Policy = o.Ref, policy
 	}
 	return changes
@@ -135,6 +136,8 @@ const (
 	CreatedByPeer Reason = "CreatedByPeer"
 	// PeerUndeclared: the Peer's inputs have changed, so it may no longer want the object.
 	PeerUndeclared Reason = "PeerUndeclared"
+	// PeerWriting: the Peer no longer wants it, but has a write under way that could land after this one.
+	PeerWriting Reason = "PeerWriting"
 	// Contested: the Peer wants it too.
 	Contested Reason = "Contested"
 	// Differs: the Peer, a set that shares it, has another manifest for it. Taken: it is taken from such a set.

@@ -65,6 +65,8 @@ type Peer struct {
 	Above, Below bool
 	// Undeclared: its inputs have changed since it said what it wants. Unbuilt: it could not say.
 	Undeclared, Unbuilt bool
+	// Writing: it may be writing the object from an earlier revision right now.
+	Writing bool
 	// Manifest is set for a set that would share the object. OnConflict is any set's policy for it.
 	Manifest   *object.Object
 	OnConflict addon.Conflict

@@ -73,6 +73,15 @@ func contested(claimant Peer) Change {
 	return Change{Action: Refuse, Reason: Contested, Peer: claimant}
 }
 
+// afterOtherWrites holds back the first write of an object until the add-on that had it is done with it.
+func afterOtherWrites(change Change, o Object) Change {
+	writer, found := o.peer(func(p Peer) bool { return p.Writing && !p.Wants })
+	if found && change.Writes() && change.Action != Update {
+		return Change{Action: Wait, Reason: PeerWriting, Peer: writer}
+	}
+	return change
+}
+
 func yieldOrTake(o Object) Change {
 	holder, held := o.holder()
 	marks := apply.OwnerOf(o.Live)

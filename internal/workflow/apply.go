@@ -177,7 +177,7 @@ func (a *Apply) Run(ctx context.Context) ([]engine.Row, error) {
 	refresh := newRefresh(a.session.Cluster, a.folder)
 	a.session.reportHeirs(a.planned.Heirs)
 	rows, err := a.session.pursue(ctx, goal{
-		roots: slices.Concat([]object.Ref{set}, others, refresh.outside), heirs: a.planned.Heirs, decrypted: decrypted,
+		roots: slices.Concat([]object.Ref{set}, others, refresh.outside), heirs: a.planned.Heirs, decrypted: decrypted, confirmedBy: set,
 		reached: func(rows []engine.Row) (bool, error) {
 			row := find(rows, set)
 			if row != nil && row.Object != nil && row.Object.Generation > generation {

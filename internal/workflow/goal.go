@@ -24,6 +24,9 @@ type goal struct {
 	heirs map[object.Ref]object.Ref
 	// reached is asked whenever the engine is at rest. Its error ends the command as a failure.
 	reached func(rows []engine.Row) (bool, error)
+	// confirmedBy, if set, is a root that must also be ready by its stored status if another process does the work.
+	// Until then that process may still write from an earlier revision.
+	confirmedBy object.Ref
 	// decrypted holds the objects of which the sets have only the names.
 	decrypted map[object.Ref]*object.Object
 	// shown, if set, narrows the rows that are shown.
@@ -60,6 +63,15 @@ func (g goal) handingOver(rows []engine.Row) bool {
 	return false
 }
 
+func (g goal) confirmed(rows []engine.Row) bool {
+	row := find(rows, g.confirmedBy)
+	if row == nil || row.Object == nil {
+		return true
+	}
+	state, _ := addon.RecordedState(row.Object)
+	return state == addon.Ready
+}
+
 // pursue works until the goal is reached, and reports the progress. It returns the last rows of all add-ons.
 func (s *Session) pursue(ctx context.Context, g goal) ([]engine.Row, error) {
 	options, err := s.engineOptions(ctx)
@@ -76,7 +88,9 @@ func (s *Session) pursue(ctx context.Context, g goal) ([]engine.Row, error) {
 	options.Decrypted = g.decrypted
 	var rows, shown []engine.Row
 	var failure error
+	var holder *lease.Holder
 	led, err := runOrFollow(ctx, s.self, options, func(other lease.Holder) {
+		holder = &other
 		s.report.Note(other.String() + " holds the lease; watching")
 	}, func(snapshot engine.Snapshot) (done bool) {
 		rows = snapshot.Rows
@@ -87,6 +101,9 @@ func (s *Session) pursue(ctx context.Context, g goal) ([]engine.Row, error) {
 		failure = nil
 		if !snapshot.Busy && !g.handingOver(rows) {
 			done, failure = g.reached(rows)
+		}
+		if done && failure == nil && holder != nil && !g.confirmed(rows) {
+			done, failure = false, fmt.Errorf("%s has not reported %s as ready", holder, g.confirmedBy)
 		}
 		return done
 	})

@@ -170,7 +170,8 @@ func (x *executor) superviseAction() (running bool) {
 	sameRequest := rc.BuildErr == nil && x.spec.CountFailures().Key == a.key && (a.identity == x.spec.Identity || a.replaced)
 	outdated := rc.BuildErr == nil && len(rc.Unwritten) == 0 && !sameRequest
 	rc.Redeclare(sameRequest)
-	if (outdated || rc.Deleting()) && a.step != release.Uninstall {
+	leaving := rc.Deleting() || (rc.Inherited.Deleting && !rc.Inherited.Grace)
+	if (outdated || leaving) && a.step != release.Uninstall {
 		a.cancel(scheduler.ErrSuperseded)
 	}
 	x.showAction(a.step, waitsFor)

@@ -41,7 +41,7 @@ func (x *executor) declareWrites(a release.Action) {
 		return
 	}
 	d, node := x.rc.Registry.Declared(x.rc.Ref)
-	d.Inventory = object.Union(d.Inventory, object.Refs(a.Rendering.Objects))
+	d.Inventory, d.Acting = object.Union(d.Inventory, object.Refs(a.Rendering.Objects)), true
 	x.rc.Declare(graph.Facts{Needs: node.Needs, Provides: node.Provides}, d)
 }
 

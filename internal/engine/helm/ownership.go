@@ -5,7 +5,6 @@ import (
 
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/changeset"
-	"github.com/keelson-dev/keelson/internal/engine/reconcile"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/release"
 )
@@ -73,8 +72,8 @@ func (x *executor) reclaim(record *release.Record) error {
 		return err
 	}
 	for _, change := range changes {
-		if change.Reason == changeset.PeerUndeclared {
-			return reconcile.ErrRequeue
+		if change.Action == changeset.Wait {
+			return rc.Obstacle(change)
 		}
 		if change.Action != changeset.Move {
 			continue

@@ -179,12 +179,12 @@ func (x *executor) forget(refs []object.Ref) {
 	}
 }
 
-// observeUnlisted finds what a suspended set owns while its content is unknown, as after a restart
-// with its source out of reach. The suspension holds for those objects too.
+// observeUnlisted finds what a set owns while its content is unknown, as after a restart with its source
+// out of reach or its folder gone. If the set is suspended or about to be removed, so are those objects.
 func (x *executor) observeUnlisted() error {
 	rc, owner := x.rc, x.set.Owner
 	x.unlisted = nil
-	if rc.BuildErr == nil || !rc.Unit.Gate.SuspendsMembers() || rc.Unit.Kubeconfig != nil {
+	if rc.BuildErr == nil || rc.Unit.Kubeconfig != nil || (!rc.Unit.Gate.SuspendsMembers() && !rc.Registry.Inherited(rc.Ref).Deleting) {
 		return nil
 	}
 	for _, ref := range object.Without(x.inventory, x.claims) {

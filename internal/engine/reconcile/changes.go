@@ -21,8 +21,10 @@ func (rc *Context) Facts() changeset.Facts {
 func (rc *Context) Obstacle(change changeset.Change) error {
 	peer := change.Peer
 	switch {
-	case change.Reason == changeset.PeerUndeclared:
+	case change.Reason == changeset.PeerUndeclared, change.Reason == changeset.PeerWriting && peer.Undeclared:
 		return ErrRequeue
+	case change.Reason == changeset.PeerWriting:
+		return fault.Waitf("waits for %s to finish with %s", peer.Ref, change.Ref)
 	case change.Reason == changeset.CreatedByPeer:
 		return fault.Waitf("waits for %s to create it", peer.Ref)
 	case change.Reason == changeset.Accident:

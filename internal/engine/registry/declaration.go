@@ -30,6 +30,8 @@ type Declaration struct {
 	Site string
 	// Built is false when the add-on could not be built, so that it may want anything.
 	Built bool
+	// Acting is set while a Helm action, which outlasts the reconcile, may write what is Pending.
+	Acting bool
 	// Orphans is set when deleting the add-on would leave what it has in place.
 	Orphans bool
 	// Originals lists the original controllers that it installs.
@@ -142,7 +144,7 @@ func (r *Registry) record(ref object.Ref, next Declaration) {
 	if claimed || listed || old.Built != next.Built || old.Settings != next.Settings {
 		r.notify(onGraph)
 	}
-	if !slices.Equal(old.Pending, next.Pending) {
+	if !slices.Equal(old.Pending, next.Pending) || old.Acting != next.Acting {
 		r.notify(onDeclaration(ref))
 	}
 	if old.Settings != next.Settings || !slices.Equal(old.Consent, next.Consent) {

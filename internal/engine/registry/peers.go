@@ -48,6 +48,7 @@ func (h *Handle) peer(other object.Ref, at place) changeset.Peer {
 		Wants: !inherited.Deleting && slices.Contains(r.claims[at], other), Pending: pending, Lists: slices.Contains(r.inventories[at], other),
 		Observed: e.Observed, Suspended: inherited.Suspended || e.Paused, Above: slices.Contains(r.graph.Lineage(h.ref), other),
 		Below: slices.Contains(r.graph.Lineage(other), h.ref), Undeclared: r.undeclared[other], Unbuilt: !e.Built,
+		Writing: pending && !e.Observed && (e.Acting || r.undeclared[other]),
 	}
 	if e.Shared != nil {
 		peer.Manifest, peer.OnConflict = e.Shared(at.ref)

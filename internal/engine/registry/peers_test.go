@@ -128,3 +128,27 @@ func TestAnAddonListsWhatItsRunningActionHasMarked(t *testing.T) {
 		live.Annotations = owner.Annotations
 	}
 }
+
+func TestAnHeirIsWokenWhenTheGiversWriteHasEnded(t *testing.T) {
+	refs := []object.Ref{x}
+	pending := Declaration{Claims: refs, Pending: refs}
+	for name, begin := range map[string]func(*fixture){
+		"a Helm action":               func(f *fixture) { f.declare(giver, Declaration{Claims: refs, Pending: refs, Acting: true}) },
+		"a reconcile of older inputs": func(f *fixture) { f.declare(giver, pending); f.Invalidate(giver) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, giver, heir)
+			writing := func() bool { return f.declare(heir, pending).Describe(changeset.Object{Ref: x}).Peers[0].Writing }
+			begin(f)
+			if !writing() {
+				t.Fatal("the giver does not count as writing")
+			}
+			f.expectDue(heir, false)
+			f.declare(giver, pending)
+			f.expectDue(heir, true)
+			if writing() {
+				t.Fatal("the giver still counts as writing")
+			}
+		})
+	}
+}
