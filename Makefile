@@ -57,6 +57,8 @@ fuzz:
 	@grep -r --include '*_test.go' -o '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ name; do \
 		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) "$$(dirname "$$file")" || exit 1; done
 
+# The linter's cache holds absolute paths, so checkouts that share one get each other's findings.
+lint: export GOLANGCI_LINT_CACHE ?= $(CURDIR)/bin/lint-cache
 lint:
 	go vet -tags e2e ./...
 	@$(call provide,golangci-lint,golangci-lint=$(GOLANGCI_LINT_VERSION))
