@@ -77,6 +77,9 @@ func (h Holder) String() string {
 	return host
 }
 
+// SameProcess reports whether two holders are sessions of one process.
+func (h Holder) SameProcess(other Holder) bool { return h.scope == other.scope && h.pid == other.pid }
+
 // outlives reports whether other is certainly dead.
 func (h Holder) outlives(other Holder) bool {
 	return h.scope == other.scope && h != other && (strings.HasPrefix(h.scope, podScope) || !processExists(other.pid))

@@ -68,7 +68,8 @@ func (d *driver) follow(ctx context.Context, elector *lease.Elector, other lease
 		case other = <-elector.Others:
 		default:
 		}
-		return d.visit(snapshot) && other.Role != lease.RoleCommand
+		// A fleet's command holds the hub's lease while it pushes to the hub.
+		return d.visit(snapshot) && (other.Role != lease.RoleCommand || other.SameProcess(d.self))
 	})
 	if !errors.Is(err, errLeaseWon) {
 		return false, err
