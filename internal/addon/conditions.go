@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
+	kraan "github.com/keelson-dev/keelson/api/kraan/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -88,7 +89,7 @@ func RecordedStall(o *object.Object) bool {
 func InputAnnotations(o *object.Object) map[string]string {
 	inputs := maps.Clone(o.Annotations)
 	delete(inputs, AnnotationCause)
-	delete(inputs, keelsonv1.AnnotationWarnings)
+	delete(inputs, kraan.AnnotationWarnings)
 	return inputs
 }
 

@@ -11,8 +11,6 @@ const (
 	AnnotationSuspend = "keelson.dev/suspend"
 	// AnnotationRetry asks for another attempt each time its value changes.
 	AnnotationRetry = "keelson.dev/retry-requested-at"
-	// AnnotationWarnings lists the warnings of an add-on whose status has no room for them.
-	AnnotationWarnings = "keelson.dev/warnings"
 	// AnnotationNetwork set to "true" or "false" says whether an add-on provides the pod network.
 	AnnotationNetwork = "keelson.dev/network"
 	// AnnotationContent is set by `keelson apply` on an add-on whose chart came from a local path.

@@ -60,4 +60,6 @@ const (
 	KindsKraan = "kraan"
 	// AnnotationNamespace is the namespace of the source and the objects that name none.
 	AnnotationNamespace = "keelson.dev/default-namespace"
+	// AnnotationWarnings lists what is not honoured. The status has no room for that.
+	AnnotationWarnings = "keelson.dev/warnings"
 )

@@ -13,7 +13,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fluxapi "github.com/keelson-dev/keelson/api/flux"
-	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	kraan "github.com/keelson-dev/keelson/api/kraan/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -73,7 +72,7 @@ func (r *report) annotations(v *verdict) map[string]string {
 	annotations := maps.Clone(r.settings)
 	annotations[annotationRecord] = r.next.String()
 	if r.outcome.State != addon.Applying { // That outcome is sent ahead, and has no warnings.
-		annotations[keelsonv1.AnnotationWarnings] = strings.Join(r.warnings(), "\n")
+		annotations[kraan.AnnotationWarnings] = strings.Join(r.warnings(), "\n")
 	}
 	return annotations
 }
