@@ -73,7 +73,8 @@ type ReleaseOutcome struct {
 	// Cluster holds the release, and has the rights of its add-on.
 	Cluster *cluster.Cluster
 	// Record is nil if there is no release, and is the one from before an action under way.
-	Record   *release.Record
+	Record *release.Record
+	// Failures are those of the unit's request, and never of an earlier one.
 	Failures release.FailureCount
 	// Step is the action under way, or else the next step.
 	Step release.Step

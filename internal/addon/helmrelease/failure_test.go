@@ -66,6 +66,25 @@ func testRollback(_ *testing.T, w *world) {
 	app.Await(ready+says("Remediated"), upgraded+" ")
 }
 
+// The failures of one request must not use up the attempts of the next.
+func testNewRequestDuringRemediation(t *testing.T, w *world) {
+	w.repo.Add(chart(t, "app", "1.0.0", map[string]string{"templates/slow.yaml": `
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: slow{{ if .Values.pod }}, finalizers: [example.test/slow]{{ end }}}
+`}))
+	app := w.install("values: {pod: image-pull}", "install: {timeout: 1s, remediation: {remediateLastFailure: true}}")
+	app.AwaitContains(keelsontest.Condition("Reconciling", "message"), "uninstalling")
+	app.Expect("{.status.installFailures}", "1")
+
+	app.Patch(`{"spec":{"values":{"message":"better","pod":null},"install":{"timeout":"1m"}}}`)
+	app.Await("{.status.lastAttemptedGeneration}", "2")
+	app.Expect("{.status.installFailures}", "")
+	w.config("slow").Patch(`{"metadata":{"finalizers":null}}`)
+	app.Await(ready, installed)
+	w.config("app").Expect("{.data.message}", "better")
+}
+
 func testRetryOnFailure(t *testing.T, w *world) {
 	w.repo.Add(chart(t, "app", "1.0.0", gate))
 	app := w.install("install: {strategy: {name: RetryOnFailure, retryInterval: 500ms}}")

@@ -39,6 +39,7 @@ func TestOperator(t *testing.T) {
 		"a failure stalls until reset":         testStall,
 		"install remediation":                  testInstallRemediation,
 		"rollback":                             testRollback,
+		"a new request during remediation":     testNewRequestDuringRemediation,
 		"retry on failure":                     testRetryOnFailure,
 		"tests":                                testTests,
 		"ignored test failures":                testIgnoredTests,

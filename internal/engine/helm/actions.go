@@ -180,7 +180,8 @@ func (x *executor) superviseAction() (running bool) {
 
 func (x *executor) showAction(step release.Step, waitsFor error) {
 	rc, out := x.rc, &x.rc.Out
-	out.Release = &addon.ReleaseOutcome{Record: x.record, Failures: x.failures, Step: step, Finished: x.finished, Failure: x.failure}
+	failures := x.spec.CountFailures(x.failures) // The action may be for an earlier request.
+	out.Release = &addon.ReleaseOutcome{Record: x.record, Failures: failures, Step: step, Finished: x.finished, Failure: x.failure}
 	out.Status = addon.Status{State: addon.Applying, Message: step.String()}
 	switch {
 	case rc.Deleting():
