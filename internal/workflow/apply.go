@@ -153,7 +153,7 @@ func (a *Apply) mayDelete(ctx context.Context) bool {
 	}
 	drops := len(object.Without(addonset.Inventory(stored), object.Refs(a.request.Objects))) > 0
 	hasSets := slices.ContainsFunc(a.folder.Items, func(item *preflight.Item) bool { return item.Unit.Objects() != nil })
-	return drops || ((hasSets || a.folder.MayReplaceRelease(ctx)) && a.store.Changes(a.request))
+	return drops || (a.store.Changes(a.request) && (hasSets || a.folder.MayReplaceRelease(ctx)))
 }
 
 // Run stores the folder and works until its set is ready, or watches the operator do so. It returns
