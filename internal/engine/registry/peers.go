@@ -180,7 +180,8 @@ func (r *Registry) undecided(ref object.Ref) (object.Ref, bool) {
 	own := r.cohorts(ref)
 	for _, other := range object.Union(sortedRefs(r.undeclared), sortedRefs(r.unbuilt)) {
 		e := r.at(other)
-		if other == ref || !e.addon || (r.inherited(other).Deleting && e.planned == nil) {
+		recreated := e.planned != nil && !r.inherited(e.parent).Deleting
+		if other == ref || !e.addon || (r.inherited(other).Deleting && !recreated) {
 			continue
 		}
 		if slices.ContainsFunc(r.cohorts(other), func(cohort string) bool { return slices.Contains(own, cohort) }) {

@@ -36,6 +36,11 @@ func TestMayPrune(t *testing.T) {
 			f.declare(other, Declaration{}).SetMembers([]Member{{Ref: heir, Addon: true, Planned: &object.Object{}}}, nil)
 			f.begin(heir).Declare(graph.Node{Ref: heir}, Declaration{Settings: Settings{Cohort: "repository", Inherited: Inherited{Deleting: true}}})
 		}, false},
+		"a sibling that cannot be built is planned by a set that is being deleted": {func(f *fixture) {
+			deleted := Declaration{Settings: Settings{Inherited: Inherited{Deleting: true}}}
+			f.declare(other, deleted).SetMembers([]Member{{Ref: heir, Addon: true, Planned: &object.Object{}}}, nil)
+			f.begin(heir).Declare(graph.Node{Ref: heir}, Declaration{Settings: cohort})
+		}, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t, giver, heir, other)
