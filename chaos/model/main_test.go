@@ -51,6 +51,8 @@ func TestRareShapesEndAsTheModelSays(t *testing.T) {
 		{"a command overtakes another's write", "apply: add layer1 top, add cm1 layer1 | edit cm1, overtake before write 2 | revert"},
 		{"a command overtakes the operator's write", "operator: add layer1 top, add layer2 layer1, add cm1 layer2 | move cm1 layer1, overtake before cm-write 1 | revert"},
 		{"a nested set goes with its folder while no operator runs", "follow: add kust1 top, add kust2 kust1, add cm1 kust2, add cm2 top | edit cm2, kill before cm-write 1 | remove kust1"},
+		{"a release is killed while it takes an object back", "follow: add release1 top, add release2 top, depend release2 release1, add cm1 release2 | " +
+			"move cm1 release1, set release1 post-hook-fails | revert, kill after cm-write 1 | add cm2 top"},
 		{"an heir waits for a giver that fails", "follow: add layer1 top, add layer2 top, depend layer1 layer2, add release1 layer2, add cm1 release1 | " +
 			"move release1 layer1, add cm2 layer2, set cm2 refused | repair"},
 	} {

@@ -15,15 +15,45 @@ import (
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
+// AnnotationReclaiming is on an object that a release has taken back and has yet to write.
+const AnnotationReclaiming = "keelson.dev/reclaiming"
+
 // HandOver moves an object from one owner to another by its metadata alone, so that nothing restarts.
-// The new owner inherits the old one's fields. An object that from does not own is left alone.
+// The new owner inherits the old one's fields, unless it has written the object already. An object that
+// from does not own is left alone.
 func HandOver(ctx context.Context, c *cluster.Cluster, ref object.Ref, from, to Owner) error {
+	return handOver(ctx, c, ref, from, to, nil)
+}
+
+// Reclaim takes an object from another owner and writes it, with no revision to record that the write is
+// due. The object itself records that, so call Reclaim again for one that has AnnotationReclaiming.
+func (a Applier) Reclaim(ctx context.Context, desired *object.Object, from Owner) error {
+	ref := desired.Ref()
+	if err := handOver(ctx, a.Cluster, ref, from, a.Owner, new("true")); err != nil {
+		return err
+	}
+	if _, err := a.Apply(ctx, a.Owner.WithMetadata(desired), Options{Force: true}); err != nil {
+		return err
+	}
+	_, err := a.Cluster.PatchMetadata(ctx, ref, metav1.ObjectMeta{Annotations: map[string]string{AnnotationReclaiming: ""}})
+	return err
+}
+
+// MarkedByBoth reports whether an object has the annotations of two different owners, as it has once a
+// release has written over a set's object.
+func MarkedByBoth(live metav1.Object, a, b Owner) bool {
+	return a.String() != b.String() && hasAll(live.GetAnnotations(), a.Annotations) && hasAll(live.GetAnnotations(), b.Annotations)
+}
+
+func handOver(ctx context.Context, c *cluster.Cluster, ref object.Ref, from, to Owner, reclaiming *string) error {
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		live, err := c.Fetch(ctx, ref, "")
-		if live == nil || !from.Owns(live) || to.Owns(live) {
+		if live == nil || !from.Owns(live) || (to.Owns(live) && !MarkedByBoth(live, from, to)) {
 			return err
 		}
-		patch, err := json.Marshal(handOverPatch(live, from, to))
+		change := handOverPatch(live, from, to)
+		change.Metadata.Annotations[AnnotationReclaiming] = reclaiming
+		patch, err := json.Marshal(change)
 		if err != nil {
 			return err
 		}
@@ -57,7 +87,13 @@ func handOverPatch(live *unstructured.Unstructured, from, to Owner) metadataPatc
 	var old, next metav1.ObjectMeta
 	from.mark(&old)
 	to.mark(&next)
-	old.Annotations[AnnotationDigest] = ""
+	written := MarkedByBoth(live, from, to)
+	switch {
+	case !written:
+		old.Annotations[AnnotationDigest] = ""
+	case from.Annotations[AnnotationOwner] != "": // These two are a set's, and no write follows that would remove them.
+		old.Annotations[AnnotationDigest], old.Annotations[AnnotationApplied] = "", ""
+	}
 	if to.Standalone != nil && to.Standalone(live) {
 		next.OwnerReferences = nil
 	}
@@ -79,7 +115,11 @@ func handOverPatch(live *unstructured.Unstructured, from, to Owner) metadataPatc
 		return from.Controller != nil && owner.UID == from.Controller.UID
 	}), next.OwnerReferences...)
 	if from.Manager != to.Manager {
-		entries := slices.DeleteFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == to.Manager })
+		obsolete := to.Manager
+		if written {
+			obsolete = from.Manager
+		}
+		entries := slices.DeleteFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == obsolete })
 		for i := range entries {
 			if entries[i].Manager == from.Manager {
 				entries[i].Manager = to.Manager

@@ -29,6 +29,10 @@ func TestHandOverPatch(t *testing.T) {
 
 		inLayer = "labels: {layer: a, keelson.dev/managed: 'true'}, annotations: {keelson.dev/owner: Set/a}, " +
 			"ownerReferences: [{apiVersion: v1, kind: Set, name: a, uid: a}, " + other + "]"
+		byBoth = "labels: {app: x, keelson.dev/managed: 'true', app.kubernetes.io/managed-by: Helm}, " +
+			"annotations: {keelson.dev/owner: Set/a, keelson.dev/applied-digest: d, keelson.dev/applied: r, " +
+			"meta.helm.sh/release-name: b, meta.helm.sh/release-namespace: ns, note: x}, " +
+			"managedFields: [{manager: keelson, operation: Apply}, {manager: helm, operation: Update}]"
 		nextLayer = "labels: {layer: b, keelson.dev/managed: 'true'}, annotations: {keelson.dev/owner: Set/b}, "
 	)
 	inRelease := func(name string) string {
@@ -50,6 +54,15 @@ func TestHandOverPatch(t *testing.T) {
 		"release to set": {
 			ReleaseOwner("ns", "a", "helm"), set("b"), inRelease("a") + ", managedFields: [{manager: helm}]",
 			"labels: {app: x, keelson.dev/managed: 'true'}, annotations: {keelson.dev/owner: Set/b, note: x}, managedFields: [{manager: keelson}]",
+		},
+		"set to a release that has written it: the release keeps its fields": {
+			set("a"), ReleaseOwner("ns", "b", "helm"), byBoth,
+			inRelease("b") + ", managedFields: [{manager: helm, operation: Update}]",
+		},
+		"release to a set that has written it: the set keeps its digest": {
+			ReleaseOwner("ns", "b", "helm"), set("a"), byBoth,
+			"labels: {app: x, keelson.dev/managed: 'true'}, managedFields: [{manager: keelson, operation: Apply}], " +
+				"annotations: {keelson.dev/owner: Set/a, keelson.dev/applied-digest: d, keelson.dev/applied: r, note: x}",
 		},
 		"layer to layer": {
 			layer("a", false), layer("b", false), inLayer, nextLayer + "ownerReferences: [" + other + ", {apiVersion: v1, kind: Set, name: b, uid: b}]",

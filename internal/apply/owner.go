@@ -90,7 +90,7 @@ func WithDigest(o *object.Object, namespace string) *object.Object {
 
 // StripMetadata removes what any owner adds to an object, and what the server keeps of its own.
 func StripMetadata(u *unstructured.Unstructured) {
-	for _, key := range []string{AnnotationOwner, AnnotationDigest, AnnotationApplied, AnnotationDecrypted, annotationRelease, annotationReleaseNamespace} {
+	for _, key := range []string{AnnotationOwner, AnnotationDigest, AnnotationApplied, AnnotationDecrypted, AnnotationReclaiming, annotationRelease, annotationReleaseNamespace} {
 		unstructured.RemoveNestedField(u.Object, "metadata", "annotations", key)
 	}
 	for _, key := range []string{labelManaged, labelManagedBy} {
@@ -119,15 +119,16 @@ func (o Owner) Owns(live metav1.Object) bool {
 	if o.Recognizes != nil {
 		return o.Recognizes(live)
 	}
-	has := func(have, want map[string]string) bool {
-		for key, value := range want {
-			if have[key] != value {
-				return false
-			}
+	return hasAll(live.GetAnnotations(), o.Annotations) || (OwnerOf(live) == "" && hasAll(live.GetLabels(), o.Labels))
+}
+
+func hasAll(have, want map[string]string) bool {
+	for key, value := range want {
+		if have[key] != value {
+			return false
 		}
-		return len(want) > 0
 	}
-	return has(live.GetAnnotations(), o.Annotations) || (OwnerOf(live) == "" && has(live.GetLabels(), o.Labels))
+	return len(want) > 0
 }
 
 // WithMetadata returns the object as the owner applies it.

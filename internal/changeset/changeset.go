@@ -128,6 +128,8 @@ const (
 	TakesOwnership Reason = "TakesOwnership"
 	// Released: the Peer has it, and no longer wants it.
 	Released Reason = "Released"
+	// Reclaimed: the release has taken it back, and may not have written it since.
+	Reclaimed Reason = "Reclaimed"
 	// Replaced: it has the marks of a release that the add-on's release replaces.
 	Replaced Reason = "Replaced"
 	// Yielded: it is left to the Peer or the Other, which has it.

@@ -49,6 +49,10 @@ func keep(u *unstructured.Unstructured) {
 	_ = unstructured.SetNestedField(u.Object, "keep", "metadata", "annotations", "helm.sh/resource-policy")
 }
 
+func reclaiming(u *unstructured.Unstructured) {
+	_ = unstructured.SetNestedField(u.Object, "true", "metadata", "annotations", apply.AnnotationReclaiming)
+}
+
 func controlled(u *unstructured.Unstructured) {
 	u.SetOwnerReferences([]metav1.OwnerReference{{Kind: "Widget", Name: "w", Controller: new(true)}})
 }
@@ -144,24 +148,25 @@ func TestWhatAReleaseWants(t *testing.T) {
 	install, upgrade, none := cs.Facts{Revision: cs.Install}, cs.Facts{Revision: cs.Upgrade}, cs.Facts{}
 	moved := as(theirs, wanted)
 	check(t, wanted, map[string]decision{
-		"missing":                       {careful, install, cs.Object{}, cs.Create, cs.Missing},
-		"its own":                       {careful, upgrade, cs.Object{Live: as(chart, wanted), Peers: peers(wants)}, cs.Update, cs.Changed},
-		"nobody's":                      {careful, install, cs.Object{Live: wanted}, cs.Refuse, cs.Unowned},
-		"a stranger's":                  {careful, install, cs.Object{Live: as(stranger, wanted)}, cs.Refuse, cs.Foreign},
-		"taken on install":              {onInstall, install, cs.Object{Live: as(stranger, wanted)}, cs.Adopt, cs.TakesOwnership},
-		"taken on upgrade":              {releaseWith(false, true), upgrade, cs.Object{Live: as(stranger, wanted)}, cs.Adopt, cs.TakesOwnership},
-		"not from one that is unbuilt":  {onInstall, install, cs.Object{Live: moved, Peers: peers(cs.Peer{Wants: true, Unbuilt: true})}, cs.Refuse, cs.Contested},
-		"not taken on upgrade":          {onInstall, upgrade, cs.Object{Live: as(stranger, wanted)}, cs.Refuse, cs.Foreign},
-		"a placeholder":                 {careful, install, cs.Object{Live: wanted, Placeholder: true}, cs.Adopt, cs.Placeholder},
-		"dropped by its owner":          {careful, upgrade, cs.Object{Live: moved, Peers: peers(holds)}, cs.Move, cs.Released},
-		"still wanted by its owner":     {careful, upgrade, cs.Object{Live: moved, Peers: peers(wants)}, cs.Refuse, cs.Contested},
-		"the release is wanted twice":   {onInstall, install, cs.Object{Ref: spec.Ref(), Peers: peers(wants)}, cs.Refuse, cs.Contested},
-		"at rest":                       {careful, none, cs.Object{Live: as(chart, wanted), Listed: true}, cs.Keep, cs.Unchanged},
-		"the heir has withdrawn":        {careful, none, cs.Object{Live: moved, Listed: true, Peers: peers(holds)}, cs.Move, cs.Released},
-		"the heir never recorded it":    {careful, none, cs.Object{Live: moved, Listed: true, Peers: peers(cs.Peer{})}, cs.Move, cs.Released},
-		"the heir may be withdrawing":   {careful, none, cs.Object{Live: moved, Peers: peers(cs.Peer{Wants: true, Undeclared: true})}, cs.Wait, cs.PeerUndeclared},
-		"taken by one that keeps it":    {careful, none, cs.Object{Live: moved, Listed: true, Peers: peers(wants)}, cs.Keep, cs.Yielded},
-		"taken by the helm command too": {careful, none, cs.Object{Live: as(stranger, wanted), Listed: true}, cs.Keep, cs.Yielded},
+		"missing":                         {careful, install, cs.Object{}, cs.Create, cs.Missing},
+		"its own":                         {careful, upgrade, cs.Object{Live: as(chart, wanted), Peers: peers(wants)}, cs.Update, cs.Changed},
+		"nobody's":                        {careful, install, cs.Object{Live: wanted}, cs.Refuse, cs.Unowned},
+		"a stranger's":                    {careful, install, cs.Object{Live: as(stranger, wanted)}, cs.Refuse, cs.Foreign},
+		"taken on install":                {onInstall, install, cs.Object{Live: as(stranger, wanted)}, cs.Adopt, cs.TakesOwnership},
+		"taken on upgrade":                {releaseWith(false, true), upgrade, cs.Object{Live: as(stranger, wanted)}, cs.Adopt, cs.TakesOwnership},
+		"not from one that is unbuilt":    {onInstall, install, cs.Object{Live: moved, Peers: peers(cs.Peer{Wants: true, Unbuilt: true})}, cs.Refuse, cs.Contested},
+		"not taken on upgrade":            {onInstall, upgrade, cs.Object{Live: as(stranger, wanted)}, cs.Refuse, cs.Foreign},
+		"a placeholder":                   {careful, install, cs.Object{Live: wanted, Placeholder: true}, cs.Adopt, cs.Placeholder},
+		"dropped by its owner":            {careful, upgrade, cs.Object{Live: moved, Peers: peers(holds)}, cs.Move, cs.Released},
+		"still wanted by its owner":       {careful, upgrade, cs.Object{Live: moved, Peers: peers(wants)}, cs.Refuse, cs.Contested},
+		"the release is wanted twice":     {onInstall, install, cs.Object{Ref: spec.Ref(), Peers: peers(wants)}, cs.Refuse, cs.Contested},
+		"at rest":                         {careful, none, cs.Object{Live: as(chart, wanted), Listed: true}, cs.Keep, cs.Unchanged},
+		"taken back, and not yet written": {careful, none, cs.Object{Live: as(chart, wanted, reclaiming), Listed: true}, cs.Update, cs.Reclaimed},
+		"the heir has withdrawn":          {careful, none, cs.Object{Live: moved, Listed: true, Peers: peers(holds)}, cs.Move, cs.Released},
+		"the heir never recorded it":      {careful, none, cs.Object{Live: moved, Listed: true, Peers: peers(cs.Peer{})}, cs.Move, cs.Released},
+		"the heir may be withdrawing":     {careful, none, cs.Object{Live: moved, Peers: peers(cs.Peer{Wants: true, Undeclared: true})}, cs.Wait, cs.PeerUndeclared},
+		"taken by one that keeps it":      {careful, none, cs.Object{Live: moved, Listed: true, Peers: peers(wants)}, cs.Keep, cs.Yielded},
+		"taken by the helm command too":   {careful, none, cs.Object{Live: as(stranger, wanted), Listed: true}, cs.Keep, cs.Yielded},
 	})
 }
 
@@ -192,9 +197,15 @@ func TestWhatIsDropped(t *testing.T) {
 		"the add-on is not built": {pruning, cs.Facts{Unbuilt: true}, cs.Object{Live: own}, cs.Keep, cs.UnknownContent},
 		"the content is unknown":  {&addon.Unit{}, removing, cs.Object{Live: own}, cs.Keep, cs.UnknownContent},
 
-		"stays until the heir takes it":     {pruning, none, heir(cs.Peer{Wants: true, Pending: true, Lists: true}), cs.Keep, cs.Moving},
-		"also while its add-on is removed":  {pruning, removing, heir(isTaker), cs.Keep, cs.Moving},
-		"also if it would be orphaned":      {mode(addon.PruneOrphan), none, heir(isTaker), cs.Keep, cs.Moving},
+		"stays until the heir takes it":    {pruning, none, heir(cs.Peer{Wants: true, Pending: true, Lists: true}), cs.Keep, cs.Moving},
+		"also while its add-on is removed": {pruning, removing, heir(isTaker), cs.Keep, cs.Moving},
+		"also if it would be orphaned":     {mode(addon.PruneOrphan), none, heir(isTaker), cs.Keep, cs.Moving},
+		"its marks go once a release has written over it": {
+			pruning, none, cs.Object{Live: as(chart, own), Peers: []cs.Peer{{Ref: other, Owner: chart, Wants: true}}}, cs.HandOver, cs.Moving,
+		},
+		"its marks stay if they are the heir's too": {
+			pruning, none, cs.Object{Live: own, Peers: []cs.Peer{{Ref: other, Owner: mine, Wants: true}}}, cs.Forget, cs.NotOwned,
+		},
 		"given to an heir at rest":          {pruning, none, heir(cs.Peer{Wants: true, Lists: true}), cs.HandOver, cs.Moving},
 		"given to an observed heir":         {pruning, none, heir(cs.Peer{Wants: true, Pending: true, Lists: true, Observed: true}), cs.HandOver, cs.Moving},
 		"not to one that does not list it":  {pruning, none, heir(cs.Peer{Wants: true, Pending: true, Observed: true}), cs.Keep, cs.Moving},

@@ -163,6 +163,8 @@ func (d decider) takesOwnership(o Object) bool {
 func atRest(o Object, owns bool) Change {
 	holder, held := o.holder()
 	switch {
+	case owns && o.Live.Annotations[apply.AnnotationReclaiming] != "":
+		return Change{Action: Update, Reason: Reclaimed}
 	case owns, o.Live == nil:
 	case held && holder.Undeclared:
 		return Change{Action: Wait, Reason: PeerUndeclared, Peer: holder}

@@ -62,6 +62,8 @@ func (d decider) whyDelete(o Object) (reason Reason, asked bool) {
 // its inventory lists it, or else when the owner cannot stay.
 func (d decider) toHeir(o Object, heir Peer) Change {
 	switch {
+	case apply.MarkedByBoth(o.Live, d.owner, heir.Owner):
+		return Change{Action: HandOver, Reason: Moving, Peer: heir} // The heir has written it, and only the old marks are left.
 	case heir.Owner.Owns(o.Live):
 		return Change{Action: Forget, Reason: NotOwned, Peer: heir}
 	case heir.Takes() && (!heir.Suspended || !d.Removing), heir.Undeclared && !heir.Observed:

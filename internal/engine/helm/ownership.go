@@ -54,7 +54,7 @@ func (x *executor) acquire(revision changeset.Revision, record *release.Record, 
 	return moves, nil
 }
 
-// displaced returns the changes for those objects of a deployed release that have another's marks.
+// displaced returns the changes for those objects of a deployed release that have another's marks, or may have another's content.
 func (x *executor) displaced(record *release.Record) (changes []changeset.Change, err error) {
 	facts := x.objectFacts()
 	if facts.Objects, err = x.observeWanted(record, record.Objects); err != nil {
@@ -75,17 +75,11 @@ func (x *executor) reclaim(record *release.Record) error {
 		if change.Action == changeset.Wait {
 			return rc.Obstacle(change)
 		}
-		if change.Action != changeset.Move {
+		if !change.Writes() {
 			continue
 		}
 		desired := record.Objects[slices.IndexFunc(record.Objects, func(o *object.Object) bool { return o.Ref() == change.Ref })]
-		err := rc.Attempt(&x.reclaiming, func() error {
-			if err := apply.HandOver(rc.Ctx, rc.Target, change.Ref, change.Peer.Owner, owner); err != nil {
-				return err
-			}
-			_, err := rc.Applier(owner).Apply(rc.Ctx, owner.WithMetadata(desired), apply.Options{Force: true})
-			return err
-		})
+		err := rc.Attempt(&x.reclaiming, func() error { return rc.Applier(owner).Reclaim(rc.Ctx, desired, change.Peer.Owner) })
 		if err != nil {
 			return err
 		}
