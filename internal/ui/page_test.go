@@ -1,6 +1,7 @@
 package ui_test
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	neturl "net/url"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/keelson-dev/keelson/internal/keelsontest"
 	"github.com/keelson-dev/keelson/internal/must"
+	"github.com/keelson-dev/keelson/internal/sandbox/sandboxtest"
 )
 
 // The tests share a cluster and so its lease, and run one at a time.
@@ -24,6 +26,12 @@ const markup = `<img src=x onerror=alert(1)>`
 func serve(e *keelsontest.Env) (*keelsontest.Process, string) {
 	server := e.Start("ui", "--listen", "127.0.0.1:0")
 	server.AwaitOutput(e.T, "Serving")
+	sandboxtest.Eventually(e.T, func() error { // The address comes through another pipe, and may arrive later.
+		if !strings.HasSuffix(server.Stdout(), "\n") {
+			return errors.New("keelson has printed no address")
+		}
+		return nil
+	})
 	return server, strings.TrimSpace(server.Stdout())
 }
 
