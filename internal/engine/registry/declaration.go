@@ -138,7 +138,9 @@ func (r *Registry) record(ref object.Ref, next Declaration) {
 		r.unbuilt[ref] = true
 	}
 	r.recordOriginals(ref, old.Originals, next.Originals)
-	r.marks.replace(ref, old.marks(), next.marks())
+	if r.marks.replace(ref, old.marks(), next.marks()) {
+		r.notify(onMarks(marks{next.Site, next.Owner.String()}))
+	}
 	claimed := r.claims.replace(ref, old.places(old.Claims), next.places(next.Claims))
 	listed := r.inventories.replace(ref, old.places(old.Inventory), next.places(next.Inventory))
 	if claimed || listed || old.Built != next.Built || old.Settings != next.Settings {

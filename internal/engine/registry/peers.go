@@ -18,7 +18,11 @@ func (h *Handle) Describe(o changeset.Object) changeset.Object {
 	at := place{h.site, o.Ref}
 	others := slices.Concat(r.claims[at], r.inventories[at])
 	if o.Live != nil {
-		others = append(others, r.marks[marks{h.site, apply.OwnerOf(o.Live)}]...)
+		marked := marks{h.site, apply.OwnerOf(o.Live)}
+		others = append(others, r.marks[marked]...)
+		if marked.owner != "" && len(r.marks[marked]) == 0 {
+			h.subscribe(onMarks(marked)) // The owner may be an add-on that has yet to declare.
+		}
 		id := o.Live.Annotations[apply.AnnotationOwner]
 		o.OwnerGone = id != "" && id == apply.OwnerOf(o.Live) && !r.ids[id]
 	}

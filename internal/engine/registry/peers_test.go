@@ -81,6 +81,27 @@ func TestADroppedAddonStaysUntilItsObjectsHaveMoved(t *testing.T) {
 	}
 }
 
+func TestAnAddonIsWokenWhenTheOwnerOfAnObjectBecomesKnown(t *testing.T) {
+	for _, owner := range []apply.Owner{apply.ReleaseOwner("ns", "heir", "helm"), apply.SetOwner(heir)} {
+		t.Run(owner.String(), func(t *testing.T) {
+			f := newFixture(t, giver, heir, other)
+			o := changeset.Object{Ref: x, Live: &object.Object{}}
+			o.Live.Annotations = owner.Annotations
+			if peers := f.declare(giver, Declaration{Claims: []object.Ref{x}}).Describe(o).Peers; len(peers) > 0 {
+				t.Fatalf("the peers are %+v before any has declared", peers)
+			}
+			f.declare(other, Declaration{Owner: owner, Site: "far"})
+			f.expectDue(giver, false)
+
+			f.declare(heir, Declaration{Owner: owner})
+			f.expectDue(giver, true)
+			if peers := f.begin(giver).Describe(o).Peers; len(peers) != 1 || peers[0].Ref != heir {
+				t.Errorf("the peers are %+v, want the heir", peers)
+			}
+		})
+	}
+}
+
 func TestAnAddonThatLeavesIsFreed(t *testing.T) {
 	f, refs := newFixture(t, root), []object.Ref{x}
 	f.declare(root, Declaration{})

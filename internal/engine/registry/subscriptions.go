@@ -4,8 +4,9 @@ import "github.com/keelson-dev/keelson/internal/object"
 
 // topic is something that an add-on can wait for.
 type topic struct {
-	kind topicKind
-	ref  object.Ref
+	kind  topicKind
+	ref   object.Ref
+	marks marks
 }
 
 type topicKind int
@@ -14,18 +15,22 @@ const (
 	statusTopic topicKind = iota
 	declarationTopic
 	inputTopic
+	marksTopic
 	graphTopic
 	settledTopic
 )
 
 // onStatus is a change of an object's status.
-func onStatus(ref object.Ref) topic { return topic{statusTopic, ref} }
+func onStatus(ref object.Ref) topic { return topic{kind: statusTopic, ref: ref} }
 
 // onDeclaration is an add-on's answer to new inputs, or a change of what it has yet to write.
-func onDeclaration(ref object.Ref) topic { return topic{declarationTopic, ref} }
+func onDeclaration(ref object.Ref) topic { return topic{kind: declarationTopic, ref: ref} }
 
 // onInput is a change of a planned manifest or an artifact. Its subscribers are built again.
-func onInput(ref object.Ref) topic { return topic{inputTopic, ref} }
+func onInput(ref object.Ref) topic { return topic{kind: inputTopic, ref: ref} }
+
+// onMarks is the declaration by which an add-on becomes known as the owner with those marks.
+func onMarks(m marks) topic { return topic{kind: marksTopic, marks: m} }
 
 var (
 	// onGraph is any change of a node, a claim, an inventory or a setting.
