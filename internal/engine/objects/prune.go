@@ -190,7 +190,7 @@ func (x *executor) awaitApplied() (err error) {
 	for _, m := range x.members {
 		status := m.Status
 		if m.Addon && m.err == nil {
-			status = rc.Registry.Status(m.Ref)
+			status = rc.Registry.StatusAt(m.Ref, m.Live)
 		}
 		if !status.Applied && (err == nil || status.Stalled) {
 			status.Message = ""

@@ -23,7 +23,7 @@ func (x *executor) summarize(blocked error) {
 	out.Set.Blocked = blocked != nil && x.newRevision()
 	for _, m := range slices.Concat(x.members, x.dropped, x.inspectChecks()) {
 		if m.Addon && m.err == nil && (!m.Dropped || m.Live.Deleting()) {
-			m.Status = rc.Registry.Status(m.Ref)
+			m.Status = rc.Registry.StatusAt(m.Ref, m.Live)
 		}
 		out.Set.Members, out.Warnings = append(out.Set.Members, x.viewOf(m)), append(out.Warnings, m.warnings()...)
 		if m.Deferred {

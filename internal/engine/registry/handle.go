@@ -74,6 +74,17 @@ func (h *Handle) Status(ref object.Ref) addon.Status {
 	return h.status(ref)
 }
 
+// StatusAt is Status for a caller that has seen the add-on's object, which may be nil. The caller's watch
+// can be ahead of the add-on's own, and the status of an earlier generation says nothing of a later one.
+func (h *Handle) StatusAt(ref object.Ref, seen *object.Object) addon.Status {
+	defer h.registry.lock()()
+	status, stored := h.status(ref), h.registry.at(ref).stored
+	if seen != nil && stored != nil && seen.UID == stored.UID && seen.Generation > stored.Generation {
+		return absent.status
+	}
+	return status
+}
+
 func (h *Handle) status(ref object.Ref) addon.Status {
 	e := h.registry.at(ref)
 	if ref != h.ref && (e.addon || e.parent != h.ref) { // A set knows when it changes its own members.
