@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -34,10 +35,11 @@ const (
 	typePrefix                   = "keelson.dev/content.v"
 	chunkSize                    = 768 << 10
 
-	labelSet        = "keelson.dev/content-of"
-	labelName       = "keelson.dev/content"
-	annotationCount = "keelson.dev/chunks"
-	dataKey         = "chunk"
+	labelSet          = "keelson.dev/content-of"
+	labelName         = "keelson.dev/content"
+	annotationCount   = "keelson.dev/chunks"
+	annotationRenewed = "keelson.dev/renewed-at"
+	dataKey           = "chunk"
 
 	setDigits, digestDigits = 12, 40
 )
@@ -120,8 +122,15 @@ type Store struct {
 	cluster *cluster.Cluster
 	set     *object.Object
 	key     string
-	// chunks maps each Secret that exists to the content that it is part of.
-	chunks map[string]string
+	// chunks holds the Secrets that exist, by name.
+	chunks map[string]storedChunk
+}
+
+type storedChunk struct {
+	// content is the name of what the chunk is part of.
+	content string
+	// resourceVersion is that of the Secret at Open, or nil if this store has written it since.
+	resourceVersion *string
 }
 
 // Open lists what is stored for a set. The set owns it, so it goes when the set does.
@@ -132,16 +141,38 @@ func Open(ctx context.Context, c *cluster.Cluster, set *object.Object) (*Store, 
 	if err != nil {
 		return nil, fmt.Errorf("list the stored content: %w", err)
 	}
-	store := &Store{cluster: c, set: set, key: key, chunks: map[string]string{}}
+	store := &Store{cluster: c, set: set, key: key, chunks: map[string]storedChunk{}}
 	for _, chunk := range list.Items {
 		if slices.ContainsFunc(chunk.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == set.UID }) {
-			store.chunks[chunk.Name] = chunk.Labels[labelName]
+			store.chunks[chunk.Name] = storedChunk{content: chunk.Labels[labelName], resourceVersion: new(chunk.ResourceVersion)}
 		} else if err := store.delete(ctx, chunk.Name); err != nil {
 			// It belongs to an earlier set of this name, and the garbage collector is about to take it.
 			return nil, err
 		}
 	}
 	return store, nil
+}
+
+// Renew is called before Put for data that the set does not name yet. If that is left from an earlier
+// revision, another command may be sweeping it. A change of its Secrets makes that Sweep pass over them.
+func (s *Store) Renew(ctx context.Context, data []byte) error {
+	name := Name(s.key, Digest(data))
+	renewal := metav1.ObjectMeta{Annotations: map[string]string{annotationRenewed: time.Now().UTC().Format(time.RFC3339Nano)}}
+	swept := false
+	for secret, chunk := range s.chunks {
+		if chunk.content != name {
+			continue
+		}
+		_, err := s.cluster.PatchMetadata(ctx, object.NewRef(object.Secret, keelsonv1.SystemNamespace, secret), renewal)
+		if err != nil && !apierrors.IsNotFound(err) {
+			return fmt.Errorf("store the content: %w", err)
+		}
+		s.chunks[secret], swept = storedChunk{content: name}, swept || err != nil
+	}
+	if swept {
+		delete(s.chunks, chunkRef(name, 0).Name) // So Put stores it again.
+	}
+	return nil
 }
 
 // Put stores data unless it is there. The first chunk is written last, and so vouches for the rest.
@@ -160,7 +191,7 @@ func (s *Store) Put(ctx context.Context, data []byte) error {
 		if _, err := secrets.Create(ctx, chunk, metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
 			return fmt.Errorf("store the content: %w", err)
 		}
-		s.chunks[chunk.Name] = name
+		s.chunks[chunk.Name] = storedChunk{content: name}
 	}
 	return nil
 }
@@ -188,12 +219,13 @@ func Chunks(set string, data []byte, size int) (chunks []*corev1.Secret, err err
 	return chunks, nil
 }
 
-// Sweep deletes the content that was there at Open or was Put since, and is not in use.
+// Sweep deletes the content that was there at Open or was Put since, and is not in use. It leaves what
+// another command has renewed.
 func (s *Store) Sweep(ctx context.Context, inUse map[string]bool) error {
 	var unused []string
-	for chunk, name := range s.chunks {
-		if !inUse[name] {
-			unused = append(unused, chunk)
+	for secret, chunk := range s.chunks {
+		if !inUse[chunk.content] {
+			unused = append(unused, secret)
 		}
 	}
 	slices.Sort(unused) // First chunks first.
@@ -206,8 +238,9 @@ func (s *Store) Sweep(ctx context.Context, inUse map[string]bool) error {
 }
 
 func (s *Store) delete(ctx context.Context, chunk string) error {
-	err := s.cluster.Typed.CoreV1().Secrets(keelsonv1.SystemNamespace).Delete(ctx, chunk, metav1.DeleteOptions{})
-	if err != nil && !apierrors.IsNotFound(err) {
+	options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: s.chunks[chunk].resourceVersion}}
+	err := s.cluster.Typed.CoreV1().Secrets(keelsonv1.SystemNamespace).Delete(ctx, chunk, options)
+	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
 		return fmt.Errorf("delete unused content: %w", err)
 	}
 	return nil

@@ -111,6 +111,9 @@ func (s Store) Apply(ctx context.Context, wanted *keelsonv1.Rollout, folder *Fol
 		return nil, fmt.Errorf("%s: %w", Ref(before.Name), err)
 	}
 	store, err := content.Open(ctx, s.Hub, &object.Object{TypeMeta: before.TypeMeta, ObjectMeta: before.ObjectMeta})
+	if err == nil && before.Spec.Template.Content != content.Digest(data) {
+		err = store.Renew(ctx, data)
+	}
 	if err == nil {
 		err = store.Put(ctx, data)
 	}

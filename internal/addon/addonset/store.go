@@ -200,25 +200,26 @@ func (s *Store) write(ctx context.Context, name string, objects []*object.Object
 		set.Spec.Revision = content.Digest(data)
 		change(set)
 	}
+	written := &revision{pieces: append(slices.Clone(files), data), files: filesOf(objects)}
+	var added [][]byte
 	isNew := s.sets[name] == nil
 	if !isNew && s.sets[name].Spec.Revision != content.Digest(data) {
 		// Content that cannot be read is not replaced.
-		if _, err := s.Manifests(ctx, name); err != nil {
+		previous, err := s.Manifests(ctx, name)
+		if err != nil {
 			return nil, err
 		}
+		named := filesOf(previous)
+		added = slices.DeleteFunc(slices.Clone(written.pieces), func(piece []byte) bool {
+			return slices.Contains(named, content.Name(name, content.Digest(piece)))
+		})
 	}
 	if isNew {
 		if err := s.change(ctx, name, update); err != nil {
 			return nil, err
 		}
 	}
-	written := &revision{pieces: append(slices.Clone(files), data)}
-	for _, o := range objects {
-		if file := o.Annotations[keelsonv1.AnnotationContent]; file != "" {
-			written.files = append(written.files, file)
-		}
-	}
-	if err := s.put(ctx, name, written); err != nil {
+	if err := s.put(ctx, name, written, added); err != nil {
 		return nil, err
 	}
 	if !isNew {
@@ -230,11 +231,26 @@ func (s *Store) write(ctx context.Context, name string, objects []*object.Object
 	return s.sets[name], nil
 }
 
-// put stores those pieces of a revision that the cluster lacks now.
-func (s *Store) put(ctx context.Context, name string, r *revision) (err error) {
+// filesOf names the content that manifests need.
+func filesOf(manifests []*object.Object) (names []string) {
+	for _, o := range manifests {
+		if name := o.Annotations[keelsonv1.AnnotationContent]; name != "" {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// put stores those pieces of a revision that the cluster lacks now. added are the ones that the set does not name yet.
+func (s *Store) put(ctx context.Context, name string, r *revision, added [][]byte) (err error) {
 	owner := s.sets[name]
 	if r.store, err = content.Open(ctx, s.cluster, &object.Object{TypeMeta: owner.TypeMeta, ObjectMeta: owner.ObjectMeta}); err != nil {
 		return err
+	}
+	for _, piece := range added {
+		if err := r.store.Renew(ctx, piece); err != nil {
+			return err
+		}
 	}
 	for _, piece := range r.pieces {
 		if err := r.store.Put(ctx, piece); err != nil {
@@ -247,7 +263,7 @@ func (s *Store) put(ctx context.Context, name string, r *revision) (err error) {
 // RestoreContent stores a set's content again, after Apply. The command before this one may have swept
 // it away as unused, just as this one named it.
 func (s *Store) RestoreContent(ctx context.Context, name string) error {
-	return s.put(ctx, name, s.written[name])
+	return s.put(ctx, name, s.written[name], nil)
 }
 
 // isCurrent reports whether a set, as last read, still has the revision that this command stored.
