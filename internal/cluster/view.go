@@ -44,7 +44,29 @@ func (v *View) APIs() *APIs {
 // Get reads one object through a watch of its own, unless its whole kind is watched. It returns nil
 // if there is no such object or kind.
 func (v *View) Get(ctx context.Context, ref object.Ref) (*object.Object, error) {
-	return v.Find(ctx, Query{Kind: ref.GroupKind(), Namespace: ref.Namespace, Name: ref.Name}, ref)
+	return v.Find(ctx, queryFor(ref), ref)
+}
+
+func queryFor(ref object.Ref) Query {
+	return Query{Kind: ref.GroupKind(), Namespace: ref.Namespace, Name: ref.Name}
+}
+
+// GetSince is Get for a reader that must see every write up to a resource version, which may be
+// empty. It asks the server if the watch has not come that far.
+func (v *View) GetSince(ctx context.Context, ref object.Ref, version string) (*object.Object, error) {
+	o, err := v.Get(ctx, ref)
+	if err != nil || version == "" {
+		return o, err
+	}
+	var behind bool
+	f, err := v.cluster.withFeed(queryFor(ref), func(f *feed) { behind = newer(version, f.position) })
+	if err == nil && behind {
+		err = v.cluster.refresh(ctx, f, ref, o)
+	}
+	if err != nil && !IsNotServed(err) {
+		return nil, err
+	}
+	return v.Get(ctx, ref)
 }
 
 // Find reads one object of a query. It returns nil if the query selects no such object.

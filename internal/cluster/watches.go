@@ -161,6 +161,18 @@ func (c *Cluster) Remember(written *unstructured.Unstructured) *object.Object {
 	return o
 }
 
+// refresh gives a feed the server's state of an object, which it last had as known.
+func (c *Cluster) refresh(ctx context.Context, f *feed, ref object.Ref, known *object.Object) error {
+	live, err := c.Fetch(ctx, ref, f.resource.Version)
+	if live != nil {
+		f.remember(object.FromUnstructured(live))
+	} else if err == nil && known != nil {
+		f.mu.Lock()
+		f.unlockAndAnnounce(f.put(known, true))
+	}
+	return err
+}
+
 // RememberMetadata is Remember for watches of metadata alone.
 func (c *Cluster) RememberMetadata(kind schema.GroupVersionKind, written metav1.Object) {
 	c.remember(kind, written, nil)

@@ -30,6 +30,7 @@ func (rc *Context) Load() (replaced bool, err error) {
 	if rc.Stored != nil {
 		rc.uid = rc.Stored.UID
 	}
+	rc.lastChange.observe(rc.Stored, rc.Registry.Planned != nil)
 	if previous == "" || previous == rc.uid {
 		return false, nil
 	}
@@ -59,6 +60,9 @@ func (rc *Context) Build() {
 	rc.Observing = !mayAct || rc.Unit.ServedElsewhere()
 	if rc.Unit.Release() != nil && rc.BuildErr == nil {
 		_, rc.BuildErr = rc.UseSettings(nil)
+	}
+	if rc.BuildErr == nil { // A build that fails may not have read all its inputs.
+		rc.lastChange.unconfirmed = ""
 	}
 	if rc.Unit.Recheck > 0 {
 		rc.WakeAt(time.Now().Add(rc.Unit.Recheck))

@@ -57,6 +57,7 @@ type State struct {
 
 	version       int
 	uid           types.UID
+	lastChange    lastChange
 	memo          any
 	backoff       Backoff
 	publisher     publisher

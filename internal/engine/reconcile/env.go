@@ -18,7 +18,7 @@ import (
 type env struct{ rc *Context }
 
 func (e env) Get(ctx context.Context, ref object.Ref) (*object.Object, error) {
-	return e.read(ref, true, func() (*object.Object, error) { return e.rc.inputs.Get(ctx, ref) })
+	return e.read(ref, true, func() (*object.Object, error) { return e.rc.getInput(ctx, ref) })
 }
 
 func (e env) Find(ctx context.Context, query cluster.Query, ref object.Ref) (*object.Object, error) {

@@ -40,5 +40,5 @@ func (rc *Context) clusterSettings() (*object.Object, error) {
 	if overlay.Planned != nil || overlay.Retiring || !rc.Engine.Cluster.APIs().Serves(settings.Ref.GroupKind().WithVersion("")) {
 		return overlay.Planned, nil
 	}
-	return rc.inputs.Get(rc.Ctx, settings.Ref)
+	return rc.getInput(rc.Ctx, settings.Ref)
 }
