@@ -9,7 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/util/retry"
 
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -46,7 +45,7 @@ func MarkedByBoth(live metav1.Object, a, b Owner) bool {
 }
 
 func handOver(ctx context.Context, c *cluster.Cluster, ref object.Ref, from, to Owner, reclaiming *string) error {
-	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+	err := retryIfChanged(func() error {
 		live, err := c.Fetch(ctx, ref, "")
 		if live == nil || !from.Owns(live) || (to.Owns(live) && !MarkedByBoth(live, from, to)) {
 			return err

@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/util/csaupgrade"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/keelson-dev/keelson/internal/object"
@@ -88,7 +87,7 @@ func (a Applier) setManagedFields(ctx context.Context, live *unstructured.Unstru
 
 // TakeClientSideFields lets server-side apply remove fields that the owner set by patching.
 func (a Applier) TakeClientSideFields(ctx context.Context, ref object.Ref, version string) error {
-	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+	return retryIfChanged(func() error {
 		live, err := a.Cluster.Fetch(ctx, ref, version)
 		if live == nil {
 			return err

@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/util/csaupgrade"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
@@ -80,7 +79,7 @@ func (a Applier) withdrawPlaceholder(ctx context.Context, ref object.Ref) error 
 	if err != nil {
 		return err
 	}
-	err = retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+	err = retryIfChanged(func() error {
 		live, err := client.Get(ctx, ref.Name, metav1.GetOptions{})
 		if err != nil {
 			return err

@@ -10,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/util/retry"
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/cluster"
@@ -267,10 +266,17 @@ func (p Pruner) CheckDependents(ctx context.Context, owner *object.Object) error
 // Preview says what Delete would do with an object. It makes no write but a dry run.
 func (p Pruner) Preview(ctx context.Context, ref object.Ref) (Removal, error) {
 	p = p.batched()
-	removal, err := p.decide(ctx, ref, true)
-	if err == nil && removal.Action == ActionWithdraw && removal.Refusal == nil {
-		removal.Withdrawn, err = p.withdraw(ctx, removal.Live, Options{DryRun: true})
-	}
+	var removal Removal
+	err := retryIfChanged(func() (err error) {
+		removal, err = p.decide(ctx, ref, true)
+		if err != nil || removal.Action != ActionWithdraw || removal.Refusal != nil {
+			return err
+		}
+		if removal.Withdrawn, err = p.withdraw(ctx, removal.Live, Options{DryRun: true}); apierrors.IsNotFound(err) {
+			removal, err = Removal{}, nil
+		}
+		return err
+	})
 	return removal, err
 }
 
@@ -319,7 +325,7 @@ func (p Pruner) DeleteToRecreate(ctx context.Context, ref object.Ref) (*unstruct
 func (p Pruner) remove(ctx context.Context, ref object.Ref, withdraw func(*unstructured.Unstructured) error) (*unstructured.Unstructured, error) {
 	p = p.batched()
 	var removal Removal
-	err := retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
+	err := retryIfChanged(func() (err error) {
 		removal, err = p.decide(ctx, ref, false)
 		if err != nil || removal.Refusal != nil || !removal.writes() {
 			return err
