@@ -55,6 +55,14 @@ func TestRareShapesEndAsTheModelSays(t *testing.T) {
 			"move cm1 release1, set release1 post-hook-fails | revert, kill after cm-write 1 | add cm2 top"},
 		{"an heir waits for a giver that fails", "follow: add layer1 top, add layer2 top, depend layer1 layer2, add release1 layer2, add cm1 release1 | " +
 			"move release1 layer1, add cm2 layer2, set cm2 refused | repair"},
+		{"an add-on is renamed with its dependency in a layer", "follow: add layer1 top, add release1 layer1, add kust1 top, depend kust1 release1, add cm1 kust1 | " +
+			"rename release1 release2, rename kust1 kust2"},
+		{"a chain of releases is renamed in a layer", "apply: add layer1 top, add release1 layer1, add release2 layer1, add release3 layer1, " +
+			"depend release2 release1, depend release3 release2, add cm1 release3 | rename release1 release4, rename release2 release5, rename release3 release6"},
+		{"a set and one below it drop a dependant and its dependency", "operator: add kust1 top, add release1 kust1, add release2 top, depend release2 release1 | " +
+			"remove release2, remove release1"},
+		{"a set and its dependency drop a dependant and its dependency", "apply: add layer1 top, add kust1 top, depend kust1 layer1, add cm1 layer1, add cm2 kust1, " +
+			"add release1 layer1, add release2 kust1, depend release2 release1 | remove release2, remove release1"},
 	} {
 		h, err := model.Parse(c.text)
 		if err != nil {

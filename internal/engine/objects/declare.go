@@ -16,7 +16,7 @@ func (x *executor) declare() {
 	rc := x.rc
 	d := registry.Declaration{
 		Owner: x.set.Owner, Claims: x.claims, Inventory: x.inventory, Built: rc.BuildErr == nil, Orphans: rc.Unit.Orphan != "",
-		Content: x.contentOfMembers(), Originals: x.originals(),
+		Content: x.contentOfMembers(), Originals: x.originals(), PrunesLast: !x.prunesFirst() && !rc.Deleting(),
 	}
 	shared, set := x.shared, x.set
 	d.Shared = func(ref object.Ref) (*object.Object, addon.Conflict) {

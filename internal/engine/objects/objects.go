@@ -59,6 +59,8 @@ type member struct {
 	decrypted, sent bool
 	// disputed is set while another add-on wants the object too.
 	disputed bool
+	// postponed is set for a dropped object that stays until another add-on has written something.
+	postponed bool
 	// unapplied warns of new values that the last write left to an autoscaler or an injector.
 	unapplied string
 	// differs says whether an object that is left to a peer is unlike the manifest, at the version compared.

@@ -143,7 +143,7 @@ func (x *executor) observeDropped() error {
 			m.Addon = x.isAddon(ref)
 			m.node, _ = addon.NodeOf(m.Live, nil, nil) // A malformed dependency does not block removal.
 		}
-		m.err, m.written, m.Deferred = nil, x.set.Owner.Watches(m.Live), false
+		m.err, m.written, m.Deferred, m.postponed = nil, x.set.Owner.Watches(m.Live), false, false
 		x.dropped = append(x.dropped, m)
 	}
 	slices.SortStableFunc(x.dropped, func(a, b *member) int { return b.order() - a.order() })

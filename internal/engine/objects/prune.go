@@ -3,6 +3,7 @@ package objects
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -43,7 +44,7 @@ func (x *executor) prune() {
 		case change.Action == changeset.HandOver:
 			m.Status, m.err = addon.Status{State: addon.Removing, Message: "is being handed over"}, x.handOver(m, gates)
 		case change.Reason == changeset.Moving:
-			m.err, m.Deferred = rc.AwaitHeir(change), !rc.Deleting()
+			m.err, m.Deferred, m.postponed = rc.AwaitHeir(change), !rc.Deleting(), true
 		case change.Action == changeset.Delete && m.Live.Deleting():
 			m.Status = addon.Status{State: addon.Removing, Message: health.Compute(m.Live).Message}
 			if gates.any() == nil {
@@ -59,9 +60,29 @@ func (x *executor) prune() {
 		rc.Registry.SetRefused(m.Ref, m.Stalled)
 		rc.Registry.SetMemberStatus(m.Ref, m.Status)
 	}
+	x.deferPostponed()
 	if len(forgotten) > 0 {
 		x.forget(forgotten)
 		x.dropped = slices.DeleteFunc(x.dropped, func(m *member) bool { return m.change.Action == changeset.Forget && !x.listed(m.Ref) })
+	}
+}
+
+// deferPostponed lets the set go on without the deletions that wait for a write by another add-on, which may itself wait for the set.
+func (x *executor) deferPostponed() {
+	if x.rc.Deleting() {
+		return
+	}
+	waiting := map[object.Ref]*member{}
+	for _, m := range x.dropped {
+		if m.change.Action != changeset.Delete || m.Deferred || errors.Is(m.err, reconcile.ErrRequeue) {
+			continue
+		}
+		if fault.IsWait(m.err) || m.Live.Deleting() {
+			waiting[m.Ref] = m
+		}
+	}
+	for _, ref := range x.rc.Registry.Postponed(slices.SortedFunc(maps.Keys(waiting), object.Compare)) {
+		waiting[ref].Deferred, waiting[ref].postponed = true, true
 	}
 }
 

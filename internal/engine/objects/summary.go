@@ -74,7 +74,7 @@ func (x *executor) viewOf(m *member) addon.Member {
 
 func (m *member) warnings() (warnings []string) {
 	// A move that goes its usual way is not worth a warning.
-	if m.Deferred && (m.change.Reason != changeset.Moving || m.Stalled) {
+	if m.Deferred && (!m.postponed || m.Stalled) {
 		return []string{fmt.Sprintf("%s is not pruned yet: it %s", m.Ref, m.Message)}
 	}
 	if m.change.Reason == changeset.Yielded && m.err == nil && m.differsFromLive() {

@@ -32,6 +32,8 @@ type Declaration struct {
 	Built bool
 	// Acting is set while a Helm action, which outlasts the reconcile, may write what is Pending.
 	Acting bool
+	// PrunesLast is set for a set that deletes what it drops only after it has applied the rest.
+	PrunesLast bool
 	// Orphans is set when deleting the add-on would leave what it has in place.
 	Orphans bool
 	// Originals lists the original controllers that it installs.

@@ -165,37 +165,6 @@ func (h *Handle) Providers(fact graph.Fact) []object.Ref {
 	return h.registry.graph.Providers(fact)
 }
 
-const removedFirst = " to be removed first"
-
-// AwaitDependants returns a dependant of a node that is being removed too, and so goes first.
-func (h *Handle) AwaitDependants(ref object.Ref) *Blocker {
-	r := h.registry
-	defer r.lock()()
-	for _, dependant := range r.graph.Dependants(ref) {
-		if e := r.at(dependant); e.Deleting || e.retiring {
-			h.subscribe(onGraph)
-			status := h.status(dependant)
-			return &Blocker{dependant, addon.Status{State: addon.Waiting, Stalled: e.refused || (e.Deleting && status.Stalled)}, removedFirst}
-		}
-	}
-	return nil
-}
-
-// AwaitDependantSets returns an unrelated add-on that depends on this one and is being deleted. A set
-// stays whole until that is gone.
-func (h *Handle) AwaitDependantSets() *Blocker {
-	r := h.registry
-	defer r.lock()()
-	for _, other := range r.graph.Dependants(h.ref) {
-		related := slices.Contains(r.graph.Lineage(other), h.ref) || slices.Contains(r.graph.Lineage(h.ref), other)
-		if r.at(other).Deleting && !related {
-			h.subscribe(onGraph)
-			return &Blocker{other, addon.Status{State: addon.Waiting, Stalled: h.status(other).Stalled}, removedFirst}
-		}
-	}
-	return nil
-}
-
 // WatchGraph wakes the add-on at the next change of any node, claim or inventory.
 func (h *Handle) WatchGraph() {
 	defer h.registry.lock()()
