@@ -3,6 +3,7 @@ package plan
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 
@@ -49,6 +50,8 @@ func (p *planner) compareLive(ctx context.Context, w *want, live *unstructured.U
 		w.change.Fields = nil
 	}
 	written := refused || w.change.Action != Update || (w.writer == bySet && w.decided.Reason == changeset.Changed)
+	// An action that finishes an interrupted move changes nothing but the marks, which the fields leave out.
+	written = written || (w.writer == byAction && !maps.Equal(live.GetAnnotations(), after.GetAnnotations()))
 	if len(w.change.Fields) == 0 && !written {
 		w.change.Action = ""
 		return nil
