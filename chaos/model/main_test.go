@@ -63,6 +63,10 @@ func TestRareShapesEndAsTheModelSays(t *testing.T) {
 			"remove release2, remove release1"},
 		{"a set and its dependency drop a dependant and its dependency", "apply: add layer1 top, add kust1 top, depend kust1 layer1, add cm1 layer1, add cm2 kust1, " +
 			"add release1 layer1, add release2 kust1, depend release2 release1 | remove release2, remove release1"},
+		{"a move between releases is killed and reverted", "operator-git: add kust1 top, add chart1 top, depend chart1 kust1, add chart2 top, add cm1 kust1, add cm2 chart1, add cm3 chart1 | " +
+			"move cm2 chart2, move cm3 chart2, add cm4 chart2, kill after cm-write 3 | revert"},
+		{"a later revision finishes a move", "apply: add layer1 top, add chart1 top, add cm1 layer1, add cm2 layer1 | " +
+			"move cm2 chart1, kill after cm-write 1 | set chart1 pre-hook-fails | revert"},
 	} {
 		h, err := model.Parse(c.text)
 		if err != nil {

@@ -160,6 +160,11 @@ func TestWhatAReleaseWants(t *testing.T) {
 		"dropped by its owner":            {careful, upgrade, cs.Object{Live: moved, Peers: peers(holds)}, cs.Move, cs.Released},
 		"still wanted by its owner":       {careful, upgrade, cs.Object{Live: moved, Peers: peers(wants)}, cs.Refuse, cs.Contested},
 		"the release is wanted twice":     {onInstall, install, cs.Object{Ref: spec.Ref(), Peers: peers(wants)}, cs.Refuse, cs.Contested},
+		"in its revision, and taken":      {careful, upgrade, cs.Object{Live: moved, Listed: true, Peers: peers(wants)}, cs.Adopt, cs.TakesOwnership},
+		"a leftover that is wanted":       {careful, upgrade, cs.Object{Live: moved, Listed: true, Leftover: true, Peers: peers(wants)}, cs.Refuse, cs.Contested},
+		"a leftover that may be wanted":   {releaseWith(false, true), upgrade, cs.Object{Live: moved, Listed: true, Leftover: true, Peers: peers(cs.Peer{Wants: true, Unbuilt: true})}, cs.Refuse, cs.Contested},
+		"a leftover that comes back":      {careful, upgrade, cs.Object{Live: moved, Listed: true, Leftover: true, Peers: peers(cs.Peer{})}, cs.Move, cs.Released},
+		"a leftover that a stranger took": {careful, upgrade, cs.Object{Live: as(stranger, wanted), Listed: true, Leftover: true}, cs.Refuse, cs.Foreign},
 		"at rest":                         {careful, none, cs.Object{Live: as(chart, wanted), Listed: true}, cs.Keep, cs.Unchanged},
 		"taken back, and not yet written": {careful, none, cs.Object{Live: as(chart, wanted, reclaiming), Listed: true}, cs.Update, cs.Reclaimed},
 		"the heir has withdrawn":          {careful, none, cs.Object{Live: moved, Listed: true, Peers: peers(holds)}, cs.Move, cs.Released},
@@ -228,7 +233,7 @@ func TestNothingIsLost(t *testing.T) {
 		policy := addon.ObjectPolicy{OnConflict: addon.Conflict(random.IntN(2)), Orphan: flip()}
 		facts := cs.Facts{Addon: self, Removing: flip(), Unbuilt: random.IntN(4) == 0}
 		peer := cs.Peer{Wants: flip(), Pending: flip(), Lists: flip(), Observed: flip(), Suspended: flip(), Above: flip(), Undeclared: flip()}
-		o := cs.Object{Ref: configMap, Live: lives[random.IntN(len(lives))], Listed: flip(), Written: flip(), Peers: peers(peer)}
+		o := cs.Object{Ref: configMap, Live: lives[random.IntN(len(lives))], Listed: flip(), Written: flip(), Leftover: flip(), Peers: peers(peer)}
 		if flip() {
 			o.Desired = wanted
 		}

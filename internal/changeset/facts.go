@@ -41,6 +41,8 @@ type Object struct {
 	Live *object.Object
 	// Listed is set if the stored inventory has it, and Written once it is known to have had this manifest.
 	Listed, Written bool
+	// Leftover is set if a release lists it only to prune it. Helm does not know of that.
+	Leftover bool
 	// Peers are the other add-ons that want it, list it, or whose marks it has.
 	Peers []Peer
 	// OwnerGone is set if its marks name a set that does not exist.

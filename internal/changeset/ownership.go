@@ -124,7 +124,7 @@ func (d decider) inRelease(o Object) Change {
 	claimant, claimed := o.claimant()
 	holder, held := o.holder()
 	owns := o.Live != nil && d.owner.Owns(o.Live)
-	marks := OwnerOf(o.Live, d.owner, d.Former)
+	marks, inRevision := OwnerOf(o.Live, d.owner, d.Former), o.Listed && !o.Leftover
 	switch {
 	case !owns && o.Live != nil && marks.Owns(o.Live):
 		return Change{Action: Move, Reason: Replaced, Peer: Peer{Ref: d.Addon, Owner: marks}}
@@ -132,14 +132,14 @@ func (d decider) inRelease(o Object) Change {
 		return atRest(o, owns)
 	case owns:
 		return Change{Action: Update, Reason: Changed}
-	case claimed && (claimant.Undeclared || (!o.Listed && (claimant.Unbuilt || !d.takesOwnership(o)))):
+	case claimed && (claimant.Undeclared || (!inRevision && (claimant.Unbuilt || !d.takesOwnership(o)))):
 		// An unbuilt claimant may be about to drop the object, which then moves without its marks.
 		return contested(claimant)
 	case o.Live == nil:
 		return Change{Action: Create, Reason: Missing}
 	case held && !holder.Wants && (holder.Lists || o.Listed):
 		return Change{Action: Move, Reason: Released, Peer: holder}
-	case o.Listed: // Helm does not ask whose the objects of its last revision are.
+	case inRevision: // Helm does not ask whose the objects of its last revision are.
 		return Change{Action: Adopt, Reason: TakesOwnership, Other: apply.OwnerOf(o.Live)}
 	case o.Placeholder:
 		return Change{Action: Adopt, Reason: Placeholder}

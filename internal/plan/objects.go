@@ -87,7 +87,7 @@ func (p *planner) decide(w *want, live *object.Object, placeholder bool) error {
 	o.Written = o.Listed && live == nil
 	facts := w.by.facts()
 	if w.writer == byAction {
-		facts.Revision = w.revision.kind
+		facts.Revision, o.Leftover = w.revision.kind, w.revision.record.HasLeftover(o.Ref)
 	}
 	w.decided = changeset.DecideOne(w.by.unit(), facts, o)
 	return err

@@ -196,6 +196,12 @@ func (r *Record) holds(ref object.Ref) bool {
 	return r != nil && (slices.Contains(r.Note.Leftovers, ref) || (!r.Uninstalled() && r.has(ref)))
 }
 
+// HasLeftover reports whether the release has yet to prune an object that Helm has forgotten. After a failed
+// revision Helm still goes by the one before, which may have the object.
+func (r *Record) HasLeftover(ref object.Ref) bool {
+	return r != nil && (r.Deployed() || r.Uninstalled()) && slices.Contains(r.Note.Leftovers, ref)
+}
+
 func (r *Record) has(ref object.Ref) bool {
 	return slices.ContainsFunc(r.Objects, func(o *object.Object) bool { return o.Name == ref.Name && o.Ref() == ref })
 }

@@ -20,7 +20,7 @@ func (x *executor) objectFacts() changeset.Facts {
 func (x *executor) observeWanted(record *release.Record, manifests []*object.Object) (observed []changeset.Object, err error) {
 	rc, inventory := x.rc, record.Holds()
 	for _, desired := range manifests {
-		o := rc.Registry.Describe(changeset.Object{Ref: desired.Ref(), Desired: desired})
+		o := rc.Registry.Describe(changeset.Object{Ref: desired.Ref(), Desired: desired, Leftover: record.HasLeftover(desired.Ref())})
 		_, o.Listed = slices.BinarySearchFunc(inventory, o.Ref, object.Compare)
 		if len(o.Peers) == 0 && !o.Listed {
 			continue
