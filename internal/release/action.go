@@ -89,6 +89,9 @@ func (h *Helm) Run(ctx context.Context, a Action) Result {
 	}
 	s := newSession(ctx, h, a)
 	err := s.adviseOnReplaced(fault.Survive(s.run))
+	if err == nil {
+		err = s.recordError()
+	}
 	if err != nil && s.failure != nil {
 		err = fault.WithCause(fault.CauseOf(s.failure), fault.WithLog(err, fault.Log(s.failure)))
 	}

@@ -37,6 +37,8 @@ type session struct {
 	note     Note
 	contents Contents
 	reader   Reader
+	// unrecorded holds, by record, the failure of its last update, which Helm may have ignored.
+	unrecorded map[string]error
 
 	// lookedUp holds the values that lookup read from Secrets. secrets is set by the first failure.
 	lookedUp []string
@@ -66,7 +68,7 @@ func newSession(ctx context.Context, h *Helm, a Action) *session {
 		store:   newStore(context.WithoutCancel(ctx), a.Cluster, a.Spec.Identity),
 		applier: apply.Applier{Cluster: a.Cluster, Owner: a.Spec.Owner(), AllowDataLoss: a.Pruner.AllowDataLoss},
 		parsed:  map[string][]*object.Object{}, deleted: map[object.Ref]types.UID{},
-		adopted: map[object.Ref]bool{}, moving: map[object.Ref]apply.Owner{},
+		adopted: map[object.Ref]bool{}, moving: map[object.Ref]apply.Owner{}, unrecorded: map[string]error{},
 	}
 	if a.Record != nil {
 		s.inventory = a.Record.inventory
@@ -222,6 +224,16 @@ func (s *session) conclude(revision *releasev1.Release) {
 	s.store.notes[s.key] = s.note.annotations()
 }
 
+// recordError returns the failure of an update to a record that another attempt could make up for, or nil.
+func (s *session) recordError() error {
+	for key, err := range s.unrecorded {
+		if worthRepeating(err) {
+			return fmt.Errorf("write the release record %s: %w", key, err)
+		}
+	}
+	return nil
+}
+
 // sessionDriver lets the session see the revisions that Helm stores.
 type sessionDriver struct {
 	*store
@@ -237,12 +249,19 @@ func (d sessionDriver) Create(key string, stored helmrelease.Releaser) error {
 	return err
 }
 
+// Update leaves the session's revision pending, as an interruption would, unless the one that it replaces
+// was marked as superseded. Otherwise both would stay deployed.
 func (d sessionDriver) Update(key string, stored helmrelease.Releaser) error {
 	s, revision := d.session, stored.(*releasev1.Release)
+	delete(s.unrecorded, key)
 	if key == s.key {
+		if err := s.recordError(); err != nil && revision.Info.Status == common.StatusDeployed {
+			return err
+		}
 		s.conclude(revision)
 	}
 	if err := d.store.Update(key, stored); err != nil {
+		s.unrecorded[key] = err
 		return err
 	}
 	if key == s.key {
@@ -256,5 +275,9 @@ func (d sessionDriver) Delete(key string) (helmrelease.Releaser, error) {
 	if d.session.undeleted || d.session.ctx.Err() != nil {
 		return nil, errors.New("the release is kept until its objects are gone")
 	}
-	return d.store.Delete(key)
+	deleted, err := d.store.Delete(key)
+	if err == nil {
+		delete(d.session.unrecorded, key)
+	}
+	return deleted, err
 }

@@ -17,9 +17,11 @@ import (
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 	"helm.sh/helm/v4/pkg/storage/driver"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/cluster"
@@ -74,9 +76,14 @@ func (s *store) Get(key string) (helmrelease.Releaser, error) {
 	return s.Driver.Get(cmp.Or(s.archive, key))
 }
 
+// Update tries again after the cluster's trouble, since Helm only logs the failure of most updates. They
+// are unconditional, so one whose answer was lost may be repeated.
 func (s *store) Update(key string, stored helmrelease.Releaser) error {
-	return s.Driver.Update(cmp.Or(s.archive, key), stored)
+	return retry.OnError(retry.DefaultBackoff, worthRepeating, func() error { return s.Driver.Update(cmp.Or(s.archive, key), stored) })
 }
+
+// worthRepeating leaves out a record that is gone, which Helm may have trimmed from the history.
+func worthRepeating(err error) bool { return transient(err) && !apierrors.IsNotFound(err) }
 
 func (s *store) Delete(key string) (helmrelease.Releaser, error) {
 	s.listed = false
