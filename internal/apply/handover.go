@@ -18,8 +18,8 @@ import (
 const AnnotationReclaiming = "keelson.dev/reclaiming"
 
 // HandOver moves an object from one owner to another by its metadata alone, so that nothing restarts.
-// The new owner inherits the old one's fields, unless it has written the object already. An object that
-// from does not own is left alone.
+// The new owner inherits the old one's fields, unless it is a release that has written the object already.
+// An object that from does not own is left alone.
 func HandOver(ctx context.Context, c *cluster.Cluster, ref object.Ref, from, to Owner) error {
 	return handOver(ctx, c, ref, from, to, nil)
 }
@@ -86,12 +86,12 @@ func handOverPatch(live *unstructured.Unstructured, from, to Owner) metadataPatc
 	var old, next metav1.ObjectMeta
 	from.mark(&old)
 	to.mark(&next)
-	written := MarkedByBoth(live, from, to)
-	switch {
-	case !written:
-		old.Annotations[AnnotationDigest] = ""
-	case from.Annotations[AnnotationOwner] != "": // These two are a set's, and no write follows that would remove them.
-		old.Annotations[AnnotationDigest], old.Annotations[AnnotationApplied] = "", ""
+	toSet := to.Annotations[AnnotationOwner] != ""
+	// A set writes again once its digest is gone, so it does not matter whether it wrote before or after the release.
+	written := !toSet && MarkedByBoth(live, from, to)
+	old.Annotations[AnnotationDigest] = ""
+	if written { // No write follows that would remove it.
+		old.Annotations[AnnotationApplied] = ""
 	}
 	if to.Standalone != nil && to.Standalone(live) {
 		next.OwnerReferences = nil
@@ -113,18 +113,45 @@ func handOverPatch(live *unstructured.Unstructured, from, to Owner) metadataPatc
 	patch.Metadata.OwnerReferences = append(slices.DeleteFunc(live.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {
 		return from.Controller != nil && owner.UID == from.Controller.UID
 	}), next.OwnerReferences...)
-	if from.Manager != to.Manager {
-		obsolete := to.Manager
-		if written {
-			obsolete = from.Manager
-		}
-		entries := slices.DeleteFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == obsolete })
-		for i := range entries {
-			if entries[i].Manager == from.Manager {
-				entries[i].Manager = to.Manager
-			}
-		}
-		patch.Metadata.ManagedFields = entries
+	switch entries := live.GetManagedFields(); {
+	case from.Manager == to.Manager:
+	case toSet:
+		patch.Metadata.ManagedFields = mergeAsApplied(entries, from.Manager, to.Manager)
+	case written:
+		patch.Metadata.ManagedFields = withoutManager(entries, from.Manager)
+	default:
+		patch.Metadata.ManagedFields = renameManager(withoutManager(entries, to.Manager), from.Manager, to.Manager)
 	}
 	return patch
+}
+
+func withoutManager(entries []metav1.ManagedFieldsEntry, manager string) []metav1.ManagedFieldsEntry {
+	return slices.DeleteFunc(entries, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == manager })
+}
+
+func renameManager(entries []metav1.ManagedFieldsEntry, from, to string) []metav1.ManagedFieldsEntry {
+	for i := range entries {
+		if entries[i].Manager == from {
+			entries[i].Manager = to
+		}
+	}
+	return entries
+}
+
+// mergeAsApplied joins the fields of both managers in one Apply entry of the second, whose next apply then
+// removes those that its manifest lacks.
+func mergeAsApplied(entries []metav1.ManagedFieldsEntry, from, to string) (merged []metav1.ManagedFieldsEntry) {
+	first := -1
+	for _, entry := range entries {
+		switch {
+		case entry.Subresource != "" || (entry.Manager != from && entry.Manager != to):
+			merged = append(merged, entry)
+		case first < 0:
+			entry.Manager, entry.Operation = to, metav1.ManagedFieldsOperationApply
+			first, merged = len(merged), append(merged, entry)
+		default:
+			merged[first].FieldsV1 = encodeFields(fieldsOf(merged[first]).Union(fieldsOf(entry)))
+		}
+	}
+	return merged
 }

@@ -29,10 +29,11 @@ func TestHandOverPatch(t *testing.T) {
 
 		inLayer = "labels: {layer: a, keelson.dev/managed: 'true'}, annotations: {keelson.dev/owner: Set/a}, " +
 			"ownerReferences: [{apiVersion: v1, kind: Set, name: a, uid: a}, " + other + "]"
-		byBoth = "labels: {app: x, keelson.dev/managed: 'true', app.kubernetes.io/managed-by: Helm}, " +
+		patchedByHelm = "{manager: helm, operation: Update, fieldsV1: {'f:data': {'f:b': {}}}}"
+		byBoth        = "labels: {app: x, keelson.dev/managed: 'true', app.kubernetes.io/managed-by: Helm}, " +
 			"annotations: {keelson.dev/owner: Set/a, keelson.dev/applied-digest: d, keelson.dev/applied: r, " +
 			"meta.helm.sh/release-name: b, meta.helm.sh/release-namespace: ns, note: x}, " +
-			"managedFields: [{manager: keelson, operation: Apply}, {manager: helm, operation: Update}]"
+			"managedFields: [{manager: keelson, operation: Apply, fieldsV1: {'f:data': {'f:a': {}}}}, " + patchedByHelm + "]"
 		nextLayer = "labels: {layer: b, keelson.dev/managed: 'true'}, annotations: {keelson.dev/owner: Set/b}, "
 	)
 	inRelease := func(name string) string {
@@ -51,18 +52,19 @@ func TestHandOverPatch(t *testing.T) {
 			inRelease("b") + ", managedFields: [{manager: helm, operation: Apply}, {manager: hpa}]",
 		},
 		"release to release": {ReleaseOwner("ns", "a", "helm"), ReleaseOwner("ns", "b", "helm"), inRelease("a"), inRelease("b")},
-		"release to set": {
-			ReleaseOwner("ns", "a", "helm"), set("b"), inRelease("a") + ", managedFields: [{manager: helm}]",
-			"labels: {app: x, keelson.dev/managed: 'true'}, annotations: {keelson.dev/owner: Set/b, note: x}, managedFields: [{manager: keelson}]",
+		"release to set: the set's next apply can remove what Helm patched in": {
+			ReleaseOwner("ns", "a", "helm"), set("b"), inRelease("a") + ", managedFields: [" + patchedByHelm + ", {manager: hpa}]",
+			"labels: {app: x, keelson.dev/managed: 'true'}, annotations: {keelson.dev/owner: Set/b, note: x}, " +
+				"managedFields: [{manager: keelson, operation: Apply, fieldsV1: {'f:data': {'f:b': {}}}}, {manager: hpa}]",
 		},
 		"set to a release that has written it: the release keeps its fields": {
 			set("a"), ReleaseOwner("ns", "b", "helm"), byBoth,
-			inRelease("b") + ", managedFields: [{manager: helm, operation: Update}]",
+			inRelease("b") + ", managedFields: [" + patchedByHelm + "]",
 		},
-		"release to a set that has written it: the set keeps its digest": {
+		"release to a set that has written it too: the set writes again, with the fields of both": {
 			ReleaseOwner("ns", "b", "helm"), set("a"), byBoth,
-			"labels: {app: x, keelson.dev/managed: 'true'}, managedFields: [{manager: keelson, operation: Apply}], " +
-				"annotations: {keelson.dev/owner: Set/a, keelson.dev/applied-digest: d, keelson.dev/applied: r, note: x}",
+			"labels: {app: x, keelson.dev/managed: 'true'}, managedFields: [{manager: keelson, operation: Apply, fieldsV1: {'f:data': {'f:a': {}, 'f:b': {}}}}], " +
+				"annotations: {keelson.dev/owner: Set/a, keelson.dev/applied: r, note: x}",
 		},
 		"layer to layer": {
 			layer("a", false), layer("b", false), inLayer, nextLayer + "ownerReferences: [" + other + ", {apiVersion: v1, kind: Set, name: b, uid: b}]",

@@ -63,7 +63,7 @@ func (d decider) whyDelete(o Object) (reason Reason, asked bool) {
 func (d decider) toHeir(o Object, heir Peer) Change {
 	switch {
 	case apply.MarkedByBoth(o.Live, d.owner, heir.Owner):
-		return Change{Action: HandOver, Reason: Moving, Peer: heir} // The heir has written it, and only the old marks are left.
+		return Change{Action: HandOver, Reason: Moving, Peer: heir} // The heir has written it, and will not come for it again.
 	case heir.Owner.Owns(o.Live):
 		return Change{Action: Forget, Reason: NotOwned, Peer: heir}
 	case heir.Takes() && (!heir.Suspended || !d.Removing), heir.Undeclared && !heir.Observed:

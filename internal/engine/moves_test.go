@@ -73,3 +73,18 @@ spec:
 		})
 	}
 }
+
+// A client-side release patches its objects, and server-side apply removes only what was applied.
+func TestASetRemovesWhatAReleaseHadPatchedIn(t *testing.T) {
+	e := keelsontest.New(t)
+	chartOf(e, "app", configMap("stays", "1"), configMap("moving", "1"))
+	e.Write("all.yaml", helmChart("app", ""))
+	e.Apply()
+	moving := e.Object("v1", "ConfigMap", "moving")
+	moving.PatchAs("helm", `{"data": {"extra": "patched"}}`)
+
+	chartOf(e, "app", configMap("stays", "1"))
+	e.Write("all.yaml", stream(helmChart("app", ""), configMap("moving", "2")))
+	e.Apply()
+	moving.Expect("{.data}", `{"key":"2"}`)
+}
