@@ -148,11 +148,24 @@ func (r *Registry) record(ref object.Ref, next Declaration) {
 	if claimed || listed || old.Built != next.Built || old.Settings != next.Settings {
 		r.notify(onGraph)
 	}
+	if claimed {
+		r.notify(onClaims(ref))
+	}
+	if next.Deleting && !old.Deleting {
+		r.notifyLeaving(ref)
+	}
 	if !slices.Equal(old.Pending, next.Pending) || old.Acting != next.Acting {
 		r.notify(onDeclaration(ref))
 	}
 	if old.Settings != next.Settings || !slices.Equal(old.Consent, next.Consent) {
 		r.wakeBelow(ref, old.Retry != "" && old.Retry != next.Retry)
+	}
+}
+
+// notifyLeaving tells that an add-on, and those below it, want nothing any more.
+func (r *Registry) notifyLeaving(ref object.Ref) {
+	for _, leaving := range append(r.graph.Descendants(ref), ref) {
+		r.notify(onClaims(leaving))
 	}
 }
 

@@ -127,6 +127,9 @@ func (r *Registry) setMember(ref, parent object.Ref, planned *object.Object, ret
 		r.notify(onGraph)
 		r.wakeBelow(ref, false)
 	}
+	if moved && retiring {
+		r.notifyLeaving(ref)
+	}
 	r.invalidate(ref)
 	if overlaid {
 		r.notify(onInput(ref), onStatus(ref))

@@ -33,6 +33,9 @@ func (h *Handle) Describe(o changeset.Object) changeset.Object {
 			peer.Owner = changeset.OwnerOf(o.Live, peer.Owner, r.at(other).Former)
 			// An add-on stores an object before it marks it, but may not have declared since.
 			peer.Lists = peer.Lists || (o.Live != nil && peer.Owner.Owns(o.Live) && slices.Contains(r.claims[at], other))
+			if o.Desired != nil && o.Live != nil && peer.Wants && !peer.Undeclared && peer.Owner.Owns(o.Live) {
+				h.subscribe(onClaims(other)) // The add-on may be ready only for as long as the object is the peer's.
+			}
 			o.Peers = append(o.Peers, peer)
 		}
 	}

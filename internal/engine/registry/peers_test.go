@@ -3,6 +3,7 @@ package registry
 import (
 	"testing"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/changeset"
 	"github.com/keelson-dev/keelson/internal/graph"
@@ -174,6 +175,39 @@ func TestAnHeirIsWokenWhenTheGiversWriteHasEnded(t *testing.T) {
 			f.expectDue(heir, true)
 			if writing() {
 				t.Fatal("the giver still counts as writing")
+			}
+		})
+	}
+}
+
+func TestAnAddonIsNotReadyOnceAnObjectThatItYieldedIsFree(t *testing.T) {
+	refs, owner := []object.Ref{x}, apply.SetOwner(giver)
+	live := &object.Object{}
+	live.Annotations = owner.Annotations
+	holding := Declaration{Owner: owner, Claims: refs, Inventory: refs}
+	for name, c := range map[string]struct {
+		change func(*fixture)
+		ready  bool
+	}{
+		"the holder declares the same": {func(f *fixture) { f.declare(giver, holding) }, true},
+		"it drops the object":          {func(f *fixture) { f.declare(giver, Declaration{Owner: owner, Inventory: refs}) }, false},
+		"its set drops it": {func(f *fixture) {
+			f.begin(root).SetMembers([]Member{{Ref: giver, Addon: true, Hold: Dropped, Retiring: true}}, nil)
+		}, false},
+		"its set is deleted": {func(f *fixture) {
+			f.declare(root, Declaration{Settings: Settings{Inherited: Inherited{Deleting: true}}})
+		}, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, root, giver, heir)
+			f.declare(root, Declaration{}).SetMembers([]Member{{Ref: giver, Addon: true}}, nil)
+			f.declare(giver, holding)
+			h := f.declare(heir, Declaration{Claims: refs, Pending: refs})
+			h.Describe(changeset.Object{Ref: x, Desired: &object.Object{}, Live: live})
+			finish(h, addon.AllReady)
+			c.change(f)
+			if got := f.begin(root).Status(heir).Ready; got != c.ready {
+				t.Errorf("it is ready: %v, want %v", got, c.ready)
 			}
 		})
 	}

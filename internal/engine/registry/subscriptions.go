@@ -15,6 +15,7 @@ const (
 	statusTopic topicKind = iota
 	declarationTopic
 	inputTopic
+	claimsTopic
 	marksTopic
 	graphTopic
 	settledTopic
@@ -28,6 +29,9 @@ func onDeclaration(ref object.Ref) topic { return topic{kind: declarationTopic, 
 
 // onInput is a change of a planned manifest or an artifact. Its subscribers are built again.
 func onInput(ref object.Ref) topic { return topic{kind: inputTopic, ref: ref} }
+
+// onClaims is a change of what an add-on wants. Its subscribers are built again, and are not ready meanwhile.
+func onClaims(ref object.Ref) topic { return topic{kind: claimsTopic, ref: ref} }
 
 // onMarks is the declaration by which an add-on becomes known as the owner with those marks.
 func onMarks(m marks) topic { return topic{kind: marksTopic, marks: m} }
@@ -83,7 +87,7 @@ func (r *Registry) notify(topics ...topic) {
 		delete(r.subscribers, t)
 		for subscriber := range subscribers {
 			drop(r.topics, subscriber, t)
-			if t.kind == inputTopic {
+			if t.kind == inputTopic || t.kind == claimsTopic {
 				r.invalidate(subscriber)
 			} else {
 				r.options.Scheduler.Wake(subscriber)
