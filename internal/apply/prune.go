@@ -125,7 +125,7 @@ type Removal struct {
 
 // writes reports whether the object has yet to be deleted or withdrawn from.
 func (r Removal) writes() bool {
-	return r.Action == ActionWithdraw || r.Action == ActionDisown || (r.Action == ActionDelete && r.Live.GetDeletionTimestamp() == nil)
+	return r.Action == ActionWithdraw || r.Action == ActionDisown || (r.Action == ActionDelete && !object.DeletionUnderWay(r.Live))
 }
 
 // decide is the one decision behind Check, Preview and Delete. Only with showLoss does it look for

@@ -1,12 +1,17 @@
 package engine_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/keelson-dev/keelson/internal/keelsontest"
+	"github.com/keelson-dev/keelson/internal/sandbox/sandboxtest"
 )
 
 const claim = `apiVersion: v1
@@ -223,4 +228,51 @@ func TestConsentThatAKilledCommandLeftExpires(t *testing.T) {
 	set.Patch(consentUntil("2200-01-01T00:00:00Z"))
 	e.OK(retry...)
 	e.Object("v1", "PersistentVolumeClaim", "data").ExpectAbsent()
+}
+
+// The API server deletes a pod in two writes, and a client that goes away can leave only the first done.
+// The policy here stops the request between the two. No kubelet has the pod, so nobody else ends it.
+func TestAnInterruptedDeletionIsSentAgain(t *testing.T) {
+	e := keelsontest.New(t)
+	e.Create(`{apiVersion: v1, kind: Node, metadata: {name: NAMESPACE}}`)
+	t.Cleanup(func() {
+		_ = e.Cluster.Client.CoreV1().Nodes().Delete(context.Background(), e.Namespace, metav1.DeleteOptions{})
+	})
+	e.Create(`apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: NAMESPACE}
+spec:
+  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [DELETE]}]}
+  matchConditions: [{name: here, expression: "request.namespace == 'NAMESPACE'"}]
+  validations: [{expression: "!request.dryRun && !has(oldObject.metadata.deletionTimestamp)"}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: NAMESPACE}
+spec: {policyName: NAMESPACE, validationActions: [Deny]}`)
+	e.Write("stays.yaml", configMap("stays", "x"))
+	e.Write("pod.yaml", `{apiVersion: v1, kind: Pod, metadata: {name: goes, namespace: NAMESPACE}, spec: {nodeName: NAMESPACE, containers: [{name: c, image: c}]}}`)
+	e.Apply("--no-wait")
+
+	pods := e.Cluster.Client.CoreV1().Pods(e.Namespace)
+	awaitPolicy := func(inForce bool) {
+		sandboxtest.Eventually(t, func() error {
+			if err := pods.Delete(t.Context(), "goes", metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}); (err != nil) != inForce {
+				return errors.Join(fmt.Errorf("a dry run is refused: %t, want %t", err != nil, inForce), err)
+			}
+			return nil
+		})
+	}
+	awaitPolicy(true)
+	if pods.Delete(t.Context(), "goes", *metav1.NewDeleteOptions(0)) == nil {
+		t.Fatal("the deletion was not interrupted")
+	}
+	pod := e.Object("v1", "Pod", "goes")
+	pod.Expect("{.metadata.deletionGracePeriodSeconds}", "0")
+	e.Object("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicyBinding", e.Namespace).Delete()
+	awaitPolicy(false)
+
+	e.Remove("pod.yaml")
+	e.Apply("--prune")
+	pod.ExpectAbsent()
 }

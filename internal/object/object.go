@@ -36,7 +36,7 @@ func FromUnstructured(u *unstructured.Unstructured) *Object {
 			Name: u.GetName(), Namespace: u.GetNamespace(), UID: u.GetUID(),
 			ResourceVersion: u.GetResourceVersion(), Generation: u.GetGeneration(),
 			CreationTimestamp: u.GetCreationTimestamp(), DeletionTimestamp: u.GetDeletionTimestamp(),
-			Labels: u.GetLabels(), Annotations: u.GetAnnotations(),
+			DeletionGracePeriodSeconds: u.GetDeletionGracePeriodSeconds(), Labels: u.GetLabels(), Annotations: u.GetAnnotations(),
 			Finalizers: u.GetFinalizers(), OwnerReferences: u.GetOwnerReferences(),
 		},
 	}
@@ -133,6 +133,13 @@ func (o *Object) Version() string { return o.GroupVersionKind().Version }
 
 // Deleting reports whether the object waits for its finalizers.
 func (o *Object) Deleting() bool { return o.DeletionTimestamp != nil }
+
+// DeletionUnderWay reports whether an object will go with no further request. The API server marks a pod
+// before it removes it, so an interrupted request can leave one marked that waits for nothing.
+func DeletionUnderWay(o metav1.Object) bool {
+	grace := o.GetDeletionGracePeriodSeconds()
+	return o.GetDeletionTimestamp() != nil && (len(o.GetFinalizers()) > 0 || grace == nil || *grace > 0)
+}
 
 // Refs names each of the objects.
 func Refs(objects []*Object) []Ref {

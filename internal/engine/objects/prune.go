@@ -45,7 +45,7 @@ func (x *executor) prune() {
 			m.Status, m.err = addon.Status{State: addon.Removing, Message: "is being handed over"}, x.handOver(m, gates)
 		case change.Reason == changeset.Moving:
 			m.err, m.Deferred, m.postponed = rc.AwaitHeir(change), !rc.Deleting(), true
-		case change.Action == changeset.Delete && m.Live.Deleting():
+		case change.Action == changeset.Delete && object.DeletionUnderWay(m.Live):
 			m.Status = addon.Status{State: addon.Removing, Message: health.Compute(m.Live).Message}
 			if gates.any() == nil {
 				m.err = rc.Attempt(&m.backoff, func() error { return x.removeFinalizer(m) })
