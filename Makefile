@@ -12,10 +12,16 @@ provide = command -v $(1) >/dev/null || ! command -v micromamba >/dev/null || \
 	micromamba $$(test -d "$(TOOLS)/conda-meta" && echo install || echo create) \
 	--yes --quiet --prefix "$(TOOLS)" --override-channels --channel conda-forge $(2)
 
+# $(call provide-as,NAME,PROGRAM,PACKAGE) does the same under another name and in a prefix of its own,
+# for a second version of a program.
+provide-as = command -v $(1) >/dev/null || ! command -v micromamba >/dev/null || { \
+	micromamba create --yes --quiet --prefix "$(TOOLS)-$(1)" --override-channels --channel conda-forge $(3) && \
+	mkdir -p "$(TOOLS)/bin" "$(TOOLS)/conda-meta" && ln -sf "$(TOOLS)-$(1)/bin/$(2)" "$(TOOLS)/bin/$(1)"; }
+
 # The name of the image. With PUSH=1 it goes to that registry, and otherwise to archives in dist/.
 IMAGE ?= keelson:$(VERSION)
 
-.PHONY: build demo short test race e2e chaos model fuzz lint generate bench image dist helm-tools node-tools
+.PHONY: build demo short test race e2e chaos model differential fuzz lint generate bench image dist helm-tools node-tools
 
 build:
 	go build -ldflags "-X github.com/keelson-dev/keelson/internal/version.release=$(VERSION)" -o bin/keelson ./cmd/keelson
@@ -52,6 +58,11 @@ model: build
 	bin/keelson sandbox -- true
 	go test -count 1 -timeout 3h -v ./chaos/model -histories $(HISTORIES)
 
+PAIRS ?= 300
+differential: build helm-tools
+	bin/keelson sandbox -- true
+	go test -count 1 -timeout 3h -v ./differential -pairs $(PAIRS)
+
 FUZZTIME ?= 30s
 fuzz:
 	@grep -r --include '*_test.go' -o '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ name; do \
@@ -87,5 +98,6 @@ node-tools:
 # The programs that tests and benchmarks compare Keelson with, when they are on PATH.
 helm-tools:
 	@$(call provide,helm,kubernetes-helm=4)
+	@$(call provide-as,helm3,helm,kubernetes-helm=3.19)
 	@$(call provide,helmfile,helmfile=1)
 	@$(call provide,kubectl,kubernetes-client=1.34)
