@@ -1,0 +1,3 @@
+// Package differential holds the tests that make the same change with Keelson and with helm or kubectl, and
+// compare the objects that result.
+package differential

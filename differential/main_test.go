@@ -1,0 +1,70 @@
+package differential_test
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"sync/atomic"
+	"testing"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/keelson-dev/keelson/internal/keelsontest"
+)
+
+var (
+	pairs = flag.Int("pairs", 12, "the number of pairs that each test generates")
+	seed  = flag.Uint64("seed", keelsontest.Seed(), "the seed of the first pair; each further pair takes the next number")
+)
+
+func TestMain(m *testing.M) { os.Exit(keelsontest.Main(m)) }
+
+// parallelPairs is the number of pairs under way at once.
+const parallelPairs = 4
+
+// eachPair runs a subtest for each seed. One that returns false was not compared, because the other program failed.
+func eachPair(t *testing.T, compare func(t *testing.T, random *rand.Rand) (compared bool)) {
+	var group errgroup.Group
+	group.SetLimit(parallelPairs)
+	var compared atomic.Int64
+	for i := range uint64(*pairs) {
+		group.Go(func() error {
+			t.Run(fmt.Sprint("seed=", *seed+i), func(t *testing.T) {
+				if compare(t, rand.New(rand.NewPCG(*seed+i, 0))) {
+					compared.Add(1)
+				}
+			})
+			return nil
+		})
+	}
+	_ = group.Wait() // The pairs report through t.
+	t.Logf("%d of %d pairs were compared", compared.Load(), *pairs)
+	if *pairs >= 10 && compared.Load() < int64(*pairs/3) {
+		t.Errorf("too few pairs were compared")
+	}
+}
+
+func needPrograms(t *testing.T, names ...string) {
+	for _, name := range names {
+		if _, err := exec.LookPath(name); err != nil {
+			t.Skipf("needs %s on PATH", name)
+		}
+	}
+}
+
+// run runs a program in the Env's folder. Its error has the output.
+func run(e *keelsontest.Env, program string, args ...string) error {
+	cmd := exec.CommandContext(e.T.Context(), program)
+	for _, arg := range args {
+		cmd.Args = append(cmd.Args, e.Expand(arg))
+	}
+	cmd.Dir, cmd.Env = e.Dir, append(os.Environ(), e.Vars...)
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w\n%s", cmd, err, output)
+	}
+	return nil
+}
+
+func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
