@@ -1,25 +1,19 @@
 package helmrelease
 
 import (
-	"bufio"
-	"bytes"
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"maps"
-	"strings"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	fluxkustomize "github.com/fluxcd/pkg/apis/kustomize"
 	fluxmeta "github.com/fluxcd/pkg/apis/meta"
 	"k8s.io/apimachinery/pkg/api/meta"
-	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/resid"
-	"sigs.k8s.io/yaml"
 
 	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -48,13 +42,24 @@ func (b *build) postRender() *release.PostRender {
 	return &release.PostRender{
 		Digest: object.Digest(renderers, metadata, origin, hr.Spec.PostRenderStrategy), Hooks: hooks, CRDLabels: origin,
 		Applied: readyAsItIs(hr) || (sameDigests && everReleased(hr)),
-		Run: func(stream []byte) (_ []byte, err error) {
+		Run: func(stream []byte) ([]byte, error) {
+			documents, err := decodeStream(stream)
+			if err != nil {
+				return nil, err
+			}
 			for i, renderer := range postRenderers {
-				if stream, err = kustomize(stream, renderer.Kustomize); err != nil {
+				if documents, err = kustomize(documents, renderer.Kustomize); err != nil {
 					return nil, fmt.Errorf("postRenderers[%d]: %w", i, err)
 				}
 			}
-			return addMetadata(stream, labels, common.Annotations)
+			// Only the objects are marked, and not the pod templates inside them.
+			for _, o := range objectsIn(documents) {
+				if metadata, ok := o.Object["metadata"].(map[string]any); ok {
+					addEntries(metadata, "labels", labels)
+					addEntries(metadata, "annotations", common.Annotations)
+				}
+			}
+			return encodeStream(documents)
 		},
 	}
 }
@@ -98,9 +103,9 @@ func postRenderDigests(hr *helmv2.HelmRelease) (renderers, metadata string) {
 	return renderers, metadata
 }
 
-func kustomize(stream []byte, spec *helmv2.Kustomize) ([]byte, error) {
-	if spec == nil || len(bytes.TrimSpace(stream)) == 0 {
-		return stream, nil
+func kustomize(documents []*unstructured.Unstructured, spec *helmv2.Kustomize) ([]*unstructured.Unstructured, error) {
+	if spec == nil {
+		return documents, nil
 	}
 	var patches []types.Patch
 	for _, patch := range spec.Patches {
@@ -110,7 +115,7 @@ func kustomize(stream []byte, spec *helmv2.Kustomize) ([]byte, error) {
 	for _, image := range spec.Images {
 		images = append(images, types.Image{Name: image.Name, NewName: image.NewName, NewTag: image.NewTag, Digest: image.Digest})
 	}
-	return manifest.Transform(stream, patches, images)
+	return manifest.Transform(objectsIn(documents), patches, images)
 }
 
 func selector(target *fluxkustomize.Selector) *types.Selector {
@@ -120,41 +125,6 @@ func selector(target *fluxkustomize.Selector) *types.Selector {
 	return &types.Selector{
 		ResId:         resid.ResId{Gvk: resid.Gvk{Group: target.Group, Version: target.Version, Kind: target.Kind}, Name: target.Name, Namespace: target.Namespace},
 		LabelSelector: target.LabelSelector, AnnotationSelector: target.AnnotationSelector,
-	}
-}
-
-// addMetadata marks each object of a stream, and not the pod templates inside it.
-func addMetadata(stream []byte, labels, annotations map[string]string) ([]byte, error) {
-	var out bytes.Buffer
-	documents := utilyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(stream)))
-	for {
-		document, err := documents.Read()
-		if errors.Is(err, io.EOF) {
-			return out.Bytes(), nil
-		}
-		var content map[string]any
-		if err := errors.Join(err, utilyaml.Unmarshal(document, &content)); err != nil {
-			return nil, err
-		}
-		if len(content) == 0 {
-			continue
-		}
-		objects := []any{content}
-		if kind, _ := content["kind"].(string); strings.HasSuffix(kind, "List") && content["items"] != nil {
-			objects, _ = content["items"].([]any)
-		}
-		for _, each := range objects {
-			fields, _ := each.(map[string]any)
-			if metadata, ok := fields["metadata"].(map[string]any); ok {
-				addEntries(metadata, "labels", labels)
-				addEntries(metadata, "annotations", annotations)
-			}
-		}
-		if document, err = yaml.Marshal(content); err != nil {
-			return nil, err
-		}
-		out.WriteString("---\n")
-		out.Write(document)
 	}
 }
 
