@@ -42,6 +42,17 @@ func (f *Folder) packLocal(ctx context.Context, item *Item) {
 	}
 }
 
+// asBuilt returns the object to build. One whose local files packLocal passed over names content
+// that is not at hand, as an object does whose chart has not been fetched.
+func (f *Folder) asBuilt(item *Item) *object.Object {
+	if _, readsLocal := item.Frontend.(addon.LocalReader); !readsLocal || !f.options.NoCharts || item.Parent != nil {
+		return item.Object
+	}
+	u := item.Object.ToUnstructured()
+	annotate(u, keelsonv1.AnnotationContent, content.Name(f.options.Set, content.Digest(nil)))
+	return object.FromUnstructured(u)
+}
+
 // storeLocal has the cluster get the files in use of the folder that stands in for a source.
 func (f *Folder) storeLocal(item *Item) error {
 	if !f.storing {

@@ -74,7 +74,7 @@ func (f *Folder) build(ctx context.Context, item *Item) {
 		item.Unit = &addon.Unit{Content: addon.Artifact{Value: item.local.Tree()}}
 		return
 	}
-	item.Unit, item.err = item.Frontend.Build(ctx, item.Object, folderEnv{f, item})
+	item.Unit, item.err = item.Frontend.Build(ctx, f.asBuilt(item), folderEnv{f, item})
 	if item.Unit != nil {
 		f.memos[item.Object.Ref()] = item.Unit.Memo
 	}
