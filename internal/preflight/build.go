@@ -89,7 +89,13 @@ func (f *Folder) reportRelease(item *Item, fetchErr error) {
 	default:
 		f.options.Helm.Keep(rendering)
 	}
-	if rendering != nil && rendering.Chart.Stale != nil {
+	if rendering == nil {
+		return
+	}
+	for _, warning := range item.Unit.Release().Spec.SchemaWarnings(rendering.Chart) {
+		f.report(item, manifest.Warning, errors.New(warning))
+	}
+	if rendering.Chart.Stale != nil {
 		f.report(item, manifest.Warning, fmt.Errorf("using the cached chart %s %s: %w", rendering.Chart.Name, rendering.Chart.Version, rendering.Chart.Stale))
 	}
 }

@@ -196,3 +196,11 @@ func digestValues(values map[string]any) string {
 	}
 	return object.Digest(values)
 }
+
+// SchemaWarnings says what the chart's schemas leave unchecked, unless no values are checked anyway.
+func (s *Spec) SchemaWarnings(chart *source.Chart) []string {
+	if s.Install.SkipSchemaValidation && s.Upgrade.SkipSchemaValidation {
+		return nil
+	}
+	return chart.Warnings
+}

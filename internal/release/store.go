@@ -25,6 +25,7 @@ import (
 
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/cluster"
+	"github.com/keelson-dev/keelson/internal/source"
 )
 
 // store is Helm's own storage driver on the shared client. It keeps each record's note, gives
@@ -74,6 +75,14 @@ func (s *store) load(key string) (*releasev1.Release, error) {
 
 func (s *store) Get(key string) (helmrelease.Releaser, error) {
 	return s.Driver.Get(cmp.Or(s.archive, key))
+}
+
+// Create stores the chart as helm would. Helm has validated the values by now.
+func (s *store) Create(key string, stored helmrelease.Releaser) error {
+	if release, ok := stored.(*releasev1.Release); ok && release.Chart != nil {
+		source.RestoreSchema(release.Chart)
+	}
+	return s.Driver.Create(key, stored)
 }
 
 // Update tries again after the cluster's trouble, since Helm only logs the failure of most updates. They

@@ -125,7 +125,7 @@ func unpack(archive []byte, b *budget) (content files, others []string, err erro
 		case name == ".":
 		case header.FileInfo().IsDir():
 			content[name+"/"] = nil
-		case header.Typeflag == tar.TypeReg:
+		case header.Typeflag == tar.TypeReg, header.Typeflag == tar.TypeGNUSparse:
 			content[name] = make([]byte, header.Size)
 			if _, err := io.ReadFull(r, content[name]); err != nil {
 				return nil, nil, malformed(err)

@@ -10,7 +10,8 @@ import (
 )
 
 // An Artifact is a tree of files at one revision. It holds regular files and
-// folders only: as in Flux, links are dropped. See leavesFolder for what they leave.
+// folders only: as in Flux, links are dropped. See leavesFolder for what they leave, and
+// followChartLinks for those in a chart.
 type Artifact struct {
 	// Revision is spelt as Flux spells it, such as main@sha1:<commit>.
 	Revision string

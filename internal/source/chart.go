@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -25,6 +26,8 @@ type Chart struct {
 	Archive       []byte
 	// Stale is why the server could not be asked, if this is its last cached answer.
 	Stale error
+	// Warnings name what the values schemas refer to and Keelson does not read.
+	Warnings []string
 
 	loaded *chart.Chart
 	unfit  error // why it can serve only as another chart's dependency
@@ -36,6 +39,7 @@ func ChartFromArchive(data []byte) (*Chart, error) {
 }
 
 // Load returns a copy for Helm to change as it likes. Only the files' bytes are shared.
+// Its schemas refer to no other document: see RestoreSchema.
 func (c *Chart) Load() (*chart.Chart, error) {
 	if c.loaded == nil {
 		parsed, err := ChartFromArchive(c.Archive)
@@ -58,7 +62,7 @@ func installable(c *Chart, err error) (*Chart, error) {
 }
 
 func parseChart(data []byte) (*Chart, error) {
-	content, err := unpackChart(data, newBudget(MaxChartFileSize), 0)
+	content, err := unpackChart(data, newBudget(MaxUnpackedSize), 0)
 	if err != nil {
 		return nil, err
 	}
@@ -72,10 +76,14 @@ func parseChart(data []byte) (*Chart, error) {
 		Digest:        digestOf(data),
 		ContentDigest: content.digest(),
 		Archive:       data,
+		Warnings:      confineSchemas(loaded),
 		loaded:        loaded,
 		unfit:         checkInstallable(loaded),
 	}, nil
 }
+
+// parsedOnLoad matches the files that take many times their size in memory once a chart is loaded.
+var parsedOnLoad = regexp.MustCompile(`^(charts/[^/]+/)*((Chart|requirements)\.(yaml|lock)|values\.(yaml|schema\.json))$`)
 
 // maxNesting bounds charts within charts.
 const maxNesting = 16
@@ -102,6 +110,9 @@ func unpackChart(data []byte, b *budget, depth int) (files, error) {
 		}
 		if name == "" || isFolder(name) {
 			continue
+		}
+		if len(data) > MaxValuesSize && parsedOnLoad.MatchString(name) {
+			return nil, tooLarge("the file "+name, MaxValuesSize)
 		}
 		content[name] = data
 		levels, isArchive := subchartDepth(name)
@@ -169,7 +180,7 @@ func checkInstallable(c *chart.Chart) error {
 		return fail(permanent, "chart %s declares dependencies that are missing from charts/: %s; a checkout is not a package, so run `helm dependency build` in it, or use the published chart",
 			c.Name(), strings.Join(names, ", "))
 	}
-	return checkSchemas(c)
+	return nil
 }
 
 // missingDependencies goes by name and looks one level deep, as Helm does.

@@ -6,7 +6,6 @@ import (
 	"compress/gzip"
 	"fmt"
 	"math/rand/v2"
-	"net/http"
 	"strings"
 	"testing"
 
@@ -53,7 +52,7 @@ func TestBadArchivesAreRefused(t *testing.T) {
 		t.Skip("takes seconds")
 	}
 	app := func(files map[string]string) []byte { return sourcetest.Chart(t, "app", "1.0.0", files) }
-	half := string(rawArchive(t, repeatEntry(6, MaxChartFileSize)...))
+	half := string(rawArchive(t, repeatEntry(6, 10<<20)...))
 	deep := app(nil)
 	for range maxNesting + 1 {
 		deep = app(map[string]string{"charts/app.tgz": string(deep)})
@@ -77,9 +76,9 @@ func TestBadArchivesAreRefused(t *testing.T) {
 		"drive path":     {rawArchive(t, tar.Header{Name: `c:\x`}), "leads outside"},
 		"long path":      {rawArchive(t, tar.Header{Name: "app/" + strings.Repeat("a/", maxPathLength) + "x"}), "longer than the limit"},
 		"link":           {rawArchive(t, tar.Header{Name: "app/x", Typeflag: tar.TypeSymlink, Linkname: "../../y"}), "is a link"},
-		"large archive":  {make([]byte, MaxChartSize+1), "archive is larger than the limit of 20 MiB"},
-		"large file":     {rawArchive(t, repeatEntry(1, MaxChartFileSize+1)...), "app/f0 is larger than the limit of 10 MiB"},
-		"large unpacked": {rawArchive(t, repeatEntry(11, MaxChartFileSize)...), "limit of 100 MiB"},
+		"large archive":  {make([]byte, MaxChartSize+1), "archive is larger than the limit of 100 MiB"},
+		"large values":   {app(map[string]string{"charts/db/values.yaml": string(make([]byte, MaxValuesSize+1))}), "charts/db/values.yaml is larger than the limit of 32 MiB"},
+		"large unpacked": {rawArchive(t, repeatEntry(11, 10<<20)...), "limit of 100 MiB"},
 		"large together": {app(map[string]string{"charts/a.tgz": half, "charts/b/charts/c.tgz": half}), "limit of 100 MiB"},
 		"many files":     {rawArchive(t, repeatEntry(MaxFiles, 0)...), "more files"},
 		"deep nesting":   {deep, "nested deeper"},
@@ -102,42 +101,6 @@ func TestDamagedArchivesNeverPanic(t *testing.T) {
 		} else if c.ContentDigest != want {
 			t.Fatal("a damaged archive was accepted with other content")
 		}
-	}
-}
-
-func TestSchemaReferences(t *testing.T) {
-	server := sourcetest.NewRepository(t, sourcetest.Options{Wrap: intercept(func(http.ResponseWriter, *http.Request) bool { return true })})
-	for schema, allowed := range map[string]bool{
-		`{"$schema": "http://json-schema.org/draft-07/schema#"}`:                                               true,
-		`{"$schema": "https://json-schema.org/draft/2020-12/schema", "$ref": "#/$defs/a", "$defs": {"a": {}}}`: true,
-		`{"$id": "SERVER/s.json", "$ref": "SERVER/s.json#/$defs/a", "$defs": {"a": {}}}`:                       true,
-		`{"$ref": "urn:example:a"}`:                            true,
-		`{"default": {"$ref": "SERVER/a.json"}}`:               true,
-		`{"$ref": "SERVER/a.json"}`:                            false,
-		`{"\u0024ref": "SERVER/a.json"}`:                       false,
-		`{"$schema": "SERVER/meta.json"}`:                      false,
-		`{"$dynamicRef": "SERVER/a.json"}`:                     false,
-		`{"$id": "SERVER/s.json", "$ref": "other.json"}`:       false,
-		`{"properties": {"a": {"$ref": "other.json"}}}`:        false,
-		`{"$ref": "file:///no/such/file.json"}`:                false,
-		`{"allOf": [{"$ref": "urn:a:b"}, {"$ref": "b.json"}]}`: false,
-	} {
-		text := strings.ReplaceAll(schema, "SERVER", server.URL)
-		sub := sourcetest.Chart(t, "sub", "1.0.0", map[string]string{"values.schema.json": "\ufeff" + text})
-		for place, files := range map[string]map[string]string{
-			"app/values.schema.json":            {"values.schema.json": text},
-			"app/charts/sub/values.schema.json": {"charts/sub.tgz": string(sub)},
-		} {
-			_, err := ChartFromArchive(sourcetest.Chart(t, "app", "1.0.0", files))
-			if allowed != (err == nil) {
-				t.Errorf("%s in %s: allowed=%t, but got %v", schema, place, allowed, err)
-			} else if !allowed {
-				wantFailure(t, err, permanent, place)
-			}
-		}
-	}
-	if n := server.Requests(""); n != 0 {
-		t.Errorf("checking made %d requests", n)
 	}
 }
 

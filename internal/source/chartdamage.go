@@ -13,8 +13,9 @@ import (
 
 var (
 	// readByHelm matches the files of a chart and its subcharts from which Helm makes objects.
-	readByHelm = regexp.MustCompile(`^(charts/[^/]+/)*((templates|crds)/.*\.(ya?ml|json)|values\.yaml)$`)
-	subchart   = regexp.MustCompile(`^charts/([^/._][^/]*)$`)
+	readByHelm     = regexp.MustCompile(`^(charts/[^/]+/)*((templates|crds)/.*\.(ya?ml|json)|values\.yaml)$`)
+	helperTemplate = regexp.MustCompile(`^(charts/[^/]+/)*templates/(.*/)?_[^/]*$`)
+	subchart       = regexp.MustCompile(`^charts/([^/._][^/]*)$`)
 )
 
 // checkChartFolder refuses what a failed download or checkout leaves in a chart. Helm would take it
@@ -22,7 +23,8 @@ var (
 func checkChartFolder(content files, folders []string) error {
 	for _, name := range content.names() {
 		// A helper template may well hold a web page.
-		if !readByHelm.MatchString(name) && (!strings.HasSuffix(name, ".tpl") || !manifest.IsLFSPointer(content[name])) {
+		isHelper := strings.HasSuffix(name, ".tpl") || helperTemplate.MatchString(name)
+		if isHelper && !manifest.IsLFSPointer(content[name]) || !isHelper && !readByHelm.MatchString(name) {
 			continue
 		}
 		if cause := manifest.Damage(content[name]); cause != "" {
@@ -38,7 +40,7 @@ func checkChartFolder(content files, folders []string) error {
 	for _, name := range folders {
 		switch match := subchart.FindStringSubmatch(name); {
 		case readByHelm.MatchString(name):
-			return fail(permanent, "%s is a link, which a source does not follow; put the file in its place, or delete the link", name)
+			return fail(permanent, "%s is a link that leads to nothing in the source; put the file in its place, or delete the link", name)
 		case match != nil && !declares(match[1]):
 			return fail(permanent, "%s is empty or a link; restore its files (for a submodule, run git submodule update --init), or delete it", name)
 		case name == "templates" && !declares("") && !bundles:

@@ -48,23 +48,6 @@ type packer struct {
 // maxDependencies bounds the work, which folders that share dependencies can double at each level.
 const maxDependencies = 500
 
-// openLocal confines a folder, so that links in it cannot lead out.
-func openLocal(name string, use func(fs.FS, string) error) error {
-	name = filepath.FromSlash(name)
-	info, err := os.Stat(name)
-	if err != nil {
-		return err
-	}
-	if !info.IsDir() {
-		return use(os.DirFS(filepath.Dir(name)), filepath.Base(name))
-	}
-	root, err := os.OpenRoot(name)
-	if err != nil {
-		return err
-	}
-	return errors.Join(use(root.FS(), "."), root.Close())
-}
-
 func openWithin(fsys fs.FS) func(string, func(fs.FS, string) error) error {
 	return func(name string, use func(fs.FS, string) error) error {
 		if !fs.ValidPath(name) {
@@ -199,7 +182,7 @@ func readChartFolder(fsys fs.FS, dir string) (files, error) {
 	if err != nil {
 		return nil, err
 	}
-	content, b := files{}, newBudget(MaxChartFileSize)
+	content, b := files{}, newBudget(MaxUnpackedSize)
 	var folders []string
 	filled := map[string]bool{}
 	var visit fs.WalkDirFunc
@@ -210,10 +193,14 @@ func readChartFolder(fsys fs.FS, dir string) (files, error) {
 		filled[path.Dir(name)] = true
 		info, err := fs.Stat(fsys, name)
 		if err != nil {
-			if link, _ := entry.Info(); link != nil && rules.Ignore(name, link) {
+			// Its target is not looked at, so a rule for a file or for a folder of that name will do.
+			if link, _ := entry.Info(); link != nil && (rules.Ignore(name, link) || rules.Ignore(name, asFolder{link})) {
 				return nil
 			}
-			return fail(permanent, "%s is a link that is broken, loops or leads outside the chart; copy the file in, or list it in .helmignore", name)
+			if IsPermanent(err) {
+				return err
+			}
+			return fail(permanent, "%s is a link that is broken or loops; %s", name, linkAdvice)
 		}
 		switch ignored := rules.Ignore(name, info); {
 		case ignored && entry.IsDir():
@@ -223,6 +210,8 @@ func readChartFolder(fsys fs.FS, dir string) (files, error) {
 		case entry.IsDir():
 			folders = append(folders, name)
 			return b.spend(name, 0)
+		case info.IsDir() && leadsUp(fsys, name, info):
+			return fail(permanent, "%s is a link that loops; delete it, or list it in .helmignore", name)
 		case info.IsDir():
 			return fs.WalkDir(fsys, name, visit)
 		}
@@ -235,12 +224,29 @@ func readChartFolder(fsys fs.FS, dir string) (files, error) {
 	return content, checkChartFolder(content, slices.DeleteFunc(folders, func(name string) bool { return filled[name] }))
 }
 
+type asFolder struct{ fs.FileInfo }
+
+func (asFolder) IsDir() bool { return true }
+
+// leadsUp reports whether a link's target is one of the folders on the way to the link.
+func leadsUp(fsys fs.FS, link string, target fs.FileInfo) bool {
+	for link != "." {
+		link = path.Dir(link)
+		if above, err := fs.Stat(fsys, link); err == nil && os.SameFile(above, target) {
+			return true
+		}
+	}
+	return false
+}
+
 func helmIgnoreRules(fsys fs.FS) (*ignore.Rules, error) {
 	var text []byte
 	if info, err := fs.Stat(fsys, ignore.HelmIgnore); err == nil {
-		if text, err = readRegular(fsys, ignore.HelmIgnore, info, newBudget(MaxChartFileSize)); err != nil {
+		if text, err = readRegular(fsys, ignore.HelmIgnore, info, newBudget(MaxValuesSize)); err != nil {
 			return nil, err
 		}
+	} else if IsPermanent(err) {
+		return nil, err // Without its rules, the chart would get files that they keep out.
 	}
 	rules, err := ignore.Parse(bytes.NewReader(text))
 	if err != nil {

@@ -48,7 +48,7 @@ func TestFolderLoadsAsHelmLoadsIt(t *testing.T) {
 	if diff := cmp.Diff(want, outlineOf(must.Get(loader.LoadArchive(bytes.NewReader(c.Archive))))); diff != "" {
 		t.Errorf("Helm reads the archive differently:\n%s", diff)
 	}
-	if got := string(must.Get(unpackChart(c.Archive, newBudget(MaxChartFileSize), 0))["templates/a.yaml"]); got != "\ufeffkind: A\r\n" {
+	if got := string(must.Get(unpackChart(c.Archive, newBudget(MaxUnpackedSize), 0))["templates/a.yaml"]); got != "\ufeffkind: A\r\n" {
 		t.Errorf("the archive changed a file's bytes to %q", got)
 	}
 }
@@ -67,6 +67,22 @@ func TestRealChartsLoadAsHelmLoadsThem(t *testing.T) {
 		} else if diff := cmp.Diff(outlineOf(must.Get(loader.Load(dir))), outlineOf(must.Get(c.Load()))); diff != "" {
 			t.Errorf("%s (-helm +got):\n%s", dir, diff)
 		}
+	}
+}
+
+func TestALargeFileLoads(t *testing.T) {
+	const size = 11 << 20
+	dir := writeFiles(t, map[string]string{"Chart.yaml": chartYAML("app", ""), "files/large": string(make([]byte, size))})
+	c := must.Get(must.Get(ChartFromPath(dir)).WithVersion("2.0.0"))
+	if got := len(must.Get(c.Load()).Files[0].Data); got != size {
+		t.Errorf("the file has %d bytes, want %d", got, size)
+	}
+}
+
+func TestAChartNeedsNoAPIVersion(t *testing.T) {
+	tree := must.Get(ArtifactFromFiles(map[string][]byte{"app/Chart.yaml": []byte("name: app\nversion: 1.0.0")}))
+	if info, err := tree.ChartAt("app"); err != nil || info.Version != "1.0.0" {
+		t.Errorf("got %+v, %v", info, err)
 	}
 }
 
@@ -98,19 +114,20 @@ func TestFolderRefusals(t *testing.T) {
 		"out/Chart.yaml":    chartYAML("out", ""),
 		"loop/Chart.yaml":   chartYAML("loop", ""),
 		"large/Chart.yaml":  chartYAML("large", ""),
-		"large/blob":        string(make([]byte, MaxChartFileSize+1)),
+		"large/blob":        "",
 		"a/Chart.yaml":      needs("a", `{name: b, repository: "file://../b"}`),
 		"b/Chart.yaml":      needs("b", `{name: a, repository: "file://../a"}`),
 		"db/Chart.yaml":     chartYAML("db", ""),
 		"old/Chart.yaml":    needs("old", `{name: db, version: 2.x, repository: "file://../db"}`),
 		"remote/Chart.yaml": needs("remote", `{name: db, repository: "http://127.0.0.1:1"}`),
 	})
+	must.Succeed(t, os.Truncate(filepath.Join(root, "large", "blob"), MaxUnpackedSize+1))
 	symlink(t, "../outside.txt", filepath.Join(root, "out", "link"))
 	symlink(t, ".", filepath.Join(root, "loop", "self"))
 	for dir, want := range map[string]string{
 		"plain":       "no Chart.yaml",
 		"outside.txt": "not a gzipped tar",
-		"out":         "link is a link that is broken, loops or leads outside",
+		"out":         "link is a link that leads outside the chart",
 		"loop":        "loops",
 		"large":       "blob is larger",
 		"a":           "cycle",
@@ -195,6 +212,7 @@ func TestADamagedChartIsRefused(t *testing.T) {
 		"an error as values":       {"values.yaml", "404: Not Found", "files", "values.yaml: this is a server's error message"},
 		"an error as a template":   {"templates/a.yaml", "<!DOCTYPE html><title>Sign in</title>", "files", "templates/a.yaml: this is an HTML"},
 		"a page among its files":   {"files/404.html", "<!DOCTYPE html>", "docs", ""},
+		"a page as a helper":       {"templates/_page.yaml", "<!DOCTYPE html>", "docs", ""},
 		"a link in a source":       {"templates/a.yaml", "", "templates/b.yaml", "templates/b.yaml is a link"},
 		"a submodule":              {"templates/a.yaml", "", "charts/sub", "charts/sub is empty"},
 		"a link to its dependency": {"Chart.yaml", chartYAML("app", declaring), "charts/sub", ""},

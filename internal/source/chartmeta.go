@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"path"
@@ -38,7 +39,7 @@ func (a *Artifact) ChartAt(name string) (ChartInfo, error) {
 	if info, err = fs.Stat(a.FS(), name); err != nil {
 		return ChartInfo{}, fail(refused|missing, "%s is not in revision %s; check the path and the ignore rules", name, a.Revision)
 	}
-	data, err := readRegular(a.FS(), name, info, newBudget(MaxChartFileSize))
+	data, err := readRegular(a.FS(), name, info, newBudget(MaxValuesSize))
 	if err != nil {
 		return ChartInfo{}, err
 	}
@@ -46,6 +47,7 @@ func (a *Artifact) ChartAt(name string) (ChartInfo, error) {
 	if err := yaml.Unmarshal(withoutBOM(data), &metadata); err != nil {
 		return ChartInfo{}, fail(permanent, "%s: %w", name, err)
 	}
+	metadata.APIVersion = cmp.Or(metadata.APIVersion, chart.APIVersionV1) // As Helm's loader does.
 	if err := metadata.Validate(); err != nil {
 		return ChartInfo{}, fail(permanent, "%s: %w", name, err)
 	}
@@ -71,7 +73,7 @@ func (c *Chart) WithVersion(version string) (*Chart, error) {
 	if version == c.Version {
 		return c, nil
 	}
-	content, err := unpackChart(c.Archive, newBudget(MaxChartFileSize), 0)
+	content, err := unpackChart(c.Archive, newBudget(MaxUnpackedSize), 0)
 	if err != nil {
 		return nil, err
 	}

@@ -124,7 +124,7 @@ func (c *Checkout) Folder(dir, ignore string) (*Folder, error) {
 		return nil, err
 	}
 	relative = filepath.ToSlash(relative)
-	tree := &committable{FS: os.DirFS(c.Root), Checkout: c, rules: map[string][]gitignore.Pattern{}}
+	tree := c.committable()
 	if relative != "." && tree.ignores(relative, true) {
 		return OpenFolder(dir, ignore) // It would otherwise seem empty.
 	}
@@ -141,6 +141,14 @@ type committable struct {
 	*Checkout
 	rules map[string][]gitignore.Pattern // by folder, with those of the folders above
 }
+
+func (c *Checkout) committable() *committable {
+	return &committable{FS: os.DirFS(c.Root), Checkout: c, rules: map[string][]gitignore.Pattern{}}
+}
+
+func (c *committable) ReadLink(name string) (string, error) { return fs.ReadLink(c.FS, name) }
+
+func (c *committable) Lstat(name string) (fs.FileInfo, error) { return fs.Lstat(c.FS, name) }
 
 func (c *committable) rulesOf(dir string) []gitignore.Pattern {
 	rules, known := c.rules[dir]

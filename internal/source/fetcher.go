@@ -15,9 +15,9 @@ import (
 // Input past these limits is refused with a permanent error.
 const (
 	// MaxChartSize bounds a packed chart.
-	MaxChartSize = 20 << 20
-	// MaxChartFileSize bounds one file in a chart.
-	MaxChartFileSize = 10 << 20
+	MaxChartSize = 100 << 20
+	// MaxValuesSize bounds a chart's values, its schema and its metadata.
+	MaxValuesSize = 32 << 20
 	// MaxDownloadSize bounds a repository index, an OCI layer and a Git pack.
 	MaxDownloadSize = 100 << 20
 	// MaxUnpackedSize bounds all files of a chart, subcharts included, or of a tree.

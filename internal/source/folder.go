@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
+	"testing/fstest"
 )
 
 // LocalRevision begins the revision of a folder that stands in for a source.
@@ -27,7 +29,7 @@ const unreadMarker = ".keelson-unread"
 type Folder struct {
 	dir  string
 	disk fs.FS
-	// sizes holds the files, and children the sorted entries of each directory.
+	// sizes holds the files, and children the entries of each directory.
 	sizes    map[string]int64
 	children map[string][]string
 
@@ -45,7 +47,6 @@ func openFolder(dir string, disk fs.FS, ignore string) (*Folder, error) {
 	if _, err := os.ReadDir(dir); err != nil {
 		return nil, fail(refused|missing, "%w; check that the path is a folder", err)
 	}
-	disk = linksAsFolders{disk, dir}
 	l, err := listFS(disk)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", dir, err)
@@ -55,7 +56,7 @@ func openFolder(dir string, disk fs.FS, ignore string) (*Folder, error) {
 		return nil, fmt.Errorf("%s: %w", dir, err)
 	}
 	f := &Folder{
-		dir: dir, disk: disk, sizes: map[string]int64{}, children: map[string][]string{".": nil},
+		dir: dir, disk: os.DirFS(dir), sizes: map[string]int64{}, children: map[string][]string{".": nil},
 		used: map[string]bool{}, listed: map[string]bool{},
 	}
 	for _, e := range entries {
@@ -109,7 +110,15 @@ func (f *Folder) Stat(name string) (fs.FileInfo, error) {
 	if err := f.lookUp("stat", name); err != nil {
 		return nil, err
 	}
-	return fs.Stat(f.disk, name)
+	return fs.Stat(f.holder(name), name)
+}
+
+// holder keeps a directory away from the disk, where it may be a link that is not to be followed.
+func (f *Folder) holder(name string) fs.FS {
+	if _, isDir := f.children[name]; isDir {
+		return fstest.MapFS{name: {Mode: fs.ModeDir}}
+	}
+	return f.disk
 }
 
 // Open implements fs.FS.
@@ -117,7 +126,7 @@ func (f *Folder) Open(name string) (fs.File, error) {
 	if err := f.lookUp("open", name); err != nil {
 		return nil, err
 	}
-	file, err := f.disk.Open(name)
+	file, err := f.holder(name).Open(name)
 	if err != nil {
 		return nil, err
 	}
@@ -145,8 +154,19 @@ func (f *Folder) ReadDir(name string) ([]fs.DirEntry, error) {
 		return nil, err
 	}
 	f.record(f.listed, name)
-	entries, err := fs.ReadDir(f.disk, name)
-	return slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return f.lookUp("stat", path.Join(name, e.Name())) != nil }), err
+	children, isDir := f.children[name]
+	if !isDir {
+		return nil, &fs.PathError{Op: "readdir", Path: name, Err: syscall.ENOTDIR}
+	}
+	var entries []fs.DirEntry
+	for _, child := range slices.Sorted(slices.Values(children)) {
+		info, err := f.Stat(child)
+		if err != nil {
+			return nil, err
+		}
+		entries = append(entries, fs.FileInfoToDirEntry(info))
+	}
+	return entries, nil
 }
 
 // Pack returns the part of the folder that has been read, for ArtifactFromFolder. Its readers find in

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/go-git/go-git/v5/config"
 	"github.com/go-git/go-git/v5/plumbing"
@@ -89,8 +90,8 @@ func (w *gitWalk) folder(ctx context.Context, c checkout, dir string, folder *ob
 
 func (w *gitWalk) entry(ctx context.Context, c checkout, name string, e object.TreeEntry) error {
 	isDir := e.Mode == filemode.Dir || e.Mode == filemode.Submodule
-	if e.Mode == filemode.Symlink && leavesFolder(name) && w.inSparseCheckout(name, false) {
-		return w.listing.add(entry{name: name + "/"})
+	if e.Mode == filemode.Symlink && w.inSparseCheckout(name, false) {
+		return w.listing.addLink(name, sync.OnceValues(func() ([]byte, error) { return readObject(c.objects, plumbing.BlobObject, e.Hash) }))
 	}
 	if e.Mode == filemode.Symlink || !w.inSparseCheckout(name, isDir) {
 		return w.listing.budget.spend(name, 0)

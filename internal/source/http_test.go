@@ -191,7 +191,7 @@ func TestMisbehavingServersEnd(t *testing.T) {
 	}
 	wantFailure(t, get(t.Context(), impatient, "/hang"), 0, "little or nothing")
 	wantFailure(t, get(t.Context(), impatient, "/trickle"), 0, "little or nothing")
-	wantFailure(t, get(t.Context(), f, "/endless"), permanent, "20 MiB")
+	wantFailure(t, get(t.Context(), f, "/endless"), permanent, "100 MiB")
 	wantFailure(t, get(t.Context(), f, "/loop"), 0, "redirects")
 	wantFailure(t, errorOf(f.Index(t.Context(), repo.URL+"/huge", Access{})), permanent, "index is larger than the limit of 100 MiB")
 	wantFailure(t, errorOf(f.Index(t.Context(), repo.URL+"/bomb", Access{})), permanent, "index is larger than the limit of 100 MiB")

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -26,7 +27,9 @@ const (
 // A listing is a tree's files and folders, before ignore rules apply and before any is read.
 type listing struct {
 	entries []entry
-	budget  *budget
+	// links reads the target of each symbolic link.
+	links  map[string]func() ([]byte, error)
+	budget *budget
 }
 
 type entry struct {
@@ -37,12 +40,12 @@ type entry struct {
 
 // newListing has room for more than a tree may keep, since rules can drop most of it.
 func newListing() *listing {
-	l := &listing{budget: newBudget(MaxUnpackedSize)}
+	l := &listing{links: map[string]func() ([]byte, error){}, budget: newBudget(MaxUnpackedSize)}
 	l.budget.files *= 10
 	return l
 }
 
-// listFS lists directories and regular files: as in Flux, links are dropped.
+// listFS lists directories, regular files and links.
 func listFS(fsys fs.FS) (*listing, error) {
 	l := newListing()
 	return l, fs.WalkDir(fsys, ".", func(name string, found fs.DirEntry, err error) error {
@@ -53,6 +56,11 @@ func listFS(fsys fs.FS) (*listing, error) {
 			return fs.SkipDir
 		case found.IsDir():
 			return l.add(entry{name: name + "/"})
+		case found.Name() != ".git" && found.Type()&fs.ModeSymlink != 0:
+			return l.addLink(name, func() ([]byte, error) {
+				target, err := fs.ReadLink(fsys, name)
+				return []byte(filepath.ToSlash(target)), err
+			})
 		case found.Name() == ".git" || !found.Type().IsRegular():
 			return nil
 		}
@@ -79,13 +87,14 @@ func (l *listing) add(e entry) error {
 
 // kept returns what Flux's rules leave. extra comes last, and the last match wins.
 func (l *listing) kept(extra string) ([]entry, error) {
-	ignored, err := l.matcher(extra)
+	rules, err := l.matcher(extra)
 	if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(slices.Clone(l.entries), func(e entry) bool {
-		return ignored.Match(strings.Split(strings.TrimSuffix(e.name, "/"), "/"), isFolder(e.name))
-	}), nil
+	ignored := func(name string) bool {
+		return rules.Match(strings.Split(strings.TrimSuffix(name, "/"), "/"), isFolder(name))
+	}
+	return l.followChartLinks(slices.DeleteFunc(slices.Clone(l.entries), func(e entry) bool { return ignored(e.name) }), ignored)
 }
 
 // tree packs the entries that are kept.

@@ -83,7 +83,7 @@ func (c *Chart) withValues(values ValuesFiles, fsys fs.FS) (*Chart, error) {
 	if len(values.Paths) == 0 {
 		return c, nil
 	}
-	content, err := unpackChart(c.Archive, newBudget(MaxChartFileSize), 0)
+	content, err := unpackChart(c.Archive, newBudget(MaxUnpackedSize), 0)
 	if err == nil && fsys == nil {
 		fsys, err = content.fs()
 	}
@@ -104,7 +104,7 @@ func (c *Chart) withValues(values ValuesFiles, fsys fs.FS) (*Chart, error) {
 }
 
 func (v ValuesFiles) merge(fsys fs.FS) (merged map[string]any, err error) {
-	b := newBudget(MaxChartFileSize)
+	b := newBudget(MaxValuesSize)
 	for _, name := range v.Paths {
 		if name = rootedPath(name); !fs.ValidPath(name) {
 			return nil, fail(permanent, "values file %s is outside the source", name)

@@ -245,6 +245,9 @@ func (x *executor) step(record *release.Record, rendering *release.Rendering) (e
 		if err := x.prepare(&a); err != nil {
 			return err
 		}
+		for _, warning := range x.spec.SchemaWarnings(a.Rendering.Chart) {
+			rc.Notify(true, "SchemaNotRead", warning)
+		}
 	}
 	return x.start(a)
 }
