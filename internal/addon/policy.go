@@ -28,6 +28,8 @@ type ObjectPolicy struct {
 	Recreate bool
 	// DropHandEdits removes the fields that kubectl added, whenever a new manifest is written.
 	DropHandEdits bool
+	// KeepHandEdits leaves an object that is adopted the fields that kubectl applied and the manifest lacks.
+	KeepHandEdits bool
 }
 
 // Ownership says how far an object is its set's.

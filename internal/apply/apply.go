@@ -28,6 +28,8 @@ type Options struct {
 	// Force takes fields from other managers.
 	Force  bool
 	DryRun bool
+	// Merge has Write leave an object that it adopts all that the manifest lacks, even if kubectl applied that.
+	Merge bool
 }
 
 func (o Options) dryRun() []string {
@@ -89,11 +91,16 @@ func (a Applier) WouldChange(ctx context.Context, u, live *unstructured.Unstruct
 	if err != nil {
 		return false, err
 	}
+	return changed(live, applied), nil
+}
+
+// changed compares the content of two states of an object, which it leaves unfit for use.
+func changed(live, applied *unstructured.Unstructured) bool {
 	for _, side := range []*unstructured.Unstructured{live, applied} {
 		side.SetManagedFields(nil)
 		side.SetResourceVersion("")
 		side.SetGeneration(0)
 		delete(side.Object, "status")
 	}
-	return !reflect.DeepEqual(live.Object, applied.Object), nil
+	return !reflect.DeepEqual(live.Object, applied.Object)
 }

@@ -17,10 +17,14 @@ import (
 // KeptField is a field in which another manager keeps a value that is not the manifest's.
 type KeptField struct {
 	Manager, Path string
-	// Drift is false for what the manifest leaves to others: an autoscaler's replicas, and a placeholder.
+	// Drift is false for what the manifest leaves to others: an autoscaler's replicas, a placeholder, and what a hook wrote.
 	Drift bool
 	// New is set if the manifest's value is new, and so has never been applied.
 	New bool
+}
+
+func keptField(manager string, path fieldpath.Path, drift bool) KeptField {
+	return KeptField{Manager: manager, Path: strings.TrimPrefix(path.String(), "."), Drift: drift}
 }
 
 // KeptFields are those of one object.
@@ -65,6 +69,11 @@ type history struct {
 	same bool
 	// hashes are those of its fields. There are none for an object that is being adopted.
 	hashes []byte
+	// manifest is that manifest itself, which only a release has.
+	manifest map[string]any
+	// adopting is set if the owner has never written the object, and inherited if it continues another tool's manifest.
+	adopting  bool
+	inherited *fieldpath.Set
 }
 
 // isNew reports whether the manifest has not said this of a field before.
@@ -95,6 +104,8 @@ func (c conflict) resolve(exclusive bool) (keep, drift bool) {
 		return true, false
 	case exclusive:
 		return false, false
+	case c.entry.Manager == hookManager:
+		return !c.isNew, false
 	case replicas && isAutoscaler(c.entry.Manager), isPlaceholder(c.want) && !c.changed, c.extended && !c.isNew:
 		return true, false
 	}
@@ -138,11 +149,24 @@ func withoutKeptFields(manifest, live *unstructured.Unstructured, owner Owner, l
 	object.FoldStringData(whole)
 	result := whole.DeepCopy()
 	var kept KeptFields
+	yield := func(entry metav1.ManagedFieldsEntry, missing fieldpath.Path) {
+		c := conflict{entry: entry, path: missing, want: valueAt(whole.Object, missing), isNew: last.isNew(whole.Object, missing)}
+		if keep, drift := c.resolve(owner.Exclusive); keep && !c.isNew {
+			removeAt(result.Object, missing)
+			kept = append(kept, keptField(entry.Manager, missing, drift))
+		}
+	}
 	for _, entry := range live.GetManagedFields() {
 		if entry.Manager == owner.Manager || isEditor(entry.Manager) || entry.Subresource == "status" {
 			continue
 		}
 		for _, path := range pathsOf(fieldsOf(entry).Leaves()) {
+			if entry.Manager == hookManager && valueAt(live.Object, path) == nil { // A hook has removed it.
+				if valueAt(result.Object, path) != nil && !isMark(path, owner) {
+					yield(entry, path)
+				}
+				continue
+			}
 			parent, _ := valueAt(result.Object, path[:len(path)-1]).(map[string]any)
 			want, set := parent[nameOf(path)]
 			have := valueAt(live.Object, path)
@@ -154,12 +178,20 @@ func withoutKeptFields(manifest, live *unstructured.Unstructured, owner Owner, l
 			c.changed = c.isNew && len(last.hashes) > 0
 			if keep, drift := c.resolve(owner.Exclusive); keep {
 				delete(parent, nameOf(path))
-				field := KeptField{Manager: entry.Manager, Path: strings.TrimPrefix(path.String(), "."), Drift: drift}
+				field := keptField(entry.Manager, path, drift)
 				field.New = c.isNew && nameOf(path) != "caBundle"
 				kept = append(kept, field)
 			}
 		}
 	}
+	rootOf(whole, live).walk(func(n node, children []node) bool {
+		for _, r := range replacements(children, whole, live, owner, last) {
+			if r.by.fields != nil && owner.isController(r.by) && valueAt(result.Object, r.missing.path) != nil {
+				yield(r.by.ManagedFieldsEntry, r.missing.path)
+			}
+		}
+		return n.want != nil
+	})
 	if len(kept) == 0 {
 		return manifest.DeepCopy(), nil
 	}

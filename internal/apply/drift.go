@@ -37,8 +37,12 @@ func (c comparison) holds(want, have any) bool {
 		return true
 	case map[string]any:
 		fields, _ := have.(map[string]any)
+		isPort := want["port"] != nil || want["containerPort"] != nil
+		if c.edited && isPort && !c.holds(keyPart(want, "protocol"), keyPart(fields, "protocol")) {
+			return false
+		}
 		for key, value := range want {
-			if !c.holds(value, fields[key]) {
+			if !c.holds(value, fields[key]) || (c.edited && fields[key] == nil && displaced(value, want, fields)) {
 				return false
 			}
 		}
@@ -64,4 +68,17 @@ func (c comparison) holds(want, have any) bool {
 	had, haveErr := resource.ParseQuantity(fmt.Sprint(have))
 	// Only a canonical spelling can be the server's own: "1.10" against "1.1" is an edit.
 	return wantErr == nil && haveErr == nil && wanted.Cmp(had) == 0 && had.String() == fmt.Sprint(have)
+}
+
+// displaced reports whether an empty map that is gone, such as a volume's emptyDir, has had another put beside it.
+func displaced(gone any, want, have map[string]any) bool {
+	if _, isMap := gone.(map[string]any); !isMap {
+		return false
+	}
+	for key, value := range have {
+		if fields, _ := value.(map[string]any); len(fields) > 0 && want[key] == nil {
+			return true
+		}
+	}
+	return false
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 )
@@ -112,9 +113,18 @@ func isItem(item any, step fieldpath.PathElement) bool {
 		return false
 	}
 	for _, part := range *step.Key {
-		if have, set := fields[part.Name]; set && fmt.Sprint(have) != fmt.Sprint(part.Value.Unstructured()) {
+		if have := keyPart(fields, part.Name); have != nil && fmt.Sprint(have) != fmt.Sprint(part.Value.Unstructured()) {
 			return false
 		}
 	}
 	return true
+}
+
+// keyPart returns a field of an item, or nil. Ports of one number differ by their protocol, so its default counts.
+func keyPart(item any, name string) any {
+	fields, _ := item.(map[string]any)
+	if name == "protocol" && fields[name] == nil {
+		return string(corev1.ProtocolTCP)
+	}
+	return fields[name]
 }

@@ -31,7 +31,7 @@ func (a Applier) Reclaim(ctx context.Context, desired *object.Object, from Owner
 	if err := handOver(ctx, a.Cluster, ref, from, a.Owner, new("true")); err != nil {
 		return err
 	}
-	if _, err := a.Apply(ctx, a.Owner.WithMetadata(desired), Options{Force: true}); err != nil {
+	if _, err := a.WriteRevision(ctx, a.Owner.WithMetadata(desired), nil, Options{Force: true}); err != nil {
 		return err
 	}
 	_, err := a.Cluster.PatchMetadata(ctx, ref, metav1.ObjectMeta{Annotations: map[string]string{AnnotationReclaiming: ""}})

@@ -78,8 +78,39 @@ func (a Applier) applied(entry metav1.ManagedFieldsEntry) bool {
 func (a Applier) setManagedFields(ctx context.Context, live *unstructured.Unstructured, others []metav1.ManagedFieldsEntry, own *fieldpath.Set) error {
 	entries := append(slices.Clip(others), metav1.ManagedFieldsEntry{
 		Manager: a.Owner.Manager, Operation: metav1.ManagedFieldsOperationApply,
-		APIVersion: live.GetAPIVersion(), FieldsType: "FieldsV1", FieldsV1: encodeFields(own),
+		APIVersion: live.GetAPIVersion(), Time: new(metav1.Now()), FieldsType: "FieldsV1", FieldsV1: encodeFields(own),
 	})
+	return a.storeManagedFields(ctx, live, entries)
+}
+
+// takeFields makes the owner's apply the only manager of some paths, so that the next one removes them.
+func (a Applier) takeFields(ctx context.Context, seen *unstructured.Unstructured, paths *fieldpath.Set) error {
+	return retryIfChanged(func() error {
+		live, err := a.fetchManaged(ctx, seen)
+		if live == nil {
+			return err
+		}
+		own, gone := paths, paths
+		if object.RefOf(live).GroupKind() == object.Secret {
+			for _, key := range pathsOf(paths.WithPrefix(fieldpath.FieldNameElement("data"))) {
+				gone = gone.Union(fieldpath.NewSet(append(fieldpath.MakePathOrDie("stringData"), key...)))
+			}
+		}
+		var others []metav1.ManagedFieldsEntry
+		for _, entry := range live.GetManagedFields() {
+			if a.applied(entry) && entry.Subresource == "" {
+				own = own.Union(fieldsOf(entry))
+				continue
+			}
+			entry.FieldsV1 = encodeFields(fieldsOf(entry).RecursiveDifference(gone))
+			others = append(others, entry)
+		}
+		return a.setManagedFields(ctx, live, others, own)
+	})
+}
+
+// storeManagedFields holds only for the version of the object that was read.
+func (a Applier) storeManagedFields(ctx context.Context, live *unstructured.Unstructured, entries []metav1.ManagedFieldsEntry) error {
 	patch := map[string]metav1.ObjectMeta{"metadata": {ResourceVersion: live.GetResourceVersion(), ManagedFields: entries}}
 	_, err := a.Cluster.Patch(ctx, object.RefOf(live), types.MergePatchType, patch)
 	return err

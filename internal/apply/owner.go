@@ -48,6 +48,8 @@ type Owner struct {
 	// Exclusive owners take back the fields that another controller has changed, and take over all
 	// those of an object that they adopt.
 	Exclusive bool
+	// HookRuns are the times at which a release's hooks ran, unless MarkHookWrites has followed them.
+	HookRuns []HookRun
 	// NeverWithdraws has objects deleted even if they existed before and have content of others.
 	NeverWithdraws bool
 	// SkipPrune, if set, picks further live objects that are never deleted.

@@ -5,12 +5,10 @@ import (
 	"fmt"
 	"slices"
 
-	jsonpatch "github.com/evanphx/json-patch/v5"
 	structuralschema "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 	"sigs.k8s.io/structured-merge-diff/v6/value"
 
@@ -49,34 +47,15 @@ func (p Pruner) partlyOwned(ctx context.Context, o *object.Object, live *unstruc
 // withdraw removes the owner's fields and marks in one write, and returns the result. If the object
 // would be invalid without those fields, as a Deployment is without an image, they keep their values.
 func (p Pruner) withdraw(ctx context.Context, live *unstructured.Unstructured, options Options) (*unstructured.Unstructured, error) {
-	result, err := p.patchTo(ctx, live, withdrawn(live, p.Owner, true), options)
+	applier := Applier{Cluster: p.Cluster, Owner: p.Owner}
+	result, err := applier.patch(ctx, live, withdrawn(live, p.Owner, true), options)
 	if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) {
-		result, err = p.patchTo(ctx, live, withdrawn(live, p.Owner, false), options)
+		result, err = applier.patch(ctx, live, withdrawn(live, p.Owner, false), options)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("withdraw Keelson's fields from %s: %w", object.RefOf(live), err)
-	}
-	if !options.DryRun {
-		p.Cluster.Remember(result)
+		return nil, fmt.Errorf("withdraw Keelson's fields from %w", err)
 	}
 	return result, nil
-}
-
-// patchTo holds only for the version of the object that was read.
-func (p Pruner) patchTo(ctx context.Context, live, target *unstructured.Unstructured, options Options) (*unstructured.Unstructured, error) {
-	unversioned := live.DeepCopy()
-	unversioned.SetResourceVersion("")
-	before, _ := unversioned.MarshalJSON() // Both were read from JSON.
-	after, _ := target.MarshalJSON()
-	patch, err := jsonpatch.CreateMergePatch(before, after)
-	if err != nil {
-		return nil, err
-	}
-	client, err := p.Cluster.Client(object.RefOf(live), live.GroupVersionKind().Version)
-	if err != nil {
-		return nil, err
-	}
-	return client.Patch(ctx, live.GetName(), types.MergePatchType, patch, metav1.PatchOptions{FieldManager: p.Owner.Manager, DryRun: options.dryRun()})
 }
 
 // withdrawn returns an object without the owner's marks, its managedFields, and the metadata that only

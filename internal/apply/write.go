@@ -4,10 +4,12 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/format"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -24,7 +26,8 @@ type Written struct {
 
 // Write applies a set's manifest, with its marks, and notes on the object what it said. Whatever the
 // manifest newly says is set. A field that it said before, and that a controller has changed since,
-// stays. live is the object as last seen, or nil if there is none.
+// stays. What it no longer says goes, and so does whatever cannot stand beside it. live is the object
+// as last seen, or nil if there is none.
 func (a Applier) Write(ctx context.Context, manifest *unstructured.Unstructured, live *object.Object, options Options) (Written, error) {
 	u, err := a.withRecord(manifest, live)
 	if err != nil {
@@ -36,9 +39,15 @@ func (a Applier) Write(ctx context.Context, manifest *unstructured.Unstructured,
 		}
 	}
 	options.Force = true
-	return a.applyAround(ctx, u, options, func(live *unstructured.Unstructured) history {
+	shared := live != nil && (!a.Owner.Owns(live) || live.Annotations[AnnotationDigest] == "" ||
+		slices.ContainsFunc(live.Managers, func(manager string) bool { return manager != a.Owner.Manager && manager != cluster.ControllerManager }))
+	return a.applyAround(ctx, u, shared, options, func(live *unstructured.Unstructured) history {
 		if OwnerOf(live) == "" {
-			return history{}
+			last := history{adopting: true}
+			if !options.Merge && !a.Owner.Owns(live) {
+				last.inherited = inheritedFields(u, live)
+			}
+			return last
 		}
 		last, _ := readRecord(live) // Without one, every field counts as new.
 		digest := live.GetAnnotations()[AnnotationDigest]
@@ -73,99 +82,40 @@ func annotate(o metav1.Object, key, value string) {
 }
 
 // WriteRevision applies an object of a release; previous is its manifest in the last revision, or nil.
-// Controllers keep their fields as in Write, but any other conflict is an error, as it is to Helm. With
+// Controllers keep their fields as in Write, but it is an error to change one of them, as it is to Helm. With
 // Force there is no such error, and only an autoscaler or a CA injector keeps a field.
 func (a Applier) WriteRevision(ctx context.Context, u *unstructured.Unstructured, previous *object.Object, options Options) (Written, error) {
 	a.Owner.Exclusive = options.Force
-	return a.applyAround(ctx, u, options, func(*unstructured.Unstructured) history {
+	return a.applyAround(ctx, u, previous != nil, options, func(live *unstructured.Unstructured) history {
 		if previous == nil {
-			return history{}
+			return history{adopting: !a.Owner.Owns(live)}
 		}
 		manifest := previous.ToUnstructured()
 		object.FoldStringData(manifest)
-		return history{hashes: hashFields(manifest.Object, math.MaxInt)}
+		return history{hashes: hashFields(manifest.Object, math.MaxInt), manifest: manifest.Object}
 	})
 }
 
-// applyAround applies u without the fields that other managers keep. It reads the object only if the server reports a conflict.
-func (a Applier) applyAround(ctx context.Context, u *unstructured.Unstructured, options Options, last func(live *unstructured.Unstructured) history) (Written, error) {
-	result, err := a.Apply(ctx, u, Options{DryRun: options.DryRun})
-	if !fault.IsFieldConflict(err) {
-		return Written{Object: result}, err
+// applyAround applies u as an update of what others have written. Unless the object may be shared with them, it
+// reads it only if the server refuses a plain apply.
+func (a Applier) applyAround(ctx context.Context, u *unstructured.Unstructured, shared bool, options Options, last func(live *unstructured.Unstructured) history) (Written, error) {
+	var refusal error
+	if !shared {
+		result, err := a.Apply(ctx, u, Options{DryRun: options.DryRun})
+		if !fault.IsFieldConflict(err) && !mayBeObstructed(err) {
+			return Written{Object: result}, err
+		}
+		refusal = err
 	}
-	written := Written{Conflict: err}
-	live, err := a.Cluster.Fetch(ctx, object.RefOf(u), u.GroupVersionKind().Version)
-	if err != nil {
-		return written, err
-	}
-	if live != nil {
-		u, written.Kept = withoutKeptFields(u, live, a.Owner, last(live))
-	}
-	written.Object, err = a.Apply(ctx, u, options)
-	return written, err
-}
-
-// Drift is how a live object differs from the manifest that it was written from.
-type Drift struct {
-	// Live is nil if the object is gone.
-	Live *unstructured.Unstructured
-	// Kept has the fields that controllers have changed, which are not restored.
-	Kept KeptFields
-	// Repair restores the rest, when applied by force. It is nil if there is plainly nothing to restore.
-	Repair *unstructured.Unstructured
-}
-
-// DriftOf compares a manifest, with its marks, and the live object, with its managedFields.
-func (o Owner) DriftOf(manifest, live *unstructured.Unstructured) Drift {
-	drift := Drift{Live: live}
+	live, err := a.fetchManaged(ctx, u)
 	switch {
-	case live == nil:
-		drift.Repair = manifest
-		return drift
-	case live.GetDeletionTimestamp() != nil:
-		return drift
+	case live != nil:
+		return a.carryOut(ctx, newUpdate(u, live, a.Owner, last(live)), options)
+	case mayBeObstructed(refusal):
+		return Written{}, refusal
+	case err != nil:
+		return Written{}, err
 	}
-	repair, kept := withoutKeptFields(manifest, live, o, history{same: true})
-	if text := live.GetAnnotations()[AnnotationApplied]; text != "" && o.Annotations[AnnotationOwner] != "" {
-		annotate(repair, AnnotationApplied, text)
-	}
-	drift.Kept = kept
-	if Differs(repair, object.FromUnstructured(live)) {
-		drift.Repair = repair
-	}
-	return drift
-}
-
-// Repair applies the Repair of DriftOf, or else returns the object as it is. Unlike a forced Apply, it
-// also tells which fields it takes back.
-func (a Applier) Repair(ctx context.Context, manifest, live *unstructured.Unstructured, options Options) (Written, error) {
-	drift := a.Owner.DriftOf(manifest, live)
-	written := Written{Object: live.DeepCopy(), Kept: drift.Kept}
-	if drift.Repair == nil {
-		return written, nil
-	}
-	var err error
-	written.Object, err = a.Apply(ctx, drift.Repair, Options{DryRun: options.DryRun})
-	if fault.IsFieldConflict(err) {
-		written.Conflict, options.Force = err, true
-		written.Object, err = a.Apply(ctx, drift.Repair, options)
-	}
-	return written, err
-}
-
-// FindDrift reads an object afresh, and has the server confirm that a repair would change it. Call it only when Differs.
-func (a Applier) FindDrift(ctx context.Context, manifest *unstructured.Unstructured) (Drift, error) {
-	live, err := a.Cluster.Fetch(ctx, object.RefOf(manifest), manifest.GroupVersionKind().Version)
-	if err != nil {
-		return Drift{}, err
-	}
-	drift := a.Owner.DriftOf(manifest, live)
-	if live == nil || drift.Repair == nil {
-		return drift, nil
-	}
-	changes, err := a.WouldChange(ctx, drift.Repair, live.DeepCopy())
-	if !changes {
-		drift.Repair = nil
-	}
-	return drift, err
+	result, err := a.Apply(ctx, u, options)
+	return Written{Object: result}, err
 }

@@ -169,7 +169,7 @@ func (in Installer) repair(ctx context.Context, record *release.Record) error {
 		}
 		if err == nil && drift.Repair != nil {
 			in.Progress("restoring " + desired.Ref().String())
-			_, err = applier.Apply(ctx, drift.Repair, apply.Options{Force: true})
+			_, err = applier.Repair(ctx, wanted, drift.Live, apply.Options{})
 		}
 		if err != nil {
 			return err

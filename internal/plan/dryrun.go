@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -28,7 +29,7 @@ func (p *planner) compareLive(ctx context.Context, w *want, live *unstructured.U
 	placeholder := apply.IsPlaceholder(live)
 	after, err := p.dryRun(ctx, w, manifest, live)
 	refused := err != nil
-	allowed, explained, guardErr := p.guardUpdate(ctx, w, manifest, live, err)
+	allowed, explained, guardErr := p.guardUpdate(ctx, w, cmp.Or(after, manifest), live, err)
 	if !allowed || guardErr != nil {
 		w.change.Action = ""
 		return guardErr
@@ -89,12 +90,14 @@ func (p *planner) dryRun(ctx context.Context, w *want, manifest, live *unstructu
 		written, err = applier.WriteRevision(ctx, manifest, w.previous, options)
 		if fault.IsFieldConflict(err) {
 			w.shownBy.risk(OtherOwner, ref, "apply will fail unless the add-on forces conflicts: %s", conflictsOf(err, nil))
-			return applier.Apply(ctx, manifest, apply.Options{DryRun: true, Force: true})
+			written, err = applier.WriteRevision(ctx, manifest, w.previous, apply.Options{DryRun: true, Force: true})
+			return written.Object, err
 		}
 	case w.decided.Action == changeset.Keep:
 		written, err = applier.Repair(ctx, manifest, live, options)
 	default:
 		applier.Owner.Exclusive = applier.Owner.Exclusive || p.originalWritesDefaults(ref)
+		options.Merge = w.decided.Policy.KeepHandEdits
 		written, err = applier.Write(ctx, manifest, object.FromUnstructured(live), options)
 	}
 	if warning := written.Kept.Warning(ref); warning != "" {

@@ -36,6 +36,7 @@ func policyOf(force bool) func(object.Ref, *object.Object, *object.Object) addon
 				(live == nil && displaced(desired)) || (live != nil && marked(desired, "ssa", "ifnotpresent")),
 			Recreate:      force || either("force", "enabled"),
 			DropHandEdits: !either("ssa", "merge"),
+			KeepHandEdits: either("ssa", "merge"),
 		}
 	}
 }

@@ -45,7 +45,7 @@ func (x *executor) write(m *member) error {
 	if m.Addon && x.rc.Engine.APIs[m.Ref.GroupKind()].Original.WritesDefaults {
 		applier.Owner.Exclusive = true
 	}
-	written, err := applier.Write(x.rc.Ctx, x.set.Owner.WithMetadata(m.desired), m.Live, apply.Options{})
+	written, err := applier.Write(x.rc.Ctx, x.set.Owner.WithMetadata(m.desired), m.Live, apply.Options{Merge: m.change.Policy.KeepHandEdits})
 	// The inspector reports drift, for as long as it lasts.
 	m.unapplied = slices.DeleteFunc(written.Kept, func(field apply.KeptField) bool { return field.Drift }).Warning(m.Ref)
 	if err != nil && m.change.Policy.Recreate && applier.OnlyImmutable(x.rc.Ctx, x.set.Owner.WithMetadata(m.desired), err) {
@@ -115,7 +115,7 @@ func (x *executor) prepare(m *member, applier apply.Applier, existing *unstructu
 func (x *executor) checkMove(m *member) error {
 	owner := x.set.Owner
 	owner.Manager, owner.Controller = m.change.Peer.Owner.Manager, nil
-	_, err := apply.Applier{Cluster: x.rc.Target, Owner: owner}.Apply(x.rc.Ctx, owner.WithMetadata(m.desired), apply.Options{DryRun: true, Force: true})
+	_, err := apply.Applier{Cluster: x.rc.Target, Owner: owner}.Write(x.rc.Ctx, owner.WithMetadata(m.desired), m.Live, apply.Options{DryRun: true})
 	switch {
 	case !x.rc.Registry.Current():
 		return errDecideAgain

@@ -126,20 +126,23 @@ func (f *finding) repair(rc *Context, owner apply.Owner, desired, live *object.O
 	}
 	drift, err := applier.FindDrift(rc.Ctx, manifest)
 	f.drifted, f.kept = drift.Repair != nil, drift.Kept
+	if err == nil && drift.Unmarked && rc.Unit.Drift.Mode == addon.RepairDrift {
+		err = applier.MarkHookWrites(rc.Ctx, manifest)
+	}
 	if err != nil || !f.drifted || rc.Unit.Drift.Mode != addon.RepairDrift {
 		return live, err
 	}
 	if err := f.countRepair(desired.Ref(), rc.Now); err != nil {
 		return live, err
 	}
-	repaired, err := applier.Apply(rc.Ctx, drift.Repair, apply.Options{Force: true})
+	repaired, err := applier.Repair(rc.Ctx, manifest, drift.Live, apply.Options{})
 	if err != nil {
 		return live, err
 	}
 	f.drifted = false
 	rc.Notify(false, "DriftCorrected", "restored "+desired.Ref().String())
 	rc.Engine.Meter.Repaired(rc.Ref)
-	return object.FromUnstructured(repaired), nil
+	return object.FromUnstructured(repaired.Object), nil
 }
 
 // Applier returns the writer of the add-on's objects.
