@@ -177,7 +177,7 @@ func (p *planner) showLastRemedy(ctx context.Context, a *entry, facts release.Fa
 
 // wantAsDeployed plans a release that gets no new revision. Its drift may still be repaired.
 func (p *planner) wantAsDeployed(a *entry, record *release.Record) {
-	a.holds = object.Union(a.holds, record.Holds())
+	a.holds, a.owner.HookRuns = object.Union(a.holds, record.Holds()), record.HookRuns()
 	for _, o := range record.Objects {
 		a.wants = append(a.wants, &want{by: a, shownBy: a, desired: o, writer: byRepair})
 	}

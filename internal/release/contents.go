@@ -15,6 +15,7 @@ import (
 	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
+	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -30,6 +31,8 @@ type Contents struct {
 	templated []object.Definition
 	// unknown holds kinds that the cluster did not serve, whose objects may be misplaced.
 	unknown []schema.GroupKind
+	// hookRuns is empty until the revision is read from its record.
+	hookRuns []apply.HookRun
 }
 
 // KindOrder returns the place of a kind in Helm's order of installation. Unknown kinds come last.
@@ -71,6 +74,7 @@ func newContents(objects []*object.Object, hooks []*releasev1.Hook, namespace st
 		}
 		contents.Hooks = append(contents.Hooks, parsed...)
 	}
+	contents.hookRuns = hookRunsOf(hooks)
 	all := slices.Concat(contents.Objects, contents.Hooks)
 	contents.Facts, contents.templated = graph.Describe(all), object.Definitions(all)
 	for _, o := range all {

@@ -71,6 +71,8 @@ type Note struct {
 	Foreign bool `json:"foreign,omitempty"`
 	// TookOver says that the release has objects which existed before it.
 	TookOver bool `json:"tookOver,omitempty"`
+	// HooksMarked says that the objects bear a record of what the revision's hooks changed.
+	HooksMarked bool `json:"hooksMarked,omitempty"`
 	// EverDeployed outlasts the deployed revision, which Helm may relabel or trim from the history.
 	EverDeployed bool   `json:"everDeployed,omitempty"`
 	RolledBack   bool   `json:"rolledBack,omitempty"`

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	helmrelease "helm.sh/helm/v4/pkg/release"
 	"helm.sh/helm/v4/pkg/release/common"
@@ -33,6 +34,7 @@ type session struct {
 
 	// key and note belong to the revision that the action has stored, if stored is set.
 	stored   bool
+	storedAt time.Time
 	key      string
 	note     Note
 	contents Contents
@@ -245,7 +247,9 @@ func (d sessionDriver) Create(key string, stored helmrelease.Releaser) error {
 		return err
 	}
 	err := d.store.Create(key, stored)
-	d.session.stored = err == nil
+	if err == nil {
+		d.session.stored, d.session.storedAt = true, d.written.GetCreationTimestamp().Time
+	}
 	return err
 }
 
@@ -257,6 +261,9 @@ func (d sessionDriver) Update(key string, stored helmrelease.Releaser) error {
 	if key == s.key {
 		if err := s.recordError(); err != nil && revision.Info.Status == common.StatusDeployed {
 			return err
+		}
+		if revision.Info.Status == common.StatusDeployed && s.note.Holder != "" {
+			s.markHookWrites(revision)
 		}
 		s.conclude(revision)
 	}

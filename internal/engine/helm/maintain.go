@@ -25,7 +25,7 @@ func (x *executor) maintain(record *release.Record) (err error) {
 	if err := x.reclaim(record); err != nil {
 		return err
 	}
-	out.Status, err = x.inspect(record.Objects)
+	out.Status, err = x.inspect(record)
 	if out.Ready {
 		out.Message = fmt.Sprintf("revision %d of %s %s", record.Number, record.ChartName, record.ChartVersion)
 	}
@@ -43,7 +43,7 @@ func (x *executor) maintain(record *release.Record) (err error) {
 // keepRepairing looks after a deployed release while its next revision cannot be made.
 func (x *executor) keepRepairing(record *release.Record) {
 	if record.Deployed() && !record.Inherited {
-		if _, err := x.inspect(record.Objects); err != nil {
+		if _, err := x.inspect(record); err != nil {
 			x.rc.Out.Warnings = append(x.rc.Out.Warnings, err.Error())
 		}
 		x.rc.Out.Log = ""
@@ -65,12 +65,13 @@ func (x *executor) suspend(record *release.Record, answered bool) error {
 }
 
 // inspect repairs the objects of a deployed release, and returns the status that their health gives it.
-func (x *executor) inspect(objects []*object.Object) (addon.Status, error) {
+func (x *executor) inspect(record *release.Record) (addon.Status, error) {
 	rc, owner := x.rc, x.spec.Owner()
+	owner.HookRuns = record.HookRuns()
 	worst, serving, unready := health.Result{Ready: true}, true, 0
 	var culprit *object.Object
 	var failure error
-	for _, desired := range objects {
+	for _, desired := range record.Objects {
 		live, err := owner.GetCached(rc.Ctx, rc.Live, desired.Ref(), rc.VersionOf(desired), true)
 		if err == nil && live == nil && desired.Expires() {
 			continue
