@@ -29,11 +29,13 @@ type APIs struct {
 	resources map[schema.GroupVersionKind]Resource
 	// stale holds the versions whose aggregated server does not answer. They are not absent.
 	stale map[schema.GroupVersion]bool
+	// subresources holds the kinds of subresources, such as "apps/v1/Scale", which Helm's Capabilities have too.
+	subresources map[string]bool
 }
 
 // NewAPIs describes a cluster that serves the resources. The first version of a kind is preferred.
 func NewAPIs(info version.Info, resources []Resource) *APIs {
-	apis := &APIs{Version: info, resources: map[schema.GroupVersionKind]Resource{}, stale: map[schema.GroupVersion]bool{}}
+	apis := &APIs{Version: info, resources: map[schema.GroupVersionKind]Resource{}, stale: map[schema.GroupVersion]bool{}, subresources: map[string]bool{}}
 	for _, resource := range resources {
 		apis.add(resource)
 	}
@@ -54,7 +56,7 @@ func (a *APIs) With(definitions []object.Definition) *APIs {
 	if len(definitions) == 0 {
 		return a
 	}
-	next := &APIs{Version: a.Version, resources: maps.Clone(a.resources), stale: a.stale}
+	next := &APIs{Version: a.Version, resources: maps.Clone(a.resources), stale: a.stale, subresources: a.subresources}
 	for _, definition := range definitions {
 		for _, served := range definition.Served {
 			next.add(Resource{
@@ -104,8 +106,8 @@ func (a *APIs) Has(api string) bool {
 		return true
 	}
 	wanted, err := schema.ParseGroupVersion(api)
-	if err != nil || wanted.Version == "" {
-		return false
+	if err != nil || wanted.Version == "" || a.subresources[api] {
+		return a.subresources[api]
 	}
 	for kind := range a.resources {
 		if kind.Version == wanted.Version && kind.Group == wanted.Group {
@@ -127,6 +129,7 @@ func (a *APIs) Names() []string {
 	for stale := range a.stale {
 		names = append(names, stale.String())
 	}
+	names = slices.AppendSeq(names, maps.Keys(a.subresources))
 	slices.Sort(names)
 	return slices.Compact(names)
 }
@@ -169,5 +172,5 @@ func (a *APIs) Place(ref object.Ref, fallback string) object.Ref {
 }
 
 func (a *APIs) equal(b *APIs) bool {
-	return a.Version == b.Version && maps.Equal(a.resources, b.resources) && maps.Equal(a.stale, b.stale)
+	return a.Version == b.Version && maps.Equal(a.resources, b.resources) && maps.Equal(a.stale, b.stale) && maps.Equal(a.subresources, b.subresources)
 }

@@ -139,7 +139,9 @@ func (c *Cluster) discover(previous *APIs) (*APIs, error) {
 	for _, group := range groups {
 		for _, version := range append([]metav1.GroupVersionForDiscovery{group.PreferredVersion}, group.Versions...) {
 			for _, resource := range byVersion[version.GroupVersion] {
-				if !strings.Contains(resource.Name, "/") {
+				if strings.Contains(resource.Name, "/") {
+					apis.subresources[version.GroupVersion+"/"+resource.Kind] = true
+				} else {
 					apis.add(Resource{
 						GroupVersionResource: schema.GroupVersionResource{Group: group.Name, Version: version.Version, Resource: resource.Name},
 						Kind:                 resource.Kind,

@@ -78,7 +78,7 @@ func (in Installer) prepare(ctx context.Context, values map[string]any) (*releas
 		Identity: identity, Values: values, MaxHistory: keptRevisions, Install: options, Upgrade: options,
 		Chart: release.Chart{Source: chart.ContentDigest, Fetch: func(context.Context, string) (*source.Chart, error) { return chart, nil }},
 	}
-	rendering, err := in.Helm.Render(ctx, spec, chart, release.Target{APIs: in.Cluster.APIs()})
+	rendering, err := in.Helm.Render(ctx, spec, chart, nil, release.Target{APIs: in.Cluster.APIs()})
 	if err != nil {
 		return nil, nil, err
 	}

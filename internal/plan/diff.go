@@ -165,37 +165,3 @@ func project(live, manifest any) any {
 	}
 	return live
 }
-
-// dropRemoved deletes from a result the fields and named items that one manifest had and the next has not.
-func dropRemoved(result, previous, next any) any {
-	switch result := result.(type) {
-	case map[string]any:
-		had, _ := previous.(map[string]any)
-		has, _ := next.(map[string]any)
-		for key, value := range had {
-			_, wasMap := value.(map[string]any)
-			if _, stays := has[key]; !stays && !wasMap {
-				delete(result, key)
-			} else if result[key] != nil {
-				result[key] = dropRemoved(result[key], value, has[key])
-			}
-		}
-	case []any:
-		had, _ := previous.([]any)
-		has, _ := next.([]any)
-		oldNames, wasNamed := namesOf(had)
-		newNames, isNamed := namesOf(has)
-		if !wasNamed || !isNamed {
-			return result
-		}
-		return slices.DeleteFunc(result, func(item any) bool {
-			before, was := oldNames[nameOf(item)]
-			after, is := newNames[nameOf(item)]
-			if was && is {
-				dropRemoved(item, had[before], has[after])
-			}
-			return was && !is
-		})
-	}
-	return result
-}

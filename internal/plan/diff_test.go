@@ -33,11 +33,3 @@ func TestDiff(t *testing.T) {
 		}
 	}
 }
-
-func TestDropRemovedKeepsWhatTheManifestNeverHad(t *testing.T) {
-	got := dropRemoved(parse(t, `{m: {old: 1, theirs: 2}, l: [{name: a, x: 1, d: 2}, {name: b}, {name: c}]}`),
-		parse(t, `{m: {old: 1}, l: [{name: a, x: 1}, {name: b}]}`), parse(t, `{l: [{name: a}]}`))
-	if want := "map[l:[map[d:2 name:a] map[name:c]] m:map[theirs:2]]"; fmt.Sprint(got) != want {
-		t.Errorf("got %v, want %s", got, want)
-	}
-}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -26,7 +27,10 @@ func (p *planner) compareLive(ctx context.Context, w *want, live *unstructured.U
 	if exempt := w.by.unit().Drift.Exempt; exempt != nil && w.decided.Action == changeset.Keep {
 		manifest = w.by.owner.WithMetadata(exempt(w.desired, object.FromUnstructured(live)))
 	}
-	placeholder := apply.IsPlaceholder(live)
+	if w.writer == asCRD && p.leavesCRD(w, manifest, live) {
+		w.change.Action = ""
+		return nil
+	}
 	after, err := p.dryRun(ctx, w, manifest, live)
 	refused := err != nil
 	allowed, explained, guardErr := p.guardUpdate(ctx, w, cmp.Or(after, manifest), live, err)
@@ -35,21 +39,17 @@ func (p *planner) compareLive(ctx context.Context, w *want, live *unstructured.U
 		return guardErr
 	}
 	if !explained {
-		if err := p.judgeRefusal(w, err); err != nil {
+		if err := p.judgeRefusal(ctx, w, err); err != nil {
 			return err
 		}
 	}
 	if refused {
 		after, live = manifest, &unstructured.Unstructured{Object: project(live.Object, manifest.Object).(map[string]any)}
-	} else if w.previous != nil && !w.revision.record.ServerSide {
-		// The dry run cannot know that Helm's patches had set these.
-		dropRemoved(after.Object, w.previous.ToUnstructured().Object, manifest.Object)
+	}
+	for _, key := range release.DroppedSecretKeys(manifest, after, w.previous) {
+		unstructured.RemoveNestedField(after.Object, "data", key)
 	}
 	w.change.Fields = diffObjects(live, after)
-	if w.writer == asCRD && w.leavesCRD(placeholder) && len(w.change.Fields) > 0 {
-		w.by.note("%s differs in %d fields, and is left as it is by its policy for CRDs", ref, len(w.change.Fields))
-		w.change.Fields = nil
-	}
 	written := refused || w.change.Action != Update || (w.writer == bySet && w.decided.Reason == changeset.Changed)
 	// An action that finishes an interrupted move changes nothing but the marks, which the fields leave out.
 	written = written || (w.writer == byAction && !maps.Equal(live.GetAnnotations(), after.GetAnnotations()))
@@ -66,16 +66,19 @@ func (p *planner) compareLive(ctx context.Context, w *want, live *unstructured.U
 	return p.maskFields(w, whole, after)
 }
 
-// leavesCRD reports whether the release's policy leaves alone a CRD of its crds folder that exists.
-func (w *want) leavesCRD(placeholder bool) bool {
-	policy := w.revision.options.CRDs
-	return policy == release.SkipCRDs || (policy == release.CreateCRDs && !placeholder)
+// leavesCRD reports whether the action leaves alone an object of its crds folder that exists, and says why if it differs.
+func (p *planner) leavesCRD(w *want, manifest, live *unstructured.Unstructured) bool {
+	definition, _ := w.desired.Definition()
+	why := w.revision.folder.WhyLeft(manifest, live, p.otherDefiner(w.by, definition.Kind))
+	if why != "" && apply.CRDDiffers(manifest, live, w.by.owner.Manager) {
+		w.by.note("%s", release.LeftAsItIs(w.change.Ref, why))
+	}
+	return why != ""
 }
 
 // dryRun makes the add-on's own write as a dry run, and flags the fields that are somebody else's.
 func (p *planner) dryRun(ctx context.Context, w *want, manifest, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	applier, ref, options := w.applier(), w.change.Ref, apply.Options{DryRun: true}
-	patched := w.revision != nil && w.revision.record != nil && !w.revision.record.ServerSide
 	if w.change.Action == Move && w.decided.Peer.Owner.Manager != "" {
 		// The heir gets the old owner's fields, and so removes those that its own manifest lacks.
 		applier.Owner.Manager = w.decided.Peer.Owner.Manager
@@ -83,8 +86,12 @@ func (p *planner) dryRun(ctx context.Context, w *want, manifest, live *unstructu
 	var written apply.Written
 	var err error
 	switch {
-	case w.writer == asCRD, patched, apply.IsPlaceholder(live):
+	case apply.IsPlaceholder(live):
 		return applier.Apply(ctx, manifest, apply.Options{DryRun: true, Force: true})
+	case w.writer == asCRD:
+		return applier.WriteCRD(ctx, manifest, live, options)
+	case w.writer == byAction && w.revision.clientSide():
+		return release.DryRunClientSide(ctx, applier, manifest, w.previous)
 	case w.writer == byAction:
 		options.Force = w.revision.options.ForceConflicts || w.change.Action == Move
 		written, err = applier.WriteRevision(ctx, manifest, w.previous, options)
@@ -137,7 +144,7 @@ func conflictsOf(err error, kept apply.KeptFields) string {
 
 // judgeRefusal sorts the error of a dry run: one that the apply itself may mend, one that will
 // stop it, and one that says nothing about the object, which is returned.
-func (p *planner) judgeRefusal(w *want, err error) error {
+func (p *planner) judgeRefusal(ctx context.Context, w *want, err error) error {
 	if err == nil {
 		return nil
 	}
@@ -146,6 +153,7 @@ func (p *planner) judgeRefusal(w *want, err error) error {
 	_, unreachable := fault.UnreachableWebhook(err)
 	_, fromServer := errors.AsType[*apierrors.StatusError](err)
 	switch {
+	case w.leftToRevision(ctx, err):
 	case apierrors.IsInvalid(err) && fault.SaysImmutable(message) && w.decided.Policy.Recreate:
 		w.shownBy.risk(Immutable, ref, "is deleted and made again, because %s cannot be changed", invalidFields(err))
 	case apierrors.IsInvalid(err) && fault.SaysImmutable(message):
@@ -160,6 +168,18 @@ func (p *planner) judgeRefusal(w *want, err error) error {
 		return err
 	}
 	return nil
+}
+
+// leftToRevision reports whether a hook or an earlier object of the same revision may mend a refusal, and says so.
+func (w *want) leftToRevision(ctx context.Context, refusal error) bool {
+	if w.writer != byAction || !fault.IsStall(refusal) {
+		return false
+	}
+	by, mendable := w.revision.writes.MayMend(ctx, w.applier(), w.manifest(), refusal)
+	if mendable {
+		w.change.KnownAfterApply = fmt.Sprintf("%s comes first, and until then the server refuses it: %s", by, strings.TrimPrefix(refusal.Error(), w.change.Ref.String()+": "))
+	}
+	return mendable
 }
 
 // revisesCRD reports whether the folder has a new revision of what defines the object's kind.

@@ -91,14 +91,13 @@ func (p *planner) guardUpdate(ctx context.Context, w *want, manifest, live *unst
 		}
 		return true, false, err
 	}
-	if w.writer == asCRD && w.leavesCRD(apply.IsPlaceholder(live)) {
-		return true, false, nil
-	}
 	switch err := w.applier().CheckUpdate(ctx, manifest); {
 	case errors.Is(err, apply.ErrDataLoss):
 		return p.reportLoss(w.by, apply.DataLosses(err)[0], "is not updated, because "), false, nil
 	case fault.IsStall(err):
-		w.shownBy.risk(DroppedVersion, ref, "%s", strings.TrimPrefix(err.Error(), ref.String()+" "))
+		if !w.leftToRevision(ctx, err) {
+			w.shownBy.risk(DroppedVersion, ref, "%s", strings.TrimPrefix(err.Error(), ref.String()+" "))
+		}
 		return true, true, nil
 	default:
 		return true, false, err

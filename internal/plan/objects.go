@@ -217,12 +217,15 @@ func (p *planner) compareAbsent(ctx context.Context, w *want) error {
 		return err
 	}
 	_, err := w.applier().Apply(ctx, w.manifest(), apply.Options{DryRun: true, Force: true})
-	return p.judgeRefusal(w, err)
+	return p.judgeRefusal(ctx, w, err)
 }
 
 func (w *want) applier() apply.Applier { return apply.Applier{Cluster: w.by.target, Owner: w.by.owner} }
 
 func (w *want) manifest() *unstructured.Unstructured {
+	if w.writer == asCRD {
+		return w.revision.folder.Manifest(w.desired)
+	}
 	if w.onlyCreates() {
 		return w.desired.ToUnstructured()
 	}

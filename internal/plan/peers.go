@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/changeset"
@@ -187,6 +189,19 @@ func (p *planner) needOf(live *object.Object) *apply.Need {
 			}
 		}
 	})
+}
+
+// otherDefiner returns an add-on other than a that has the CRD of a kind in its release, if there is one.
+func (p *planner) otherDefiner(a *entry, kind schema.GroupKind) object.Ref {
+	others, _ := p.others() // Without them, the plan shows an update that may not happen.
+	for _, known := range []ownership{p.planned, others} {
+		for other := range known.all {
+			if other.Ref != a.Ref && other.unit().Kubeconfig == nil && slices.Contains(other.unmarked.Kinds, kind) {
+				return other.Ref
+			}
+		}
+	}
+	return object.Ref{}
 }
 
 // holderOf returns the other add-on that has an object until it is written, or nil.

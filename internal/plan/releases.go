@@ -95,7 +95,10 @@ func (p *planner) renderNext(ctx context.Context, a *entry, record *release.Reco
 			return nil, nil
 		}
 	}
-	rendering, err := p.Helm.Render(ctx, spec, chart, p.upgradeTarget(a, record))
+	if chart == rendering.Chart && rendering.Valid(spec, record, p.Folder.APIs()) {
+		return rendering, nil
+	}
+	rendering, err := p.Helm.Render(ctx, spec, chart, record, p.targetOf(a))
 	if err == nil && rendering.Err != nil {
 		a.risk(Refused, a.Ref, "the chart does not render as an upgrade: %v", rendering.Err)
 		a.step, a.KnownAfterApply = Upgrade, "its chart does not render"
@@ -106,8 +109,8 @@ func (p *planner) renderNext(ctx context.Context, a *entry, record *release.Reco
 	return rendering, nil
 }
 
-func (p *planner) upgradeTarget(a *entry, record *release.Record) release.Target {
-	return release.Target{APIs: p.Folder.APIs(), Cluster: a.target, Upgrades: record.Number}
+func (p *planner) targetOf(a *entry) release.Target {
+	return release.Target{APIs: p.Folder.APIs(), Cluster: a.target}
 }
 
 // showSteps plans what release.Decide says of an add-on that stays.
@@ -188,8 +191,14 @@ func nothingVolatile() (map[object.Ref][]string, error) { return nil, nil }
 // wantNext plans an install or an upgrade.
 func (p *planner) wantNext(ctx context.Context, a *entry, facts release.Facts, step release.Step) error {
 	spec, record, rendering := facts.Spec, facts.Current.Record, facts.Rendering
-	if step == release.Install || rendering == nil { // A revision that failed its tests is tried again.
+	if rendering == nil { // A revision that failed its tests is tried again.
 		rendering = a.item.Rendering
+	}
+	if step == release.Install && rendering != nil && !rendering.Valid(spec, nil, p.Folder.APIs()) { // A remedy uninstalls the release first.
+		var err error
+		if rendering, err = p.Helm.Render(ctx, spec, rendering.Chart, nil, p.targetOf(a)); err != nil {
+			return err
+		}
 	}
 	if rendering == nil || rendering.Err != nil {
 		a.KnownAfterApply = "its chart has not been rendered"
@@ -204,7 +213,7 @@ func (p *planner) wantNext(ctx context.Context, a *entry, facts release.Facts, s
 			a.Detail = fmt.Sprintf("%s %s to %s", chart.Name, record.ChartVersion, chart.Version)
 		}
 		next.volatile = sync.OnceValues(func() (map[object.Ref][]string, error) {
-			again, err := p.Helm.Render(ctx, spec, chart, p.upgradeTarget(a, record))
+			again, err := p.Helm.RenderAgain(ctx, rendering)
 			if err != nil {
 				return nil, err
 			}
@@ -215,6 +224,7 @@ func (p *planner) wantNext(ctx context.Context, a *entry, facts release.Facts, s
 		}
 	}
 	a.secrets.next = func() (*release.Secrets, error) { return rendering.Secrets(ctx), nil }
+	next.folder = release.NewCRDFolder(ctx, a.target, spec, next.options.CRDs, record)
 	p.wantRevision(a, rendering, next, event)
 	return nil
 }
@@ -242,8 +252,15 @@ type revision struct {
 	record  *release.Record
 	kind    changeset.Revision
 	options release.Options
+	folder  release.CRDFolder
+	writes  release.Writes
 	// volatile returns the fields that differ between two renderings of the same input.
 	volatile func() (map[object.Ref][]string, error)
+}
+
+// clientSide reports whether the result is that of Helm's patches. So it is when a release goes server-side, too.
+func (r *revision) clientSide() bool {
+	return r.options.Method == release.ClientSide || (r.kind == changeset.Upgrade && !r.record.ServerSide)
 }
 
 func (p *planner) wantRevision(a *entry, rendering *release.Rendering, r *revision, event string) {
@@ -265,6 +282,10 @@ func (p *planner) wantRevision(a *entry, rendering *release.Rendering, r *revisi
 		for _, o := range r.record.Objects {
 			previous[o.Ref()] = o
 		}
+	}
+	r.writes = release.Writes{Objects: rendering.Objects, Previous: func(ref object.Ref) *object.Object { return previous[ref] }}
+	if !r.options.DisableHooks {
+		r.writes.Hooks = rendering.HooksOf("pre-" + event)
 	}
 	for _, o := range rendering.Objects {
 		add(o, byAction).previous = previous[o.Ref()]

@@ -28,11 +28,12 @@ func (f *Folder) renderAll(ctx context.Context) {
 		return f.options.NoCharts || item.invalid || item.Unit == nil || item.Unit.Ignored != "" || item.Unit.Release() == nil || item.Unit.Release().Chart.Fetch == nil
 	})
 	errs := make([]error, len(releases))
+	f.readRecords(ctx, releases)
 	for again := true; again && ctx.Err() == nil; {
 		var group errgroup.Group
 		group.SetLimit(parallelCharts)
 		for i, item := range releases {
-			if errs[i] == nil && (item.Rendering == nil || !item.Rendering.Valid(item.Unit.Release().Spec, f.apis)) {
+			if errs[i] == nil && (item.Rendering == nil || !item.Rendering.Valid(item.Unit.Release().Spec, item.record, f.apis)) {
 				group.Go(func() error {
 					errs[i] = f.render(ctx, item)
 					return nil
@@ -53,6 +54,25 @@ func (f *Folder) renderAll(ctx context.Context) {
 	}
 }
 
+// readRecords finds the releases that the cluster has, so that their charts are rendered as upgrades.
+func (f *Folder) readRecords(ctx context.Context, releases []*Item) {
+	if f.options.Cluster == nil {
+		return
+	}
+	view := f.view()
+	var group errgroup.Group
+	group.SetLimit(parallelCharts)
+	for _, item := range releases {
+		if item.Unit.Kubeconfig == nil {
+			group.Go(func() error {
+				item.record, _ = new(release.Reader).Read(ctx, view, item.Unit.Release().Identity) // The add-on reports the error.
+				return nil
+			})
+		}
+	}
+	_ = group.Wait() // None fails.
+}
+
 func (f *Folder) render(ctx context.Context, item *Item) (err error) {
 	unit := item.Unit
 	target := release.Target{APIs: f.apis}
@@ -66,7 +86,7 @@ func (f *Folder) render(ctx context.Context, item *Item) (err error) {
 	}
 	chart, err := unit.Release().Chart.Fetch(ctx, "")
 	if err == nil {
-		item.Rendering, err = f.options.Helm.Render(ctx, unit.Release().Spec, chart, target)
+		item.Rendering, err = f.options.Helm.Render(ctx, unit.Release().Spec, chart, item.record, target)
 	}
 	return err
 }

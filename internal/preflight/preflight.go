@@ -109,6 +109,8 @@ type Item struct {
 	Frontend  addon.Frontend
 	Unit      *addon.Unit
 	Rendering *release.Rendering
+	// record is the release that the cluster has, or nil.
+	record *release.Record
 	// Settings are those that hold for the item's pods.
 	Settings *settings.Settings
 	// Repeated holds those of a set's members that an earlier item of the folder has too.

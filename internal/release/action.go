@@ -11,6 +11,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/cluster"
@@ -66,8 +67,13 @@ type Action struct {
 	Secrets []string
 	// CreateNamespace is set when the spec asks for it and it is missing.
 	CreateNamespace bool
+	// SharedKinds gives another add-on that defines a kind of the crds folder too.
+	SharedKinds map[schema.GroupKind]object.Ref
 	// Progress is told what the action waits for.
 	Progress func(wait error)
+	// Applied, if set, is called once the revision's objects are written. It gets those that the revision drops,
+	// and that may keep the new ones from getting ready.
+	Applied func(dropped []object.Ref)
 }
 
 // Result is how an action ended.
@@ -136,7 +142,7 @@ func (s *session) findSecrets() *Secrets {
 	if s.Rendering != nil && s.Rendering.spec != nil {
 		objects, target := s.contents.all(), Target{APIs: s.Cluster.APIs(), Cluster: s.Cluster}
 		if s.Step == Upgrade {
-			target.Upgrades = s.Record.Number
+			target.upgrades = s.Record.Number
 		}
 		if len(objects) == 0 {
 			objects = s.Rendering.all()

@@ -119,7 +119,7 @@ func (r *jobRun) gather(ctx context.Context, current Installed) (Facts, error) {
 	if !r.removing && !answered && r.rendering == nil {
 		chart, err := record.Fetch(ctx, r.Spec)
 		if err == nil {
-			r.rendering, err = r.helm.Render(ctx, r.Spec, chart, Target{APIs: r.Cluster.APIs(), Cluster: r.Cluster})
+			r.rendering, err = r.helm.Render(ctx, r.Spec, chart, record, Target{APIs: r.Cluster.APIs(), Cluster: r.Cluster})
 		}
 		if err != nil {
 			return Facts{}, err

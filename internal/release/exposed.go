@@ -88,7 +88,7 @@ func (s *Spec) Exposures(ctx context.Context, chart *source.Chart, apis *cluster
 		upgrades    int
 		hasEveryAPI bool
 	}{{0, false}, {1, false}, {0, true}, {1, true}} {
-		search.trial.target.Upgrades, search.trial.hasEveryAPI = setting.upgrades, setting.hasEveryAPI
+		search.trial.target.upgrades, search.trial.hasEveryAPI = setting.upgrades, setting.hasEveryAPI
 		err := search.renderBaseline(ctx)
 		if err != nil && i == 0 {
 			return nil, err

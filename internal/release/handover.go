@@ -106,7 +106,7 @@ func (s *session) handOverForJob() error {
 	if err := s.createNamespace(); err != nil {
 		return err
 	}
-	if err := s.dryRun(s.Rendering.Objects); err != nil {
+	if err := s.checkBeforeHooks(s.Rendering.Contents); err != nil {
 		return err
 	}
 	moving := slices.SortedFunc(maps.Keys(s.moving), object.Compare)

@@ -5,21 +5,19 @@ import (
 	"context"
 	"errors"
 	"io"
-	"log/slog"
 	"net/http"
 	"slices"
 	"sync"
 
 	"helm.sh/helm/v4/pkg/kube"
+	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/cli-runtime/pkg/resource"
-	"k8s.io/client-go/rest"
 
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/cluster"
@@ -31,16 +29,16 @@ import (
 // the prune guard. Helm's own client is left with what only it can do, which is client-side apply.
 type kubeClient struct {
 	kube.Interface
-	s       *session
-	clients map[schema.GroupVersion]resource.RESTClient
+	s         *session
+	resources *resources
 	// answers holds an answer for each path that lookAhead has just read. Each is given once.
 	answers sync.Map
 }
 
 func newKubeClient(s *session) *kubeClient {
-	own := &kube.Client{}
-	own.SetLogger(slog.DiscardHandler)
-	return &kubeClient{Interface: own, s: s, clients: map[schema.GroupVersion]resource.RESTClient{}}
+	k := &kubeClient{Interface: helmClient(), s: s}
+	k.resources = &resources{cluster: s.Cluster, transport: k}
+	return k
 }
 
 func (k *kubeClient) IsReachable() error { return context.Cause(k.s.ctx) }
@@ -71,7 +69,7 @@ func (k *kubeClient) Build(reader io.Reader, validate bool) (kube.ResourceList, 
 	}
 	var list kube.ResourceList
 	for _, o := range objects {
-		info, err := k.info(o, validate)
+		info, err := k.resources.info(o, validate)
 		if cluster.IsNotServed(err) && !validate {
 			continue
 		} else if err != nil {
@@ -116,129 +114,13 @@ type answer struct {
 	body   []byte
 }
 
-func (k *kubeClient) info(o *object.Object, exactVersion bool) (*resource.Info, error) {
-	apis, kind := k.s.Cluster.APIs(), o.GroupVersionKind()
-	served, err := apis.Resource(kind)
-	if err != nil && !exactVersion {
-		served, err = apis.Resource(kind.GroupKind().WithVersion(""))
-	}
-	if err != nil {
-		return nil, err
-	}
-	client, err := k.client(served.GroupVersion())
-	if err != nil {
-		return nil, err
-	}
-	mapping := &meta.RESTMapping{Resource: served.GroupVersionResource, GroupVersionKind: served.GroupVersion().WithKind(o.Kind), Scope: meta.RESTScopeRoot}
-	if served.Namespaced {
-		mapping.Scope = meta.RESTScopeNamespace
-	}
-	u := o.ToUnstructured()
-	u.SetGroupVersionKind(mapping.GroupVersionKind)
-	return &resource.Info{Client: client, Mapping: mapping, Namespace: o.Namespace, Name: o.Name, Object: u}, nil
-}
-
-func (k *kubeClient) client(version schema.GroupVersion) (resource.RESTClient, error) {
-	if client, ok := k.clients[version]; ok {
-		return client, nil
-	}
-	config := rest.CopyConfig(k.s.Cluster.Config)
-	config.ContentConfig = resource.UnstructuredPlusDefaultContentConfig()
-	config.GroupVersion, config.APIPath = &version, "/apis"
-	if version.Group == "" {
-		config.APIPath = "/api"
-	}
-	client, err := rest.RESTClientForConfigAndClient(config, &http.Client{Transport: k})
-	if err == nil {
-		k.clients[version] = client
-	}
-	return client, err
-}
-
-// RoundTrip gives Helm's own requests the session's context and field manager, for which Helm has
-// only a setting for the whole process.
+// RoundTrip serves Helm's own requests.
 func (k *kubeClient) RoundTrip(request *http.Request) (*http.Response, error) {
 	if prepared, ok := k.answers.LoadAndDelete(request.URL.Path); ok && request.Method == http.MethodGet && !k.s.stored {
 		answer, header := prepared.(answer), http.Header{"Content-Type": {runtime.ContentTypeJSON}}
 		return &http.Response{StatusCode: answer.status, Header: header, Body: io.NopCloser(bytes.NewReader(answer.body)), Request: request}, nil
 	}
-	request = request.Clone(k.s.ctx)
-	if query := request.URL.Query(); query.Has("fieldManager") {
-		query.Set("fieldManager", k.s.applier.Owner.Manager)
-		request.URL.RawQuery = query.Encode()
-	}
-	return k.s.Cluster.HTTP.Transport.RoundTrip(request)
-}
-
-func (k *kubeClient) Create(resources kube.ResourceList, options ...kube.ClientCreateOption) (*kube.Result, error) {
-	if k.s.serverSide {
-		return &kube.Result{Created: resources}, k.s.fail(byKind(resources, k.apply))
-	}
-	result, err := k.Interface.Create(resources, options...)
-	return result, k.remember(resources, err)
-}
-
-// Update deletes nothing. What a revision drops is noted on its record, and is pruned last. Helm calls it, and
-// not Create, whenever one of the objects exists, after it has stored the revision and run the pre-hooks.
-func (k *kubeClient) Update(originals, targets kube.ResourceList, options ...kube.ClientUpdateOption) (*kube.Result, error) {
-	s := k.s
-	if s.Step == Rollback {
-		targets = targets.Filter(func(info *resource.Info) bool { return !s.movedAway(refOf(info)) })
-	}
-	if err := s.outdateReplaced(refsOf(targets)); err != nil {
-		return &kube.Result{}, s.fail(err)
-	}
-	if !s.serverSide {
-		if err := inParallel(refsOf(targets), s.handOver); err != nil {
-			return &kube.Result{}, s.fail(err)
-		}
-		// An object that an earlier revision dropped may still be there. Without an original, Helm would
-		// take away every field that it did not set itself.
-		kept := targets.Difference(originals).Filter(func(info *resource.Info) bool { return s.Record.holds(refOf(info)) })
-		result, err := k.Interface.Update(append(originals.Intersect(targets), kept...), targets, options...)
-		return result, k.remember(targets, err)
-	}
-	// cleanupOnFail deletes what counts as created.
-	created := targets.Difference(originals).Filter(func(info *resource.Info) bool {
-		return !s.adopted[refOf(info)] && (s.Step != Rollback || !s.Record.holds(refOf(info)))
-	})
-	return &kube.Result{Created: created, Updated: targets.Intersect(originals)}, s.fail(byKind(targets, func(info *resource.Info) error {
-		ref := refOf(info)
-		if err := s.handOver(ref); err != nil {
-			return err
-		}
-		if _, moved := s.moving[ref]; moved || s.Record == nil || !s.Record.ServerSide {
-			if err := s.applier.TakeClientSideFields(s.ctx, ref, info.Mapping.GroupVersionKind.Version); err != nil {
-				return err
-			}
-		}
-		return k.apply(info)
-	}))
-}
-
-func (k *kubeClient) apply(info *resource.Info) error {
-	if info.Name == "" { // Server-side apply cannot generate a name.
-		created, err := resource.NewHelper(info.Client, info.Mapping).WithFieldManager(k.s.applier.Owner.Manager).Create(info.Namespace, true, info.Object)
-		if err != nil {
-			return err
-		}
-		return info.Refresh(created, true)
-	}
-	options := apply.Options{Force: k.s.options.ForceConflicts}
-	written, err := k.s.applier.WriteRevision(k.s.ctx, info.Object.(*unstructured.Unstructured), k.s.Record.Object(refOf(info)), options)
-	if err == nil {
-		info.Object = written.Object
-	}
-	return err
-}
-
-func (k *kubeClient) remember(resources kube.ResourceList, err error) error {
-	for _, info := range resources {
-		if written, ok := info.Object.(*unstructured.Unstructured); ok && written.GetResourceVersion() != "" {
-			k.s.Cluster.Remember(written)
-		}
-	}
-	return k.s.fail(err)
+	return transport{ctx: k.s.ctx, applier: k.s.applier}.RoundTrip(request)
 }
 
 func (k *kubeClient) Delete(resources kube.ResourceList, propagation metav1.DeletionPropagation) (*kube.Result, []error) {
@@ -258,12 +140,13 @@ func (s *session) delete(objects []*object.Object, propagation metav1.DeletionPr
 			return nil
 		}
 		deleted, err := s.remove(pruner, o.Ref())
-		if errors.Is(err, apply.ErrDataLoss) && o.Annotations["helm.sh/hook"] != "" {
-			return nil
+		if errors.Is(err, apply.ErrDataLoss) && isHook(o) {
+			err = nil
 		}
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.spared[o.Ref()] = deleted == nil && isHook(o)
 		if deleted != nil {
-			s.mu.Lock()
-			defer s.mu.Unlock()
 			s.deleted[o.Ref()] = deleted.GetUID()
 		}
 		return err
@@ -279,6 +162,8 @@ func (s *session) remove(pruner apply.Pruner, ref object.Ref) (deleted *unstruct
 	}
 	return pruner.Delete(s.ctx, ref)
 }
+
+func isHook(o metav1.Object) bool { return o.GetAnnotations()[releasev1.HookAnnotation] != "" }
 
 func refsOf(resources kube.ResourceList) []object.Ref {
 	refs := make([]object.Ref, len(resources))

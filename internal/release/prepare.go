@@ -10,9 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -49,39 +47,6 @@ func (s *session) createNamespace() error {
 		return fmt.Errorf("create Namespace %s: %w", s.Spec.Namespace, err)
 	}
 	return nil
-}
-
-// applyCRDs checks the whole crds folder before it writes any of it. A CRD that another add-on has
-// in its own manifests is left to that add-on.
-func (s *session) applyCRDs() error {
-	var wanted []*object.Object
-	for _, crd := range s.Rendering.CRDs {
-		if _, claimed := s.Pruner.Claimant(crd.Ref()); claimed || s.options.CRDs == SkipCRDs {
-			continue
-		}
-		if s.options.CRDs == CreateCRDs {
-			if live, err := s.Cluster.Fetch(s.ctx, crd.Ref(), ""); err != nil {
-				return err
-			} else if live != nil {
-				continue
-			}
-		}
-		wanted = append(wanted, crd)
-	}
-	if err := byKind(wanted, func(crd *object.Object) error { return s.applier.CheckUpdate(s.ctx, crd.ToUnstructured()) }); err != nil {
-		return err
-	}
-	if err := byKind(wanted, func(crd *object.Object) error {
-		u := crd.ToUnstructured()
-		if post := s.Spec.PostRender; post != nil && len(post.CRDLabels) > 0 {
-			u.SetLabels(labels.Merge(u.GetLabels(), post.CRDLabels))
-		}
-		_, err := s.applier.Apply(s.ctx, u, apply.Options{Force: true})
-		return err
-	}); err != nil {
-		return err
-	}
-	return s.awaitKinds(object.Definitions(wanted))
 }
 
 // clearHooks deletes the hook objects that a failed or interrupted action would have deleted itself.

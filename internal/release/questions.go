@@ -21,6 +21,15 @@ func (a Answers) hold(apis *cluster.APIs) bool {
 	return true
 }
 
+// in returns the answers that a cluster gives to the same questions.
+func (a Answers) in(apis *cluster.APIs) Answers {
+	answers := maps.Clone(a)
+	for api := range answers {
+		answers[api] = apis.Has(api)
+	}
+	return answers
+}
+
 func (a Answers) questions() []string { return slices.Collect(maps.Keys(a)) }
 
 func (a Answers) missing() []string {

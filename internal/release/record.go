@@ -73,6 +73,12 @@ type Note struct {
 	TookOver bool `json:"tookOver,omitempty"`
 	// HooksMarked says that the objects bear a record of what the revision's hooks changed.
 	HooksMarked bool `json:"hooksMarked,omitempty"`
+	// MarksCRDs says that the release has put its mark on each CRD of its crds folder that it ever made.
+	MarksCRDs bool `json:"marksCRDs,omitempty"`
+	// LeftCRDs tells of those that differed from the chart's, and that the revision did not update.
+	LeftCRDs string `json:"leftCRDs,omitempty"`
+	// Refused says that the pre-hooks ran, and the server went on refusing an object.
+	Refused bool `json:"refused,omitempty"`
 	// EverDeployed outlasts the deployed revision, which Helm may relabel or trim from the history.
 	EverDeployed bool   `json:"everDeployed,omitempty"`
 	RolledBack   bool   `json:"rolledBack,omitempty"`

@@ -44,24 +44,26 @@ type Rendering struct {
 	// Tentative says that Err may be mended by a change in the cluster.
 	Tentative bool
 
-	key string
+	// LooksUp says that the templates read the cluster, so that another rendering may differ.
+	LooksUp bool
+
+	key   string
+	basis basis
+	// reproduces says that the deployed revision, which has no note, was made from this chart.
+	reproduces bool
 	// adjusted identifies what the spec's Adjust changed.
 	adjusted string
-	// folder holds the kinds of CRDs.
-	folder []object.Definition
+	// folder holds the kinds of CRDs, and created those of them that the action may add to the cluster.
+	folder, created []object.Definition
 
+	// defaults, if set, replace the chart's own values.
+	defaults map[string]any
 	// spec and target are what was rendered, and lookedUp the values that lookup read from Secrets.
 	spec        *Spec
 	target      Target
 	lookedUp    []string
 	secretsOnce sync.Once
 	secrets     *Secrets
-}
-
-// Valid reports whether the rendering is that of the request, for a cluster with these APIs.
-func (r *Rendering) Valid(spec *Spec, apis *cluster.APIs) bool {
-	apis = apis.With(r.folder)
-	return r.key == renderKey(spec, r.Chart, apis) && r.Asked.hold(apis) && r.placed(apis)
 }
 
 // Describe returns what the release needs and provides.
@@ -82,59 +84,75 @@ func (r *Rendering) Prerequisites() graph.Facts {
 // Everything lists the objects in the order in which Helm would print them.
 func (r *Rendering) Everything() []*object.Object { return slices.Concat(r.CRDs, r.Objects, r.Hooks) }
 
-func renderKey(spec *Spec, chart *source.Chart, apis *cluster.APIs) string {
-	return object.Digest(spec.Identity, spec.Request(), spec.Adjust.digest(), chart.Digest, apis.Version.GitVersion, spec.Install.SkipSchemaValidation)
-}
-
 // Target is the cluster that a chart is rendered for.
 type Target struct {
 	APIs *cluster.APIs
 	// Cluster answers lookup. Without it, lookup finds nothing.
 	Cluster *cluster.Cluster
-	// Upgrades is the revision that the release goes on from, or zero for a first install.
-	Upgrades int
+	// upgrades is the revision that the release goes on from, or zero for a first install.
+	upgrades int
 }
 
-// Render previews a release. A template cannot be cancelled, so a render that takes longer than
-// RenderTimeout is abandoned and is not tried again for the same input.
-func (h *Helm) Render(ctx context.Context, spec *Spec, chart *source.Chart, target Target) (*Rendering, error) {
-	key := renderKey(spec, chart, target.APIs)
-	if kept, ok := h.kept.Load(key); ok && target.Upgrades == 0 {
-		rendering := kept.(*Rendering)
-		if rendering.Err == nil {
-			h.kept.Delete(key)
-		}
-		if rendering.Valid(spec, target.APIs) {
-			return rendering, nil
-		}
+func (t Target) releaseOptions(id Identity) common.ReleaseOptions {
+	return common.ReleaseOptions{Name: id.Name, Namespace: id.Namespace, Revision: t.upgrades + 1, IsInstall: t.upgrades == 0, IsUpgrade: t.upgrades > 0}
+}
+
+// optionsOf returns the options of the action that a rendering is for.
+func (t Target) optionsOf(spec *Spec) Options {
+	if t.upgrades > 0 {
+		return spec.Upgrade
 	}
+	return spec.Install
+}
+
+// run fills in a rendering. A template cannot be cancelled, so one that takes longer than RenderTimeout is abandoned.
+func (h *Helm) run(ctx context.Context, rendering *Rendering) (*Rendering, error) {
 	select {
 	case h.renderSlots <- struct{}{}:
 		defer func() { <-h.renderSlots }()
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
-	done := make(chan *Rendering, 1)
+	abandoned := rendering.blank()
+	done := make(chan struct{})
 	go func() {
-		rendering := &Rendering{Chart: chart, key: key, spec: spec, target: target}
-		if err := fault.Survive(func() error { return rendering.render(ctx, spec, target) }); err != nil {
+		defer close(done)
+		if err := fault.Survive(func() error { return rendering.render(ctx, rendering.spec, rendering.target) }); err != nil {
 			rendering.Err = rendering.redact(ctx, err)
 		}
 		if !transient(rendering.Err) {
 			rendering.Err = fault.Stall(rendering.Err)
 		}
-		done <- rendering
 	}()
 	select {
-	case rendering := <-done:
+	case <-done:
 		return rendering, context.Cause(ctx)
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	case <-time.After(h.RenderTimeout):
-		abandoned := &Rendering{Chart: chart, key: key, spec: spec, target: target, Err: fault.Stallf("the chart did not render within %s", h.RenderTimeout)}
-		h.Keep(abandoned)
+		abandoned.Err = fault.Stallf("the chart did not render within %s", h.RenderTimeout)
+		h.Keep(abandoned) // So it is not tried again for the same input.
 		return abandoned, nil
 	}
+}
+
+// blank returns a rendering of the same input that has yet to be run.
+func (r *Rendering) blank() *Rendering {
+	return &Rendering{Chart: r.Chart, key: r.key, basis: r.basis, reproduces: r.reproduces, defaults: r.defaults, spec: r.spec, target: r.target}
+}
+
+// RenderAgain repeats a rendering, which shows what its templates make at random.
+func (h *Helm) RenderAgain(ctx context.Context, r *Rendering) (*Rendering, error) {
+	return h.run(ctx, r.blank())
+}
+
+// load returns a copy of the chart as the action will render it.
+func (r *Rendering) load() (*chartv2.Chart, error) {
+	chart, err := r.Chart.Load()
+	if err == nil && r.defaults != nil {
+		chart.Values = cloneMaps(r.defaults)
+	}
+	return chart, err
 }
 
 // redact takes the secrets out of the reason why the chart did not render.
@@ -148,14 +166,11 @@ func (r *Rendering) redact(ctx context.Context, err error) error {
 
 const rendersElsewhere = "it renders where the cluster serves"
 
-// Keep saves a rendering for the next Render of the same input.
-func (h *Helm) Keep(rendering *Rendering) { h.kept.Store(rendering.key, rendering) }
-
 func (r *Rendering) render(ctx context.Context, spec *Spec, target Target) error {
 	if err := chartutil.ValidateReleaseName(spec.Name); err != nil {
 		return fmt.Errorf("%q: %w", spec.Name, err)
 	}
-	chart, err := r.Chart.Load()
+	chart, err := r.load()
 	if err != nil {
 		return err
 	}
@@ -166,7 +181,8 @@ func (r *Rendering) render(ctx context.Context, spec *Spec, target Target) error
 		return err
 	}
 	r.folder = object.Definitions(r.CRDs)
-	target.APIs = target.APIs.With(r.folder)
+	r.created = target.optionsOf(spec).CRDs.mayCreate(r.folder, target)
+	target.APIs = target.APIs.With(r.created)
 	files, err := r.execute(ctx, chart, spec, target)
 	if err != nil {
 		return err
@@ -192,8 +208,7 @@ func (r *Rendering) execute(ctx context.Context, chart *chartv2.Chart, spec *Spe
 		r.Tentative = target.Cluster == nil
 		return nil, fmt.Errorf("the chart requires Kubernetes %s, not %s", wanted, have)
 	}
-	options := common.ReleaseOptions{Name: spec.Name, Namespace: spec.Namespace, Revision: target.Upgrades + 1, IsInstall: target.Upgrades == 0, IsUpgrade: target.Upgrades > 0}
-	values, err := util.ToRenderValuesWithSchemaValidation(chart, spec.Values, options, capabilities, spec.Install.SkipSchemaValidation)
+	values, err := util.ToRenderValuesWithSchemaValidation(chart, spec.Values, target.releaseOptions(spec.Identity), capabilities, target.optionsOf(spec).SkipSchemaValidation)
 	if err != nil {
 		return nil, fault.WithReason(ReasonSchema, err)
 	}
@@ -208,6 +223,7 @@ func (r *Rendering) execute(ctx context.Context, chart *chartv2.Chart, spec *Spe
 	renderer := engine.Engine{CustomTemplateFuncs: template.FuncMap{
 		"lookup": func(apiVersion, kind, namespace, name string) (map[string]any, error) {
 			found, err := lookup(apiVersion, kind, namespace, name)
+			r.LooksUp = true
 			r.Tentative, r.lookedUp = r.Tentative || len(found) == 0, append(r.lookedUp, lookedUpValues(found)...)
 			return found, err
 		},

@@ -20,7 +20,7 @@ func TestAHostileTemplateFailsAlone(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		rendering, err := helm.Render(t.Context(), &Spec{Identity: Identity{Name: "demo", Namespace: "default"}}, chart, target)
+		rendering, err := helm.Render(t.Context(), &Spec{Identity: Identity{Name: "demo", Namespace: "default"}}, chart, nil, target)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -78,8 +78,8 @@ func (r *Rendering) Secrets(ctx context.Context) *Secrets {
 }
 
 func (r *Rendering) secretsIn(ctx context.Context, objects []*object.Object, target Target, lookedUp []string) *Secrets {
-	target.APIs = target.APIs.With(r.folder)
-	return trace{load: r.Chart.Load, spec: r.spec, target: target, lookedUp: lookedUp, looksUp: len(lookedUp) > 0}.secretsIn(ctx, objects)
+	target.APIs = target.APIs.With(r.created)
+	return trace{load: r.load, spec: r.spec, target: target, lookedUp: lookedUp, looksUp: len(lookedUp) > 0}.secretsIn(ctx, objects)
 }
 
 // trace follows the secret inputs of one revision into its objects.

@@ -38,7 +38,7 @@ func (r *Record) Secrets(ctx context.Context, c *cluster.Cluster, specs ...*Spec
 			return nil, fmt.Errorf("read %s: %w", id.Ref(), err)
 		}
 		t := storedTrace(stored, specs)
-		t.target = Target{APIs: c.APIs(), Cluster: c, Upgrades: stored.Version - 1}
+		t.target = Target{APIs: c.APIs(), Cluster: c, upgrades: stored.Version - 1}
 		// Helm stores no subcharts. Any version of the chart is safe to compare with.
 		if fetch := specs[0].Chart.Fetch; fetch != nil && hasSubcharts(stored) {
 			if chart, err := fetch(ctx, stored.Chart.Metadata.Version); err == nil {
@@ -53,16 +53,21 @@ func (r *Record) Secrets(ctx context.Context, c *cluster.Cluster, specs ...*Spec
 	return all, nil
 }
 
-func storedTrace(stored *releasev1.Release, specs []*Spec) trace {
+// withStoredValues returns the first spec with values from a record. Those that no spec has in clear count as secret.
+func withStoredValues(values map[string]any, specs ...*Spec) *Spec {
 	spec := *specs[0]
-	spec.Values = stored.Config
-	spec.ClearValues = secret.MapLeaves(stored.Config, func(leaf secret.Leaf) any {
+	spec.Values = values
+	spec.ClearValues = secret.MapLeaves(values, func(leaf secret.Leaf) any {
 		if slices.ContainsFunc(specs, func(other *Spec) bool { return sameLeaf(leaf, other.Values) && !other.fromSecret(leaf) }) {
 			return leaf.Value
 		}
 		return nil
 	})
-	return trace{spec: &spec, load: func() (*chartv2.Chart, error) {
+	return &spec
+}
+
+func storedTrace(stored *releasev1.Release, specs []*Spec) trace {
+	return trace{spec: withStoredValues(stored.Config, specs...), load: func() (*chartv2.Chart, error) {
 		if stored.Chart == nil || stored.Chart.Metadata == nil {
 			return nil, errors.New("the revision has no chart")
 		}

@@ -12,7 +12,7 @@ import (
 	helmrelease "helm.sh/helm/v4/pkg/release"
 	"helm.sh/helm/v4/pkg/release/common"
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/keelson-dev/keelson/internal/apply"
@@ -46,6 +46,13 @@ type session struct {
 	lookedUp []string
 	secrets  *Secrets
 
+	// leftCRDs tells of each CRD of the crds folder that differs, and was not updated.
+	leftCRDs []string
+	// baseline holds the manifests that Helm goes on from: those of the deployed revision, if there is one.
+	baseline map[object.Ref]*object.Object
+	// updatedKinds are those whose CRDs of the crds folder the action has just changed.
+	updatedKinds []schema.GroupKind
+
 	// inventory is what the release's inventory lists now.
 	inventory []object.Ref
 
@@ -55,6 +62,10 @@ type session struct {
 	tookOver bool
 	adopted  map[object.Ref]bool
 	moving   map[object.Ref]apply.Owner
+	// deferred holds the objects that the dry run refused, and that the revision itself may make valid.
+	deferred map[object.Ref]bool
+	// spared holds the hooks that Helm asked to delete, and that the guard kept.
+	spared map[object.Ref]bool
 	// failure is the first error that Helm was given, which decides the verdict.
 	failure error
 	// undeleted is set once a deletion has failed or was not seen through.
@@ -71,6 +82,7 @@ func newSession(ctx context.Context, h *Helm, a Action) *session {
 		applier: apply.Applier{Cluster: a.Cluster, Owner: a.Spec.Owner(), AllowDataLoss: a.Pruner.AllowDataLoss},
 		parsed:  map[string][]*object.Object{}, deleted: map[object.Ref]types.UID{},
 		adopted: map[object.Ref]bool{}, moving: map[object.Ref]apply.Owner{}, unrecorded: map[string]error{},
+		deferred: map[object.Ref]bool{}, spared: map[object.Ref]bool{},
 	}
 	if a.Record != nil {
 		s.inventory = a.Record.inventory
@@ -116,6 +128,7 @@ func (s *session) newNote() Note {
 		note.Inherited, note.EverDeployed = s.Record.Inherited, s.Record.EverDeployed
 		note.Foreign = s.Foreign && s.Record.EverDeployed && !s.Record.Uninstalled()
 	}
+	note.MarksCRDs = s.Record.Uninstalled() || s.Record.Note.MarksCRDs
 	note.TookOver = s.tookOver || (!s.Record.Uninstalled() && s.Record.Note.TookOver)
 	note.Adopted = s.adoptedObjects()
 	if s.Step == Rollback {
@@ -124,6 +137,10 @@ func (s *session) newNote() Note {
 	}
 	note.Request, note.Inputs, note.Chart = s.Spec.Request(), s.Spec.inputs(), s.Rendering.Chart.ContentDigest
 	note.Asked, note.Defines = s.Rendering.Asked, s.Rendering.folder
+	note.LeftCRDs = summarizeLeft(s.leftCRDs)
+	if s.Step != Adopt { // A CRD that was left as it is may lack a version that the preview counted on.
+		note.Asked = note.Asked.in(s.Cluster.APIs())
+	}
 	note.Adjust, note.Adjusted = s.Spec.Adjust.digest(), s.Rendering.adjusted
 	return note
 }
@@ -140,19 +157,8 @@ func (s *session) begin(key string, revision *releasev1.Release) error {
 	if s.contents, err = newContents(objects, revision.Hooks, s.Spec.Namespace, s.Cluster.APIs()); err != nil {
 		return err
 	}
-	// Client-side apply does not go through the applier, and no object is to be written before a refusal.
-	for _, o := range s.contents.Objects {
-		if !apply.UpdateMayLoseData(o.Ref()) {
-			continue
-		}
-		if err := s.applier.CheckUpdate(s.ctx, o.ToUnstructured()); err != nil {
-			return err
-		}
-	}
-	if s.Step == Upgrade || s.options.TakeOwnership || len(s.moving) > 0 || len(s.Replaced) > 0 {
-		if err := s.dryRun(s.contents.Objects); err != nil {
-			return err
-		}
+	if err := s.checkBeforeHooks(s.contents); err != nil {
+		return err
 	}
 	if s.Step != Rollback {
 		s.Count.Upgrading = s.Step == Upgrade
@@ -167,38 +173,6 @@ func (s *session) begin(key string, revision *releasev1.Release) error {
 		return err
 	}
 	return s.addToInventory(s.note.Leftovers)
-}
-
-// dryRun has the server judge every object, so that a refusal leaves nothing half applied.
-func (s *session) dryRun(objects []*object.Object) error {
-	if s.options.ForceReplace {
-		return nil
-	}
-	var ownWebhooks []string
-	for _, o := range objects {
-		for _, webhook := range o.ClosedWebhooks() {
-			ownWebhooks = append(ownWebhooks, webhook.Name)
-		}
-	}
-	// Client-side apply knows no conflicts, and its own fields are taken over first.
-	force := s.options.ForceConflicts || !s.serverSide || (s.Record != nil && !s.Record.ServerSide)
-	return inParallel(objects, func(o *object.Object) error {
-		applier, options := s.applier, apply.Options{DryRun: true, Force: force}
-		if from, moves := s.moving[o.Ref()]; moves { // The release will have inherited that manager's fields.
-			applier.Owner.Manager, options.Force = from.Manager, true
-		}
-		_, err := applier.WriteRevision(s.ctx, applier.Owner.WithMetadata(o), s.Record.Object(o.Ref()), options)
-		// The revision itself may bring the missing namespace, or mend its own webhook.
-		webhook, _ := fault.UnreachableWebhook(err)
-		if err == nil || apierrors.IsNotFound(err) || slices.Contains(ownWebhooks, webhook) {
-			return nil
-		}
-		// Patching tolerates fields that server-side apply does not know.
-		if !s.serverSide && !apierrors.IsInvalid(err) && !apierrors.IsForbidden(err) && fault.IsStall(err) {
-			return nil
-		}
-		return fmt.Errorf("nothing was changed, because the server would refuse %w", err)
-	})
 }
 
 // conclude updates the note when Helm ends the session's revision.

@@ -135,9 +135,11 @@ const (
 // CRDPolicy says what happens to a chart's crds folder.
 type CRDPolicy int
 
-// CRDs are applied, created only where they are missing, or left alone.
+// All but SkipCRDs create those that are missing. UpdateOwnCRDs also has an upgrade update the release's own, and
+// ReplaceCRDs has any action update those of other tools too.
 const (
-	ApplyCRDs CRDPolicy = iota
+	UpdateOwnCRDs CRDPolicy = iota
+	ReplaceCRDs
 	CreateCRDs
 	SkipCRDs
 )

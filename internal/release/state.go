@@ -205,21 +205,27 @@ func Classify(r *Record, spec *Spec, rendering *Rendering, now time.Time) State 
 func (r *Record) LockExpiry(spec *Spec) time.Time { return r.Modified.Add(spec.Upgrade.timeout()) }
 
 func (r *Record) equivalent(spec *Spec, rendering *Rendering) bool {
-	chart := rendering.Chart
 	sameObjects := func() bool { return reflect.DeepEqual(byRef(r.Objects), byRef(rendering.Objects)) }
 	switch {
-	case r.forced(spec) || r.ChartName != chart.Name:
+	case !r.mayStay(spec, rendering.Chart):
 		return false
 	case r.Note.Adjusted != rendering.adjusted && (r.Note.Request != "" || !sameObjects()):
 		return false
-	case r.Inherited && r.Note.Request == "":
-		return (r.ChartVersion == chart.Version || r.Pin(spec) != "") && r.HasValues(spec) &&
-			(spec.PostRender == nil || spec.PostRender.Applied || sameObjects())
-	case r.Note.Request == "": // A person ran Helm on a release of Keelson's.
-		return r.ChartVersion == chart.Version && r.HasValues(spec) && sameObjects()
+	case r.Note.Request == "":
+		return rendering.reproduces
 	}
-	return r.Note.Chart == chart.ContentDigest && r.Note.Inputs == spec.inputs() &&
-		(reflect.DeepEqual(r.Note.Asked, rendering.Asked) || sameObjects())
+	return reflect.DeepEqual(r.Note.Asked, rendering.Asked) || sameObjects()
+}
+
+// mayStay reports whether a revision may be what is asked for, by what can be told without rendering the chart.
+func (r *Record) mayStay(spec *Spec, chart *source.Chart) bool {
+	switch {
+	case !r.Deployed() || r.forced(spec) || r.ChartName != chart.Name:
+		return false
+	case r.Note.Request == "": // Another program made the revision.
+		return (r.ChartVersion == chart.Version || r.Pin(spec) != "") && r.HasValues(spec)
+	}
+	return r.Note.Chart == chart.ContentDigest && r.Note.Inputs == spec.inputs()
 }
 
 func byRef(objects []*object.Object) map[object.Ref]string {

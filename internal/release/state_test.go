@@ -47,6 +47,7 @@ func TestClassify(t *testing.T) {
 		"inherited, other values":  {func(r *Record, s *Spec) { inherit(r); s.Values["a"] = 2 }, true, Outdated},
 		"inherited, carried over":  {func(r *Record, s *Spec) { inherit(r); s.Values, s.CarriedValues = nil, true }, true, Equivalent},
 		"inherited, values reset":  {func(r *Record, s *Spec) { inherit(r); s.Values = nil }, true, Outdated},
+		"inherited, other objects": {func(r *Record, _ *Spec) { inherit(r); r.Objects = []*object.Object{configMap(t)} }, true, Outdated},
 		"by hand, the same":        {func(r *Record, _ *Spec) { r.Note = Note{} }, true, Equivalent},
 		"by hand, other objects":   {func(r *Record, _ *Spec) { r.Note, r.Objects = Note{}, []*object.Object{configMap(t)} }, true, Outdated},
 		"untested":                 {func(_ *Record, s *Spec) { s.Test = &Test{} }, false, Untested},
@@ -64,6 +65,7 @@ func TestClassify(t *testing.T) {
 		c.change(record, spec)
 		if c.rendered {
 			rendering = &Rendering{Chart: &source.Chart{Name: "demo", Version: "1.0.0", ContentDigest: "content"}}
+			rendering.reproduces = len(record.Objects) == 0
 		}
 		if got := Classify(record, spec, rendering, now); got != c.want {
 			t.Errorf("%s: state %d, want %d", name, got, c.want)

@@ -14,6 +14,7 @@ import (
 	"slices"
 
 	helmrelease "helm.sh/helm/v4/pkg/release"
+	"helm.sh/helm/v4/pkg/release/common"
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 	"helm.sh/helm/v4/pkg/storage/driver"
 	corev1 "k8s.io/api/core/v1"
@@ -71,6 +72,22 @@ func (s *store) load(key string) (*releasev1.Release, error) {
 		return nil, errors.New("it is not a Helm release")
 	}
 	return release, nil
+}
+
+// baseline returns the revision that Helm's upgrade goes on from: the deployed one, or else the newest.
+func (s *store) baseline(name string) (*releasev1.Release, error) {
+	history, err := s.Query(map[string]string{"name": name, "owner": "helm"})
+	if err != nil {
+		return nil, err
+	}
+	rank := func(stored helmrelease.Releaser) []int {
+		revision := stored.(*releasev1.Release)
+		if revision.Info.Status == common.StatusDeployed {
+			return []int{1, revision.Version}
+		}
+		return []int{0, revision.Version}
+	}
+	return slices.MaxFunc(history, func(a, b helmrelease.Releaser) int { return slices.Compare(rank(a), rank(b)) }).(*releasev1.Release), nil
 }
 
 func (s *store) Get(key string) (helmrelease.Releaser, error) {

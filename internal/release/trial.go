@@ -71,11 +71,8 @@ func (t trial) render(ctx context.Context) ([]*object.Object, error) {
 	if err := chartutil.ProcessDependencies(chart, t.values); err != nil {
 		return nil, err
 	}
-	options := common.ReleaseOptions{
-		Name: t.spec.Name, Namespace: t.spec.Namespace, Revision: t.target.Upgrades + 1, IsInstall: t.target.Upgrades == 0, IsUpgrade: t.target.Upgrades > 0,
-	}
 	capabilities := capabilitiesOf(t.target.APIs)
-	values, err := util.ToRenderValuesWithSchemaValidation(chart, t.values, options, capabilities, true)
+	values, err := util.ToRenderValuesWithSchemaValidation(chart, t.values, t.target.releaseOptions(t.spec.Identity), capabilities, true)
 	if err != nil {
 		return nil, err
 	}

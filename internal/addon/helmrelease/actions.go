@@ -94,7 +94,7 @@ func crdPolicy(policy helmv2.CRDsPolicy) release.CRDPolicy {
 	case helmv2.Skip:
 		return release.SkipCRDs
 	case helmv2.CreateReplace:
-		return release.ApplyCRDs
+		return release.ReplaceCRDs
 	}
 	return release.CreateCRDs
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/engine/reconcile"
 	"github.com/keelson-dev/keelson/internal/engine/scheduler"
 	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/release"
 	"github.com/keelson-dev/keelson/internal/secret"
 )
@@ -68,6 +69,20 @@ type action struct {
 	// waitsFor is what the action is waiting for, and result is set once it has ended.
 	waitsFor error
 	result   *release.Result
+	// obstructing are dropped objects that the action may be waiting on, and that have yet to be pruned.
+	obstructing []object.Ref
+}
+
+func (a *action) setObstructing(refs []object.Ref) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.obstructing = refs
+}
+
+func (a *action) getObstructing() []object.Ref {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.obstructing
 }
 
 func (a *action) set(waitsFor error, result *release.Result) {
@@ -111,7 +126,7 @@ func (x *executor) start(a release.Action) error {
 		rc.Notify(true, "Reinstalling", fmt.Sprintf("uninstalls %s and installs it again, unless that would lose data, after: %s", a.Spec.Ref(), a.Record.Description))
 	}
 	x.declareWrites(a)
-	x.action = x.actions.run(rc.State, a)
+	x.action, x.lookedAgain = x.actions.run(rc.State, a), false
 	x.showAction(a.Step, nil)
 	return nil
 }
@@ -139,6 +154,7 @@ func (a *Actions) run(state *reconcile.State, request release.Action) *action {
 		running.mu.Unlock()
 		state.Wake()
 	}
+	request.Applied = running.setObstructing
 	state.Engine.Go(func() {
 		defer a.end()
 		began := time.Now()
@@ -175,6 +191,9 @@ func (x *executor) superviseAction() (running bool) {
 		a.cancel(scheduler.ErrSuperseded)
 	}
 	x.showAction(a.step, waitsFor)
+	if sameRequest && !leaving && waitsFor != nil {
+		x.pruneObstructing(a)
+	}
 	return true
 }
 

@@ -33,10 +33,12 @@ type cache struct {
 	// rendering is kept only until the release answers the request.
 	rendering    *release.Rendering
 	renderedFrom string
-	failures     release.FailureCount
-	backoff      reconcile.Backoff
-	finished     release.Step
-	failure      string
+	// lookupsStale asks for another preview, and lookedAgain says that one was asked for since the last action.
+	lookupsStale, lookedAgain bool
+	failures                  release.FailureCount
+	backoff                   reconcile.Backoff
+	finished                  release.Step
+	failure                   string
 	// pruning, reclaiming and replacing space out the failures to delete leftovers, to take an object
 	// from another owner, and to uninstall a replaced release.
 	pruning, reclaiming, replacing reconcile.Backoff
@@ -286,6 +288,10 @@ func (x *executor) prepare(a *release.Action) (err error) {
 	if err := x.rc.InBackoff(&x.backoff); err != nil {
 		return x.actionError(err)
 	}
+	if err := x.lookAgain(a.Rendering); err != nil {
+		return err
+	}
+	a.SharedKinds = x.sharedKinds(a.Rendering)
 	revision := changeset.Install
 	if a.Step == release.Upgrade {
 		revision = changeset.Upgrade

@@ -18,6 +18,9 @@ func (x *executor) maintain(record *release.Record) (err error) {
 	if record.CarriesValuesOver(x.spec) {
 		out.Warnings = append(out.Warnings, "the release keeps values from before it was adopted; the next upgrade drops them")
 	}
+	if left := record.Note.LeftCRDs; left != "" {
+		out.Warnings = append(out.Warnings, fmt.Sprintf("at revision %d, %s", record.Number, left))
+	}
 	if strays := x.releases.Strays(rc.Ctx, rc.Live, rc.Ref); len(strays) > 0 {
 		out.Warnings = append(out.Warnings, fmt.Sprintf(
 			"an earlier release is still installed in namespace %s; remove it with helm uninstall", strings.Join(strays, ", ")))

@@ -3,8 +3,11 @@ package helm
 import (
 	"slices"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/changeset"
+	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/release"
 )
@@ -52,6 +55,19 @@ func (x *executor) acquire(revision changeset.Revision, record *release.Record, 
 		}
 	}
 	return moves, nil
+}
+
+// sharedKinds gives, for each kind of the crds folder, another add-on that defines it.
+func (x *executor) sharedKinds(rendering *release.Rendering) map[schema.GroupKind]object.Ref {
+	shared := map[schema.GroupKind]object.Ref{}
+	for _, definition := range object.Definitions(rendering.CRDs) {
+		for _, provider := range x.rc.Registry.Providers(graph.KindFact(definition.Kind)) {
+			if provider != x.rc.Ref {
+				shared[definition.Kind] = provider
+			}
+		}
+	}
+	return shared
 }
 
 // displaced returns the changes for those objects of a deployed release that have another's marks, or may have another's content.

@@ -39,15 +39,33 @@ func (x *executor) deleteLast(kept string, deletions func() error) error {
 	return nil
 }
 
+// pruneObstructing deletes, while an action waits, the dropped objects that it may be waiting on. Helm deletes
+// them at that point too. They stay on the record, so pruneLeftovers reports any that is kept.
+func (x *executor) pruneObstructing(a *action) {
+	refs := a.getObstructing()
+	if len(refs) == 0 || x.rc.AwaitCohort() != nil {
+		return
+	}
+	_ = x.executeDropped(refs, func(gone []object.Ref) error {
+		a.setObstructing(object.Without(refs, gone))
+		return nil
+	})
+}
+
 // executeLeftovers makes the change of each leftover, and takes those that are settled off the record.
 func (x *executor) executeLeftovers(record *release.Record) error {
+	return x.executeDropped(record.Prunable(), func(gone []object.Ref) error { return record.Forget(x.rc.Ctx, x.rc.Target, x.spec.Identity, gone) })
+}
+
+// executeDropped makes the change of each dropped object, and gives forget those that are settled.
+func (x *executor) executeDropped(refs []object.Ref, forget func(gone []object.Ref) error) error {
 	rc := x.rc
-	changes, err := x.decideDropped(record.Prunable())
+	changes, err := x.decideDropped(refs)
 	if err != nil {
 		return err
 	}
 	pruner := rc.Pruner(rc.Ref, x.spec.Owner())
-	pruner.DeletedWith, pruner.Confirm = record.Prunable(), rc.ConfirmPrune
+	pruner.DeletedWith, pruner.Confirm = refs, rc.ConfirmPrune
 	rc.RetryWithConsent(&x.pruning)
 	lastFailure := rc.InBackoff(&x.pruning)
 
@@ -72,7 +90,7 @@ func (x *executor) executeLeftovers(record *release.Record) error {
 			failure = err
 		}
 	}
-	if err := record.Forget(rc.Ctx, rc.Target, x.spec.Identity, gone); err != nil {
+	if err := forget(gone); err != nil {
 		failure = err
 	}
 	if lastFailure != nil {

@@ -9,22 +9,23 @@ import (
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/release"
+	"github.com/keelson-dev/keelson/internal/source"
 )
 
 // render fetches and previews the chart, unless the last preview still holds.
 func (x *executor) render(record *release.Record) (*release.Rendering, error) {
 	rc, spec, known := x.rc, x.spec, x.rendering
-	if known != nil && x.renderedFrom == spec.Request() && known.Valid(spec, rc.APIs) && (known.Err == nil || rc.InBackoff(&x.backoff) != nil) {
+	if known != nil && !x.lookupsStale && x.renderedFrom == spec.Request() && known.Valid(spec, record, rc.APIs) && (known.Err == nil || rc.InBackoff(&x.backoff) != nil) {
 		return known, nil //nolint:nilerr // A rendering carries its own error.
 	}
-	if known != nil && known.Err != nil && !known.Valid(spec, rc.APIs) {
+	if known != nil && known.Err != nil && !known.Valid(spec, record, rc.APIs) {
 		x.backoff = reconcile.Backoff{}
 	}
 	if err := rc.InBackoff(&x.backoff); known == nil && err != nil {
 		return nil, err
 	}
+	chart, err := x.fetch(record)
 	x.rendering = nil
-	chart, err := record.Fetch(rc.Ctx, spec)
 	if err != nil {
 		err = fault.WithReason(cmp.Or(fault.Reason(err), addon.ReasonChart), addon.SourceError(err))
 		if !fault.IsWait(err) && rc.Ctx.Err() == nil {
@@ -32,15 +33,34 @@ func (x *executor) render(record *release.Record) (*release.Rendering, error) {
 		}
 		return nil, err
 	}
-	rendering, err := x.actions.helm.Render(rc.Ctx, spec, chart, release.Target{APIs: rc.APIs, Cluster: rc.Target})
+	rendering, err := x.actions.helm.Render(rc.Ctx, spec, chart, record, release.Target{APIs: rc.APIs, Cluster: rc.Target})
 	if err != nil {
 		return nil, err
 	}
 	if rendering.Err != nil {
 		rc.Fail(&x.backoff, rendering.Err)
 	}
-	x.rendering, x.renderedFrom = rendering, spec.Request()
+	x.rendering, x.renderedFrom, x.lookupsStale = rendering, spec.Request(), false
 	return rendering, nil
+}
+
+// fetch keeps to the chart of the last preview while the request stands, so that all attempts have the same.
+func (x *executor) fetch(record *release.Record) (*source.Chart, error) {
+	if known := x.rendering; known != nil && known.Err == nil && x.renderedFrom == x.spec.Request() {
+		return known.Chart, nil
+	}
+	return record.Fetch(x.rc.Ctx, x.spec)
+}
+
+// lookAgain has a chart that reads the cluster previewed once more when the release's turn has come, since
+// the add-ons before it may have made what it looks up.
+func (x *executor) lookAgain(rendering *release.Rendering) error {
+	if !rendering.LooksUp || x.lookedAgain {
+		return nil
+	}
+	x.lookedAgain, x.lookupsStale = true, true
+	x.rc.Wake()
+	return reconcile.ErrRequeue
 }
 
 // ChartNames implements reconcile.ReleaseSecrets.

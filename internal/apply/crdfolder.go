@@ -1,0 +1,120 @@
+package apply
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/keelson-dev/keelson/internal/object"
+)
+
+// WriteCRD writes an object of a chart's crds folder. live is the object as last seen, or nil. A CRD that exists gets
+// the manifest's whole spec, whoever wrote the old one, but for what controllers have filled in. The caller has
+// asked CheckUpdate.
+func (a Applier) WriteCRD(ctx context.Context, manifest, live *unstructured.Unstructured, options Options) (written *unstructured.Unstructured, err error) {
+	ref := object.RefOf(manifest)
+	if live == nil || ref.GroupKind() != object.CRD {
+		return a.Apply(ctx, manifest, Options{Force: true, DryRun: options.DryRun})
+	}
+	client, err := a.Cluster.Client(ref, manifest.GroupVersionKind().Version)
+	if err == nil {
+		err = retryIfChanged(func() (err error) {
+			if live == nil {
+				if live, err = client.Get(ctx, ref.Name, metav1.GetOptions{}); err != nil {
+					return err
+				}
+			}
+			next := updatedCRD(manifest, live, a.Owner.Manager)
+			written, err = client.Update(ctx, next, metav1.UpdateOptions{FieldManager: a.Owner.Manager, DryRun: options.dryRun()})
+			live = nil // Another attempt reads it again.
+			return err
+		})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", ref, err)
+	}
+	return written, nil
+}
+
+var crdVersions = fieldpath.MakePathOrDie("spec", "versions")
+
+// updatedCRD returns live with the manifest's spec, labels and annotations. It keeps the conversion settings and
+// the metadata of managers that did not install the CRD.
+func updatedCRD(manifest, live *unstructured.Unstructured, manager string) *unstructured.Unstructured {
+	filled := fieldpath.NewSet()
+	for _, entry := range live.GetManagedFields() {
+		fields := fieldsOf(entry)
+		if entry.Manager != manager && !fields.Has(crdVersions) && !fields.Has(fieldpath.MakePathOrDie("spec", "group")) {
+			filled = filled.Union(fields)
+		}
+	}
+	next := live.DeepCopy()
+	next.Object["spec"] = runtime.DeepCopyJSONValue(manifest.Object["spec"])
+	for field, values := range map[string]map[string]string{"labels": manifest.GetLabels(), "annotations": manifest.GetAnnotations()} {
+		for key, value := range values {
+			if !filled.Has(fieldpath.MakePathOrDie("metadata", field, key)) {
+				_ = unstructured.SetNestedField(next.Object, value, "metadata", field, key) // Those are maps.
+			}
+		}
+	}
+	keep := func(path ...string) {
+		if value, found, _ := unstructured.NestedFieldNoCopy(live.Object, path...); found {
+			_ = unstructured.SetNestedField(next.Object, value, path...) // The server refuses a spec that is no map.
+		}
+	}
+	client := fieldpath.MakePathOrDie("spec", "conversion", "webhook", "clientConfig")
+	inClient := func(name string) fieldpath.Path { return append(slices.Clip(client), fieldpath.FieldNameElement(name)) }
+	switch {
+	case filled.Has(fieldpath.MakePathOrDie("spec", "conversion", "strategy")):
+		keep("spec", "conversion")
+	case valueAt(next.Object, client) == nil:
+	case hasAtOrBelow(filled, inClient("service")), filled.Has(inClient("url")):
+		keep("spec", "conversion", "webhook", "clientConfig")
+	case filled.Has(inClient("caBundle")), !isCertificate(valueAt(next.Object, inClient("caBundle"))):
+		keep("spec", "conversion", "webhook", "clientConfig", "caBundle")
+	}
+	return next
+}
+
+// CRDDiffers reports whether WriteCRD would change the spec of a CRD.
+func CRDDiffers(manifest, live *unstructured.Unstructured, manager string) bool {
+	current, isCRD := decodeCRD(live)
+	next, _ := decodeCRD(updatedCRD(manifest, live, manager))
+	apiextensionsv1.SetObjectDefaults_CustomResourceDefinition(next)
+	return isCRD && !equality.Semantic.DeepEqual(current.Spec, next.Spec)
+}
+
+// OtherInstaller returns a manager, other than the given one, that has written the versions of a CRD. It overlooks
+// what was written before a person set the annotation handOver.
+func OtherInstaller(live *unstructured.Unstructured, manager, handOver string) string {
+	entries := live.GetManagedFields()
+	var since *metav1.Time
+	for _, entry := range entries {
+		fields := fieldsOf(entry)
+		if entry.Manager != manager && !fields.Has(crdVersions) && fields.Has(fieldpath.MakePathOrDie("metadata", "annotations", handOver)) {
+			since = entry.Time
+		}
+	}
+	for _, entry := range entries {
+		if entry.Manager != manager && fieldsOf(entry).Has(crdVersions) && (since == nil || since.Before(entry.Time)) {
+			return entry.Manager
+		}
+	}
+	return ""
+}
+
+// Narrows reports whether a CRD's manifest lacks a version of the live one, or may lack a field.
+func Narrows(live, manifest *unstructured.Unstructured) bool {
+	current, _ := decodeCRD(live)
+	next, _ := decodeCRD(manifest)
+	return slices.ContainsFunc(current.Spec.Versions, func(version apiextensionsv1.CustomResourceDefinitionVersion) bool {
+		return narrows(structuralOf(&version), structuralOf(versionOf(next, version.Name)))
+	})
+}

@@ -1,0 +1,131 @@
+package release
+
+import (
+	"context"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"text/template"
+	"time"
+
+	"helm.sh/helm/v4/pkg/chart/common"
+	chartv2 "helm.sh/helm/v4/pkg/chart/v2"
+	releasev1 "helm.sh/helm/v4/pkg/release/v1"
+
+	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/secret"
+)
+
+// madeRevision reports whether another program's revision, which has the rendering's chart name and values, needs
+// no upgrade. A name and a version do not tell what is in a local chart, so the stored chart is compared. Helm
+// stores no subcharts and no post-renderer; for those the objects are.
+func (r *Rendering) madeRevision(ctx context.Context, record *Record, stored *releasev1.Release) (bool, error) {
+	spec := r.spec
+	if record.ChartVersion != r.Chart.Version { // The installed version is in the range, and is no longer published.
+		return spec.PostRender == nil || spec.PostRender.Applied, nil
+	}
+	chart, err := r.Chart.Load()
+	if err != nil || stored.Chart == nil {
+		return false, err
+	}
+	if !maps.Equal(filesByName(chart.Files, "crds/"), filesByName(stored.Chart.Files, "crds/")) {
+		return false, nil
+	}
+	sameTemplates := maps.Equal(filesByName(chart.Templates, ""), filesByName(stored.Chart.Templates, ""))
+	published := spec.Chart.Accepts != nil
+	postRendered := spec.PostRender == nil || (spec.PostRender.Applied && record.Inherited)
+	if sameTemplates && postRendered && record.Inherited && (published || isSameChart(chart, stored)) {
+		return true, nil
+	}
+	if r.Err != nil {
+		return false, nil //nolint:nilerr // Render goes on to the upgrade, which may have no such error.
+	}
+	contents, err := parseContents(stored.Manifest, stored.Hooks, spec.Namespace, r.target.APIs.With(r.created))
+	if err != nil {
+		return false, err
+	}
+	rendered := manifestsOf(r.Contents)
+	varied := rendered
+	if sameTemplates {
+		varied = r.renderVaried(ctx, rendered)
+	}
+	return agree(manifestsOf(contents), rendered, varied), nil
+}
+
+func isSameChart(chart *chartv2.Chart, stored *releasev1.Release) bool {
+	return len(chart.Dependencies()) == 0 && !hasSubcharts(stored) && chart.AppVersion() == stored.Chart.AppVersion() &&
+		digestValues(chart.Values) == digestValues(stored.Chart.Values) && maps.Equal(filesByName(chart.Files, ""), filesByName(stored.Chart.Files, ""))
+}
+
+func filesByName(files []*common.File, prefix string) map[string]string {
+	byName := map[string]string{}
+	for _, file := range files {
+		if strings.HasPrefix(file.Name, prefix) {
+			byName[file.Name] = string(file.Data)
+		}
+	}
+	return byName
+}
+
+// manifestsOf returns objects and hooks as one document. Tests are left out, since their names are often random.
+func manifestsOf(contents Contents) map[string]any {
+	manifests := map[string]any{}
+	for _, o := range slices.Concat(contents.Objects, contents.Hooks) {
+		if !slices.Equal(eventsOf(o), []string{releasev1.HookTest.String()}) {
+			manifests[o.Ref().ID()] = o.ToUnstructured().Object
+		}
+	}
+	return manifests
+}
+
+// renderVaried renders the chart at another time, with other random values, and with nothing to look up. If that
+// fails, it returns fallback.
+func (r *Rendering) renderVaried(ctx context.Context, fallback map[string]any) map[string]any {
+	target := r.target
+	target.APIs = target.APIs.With(r.created)
+	objects, err := trial{
+		load: r.load, spec: r.spec, target: target, values: r.spec.Values,
+		defaults: func(_ *chartv2.Chart, leaf secret.Leaf) any { return leaf.Value },
+		funcs:    template.FuncMap{"lookup": lookupIn(ctx, nil), "now": func() time.Time { return time.Unix(0, 0) }},
+	}.run(ctx)
+	if err != nil {
+		return fallback
+	}
+	return manifestsOf(Contents{Objects: objects})
+}
+
+// agree reports whether a stored value is the rendered one, wherever a varied rendering has that too.
+func agree(stored, rendered, varied any) bool {
+	switch rendered := rendered.(type) {
+	case map[string]any:
+		if variedMap, isMap := varied.(map[string]any); isMap {
+			storedMap, found := stored.(map[string]any)
+			// Keys that vary themselves, such as an object's random name, have any other name in what is stored.
+			keysVary := !slices.Equal(slices.Sorted(maps.Keys(rendered)), slices.Sorted(maps.Keys(variedMap)))
+			for key := range storedMap {
+				if _, renders := rendered[key]; !renders && !keysVary {
+					return false
+				}
+			}
+			for key, value := range rendered {
+				found = found && agree(storedMap[key], value, variedMap[key])
+			}
+			return found
+		}
+	case []any:
+		if variedList, isList := varied.([]any); isList && len(variedList) == len(rendered) {
+			storedList, _ := stored.([]any)
+			same := len(storedList) == len(rendered)
+			for i := 0; same && i < len(rendered); i++ {
+				same = agree(storedList[i], rendered[i], variedList[i])
+			}
+			return same
+		}
+	}
+	return !reflect.DeepEqual(rendered, varied) || reflect.DeepEqual(stored, rendered)
+}
+
+func eventsOf(hook *object.Object) []string {
+	return strings.Fields(strings.ReplaceAll(strings.ToLower(hook.Annotations[releasev1.HookAnnotation]), ",", " "))
+}
