@@ -51,6 +51,11 @@ func (f *Folder) renderAll(ctx context.Context) {
 	}
 	for i, item := range releases {
 		f.reportRelease(item, errs[i])
+		if item.Rendering != nil {
+			for _, mismatch := range item.Rendering.Chart.Mismatches {
+				f.report(item, manifest.Warning, errors.New(mismatch))
+			}
+		}
 	}
 }
 

@@ -27,7 +27,7 @@ type Access struct {
 	// Proxy is an http, https or socks5 URL, with credentials if it needs any.
 	Proxy string
 	// PassCredentials sends the password or token also to other hosts that an
-	// index or a redirect names.
+	// index names. No login follows a redirect to another host.
 	PassCredentials       bool
 	InsecureSkipTLSVerify bool
 	// PlainHTTP reaches an OCI registry without TLS.

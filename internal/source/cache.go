@@ -39,9 +39,13 @@ type cache struct {
 type record struct {
 	Digest string `json:"digest"`
 	ETag   string `json:"etag,omitempty"`
+	// Promised is the digest that an index gave for the content.
+	Promised string `json:"promised,omitempty"`
 	// Commit and Tag are Git's own objects, kept so that every use can check their signatures.
 	Commit []byte `json:"commit,omitempty"`
 	Tag    []byte `json:"tag,omitempty"`
+	// Revision is that of an OCI artifact.
+	Revision string `json:"revision,omitempty"`
 	// Annotations are those of an OCI manifest.
 	Annotations map[string]string `json:"annotations,omitempty"`
 }

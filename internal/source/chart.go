@@ -24,10 +24,14 @@ type Chart struct {
 	// repacking and a change of compressor, so it tells whether a chart changed.
 	ContentDigest string
 	Archive       []byte
+	// Mismatches are warnings, one for each archive in it that lacks the digest that its index gives.
+	Mismatches []string
 	// Stale is why the server could not be asked, if this is its last cached answer.
 	Stale error
 	// Warnings name what the values schemas refer to and Keelson does not read.
 	Warnings []string
+
+	promised string // the digest that its index gives, if any
 
 	loaded *chart.Chart
 	unfit  error // why it can serve only as another chart's dependency

@@ -123,11 +123,12 @@ func (p packer) pack(dir string, content files) (*Chart, error) {
 			return nil, tooLarge("the chart with its dependencies", MaxChartSize)
 		}
 		content["charts/"+sub.Name+"-"+sub.Version+".tgz"] = sub.Archive
+		c.Mismatches = append(c.Mismatches, sub.Mismatches...)
 	}
 	if len(content) == before {
 		return c, nil
 	}
-	return chartOf(content)
+	return c.repacked(content)
 }
 
 // chartOf packs files and reads them back, so that every chart passes the same checks.

@@ -85,7 +85,7 @@ func (c *Chart) WithVersion(version string) (*Chart, error) {
 	if content[chartFile], err = yaml.Marshal(metadata); err != nil {
 		return nil, err
 	}
-	return chartOf(content)
+	return c.repacked(content)
 }
 
 // WithBuild puts build metadata in place of any that a version has. Empty metadata changes nothing.

@@ -62,14 +62,13 @@ const (
 	byDigest
 )
 
-// recheckWithin bounds the wait for a server while the version that is asked for is in the cache.
-const recheckWithin = 3 * time.Second
-
 // A chartPlace is a parsed ChartRef. Its String is safe to show.
 type chartPlace interface {
 	fmt.Stringer
 	// key covers all that decides the answer, the right to it included.
 	key() string
+	// server is the address that is asked first.
+	server() string
 	pin() pin
 	fetch(context.Context, *Fetcher) (*Chart, error)
 }
@@ -91,12 +90,12 @@ func (f *Fetcher) anyChart(ctx context.Context, ref ChartRef) (*Chart, error) {
 		}
 		if cached != nil {
 			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeout(ctx, recheckWithin)
+			ctx, cancel = f.Briefly(ctx, place.server())
 			defer cancel()
 		}
 		c, err := place.fetch(ctx, f)
 		if err == nil {
-			f.cache.putRecord(key, record{Digest: c.Digest})
+			f.recordChart(key, c)
 		} else if cached != nil {
 			return cached, nil
 		}
@@ -128,18 +127,34 @@ func (f *Fetcher) recordedChart(key string) (*Chart, bool) {
 		}
 		return parseChart(data)
 	})
-	return c, err == nil
+	if err != nil {
+		return nil, false
+	}
+	return c.promisedAs(r.Promised), true
+}
+
+func (f *Fetcher) recordChart(key string, c *Chart) {
+	f.cache.putRecord(key, record{Digest: c.Digest, Promised: c.promised})
 }
 
 // keepChart checks a downloaded archive and caches it as the answer for key.
 func (f *Fetcher) keepChart(key string, data []byte) (*Chart, error) {
+	c, err := f.checkChart(data)
+	if err == nil {
+		f.recordChart(key, c)
+	}
+	return c, err
+}
+
+// checkChart checks a downloaded archive and caches its content.
+func (f *Fetcher) checkChart(data []byte) (*Chart, error) {
 	parse := func(context.Context) (*Chart, error) { return parseChart(data) }
 	c, err := f.parsed.do(context.Background(), digestOf(data), parse)
 	if errors.Is(err, fs.ErrNotExist) { // It joined another caller's cache miss.
 		c, err = parseChart(data)
 	}
 	if err == nil {
-		f.cache.putRecord(key, record{Digest: f.cache.putBlob(data)})
+		f.cache.putBlob(data)
 	}
 	return c, err
 }

@@ -12,13 +12,12 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"encoding/pem"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
-	"oras.land/oras-go/v2/errdef"
 	"oras.land/oras-go/v2/registry/remote"
 )
 
@@ -89,7 +88,7 @@ func (keys publicKeys) signed(message, signature []byte) bool {
 }
 
 // verifyCosign accepts a signature in either of cosign's formats. A nil policy asks for none.
-func (f *Fetcher) verifyCosign(ctx context.Context, r registryRepo, subject ocispec.Descriptor, policy *Cosign) error {
+func (f *Fetcher) verifyCosign(ctx context.Context, r registryRepo, subject digest.Digest, policy *Cosign) error {
 	keys, err := policy.keys()
 	if policy == nil || err != nil {
 		return err
@@ -101,23 +100,23 @@ func (f *Fetcher) verifyCosign(ctx context.Context, r registryRepo, subject ocis
 		return keys.signedByBundle(ctx, client, subject)
 	})
 	if err != nil {
-		return fmt.Errorf("signatures of %s: %w", subject.Digest, err)
+		return fmt.Errorf("signatures of %s: %w", subject, err)
 	}
 	if !ok {
-		return fail(refused|unverified, "%s has no signature by any of the given keys; check the keys, and that it was signed after it was pushed", subject.Digest)
+		return fail(refused|unverified, "%s has no signature by any of the given keys; check the keys, and that it was signed after it was pushed", subject)
 	}
 	return nil
 }
 
 // signedByTag reads the tag sha256-<digest>.sig, whose layers are signed claims about a digest.
-func (keys publicKeys) signedByTag(ctx context.Context, client *remote.Repository, subject ocispec.Descriptor) (bool, error) {
-	at, err := client.Resolve(ctx, strings.Replace(subject.Digest.String(), ":", "-", 1)+".sig")
-	if errors.Is(err, errdef.ErrNotFound) {
+func (keys publicKeys) signedByTag(ctx context.Context, client *remote.Repository, subject digest.Digest) (bool, error) {
+	signatures, err := pullManifest(ctx, client, referrersTag(subject)+".sig")
+	if is(err, missing) {
 		return false, nil
 	} else if err != nil {
 		return false, err
 	}
-	return anyLayer(ctx, client, at, func(l ocispec.Descriptor) bool { return l.Annotations[signatureAnnotation] != "" },
+	return anyLayer(ctx, client, signatures, func(l ocispec.Descriptor) bool { return l.Annotations[signatureAnnotation] != "" },
 		func(l ocispec.Descriptor, payload []byte) bool {
 			var claim struct {
 				Critical struct {
@@ -128,25 +127,29 @@ func (keys publicKeys) signedByTag(ctx context.Context, client *remote.Repositor
 			}
 			signature, err := base64.StdEncoding.DecodeString(l.Annotations[signatureAnnotation])
 			return err == nil && keys.signed(payload, signature) &&
-				json.Unmarshal(payload, &claim) == nil && claim.Critical.Image.Digest == subject.Digest.String()
+				json.Unmarshal(payload, &claim) == nil && claim.Critical.Image.Digest == subject.String()
 		})
 }
 
 // signedByBundle reads the Sigstore bundles that refer to the subject.
-func (keys publicKeys) signedByBundle(ctx context.Context, client *remote.Repository, subject ocispec.Descriptor) (bool, error) {
-	// Registries disagree on a referrer's artifact type, so the layers decide.
-	var referrers []ocispec.Descriptor
-	err := client.Referrers(ctx, subject, "", func(page []ocispec.Descriptor) error {
-		referrers = append(referrers, page[:min(len(page), maxSignatures-len(referrers))]...)
-		return nil
-	})
+func (keys publicKeys) signedByBundle(ctx context.Context, client *remote.Repository, subject digest.Digest) (bool, error) {
+	found, err := referrers(ctx, client, subject, maxSignatures)
 	if err != nil {
 		return false, err
 	}
-	for _, at := range referrers {
-		ok, err := anyLayer(ctx, client, at, func(l ocispec.Descriptor) bool { return strings.HasPrefix(l.MediaType, bundleMediaType) },
+	for _, at := range found {
+		if err := checkDigest(at.Digest.String()); err != nil {
+			return false, err
+		}
+		manifest, err := pullManifest(ctx, client, at.Digest.String())
+		if is(err, missing) { // A referrers tag outlives what it lists.
+			continue
+		} else if err != nil {
+			return false, err
+		}
+		ok, err := anyLayer(ctx, client, manifest, func(l ocispec.Descriptor) bool { return strings.HasPrefix(l.MediaType, bundleMediaType) },
 			func(_ ocispec.Descriptor, bundle []byte) bool {
-				return keys.bundleSigns(bundle, subject.Digest.String())
+				return keys.bundleSigns(bundle, subject.String())
 			})
 		if ok || err != nil {
 			return ok, err
@@ -185,13 +188,9 @@ func (keys publicKeys) bundleSigns(data []byte, digest string) bool {
 }
 
 // anyLayer downloads a manifest's wanted layers until one is accepted.
-func anyLayer(ctx context.Context, client *remote.Repository, at ocispec.Descriptor,
+func anyLayer(ctx context.Context, client *remote.Repository, manifest ociManifest,
 	wanted func(ocispec.Descriptor) bool, accept func(ocispec.Descriptor, []byte) bool,
 ) (bool, error) {
-	manifest, err := pullManifest(ctx, client, at)
-	if err != nil {
-		return false, err
-	}
 	for _, l := range manifest.Layers[:min(len(manifest.Layers), maxSignatures)] {
 		if !wanted(l) || l.Size > maxSignatureSize {
 			continue

@@ -27,6 +27,9 @@ func IsRefused(err error) bool { return is(err, refused) }
 // IsDenied reports that the server did not take the credentials.
 func IsDenied(err error) bool { return is(err, denied) }
 
+// IsUnreachable reports that the server gave no answer, or only that it is overloaded.
+func IsUnreachable(err error) bool { return is(err, unreachable) }
+
 // IsUnverified reports that a signature was required and did not check out.
 func IsUnverified(err error) bool { return is(err, unverified) }
 
@@ -47,6 +50,7 @@ const (
 type failure struct {
 	traits     trait
 	text       string
+	status     int // of the HTTP response, if the server was overloaded
 	retryAfter time.Duration
 	cause      error
 }
@@ -140,7 +144,7 @@ func statusFailure(code int, header http.Header) error {
 		return fail(refused|missing, "%s; check the address and the version", status)
 	case isOverloaded(code):
 		f := fail(unreachable|fleeting, "%s; try again later", status)
-		f.retryAfter = retryAfter(header.Get("Retry-After"))
+		f.status, f.retryAfter = code, retryAfter(header.Get("Retry-After"))
 		return f
 	}
 	return fail(0, "%s; check the address", status)

@@ -38,11 +38,13 @@ const keepInMemory = 30 * time.Second
 type Fetcher struct {
 	cache    *cache
 	patience patience
+	activity activity
 
 	connections shared[*connection]     // by Access
 	indexes     shared[*index]          // by Access and repository
 	tags        shared[[]string]        // by Access and repository
 	charts      shared[*Chart]          // by request
+	archives    shared[*Chart]          // by index entry, and when the index was read
 	parsed      shared[*Chart]          // by digest
 	refs        shared[*gitRemote]      // by Access and repository
 	packs       shared[*memory.Storage] // by Access, repository and commit
@@ -61,11 +63,13 @@ func NewFetcher(cacheDir string) *Fetcher {
 			firstPause: 250 * time.Millisecond,
 			maxPause:   20 * time.Second,
 			stall:      30 * time.Second,
+			brief:      3 * time.Second,
 			total:      5 * time.Minute,
 		},
 	}
 	f.connections.keep = keepInMemory
 	f.indexes.keep = keepInMemory
+	f.archives.keep = keepInMemory
 	f.parsed.keep = keepInMemory
 	f.trees.keep = keepInMemory
 	f.tokens.keep = keepToken

@@ -189,7 +189,7 @@ func TestGitServerQuirks(t *testing.T) {
 		case r.URL.Path == "/renamed/info/refs":
 			http.Redirect(w, r, "/fleet.git/info/refs?"+r.URL.RawQuery, http.StatusMovedPermanently)
 		case r.URL.Path == "/page/info/refs":
-			_, _ = w.Write([]byte("<html>sign in</html>"))
+			_, _ = w.Write([]byte("<html>welcome</html>"))
 		case r.Method == http.MethodPost && posts.Add(1) == 1:
 			_, _ = w.Write([]byte("00000008NAK\n0009\x01PACK"))
 		default:

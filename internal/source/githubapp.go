@@ -9,6 +9,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -79,7 +80,9 @@ func (f *Fetcher) call(ctx context.Context, api site, method string, answer any,
 		return foreignFailure(err)
 	}
 	resp, err := f.send(api, req)
-	if err != nil {
+	if errors.Is(err, errSignInPage) { // The API has none.
+		return notGitHub(api)
+	} else if err != nil {
 		return err
 	}
 	defer func() { _ = resp.Body.Close() }()

@@ -70,16 +70,18 @@ func (f *Fetcher) lazyRemote(repo gitRepo) lazyRemote {
 }
 
 func (f *Fetcher) httpRemote(ctx context.Context, repo gitRepo) (*gitRemote, error) {
-	call := func(ctx context.Context, method string, address *url.URL, body []byte, what string) ([]byte, *url.URL, error) {
+	call := func(ctx context.Context, home site, method string, address *url.URL, body []byte, what string) ([]byte, *url.URL, error) {
 		req, err := http.NewRequestWithContext(ctx, method, address.String(), bytes.NewReader(body))
 		if err != nil {
 			return nil, nil, foreignFailure(err)
 		}
+		req.Header.Set("User-Agent", gitUserAgent)
+		req.Header.Set("Accept", "*/*")
 		if method == http.MethodPost {
 			req.Header.Set("Content-Type", "application/x-git-upload-pack-request")
 			req.Header.Set("Accept", "application/x-git-upload-pack-result")
 		}
-		resp, err := f.send(repo.site, req)
+		resp, err := f.send(home, req)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -90,7 +92,7 @@ func (f *Fetcher) httpRemote(ctx context.Context, repo gitRepo) (*gitRemote, err
 
 	address := repo.url.JoinPath("info", "refs")
 	address.RawQuery = strings.TrimPrefix(address.RawQuery+"&service=git-upload-pack", "&")
-	listed, address, err := call(ctx, http.MethodGet, address, nil, "the list of references")
+	listed, address, err := call(ctx, repo.site, http.MethodGet, address, nil, "the list of references")
 	if err != nil {
 		return nil, err
 	}
@@ -98,11 +100,15 @@ func (f *Fetcher) httpRemote(ctx context.Context, repo gitRepo) (*gitRemote, err
 	// As in Git, a redirect of the first request moves the repository.
 	address = address.JoinPath("..", "..", "git-upload-pack")
 	address.RawQuery = ""
+	home := repo.site
 	if sameServer(repo.url, address) {
 		address.RawQuery = repo.url.RawQuery
+	} else {
+		home.access = home.access.withoutLogin()
+		home.url, home.access.ClientCert, home.access.ClientKey = address, nil, nil
 	}
 	return &gitRemote{refs, func(ctx context.Context, request []byte) ([]byte, error) {
-		response, _, err := call(ctx, http.MethodPost, address, request, "the Git pack")
+		response, _, err := call(ctx, home, http.MethodPost, address, request, "the Git pack")
 		return response, err
 	}}, err
 }

@@ -1,25 +1,35 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"oras.land/oras-go/v2/registry/remote/auth"
 )
 
-const userAgent = "keelson"
+const (
+	userAgent = "keelson"
+	// gitUserAgent starts as Git's does, since some hosts serve only web pages to other clients.
+	gitUserAgent = "git/2.0 (keelson)"
+)
 
 // A connection is the pool of sockets and the registry tokens of one Access.
 // As a RoundTripper it ends stalled exchanges and explains failures. An
 // overloaded server counts as one, so that every protocol is retried alike.
 type connection struct {
-	pool   *http.Transport
-	tokens auth.Cache
-	stall  time.Duration
+	pool *http.Transport
+	// anonymous shows no client certificate.
+	anonymous *http.Transport
+	tokens    sync.Map // auth.Cache by auth.Credential, since one host can have several logins
+	stall     time.Duration
+	activity  *activity
 }
 
 func (f *Fetcher) connect(ctx context.Context, access Access) (*connection, error) {
@@ -44,16 +54,31 @@ func (f *Fetcher) connect(ctx context.Context, access Access) (*connection, erro
 			}
 			pool.Proxy = http.ProxyURL(proxy)
 		}
-		return &connection{pool: pool, tokens: auth.NewCache(), stall: f.patience.stall}, nil
+		anonymous := pool.Clone()
+		anonymous.TLSClientConfig.Certificates = nil
+		return &connection{pool: pool, anonymous: anonymous, stall: f.patience.stall, activity: &f.activity}, nil
 	})
+}
+
+func (c *connection) tokensOf(credential auth.Credential) auth.Cache {
+	tokens, _ := c.tokens.LoadOrStore(credential, auth.NewCache())
+	return tokens.(auth.Cache)
 }
 
 func (c *connection) RoundTrip(req *http.Request) (*http.Response, error) {
 	dog := newWatchdog(req.Context(), c.stall)
 	req = req.Clone(dog.ctx)
-	req.Header.Set("User-Agent", userAgent)
+	req.Header.Set("User-Agent", cmp.Or(req.UserAgent(), userAgent))
 	req.Header.Del("Referer") // On a redirect it would carry the first URL's query.
-	resp, err := c.pool.RoundTrip(req)
+	pool := c.pool
+	if redirectedAway(req) {
+		pool = c.anonymous
+		if err := dropLogin(req); err != nil {
+			dog.stop()
+			return nil, err
+		}
+	}
+	resp, err := pool.RoundTrip(req)
 	if err != nil {
 		defer dog.stop()
 		return nil, networkFailure(dog.ctx, err)
@@ -63,7 +88,24 @@ func (c *connection) RoundTrip(req *http.Request) (*http.Response, error) {
 		_ = resp.Body.Close()
 		return nil, statusFailure(resp.StatusCode, resp.Header)
 	}
+	heard := c.activity.of(firstRequest(req).URL.Host)
+	heard.Add(1)
+	resp.Body = countedBody{resp.Body, heard}
+	if isSignInPage(resp) {
+		_ = resp.Body.Close()
+		return nil, errSignInPage
+	}
 	return resp, nil
+}
+
+type countedBody struct {
+	io.ReadCloser
+	reads *atomic.Int64
+}
+
+func (b countedBody) Read(p []byte) (int, error) {
+	defer b.reads.Add(1)
+	return b.ReadCloser.Read(p)
 }
 
 type watchedBody struct {
@@ -84,7 +126,8 @@ type site struct {
 	access Access
 }
 
-// authorizing adds a site's credentials to each request that may carry them, redirects included.
+// authorizing adds a site's credentials to each request that may carry them. The connection takes them
+// off one that a redirect leads to another server.
 type authorizing struct {
 	site
 	next http.RoundTripper
@@ -98,23 +141,27 @@ func (a authorizing) RoundTrip(req *http.Request) (*http.Response, error) {
 	return a.next.RoundTrip(req)
 }
 
-// send makes one attempt. Any status but 200, 201 and 304 is an error.
+// send makes one attempt. Any status but 200, 201, 203 and 304 is an error.
 func (f *Fetcher) send(home site, req *http.Request) (*http.Response, error) {
 	conn, err := f.connect(req.Context(), home.access)
 	if err != nil {
 		return nil, err
 	}
-	client := http.Client{Transport: authorizing{home, conn}}
-	resp, err := client.Do(req)
+	resp, err := newClient(authorizing{home, conn}).Do(req)
 	if err != nil {
 		return nil, foreignFailure(err)
 	}
-	if resp.StatusCode == http.StatusOK || resp.StatusCode == http.StatusCreated || resp.StatusCode == http.StatusNotModified {
+	switch resp.StatusCode {
+	case http.StatusOK, http.StatusCreated, http.StatusNonAuthoritativeInfo, http.StatusNotModified:
 		return resp, nil
 	}
 	_ = resp.Body.Close()
 	err = statusFailure(resp.StatusCode, resp.Header)
-	if is(err, refused) && !is(err, missing) && !home.access.PassCredentials && !sameServer(home.url, resp.Request.URL) {
+	switch {
+	case !is(err, denied):
+	case redirectedAway(resp.Request):
+		return nil, fmt.Errorf("%w (the server redirects to %s, and no login follows a redirect)", err, resp.Request.URL.Host)
+	case !home.access.PassCredentials && !sameServer(home.url, resp.Request.URL):
 		return nil, fmt.Errorf("%w (credentials for %s go to %s only if they are passed on explicitly)", err, home.url.Host, resp.Request.URL.Host)
 	}
 	return nil, err
@@ -135,12 +182,19 @@ type download struct {
 	limit int64
 	// packed content is taken as it comes, since some servers label a .tgz as gzip-encoded.
 	packed bool
+	// accept is the Accept header, if any.
+	accept string
+	// uncached takes no copy from the cache or from a proxy.
+	uncached bool
 }
 
 // get downloads a file, or reads it from the cache if the server says that it has not changed.
 func (f *Fetcher) get(ctx context.Context, home site, d download) ([]byte, error) {
 	key := keyOf("file", home.url.String(), home.access, d.url.String())
-	known, _ := f.cache.record(key)
+	var known record
+	if !d.uncached {
+		known, _ = f.cache.record(key)
+	}
 	return retry(ctx, f.patience, func(ctx context.Context) ([]byte, error) {
 		data, etag, err := f.getChanged(ctx, home, d, known.ETag)
 		if err == nil && data == nil {
@@ -164,6 +218,12 @@ func (f *Fetcher) getChanged(ctx context.Context, home site, d download, etag st
 	}
 	if d.packed {
 		req.Header.Set("Accept-Encoding", "identity")
+	}
+	if d.accept != "" {
+		req.Header.Set("Accept", d.accept)
+	}
+	if d.uncached {
+		req.Header.Set("Cache-Control", "no-cache")
 	}
 	if etag != "" {
 		req.Header.Set("If-None-Match", etag)

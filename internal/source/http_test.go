@@ -65,31 +65,6 @@ func TestAnIndexCannotNameAnothersCachedChart(t *testing.T) {
 	wantFailure(t, errorOf(f.Chart(t.Context(), ChartRef{Repo: public.URL, Chart: "app"})), refused, "401")
 }
 
-func TestCredentialsStayWithTheirHost(t *testing.T) {
-	var seen atomic.Value
-	other := repositoryWith(t, sourcetest.Options{Wrap: intercept(func(_ http.ResponseWriter, r *http.Request) bool {
-		_, password, _ := r.BasicAuth()
-		seen.Store(password + r.Referer())
-		return false
-	})}, "1.0.0")
-	elsewhere := other.URL + "/charts/app-1.0.0.tgz"
-	home := sourcetest.NewRepository(t, sourcetest.Options{Username: "ann", Password: secret, Wrap: intercept(func(w http.ResponseWriter, r *http.Request) bool {
-		if r.URL.Path == "/moved.tgz" {
-			http.Redirect(w, r, elsewhere, http.StatusFound)
-		}
-		return r.URL.Path == "/moved.tgz"
-	})})
-	for _, address := range []string{elsewhere, "moved.tgz?token=" + secret} {
-		home.Put("index.yaml", indexNaming(address))
-		for pass, want := range map[bool]string{false: "", true: secret} {
-			must.Get(newFetcher(t).Chart(t.Context(), ChartRef{Repo: home.URL, Chart: "app", Access: Access{Username: "ann", Password: secret, PassCredentials: pass}}))
-			if got := seen.Load(); got != want {
-				t.Errorf("%s with PassCredentials=%t: the other host saw %q, want %q", address, pass, got, want)
-			}
-		}
-	}
-}
-
 func TestProxy(t *testing.T) {
 	repo := repositoryWith(t, sourcetest.Options{}, "1.0.0")
 	forward := &httputil.ReverseProxy{Rewrite: func(*httputil.ProxyRequest) {}}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 )
 
 // An OCIRef names an artifact in a registry, with the fields of Flux's OCIRepository.
@@ -49,6 +50,21 @@ func (f *Fetcher) OCI(ctx context.Context, ref OCIRef) (*Artifact, error) {
 		return nil, fmt.Errorf("%s: %w", place.repo, err)
 	}
 	return artifact, nil
+}
+
+// CachedOCI returns what OCI last gave for a reference that names one version: by a digest, or by
+// a tag such as 1.2.3. It never uses the network.
+func (f *Fetcher) CachedOCI(ref OCIRef) (*Artifact, bool) {
+	p, err := ref.locate()
+	if err != nil || !p.exact() {
+		return nil, false
+	}
+	last, _ := f.cache.record(p.requestKey())
+	cached, ok := f.recordedTree(p.key(last.Digest))
+	if !ok {
+		return nil, false
+	}
+	return cached.artifact(last.Revision), true
 }
 
 // ociPlace is a checked OCIRef.
@@ -111,7 +127,7 @@ func (p ociPlace) fetch(ctx context.Context, f *Fetcher) (*Artifact, error) {
 	if err := f.verifyCosign(ctx, p.repo, manifest, p.Verify); err != nil {
 		return nil, err
 	}
-	revision := manifest.Digest.String()
+	revision := manifest.String()
 	built, err := f.buildOnce(ctx, p.key(revision), func(ctx context.Context) (builtTree, error) {
 		var mediaTypes []string
 		if p.LayerSelector.MediaType != "" {
@@ -133,8 +149,18 @@ func (p ociPlace) fetch(ctx context.Context, f *Fetcher) (*Artifact, error) {
 	if p.Digest == "" {
 		revision = reference + "@" + revision
 	}
+	if p.exact() {
+		f.cache.putRecord(p.requestKey(), record{Digest: manifest.String(), Revision: revision})
+	}
 	return built.artifact(revision), nil
 }
+
+func (p ociPlace) exact() bool {
+	return p.Digest != "" || isExact(strings.ReplaceAll(cmp.Or(p.SemVer, p.Tag), "_", "+"))
+}
+
+// requestKey names the record of the manifest that the request last came to, and that passed its verification.
+func (p ociPlace) requestKey() string { return keyOf("OCI request", p.OCIRef) }
 
 // reference returns the digest or the tag to use.
 func (p ociPlace) reference(ctx context.Context, f *Fetcher) (string, error) {

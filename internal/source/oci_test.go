@@ -45,6 +45,16 @@ func TestOCIReferences(t *testing.T) {
 		t.Errorf("a cached digest, offline: got %+v, error %v", a, err)
 	}
 	wantFailure(t, errorOf(get(OCIRef{})), 0, "check the address")
+	for tag, want := range map[string]bool{"v1.0.0": true, "latest": false} {
+		ref := OCIRef{URL: registry.URL + "/fleet", Tag: tag, Access: access}
+		if a, cached := f.CachedOCI(ref); cached != want || (cached && a.Revision != tag+"@"+digests[tag]) {
+			t.Errorf("the cache gives %+v for the tag %s", a, tag)
+		}
+		ref.Verify = &Cosign{PublicKeys: [][]byte{sourcetest.NewCosignKey(t).Public}}
+		if _, cached := f.CachedOCI(ref); cached {
+			t.Errorf("the tag %s counts as verified", tag)
+		}
+	}
 }
 
 func TestMalformedOCIReferences(t *testing.T) {

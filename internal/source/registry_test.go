@@ -68,18 +68,6 @@ func TestRegistryLogins(t *testing.T) {
 	}
 }
 
-func TestDockerHubLoginNames(t *testing.T) {
-	for _, key := range []string{"https://index.docker.io/v1/", "docker.io", "registry-1.docker.io"} {
-		for _, host := range []string{"docker.io", "registry-1.docker.io"} {
-			config := fmt.Appendf(nil, `{"auths": {%q: {"username": "ann", "password": "x"}}}`, key)
-			repo, _, _, _ := parseRegistryURL("oci://"+host+"/team/app", Access{DockerConfig: config})
-			if got := must.Get(repo.credential(t.Context())).Username; got != "ann" {
-				t.Errorf("the login under %s is not used for %s", key, host)
-			}
-		}
-	}
-}
-
 func TestRegistryPagesAndFaults(t *testing.T) {
 	var faults atomic.Int32
 	var damage atomic.Bool

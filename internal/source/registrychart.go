@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
-	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	"github.com/opencontainers/go-digest"
 )
 
 const (
@@ -53,6 +53,8 @@ func asTag(version string) string { return strings.ReplaceAll(version, "+", "_")
 
 func (c registryChart) String() string { return "chart " + c.repo.String() }
 
+func (c registryChart) server() string { return c.repo.String() }
+
 func (c registryChart) pin() pin {
 	switch {
 	case c.digest != "":
@@ -75,7 +77,7 @@ func (c registryChart) fetch(ctx context.Context, f *Fetcher) (*Chart, error) {
 	if err := f.verifyCosign(ctx, c.repo, manifest, c.verify); err != nil {
 		return nil, err
 	}
-	key := keyOf("chart manifest", c.repo.key(), manifest.Digest)
+	key := keyOf("chart manifest", c.repo.key(), manifest)
 	chart, err := f.charts.do(ctx, key, func(ctx context.Context) (*Chart, error) {
 		if cached, ok := f.recordedChart(key); ok {
 			return cached, nil
@@ -94,14 +96,14 @@ func (c registryChart) fetch(ctx context.Context, f *Fetcher) (*Chart, error) {
 
 // resolve tries the very tag first. A version that no tag spells so, such as
 // 1.2.3 for v1.2.3, is then looked for in the list, like a range.
-func (c registryChart) resolve(ctx context.Context, f *Fetcher) (manifest ocispec.Descriptor, tag string, err error) {
+func (c registryChart) resolve(ctx context.Context, f *Fetcher) (manifest digest.Digest, tag string, err error) {
 	_, notVersion := semver.NewVersion(c.version)
 	_, notRange := parseRange(c.version)
 	if tag = asTag(c.version); checkTag(tag) == nil && (notVersion == nil || notRange != nil) {
 		manifest, err = f.resolve(ctx, c.repo, tag)
 		switch {
-		case err == nil && c.digest != "" && manifest.Digest.String() != c.digest:
-			return manifest, "", fail(refused, "the tag %s has the digest %s, not %s; correct one of them", tag, manifest.Digest, c.digest)
+		case err == nil && c.digest != "" && manifest.String() != c.digest:
+			return manifest, "", fail(refused, "the tag %s has the digest %s, not %s; correct one of them", tag, manifest, c.digest)
 		case !is(err, missing), notRange != nil && c.digest == "":
 			return manifest, tag, err
 		}

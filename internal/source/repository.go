@@ -24,6 +24,16 @@ func (f *Fetcher) Index(ctx context.Context, repoURL string, access Access) (dig
 	return idx.digest, nil
 }
 
+// LastIndex returns the digest of the index that was last read with this access. It never uses the network.
+func (f *Fetcher) LastIndex(repoURL string, access Access) (digest string, ok bool) {
+	repo, err := parseSite(repoURL, access)
+	if err != nil {
+		return "", false
+	}
+	last, ok := f.cache.record(repo.key())
+	return last.Digest, ok
+}
+
 func parseSite(raw string, access Access) (site, error) {
 	u, err := parseURL(raw, "https", "http")
 	if err != nil {
@@ -50,6 +60,7 @@ func (f *Fetcher) index(ctx context.Context, repo site) (idx *index, fresh bool,
 		parsed, err := parseIndex(data)
 		if err == nil {
 			parsed.requested = requested
+			f.cache.putRecord(repo.key(), record{Digest: parsed.digest})
 		}
 		return parsed, err
 	})
@@ -69,6 +80,8 @@ func (c indexedChart) String() string {
 
 func (c indexedChart) key() string { return keyOf("indexed chart", c.repo.key(), c.name, c.version) }
 
+func (c indexedChart) server() string { return c.repo.url.String() }
+
 func (c indexedChart) pin() pin {
 	if isExact(c.version) {
 		return byVersion
@@ -77,7 +90,7 @@ func (c indexedChart) pin() pin {
 }
 
 func (c indexedChart) fetch(ctx context.Context, f *Fetcher) (*Chart, error) {
-	entry, err := c.lookUp(ctx, f)
+	entry, idx, err := c.lookUp(ctx, f)
 	if err != nil {
 		return nil, err
 	}
@@ -89,22 +102,12 @@ func (c indexedChart) fetch(ctx context.Context, f *Fetcher) (*Chart, error) {
 	if address.Scheme == "oci" {
 		return c.fetchFromRegistry(ctx, f, address)
 	}
-	promised := "sha256:" + hexOf(strings.ToLower(entry.Digest))
-	matches := func(digest string) bool { return entry.Digest == "" || digest == promised }
-
-	return f.charts.do(ctx, keyOf("archive", c.key(), promised), func(ctx context.Context) (*Chart, error) {
-		if cached, ok := f.recordedChart(c.key()); ok && matches(cached.Digest) {
-			return cached, nil
+	return f.archives.do(ctx, keyOf(c.key(), idx.requested), func(ctx context.Context) (*Chart, error) {
+		chart, err := c.archive(ctx, f, address, entry.promisedDigest())
+		if err == nil {
+			f.recordChart(c.key(), chart)
 		}
-		data, err := f.get(ctx, c.repo, chartDownload(address))
-		if err == nil && !matches(digestOf(data)) {
-			f.indexes.expire(c.repo.key())
-			err = fail(0, "the archive has digest %s, but the index promises %.80s; the repository's index needs rebuilding", digestOf(data), promised)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", display(address), err)
-		}
-		return f.keepChart(c.key(), data)
+		return chart, err
 	})
 }
 
@@ -116,21 +119,21 @@ func (c indexedChart) fetchFromRegistry(ctx context.Context, f *Fetcher, address
 	}
 	chart, err := f.anyChart(ctx, ChartRef{Chart: address.String(), Version: c.version, Access: access})
 	if err == nil {
-		f.cache.putRecord(c.key(), record{Digest: chart.Digest})
+		f.recordChart(c.key(), chart)
 	}
 	return chart, err
 }
 
-func (c indexedChart) lookUp(ctx context.Context, f *Fetcher) (indexEntry, error) {
+func (c indexedChart) lookUp(ctx context.Context, f *Fetcher) (indexEntry, *index, error) {
 	for reread := false; ; reread = true {
 		idx, fresh, err := f.index(ctx, c.repo)
 		if err != nil {
-			return indexEntry{}, fmt.Errorf("index.yaml: %w", err)
+			return indexEntry{}, nil, fmt.Errorf("index.yaml: %w", err)
 		}
 		entry, err := idx.find(c.name, c.version)
 		outdated := is(err, missing) || (!isExact(c.version) && idx.requested.Before(c.askedAt))
 		if fresh || reread || !outdated {
-			return entry, err
+			return entry, idx, err
 		}
 		// The version may have been published since the index was read.
 		f.indexes.expire(c.repo.key())
@@ -185,6 +188,7 @@ type archiveChart struct {
 
 func (c archiveChart) String() string { return "chart " + display(c.url) }
 func (c archiveChart) key() string    { return keyOf("archive chart", c.home.key(), c.url.String()) }
+func (c archiveChart) server() string { return c.url.String() }
 func (c archiveChart) pin() pin       { return unpinned }
 
 func (c archiveChart) fetch(ctx context.Context, f *Fetcher) (*Chart, error) {
@@ -195,6 +199,7 @@ func (c archiveChart) fetch(ctx context.Context, f *Fetcher) (*Chart, error) {
 	return f.keepChart(c.key(), data)
 }
 
+// chartDownload has Helm's Accept header, without which some APIs describe a file instead of sending it.
 func chartDownload(u *url.URL) download {
-	return download{url: u, what: "the chart archive", limit: MaxChartSize, packed: true}
+	return download{url: u, what: "the chart archive", limit: MaxChartSize, packed: true, accept: "application/gzip,application/octet-stream"}
 }

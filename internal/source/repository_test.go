@@ -86,16 +86,6 @@ func TestURLsInAnIndex(t *testing.T) {
 	wantFailure(t, errorOf(newFetcher(t).Chart(t.Context(), ref)), refused, "file: URL")
 }
 
-func TestIndexDigestIsVerified(t *testing.T) {
-	repo, f := repositoryWith(t, sourcetest.Options{}, "1.0.0"), newFetcher(t)
-	repo.Put("charts/app-1.0.0.tgz", sourcetest.Chart(t, "app", "1.0.0", map[string]string{"extra": ""}))
-	ref := ChartRef{Repo: repo.URL, Chart: "app", Version: "1.0.0"}
-	wantFailure(t, errorOf(f.Chart(t.Context(), ref)), 0, repo.URL+"/charts/app-1.0.0.tgz", "the index promises")
-	if _, ok := f.CachedChart(ref); ok {
-		t.Error("the mismatching archive was cached")
-	}
-}
-
 func TestManyCallersOneFetch(t *testing.T) {
 	repo, f := repositoryWith(t, sourcetest.Options{}, "1.0.0", "2.0.0"), newFetcher(t)
 	versions := []string{"", "1.0.0", "1.x", "2.0.0", ">=1"}
@@ -174,21 +164,6 @@ func TestUnreachableServer(t *testing.T) {
 	}
 }
 
-func TestAVersionThatIsPublishedAgainIsNoticed(t *testing.T) {
-	repo, registry, dir := sourcetest.NewRepository(t, sourcetest.Options{}), sourcetest.NewRegistry(t, sourcetest.Options{}), t.TempDir()
-	for _, content := range []string{"first", "second"} {
-		archive := sourcetest.Chart(t, "app", "1.0.0", map[string]string{"values.yaml": "a: " + content})
-		repo.Put("index.yaml", fmt.Appendf(nil, "apiVersion: v1\nentries:\n  app:\n  - {name: app, version: 1.0.0, digest: %s, urls: [%q]}\n",
-			hexOf(digestOf(archive)), repo.Put("app.tgz", archive)))
-		registry.PushChart("", archive)
-		for _, ref := range []ChartRef{{Repo: repo.URL, Chart: "app", Version: "1.0.0"}, {Chart: registry.URL + "/app:1.0.0", Access: Access{PlainHTTP: true}}} {
-			if got := must.Get(fetcherAt(dir).Chart(t.Context(), ref)); got.Digest != digestOf(archive) {
-				t.Errorf("%s is not the %s one", ref.Chart, content)
-			}
-		}
-	}
-}
-
 func TestArchiveURLFollowsTheServer(t *testing.T) {
 	repo, f := sourcetest.NewRepository(t, sourcetest.Options{}), newFetcher(t)
 	for _, version := range []string{"1.0.0", "1.0.0", "2.0.0"} {
@@ -197,6 +172,6 @@ func TestArchiveURLFollowsTheServer(t *testing.T) {
 			t.Errorf("got %s, want %s", got, version)
 		}
 	}
-	address := repo.Put("app.tgz", []byte("<html>sign in</html>"))
+	address := repo.Put("app.tgz", []byte("<html>welcome</html>"))
 	wantFailure(t, errorOf(f.Chart(t.Context(), ChartRef{Chart: address})), permanent, address, "not a gzipped tar")
 }

@@ -5,7 +5,13 @@ import (
 	"errors"
 	"io"
 	"math/rand/v2"
+	"net/url"
+	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
+
+	"oras.land/oras-go/v2/registry"
 )
 
 // patience says how long a server is waited for.
@@ -14,6 +20,7 @@ type patience struct {
 	firstPause time.Duration // doubles with each attempt
 	maxPause   time.Duration // a longer Retry-After ends the attempts
 	stall      time.Duration // allowed for each minProgress bytes
+	brief      time.Duration // allowed for a first sign of life, where the cache can stand in
 	total      time.Duration // for one download with all its attempts
 }
 
@@ -33,6 +40,36 @@ func retry[T any](ctx context.Context, p patience, attempt func(context.Context)
 			return result, interrupted(ctx)
 		}
 	}
+}
+
+// Briefly is for a request that the cache can answer too. Its context ends after a few seconds, unless the
+// server at the address has sent something by then. A slow download therefore goes on.
+func (f *Fetcher) Briefly(ctx context.Context, address string) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	var host string
+	if u, err := url.Parse(strings.TrimSpace(address)); err == nil {
+		host = registry.Reference{Registry: u.Host}.Host()
+	}
+	heard := f.activity.of(host)
+	before := heard.Load()
+	timer := time.AfterFunc(f.patience.brief, func() {
+		if heard.Load() == before {
+			cancel(fail(unreachable, "the server sent nothing for %s; check the server and the proxy", f.patience.brief))
+		}
+	})
+	return ctx, func() {
+		timer.Stop()
+		cancel(nil)
+	}
+}
+
+// activity counts the responses of each host and the reads of their bodies. It is by host and not by
+// request, since callers share downloads.
+type activity struct{ hosts sync.Map }
+
+func (a *activity) of(host string) *atomic.Int64 {
+	count, _ := a.hosts.LoadOrStore(host, new(atomic.Int64))
+	return count.(*atomic.Int64)
 }
 
 // minProgress is how much a server must send to count as alive, so that

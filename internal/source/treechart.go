@@ -100,7 +100,7 @@ func (c *Chart) withValues(values ValuesFiles, fsys fs.FS) (*Chart, error) {
 	if content["values.yaml"], err = yaml.Marshal(merged); err != nil {
 		return nil, err
 	}
-	return chartOf(content)
+	return c.repacked(content)
 }
 
 func (v ValuesFiles) merge(fsys fs.FS) (merged map[string]any, err error) {

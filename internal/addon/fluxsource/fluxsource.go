@@ -5,6 +5,7 @@ package fluxsource
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	fluxmeta "github.com/fluxcd/pkg/apis/meta"
@@ -87,6 +88,11 @@ type memory struct {
 	value    any
 	origin   string
 	artifact *fluxmeta.Artifact
+	// outage is why the server cannot be reached, while the cache stands in for it. asked says that it has been tried.
+	outage error
+	asked  bool
+	// mismatches are the warnings of a HelmChart's chart.
+	mismatches []string
 }
 
 // build is one look at one source.
@@ -110,6 +116,7 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (
 		return unit, fault.Stall(err)
 	}
 	unit.Gate.Suspended = b.Spec.Suspend || o.Annotations[keelsonv1.AnnotationSuspend] == "true"
+	remembered.outage = nil
 	err := builders[f.kind.Kind](b, ctx)
 	unit.Content = addon.Artifact{Value: remembered.value}
 	switch {
@@ -124,7 +131,7 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (
 // RevisionOf implements flux.Follower.
 func (f *Frontend) RevisionOf(unit *addon.Unit) flux.Revision {
 	remembered, built := unit.Memo.(*memory)
-	if !built || remembered.artifact == nil {
+	if !built || remembered.artifact == nil || remembered.outage != nil {
 		return flux.Revision{}
 	}
 	return flux.Revision{Name: remembered.artifact.Revision, Polled: unit.Recheck > 0}
@@ -163,6 +170,9 @@ func (b *build) recordedError() error {
 		}
 		return errNotFetched
 	case ready.Status == metav1.ConditionTrue:
+		return nil
+	case b.Status.Artifact != nil && b.Status.Artifact.Metadata[metadataOutage] != "":
+		b.noteOutage(errors.New(ready.Message))
 		return nil
 	}
 	cause := addon.RecordedCause(b.object.Annotations, ready.Message).Cause

@@ -49,7 +49,13 @@ func (b *build) repository(ctx context.Context) error {
 	case b.observed():
 		err = b.recordedError()
 	case !b.Env.Observing():
-		err = b.ask(ctx, object.Digest(spec.URL, repository.Access), func(ctx context.Context) error {
+		cached := func() func() {
+			if digest, known := b.fetcher.LastIndex(spec.URL, repository.Access); known {
+				return func() { b.artifact = &fluxmeta.Artifact{Revision: digest, Digest: digest} }
+			}
+			return nil
+		}
+		err = b.askOrUseCache(ctx, spec.URL, object.Digest(spec.URL, repository.Access), cached, func(ctx context.Context) error {
 			digest, err := b.fetcher.Index(ctx, spec.URL, repository.Access)
 			if err == nil {
 				b.artifact = &fluxmeta.Artifact{Revision: digest, Digest: digest}
@@ -91,6 +97,7 @@ func (b *build) chart(ctx context.Context) (treeRequest, error) {
 		if err != nil {
 			return nil, err
 		}
+		b.mismatches = packed.Mismatches
 		artifact, err := source.ArtifactFromArchive(packed.Archive, packed.Version)
 		if err == nil {
 			b.fetcher.Keep(artifact)

@@ -55,6 +55,7 @@ func (b *build) oci(ctx context.Context) (treeRequest, error) {
 		}
 		return b.fetcher.OCI(ctx, ref)
 	}
+	request.address, request.cached = ref.URL, func() (*source.Artifact, bool) { return b.fetcher.CachedOCI(ref) }
 	return request, invalid(ref.Validate())
 }
 

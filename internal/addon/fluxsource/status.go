@@ -7,6 +7,7 @@ import (
 	fluxmeta "github.com/fluxcd/pkg/apis/meta"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/flux"
@@ -41,6 +42,12 @@ func (f *Frontend) Report(o *object.Object, unit *addon.Unit, outcome addon.Outc
 		} else {
 			conditions.Events = append(conditions.Events, addon.Event{Reason: "NewArtifact", Message: message})
 		}
+	}
+	if remembered.outage != nil && outcome.Ready { // Flux's conditions tell of the server, whatever the cache has.
+		outcome.Status = addon.Status{State: addon.Failed, Message: remembered.outage.Error()}
+		next.Artifact.Metadata = labels.Merge(next.Artifact.Metadata, labels.Set{metadataOutage: "true"})
+	} else if next.Artifact != nil {
+		delete(next.Artifact.Metadata, metadataOutage)
 	}
 	reason := cmp.Or(outcome.Reason, f.kind.FailureReason)
 	if outcome.Ready {

@@ -28,6 +28,9 @@ type treeRequest struct {
 	means string
 	// fetch gets the newest revision, or the given one.
 	fetch func(ctx context.Context, revision string) (*source.Artifact, error)
+	// cached, if set, returns the files of an exact version without asking the server at address.
+	cached  func() (*source.Artifact, bool)
+	address string
 }
 
 // treeBuilder returns the builder of a source of files. Even with an error, describe returns the origin.
@@ -55,7 +58,16 @@ func treeBuilder(describe func(*build, context.Context) (treeRequest, error)) bu
 		case b.Unit.Gate.Suspended:
 			revision = b.Status.Artifact.Revision
 		}
-		return b.ask(ctx, object.Digest(request.origin, request.means, revision), func(ctx context.Context) error {
+		cached := func() func() {
+			if request.cached == nil || revision != "" {
+				return nil
+			}
+			if artifact, found := request.cached(); found {
+				return func() { b.setTree(artifact) }
+			}
+			return nil
+		}
+		err = b.askOrUseCache(ctx, request.address, object.Digest(request.origin, request.means, revision), cached, func(ctx context.Context) error {
 			artifact, err := request.fetch(ctx, revision)
 			if err != nil {
 				return err
@@ -66,6 +78,10 @@ func treeBuilder(describe func(*build, context.Context) (treeRequest, error)) bu
 			b.setTree(artifact)
 			return nil
 		})
+		for _, mismatch := range b.mismatches {
+			b.Unit.Warnings = append(b.Unit.Warnings, addon.Warning{Message: mismatch})
+		}
+		return err
 	}
 }
 
@@ -74,7 +90,7 @@ func (b *build) keepLastGood(origin string) {
 	if b.origin == origin {
 		return
 	}
-	b.origin, b.value, b.artifact, b.poll = origin, nil, nil, flux.Poll{}
+	b.origin, b.value, b.artifact, b.mismatches, b.poll = origin, nil, nil, nil, flux.Poll{}
 	if recorded := b.Status.Artifact; recorded != nil && recorded.Metadata[metadataOrigin] == origin {
 		if artifact, cached := b.fetcher.CachedArtifact(recorded.Digest); cached {
 			artifact.Revision, artifact.Metadata = recorded.Revision, recorded.Metadata

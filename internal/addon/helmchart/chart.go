@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/Masterminds/semver/v3"
@@ -41,6 +42,8 @@ type charts struct {
 	fetcher *source.Fetcher
 	recent  *lru.Cache
 	loading singleflight.Group
+	// mismatches holds the warnings about the dependencies of local charts, by the digest of the packed chart.
+	mismatches sync.Map
 }
 
 func newCharts(fetcher *source.Fetcher) *charts {
@@ -83,6 +86,9 @@ func (f *Frontend) ReadLocal(ctx context.Context, o *object.Object, dir string) 
 	packed, err := f.charts.shared("path "+path, func() (*source.Chart, error) { return f.charts.fetcher.ChartFromFolder(ctx, path) })
 	if err != nil {
 		return nil, fault.AtField(err, "spec", "chart")
+	}
+	if len(packed.Mismatches) > 0 {
+		f.charts.mismatches.Store(packed.Digest, packed.Mismatches)
 	}
 	return packed.Archive, nil
 }
@@ -129,7 +135,14 @@ func (c *charts) packed(key, origin string, read func(context.Context) ([]byte, 
 			if err != nil {
 				return nil, err
 			}
-			return source.ChartFromArchive(archive)
+			chart, err := source.ChartFromArchive(archive)
+			if err != nil {
+				return nil, err
+			}
+			if mismatches, found := c.mismatches.Load(chart.Digest); found {
+				chart.Mismatches = mismatches.([]string)
+			}
+			return chart, nil
 		})
 		return chart, fault.AtField(err, "spec", field)
 	}}

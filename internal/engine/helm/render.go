@@ -12,6 +12,8 @@ import (
 	"github.com/keelson-dev/keelson/internal/source"
 )
 
+const reasonDigestMismatch = "ChartDigestMismatch"
+
 // render fetches and previews the chart, unless the last preview still holds.
 func (x *executor) render(record *release.Record) (*release.Rendering, error) {
 	rc, spec, known := x.rc, x.spec, x.rendering
@@ -32,6 +34,10 @@ func (x *executor) render(record *release.Record) (*release.Rendering, error) {
 			rc.Fail(&x.backoff, err)
 		}
 		return nil, err
+	}
+	for _, mismatch := range chart.Mismatches {
+		rc.Notify(true, reasonDigestMismatch, mismatch)
+		rc.Engine.Log.Warn(reasonDigestMismatch, "addon", rc.Ref.ID(), "message", mismatch)
 	}
 	rendering, err := x.actions.helm.Render(rc.Ctx, spec, chart, record, release.Target{APIs: rc.APIs, Cluster: rc.Target})
 	if err != nil {

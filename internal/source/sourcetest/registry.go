@@ -81,6 +81,20 @@ func (r *Registry) Push(repo, tag string, annotations map[string]string, layers 
 	return r.push(repo, tag, ocispec.Manifest{Annotations: annotations}, emptyConfig(), layers...)
 }
 
+// PushIndex pushes an image index of manifests that are there, and returns its digest. Each needs only its digest.
+func (r *Registry) PushIndex(repo, tag string, manifests ...ocispec.Descriptor) string {
+	r.t.Helper()
+	index := ocispec.Index{Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageIndex}
+	for _, manifest := range manifests {
+		stored := r.call(http.MethodGet, "/v2/"+repo+"/manifests/"+manifest.Digest.String(), "", nil)
+		manifest.MediaType, manifest.Size = stored.Header().Get("Content-Type"), int64(stored.Body.Len())
+		index.Manifests = append(index.Manifests, manifest)
+	}
+	data := r.json(index)
+	r.call(http.MethodPut, "/v2/"+repo+"/manifests/"+tag, index.MediaType, data)
+	return "sha256:" + hexDigest(data)
+}
+
 func emptyConfig() Layer { return Layer{MediaType: ocispec.MediaTypeEmptyJSON, Data: []byte("{}")} }
 
 func (r *Registry) push(repo, tag string, manifest ocispec.Manifest, config Layer, layers ...Layer) string {
