@@ -85,6 +85,9 @@ func (a Applier) setManagedFields(ctx context.Context, live *unstructured.Unstru
 
 // takeFields makes the owner's apply the only manager of some paths, so that the next one removes them.
 func (a Applier) takeFields(ctx context.Context, seen *unstructured.Unstructured, paths *fieldpath.Set) error {
+	if paths.Empty() {
+		return nil
+	}
 	return retryIfChanged(func() error {
 		live, err := a.fetchManaged(ctx, seen)
 		if live == nil {

@@ -7,6 +7,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 	"sigs.k8s.io/structured-merge-diff/v6/value"
+
+	"github.com/keelson-dev/keelson/internal/object"
 )
 
 // node is one path in a manifest and in its live object. The object's managedFields tell how its
@@ -26,7 +28,7 @@ type node struct {
 func rootOf(manifest, live *unstructured.Unstructured) node {
 	managed := fieldpath.NewSet()
 	for _, entry := range live.GetManagedFields() {
-		managed = managed.Union(fieldsOf(entry))
+		managed = managed.Union(storedFields(object.RefOf(live), fieldsOf(entry)))
 	}
 	return node{want: manifest.Object, have: live.Object, managed: managed}
 }

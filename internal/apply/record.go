@@ -101,9 +101,7 @@ func hashFields(manifest map[string]any, limit int) []byte {
 
 // itemStep names an item of a list by its name, so that it may move. Items without one share a path.
 func itemStep(item any) string {
-	fields, _ := item.(map[string]any)
-	name, _ := fields["name"].(string)
-	return "[" + name + "]"
+	return "[" + nameOfItem(item) + "]"
 }
 
 func hashField(path string, value any) []byte {

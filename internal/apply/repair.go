@@ -2,8 +2,10 @@ package apply
 
 import (
 	"context"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -20,9 +22,14 @@ type Drift struct {
 	Unmarked bool
 }
 
-// DriftOf compares a manifest, with its marks, and the live object, with its managedFields.
+// DriftOf compares a manifest, with its marks, and the live object, with its managedFields. It makes no request, so
+// a field that is gone counts as kept if a controller has put another beside it.
 func (o Owner) DriftOf(manifest, live *unstructured.Unstructured) Drift {
-	drift, _ := o.driftOf(manifest, live)
+	drift, repair := o.driftOf(manifest, live)
+	if repair != nil {
+		repair.yield(slices.Concat(repair.suspects(fieldpath.NewSet(), false)...))
+		drift.Kept = repair.kept
+	}
 	return drift
 }
 

@@ -1,7 +1,10 @@
 package apply
 
 import (
+	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 
@@ -31,6 +34,7 @@ const issuerKind = "NAMESPACE.test/v1/Issuer"
 
 var variants = map[string]variant{
 	"port":           {"Service", "spec: {ports: [{name: http, port: 80}, {name: b, port: 9}]}", "spec: {ports: [{name: http, port: 83}, {name: b, port: 9}]}"},
+	"target":         {"Service", "spec: {ports: [{name: http, port: 80, targetPort: 1}]}", "spec: {ports: [{name: http, port: 83, targetPort: 2}]}"},
 	"unnamed-port":   {"Service", "spec: {ports: [{port: 80}]}", "spec: {ports: [{port: 83}]}"},
 	"protocol":       {"Service", "spec: {ports: [{name: dns, port: 53}]}", "spec: {ports: [{name: dns, port: 53, protocol: UDP}]}"},
 	"container-port": inContainer("ports: [{containerPort: 80}]", "ports: [{containerPort: 83}]"),
@@ -205,11 +209,26 @@ func TestAnEditOfAnotherShapeBlocksNoRevision(t *testing.T) {
 	})
 }
 
+func TestAnEditOfAnotherShapeBlocksNoManifest(t *testing.T) {
+	e := newVariantEnv(t)
+	e.eachVariant("edit", func(from, to *unstructured.Unstructured) {
+		must.Get(e.applier().Write(t.Context(), e.marked(from), nil, Options{}))
+		e.replace("kubectl-edit", to)
+		from.SetLabels(map[string]string{"revision": "2"})
+		e.expectWrite(from, e.writing(from))
+	})
+}
+
 func TestAControllerKeepsAChangeOfShape(t *testing.T) {
 	e := newVariantEnv(t)
 	e.eachVariant("tuned", func(from, to *unstructured.Unstructured) {
 		must.Get(e.applier().Write(t.Context(), e.marked(from), nil, Options{}))
 		e.replace("tuner", to)
+		// Only a person's edit makes Differs look at an empty map or a default.
+		live := e.get(object.RefOf(from))
+		if Differs(e.marked(from), object.FromUnstructured(live)) && !e.owner.DriftOf(e.marked(from), live).Kept.Drifted() {
+			t.Errorf("%s: an observer sees no drift", from.GetName())
+		}
 		from.SetLabels(map[string]string{"revision": "2"})
 		if written := e.expectWrite(to, e.writing(from)); !written.Kept.Drifted() {
 			t.Errorf("%s: no drift is reported", from.GetName())
@@ -223,11 +242,11 @@ func TestAControllerKeepsAChangeOfShape(t *testing.T) {
 
 func TestAnAdoptedObjectChangesItsShape(t *testing.T) {
 	e := newVariantEnv(t)
-	for creator, create := range creators {
+	for i, creator := range slices.Sorted(maps.Keys(creators)) {
 		e.eachVariant(creator, func(from, to *unstructured.Unstructured) {
-			create(e, from.DeepCopy())
-			// One direction changes at the adoption, and the other after it.
-			if strings.HasSuffix(from.GetName(), "-back") == (len(creator)%2 == 0) {
+			creators[creator](e, from.DeepCopy())
+			// One direction changes at the adoption and the other after it, by turns.
+			if strings.HasSuffix(from.GetName(), "-back") == (i%2 == 0) {
 				must.Get(e.writing(from)(e.get(object.RefOf(from)), Options{}))
 			}
 			e.expectWrite(to, e.writing(to))
@@ -282,12 +301,19 @@ func TestWhatOthersHaveOnAnAdoptedObjectStays(t *testing.T) {
 	probe := func(handler, more string) string {
 		return deploymentWith("", "", "livenessProbe: {"+handler+"}, "+more)
 	}
+	mounts := func(items string) string {
+		return deploymentWith("", "volumes: [{name: v, emptyDir: {}}],", "volumeMounts: ["+items+"]")
+	}
 	for name, c := range map[string]struct{ creator, kind, before, manifest, want string }{
 		"added":      {"client-side", "ConfigMap", theirs, "data: {c: '3'}", "data: {a: '1', b: '2', c: '3'}"},
 		"overridden": {"server-side", "ConfigMap", theirs, "data: {a: '3'}", "data: {a: '3', b: '2'}"},
 		"created":    {"create", "ConfigMap", theirs, "data: {a: '1'}", theirs},
 		"a-part":     {"client-side", deploymentKind, deploymentWith("", "", ""), "spec: {replicas: 0, paused: true}", deploymentWith("paused: true,", "", "")},
 		"a-port":     {"program", "Service", "spec: {ports: [{name: a, port: 1}]}", "spec: {ports: [{name: b, port: 2}]}", "spec: {ports: [{name: a, port: 1}, {name: b, port: 2}]}"},
+		"a-mount": {
+			"create", deploymentKind, mounts("{name: v, mountPath: /a, subPath: a}"),
+			mounts("{name: v, mountPath: /b, subPath: b}"), mounts("{name: v, mountPath: /a, subPath: a}, {name: v, mountPath: /b, subPath: b}"),
+		},
 		"beside": {
 			"create", deploymentKind, probe("httpGet: {port: 80}, periodSeconds: 7", "args: [a]"),
 			probe("exec: {command: [a]}", "workingDir: /a"), probe("exec: {command: [a]}, periodSeconds: 7", "args: [a], workingDir: /a"),
@@ -336,5 +362,23 @@ func TestAWriteThatEndsAfterTakingFieldsIsFinishedByTheNext(t *testing.T) {
 		leftovers, _ := newUpdate(e.marked(to), live, e.owner, history{inherited: inheritedFields(to, live)}).leftovers()
 		must.Succeed(t, e.applier().takeFields(t.Context(), live, leftovers))
 		e.expectWrite(to, e.writing(to))
+	}
+}
+
+func TestADroppedNumberOfReplicasTakesNoClaim(t *testing.T) {
+	e := newEnv(t)
+	set := func(replicas string) *unstructured.Unstructured {
+		return e.named("db", "apps/v1/StatefulSet", strings.Replace(workloadSpec("db", "schedulerName: none,"), "spec: {", "spec: {"+replicas+
+			"persistentVolumeClaimRetentionPolicy: {whenScaled: Delete}, volumeClaimTemplates: [{metadata: {name: data}, "+pvcSpec+"}], ", 1))
+	}
+	e.create(pvcKind, "metadata: {name: data-db-1}, "+pvcSpec)
+	creators["client-side"](e, set("replicas: 2, "))
+	ref := object.RefOf(set(""))
+	before := e.get(ref)
+	if _, err := e.writing(set(""))(before, Options{}); !errors.Is(err, ErrDataLoss) {
+		t.Errorf("got %v", err)
+	}
+	if diff := cmp.Diff(writersOf(before), writersOf(e.get(ref))); diff != "" {
+		t.Error(diff)
 	}
 }
