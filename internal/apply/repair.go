@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
@@ -62,6 +63,15 @@ func (o Owner) driftOf(manifest, live *unstructured.Unstructured) (Drift, *updat
 // Repair restores what has drifted from a manifest, or else returns the object as it is. live is nil if it is gone.
 func (a Applier) Repair(ctx context.Context, manifest, live *unstructured.Unstructured, options Options) (Written, error) {
 	_, written, err := a.repair(ctx, manifest, live, options)
+	if apierrors.IsConflict(err) { // A repair by a patch holds only for the version that was read.
+		err = retryIfChanged(func() error {
+			live, err := a.Cluster.Fetch(ctx, object.RefOf(manifest), manifest.GroupVersionKind().Version)
+			if err == nil {
+				_, written, err = a.repair(ctx, manifest, live, options)
+			}
+			return err
+		})
+	}
 	return written, err
 }
 

@@ -35,9 +35,10 @@ func (a Applier) carryOut(ctx context.Context, u *update, options Options) (Writ
 		first.Force = true
 		result, err = a.Apply(ctx, u.manifest, first)
 	}
-	// Helm's patches took a field that the server does not know, or a repeated key. An apply does not.
-	byPatch := u.last.same && isMalformed(err)
-	if !byPatch && !mayBeObstructed(err) && (!stuck || (err != nil && !apierrors.IsInvalid(err))) {
+	switch {
+	case u.last.same && isMalformed(err):
+		return a.patchAround(ctx, u, options)
+	case !mayBeObstructed(err) && (!stuck || (err != nil && !apierrors.IsInvalid(err))):
 		written.Object = result
 		return written, err
 	}
@@ -56,15 +57,26 @@ func (a Applier) carryOut(ctx context.Context, u *update, options Options) (Writ
 	if err := a.CheckUpdate(ctx, written.Object); err != nil {
 		return Written{}, err
 	}
-	if byPatch {
-		written.Object, err = a.patch(ctx, u.live, u.target(leftovers), Options{})
-		return written, err
-	}
 	if err := a.takeFields(ctx, u.live, leftovers); err != nil {
 		return Written{}, err
 	}
 	written.Object, err = a.Apply(ctx, u.manifest, Options{Force: true})
 	return written, err
+}
+
+// patchAround writes an update by a patch, which like Helm's takes a field that the server does not know, and a repeated
+// key. It fails with a conflict if the object has changed since it was read.
+func (a Applier) patchAround(ctx context.Context, u *update, options Options) (Written, error) {
+	leftovers, _ := u.leftovers()
+	leftovers, result, err := a.rehearse(ctx, u, leftovers)
+	if err != nil || options.DryRun {
+		return Written{Object: result, Kept: u.kept}, err
+	}
+	if err := a.CheckUpdate(ctx, result); err != nil {
+		return Written{}, err
+	}
+	result, err = a.patch(ctx, u.live, u.target(leftovers), options)
+	return Written{Object: result, Kept: u.kept}, err
 }
 
 // rehearse returns all that must go for the server to take the update, and what it would then store. It writes nothing.

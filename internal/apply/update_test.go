@@ -219,6 +219,23 @@ func TestAnEditOfAnotherShapeBlocksNoManifest(t *testing.T) {
 	})
 }
 
+func TestAnEditOfAnotherShapeBlocksNoPatch(t *testing.T) {
+	e := newVariantEnv(t)
+	e.owner = ReleaseOwner(e.namespace, "app", "helm")
+	refusal := apierrors.NewInvalid(object.Secret, "any", nil)
+	e.eachVariant("edit", func(from, to *unstructured.Unstructured) {
+		previous := object.FromUnstructured(from)
+		e.createAs("helm", e.owner.WithMetadata(previous))
+		e.replace("kubectl-edit", to)
+		next := e.owner.WithMetadata(previous)
+		next.Object["stray"] = "field"
+		e.expectWrite(from, func(_ *unstructured.Unstructured, options Options) (Written, error) {
+			patched, err := e.applier().PatchRevision(t.Context(), next, previous, refusal, options)
+			return Written{Object: patched}, err
+		})
+	})
+}
+
 func TestAControllerKeepsAChangeOfShape(t *testing.T) {
 	e := newVariantEnv(t)
 	e.eachVariant("tuned", func(from, to *unstructured.Unstructured) {

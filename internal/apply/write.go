@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -86,14 +87,35 @@ func annotate(o metav1.Object, key, value string) {
 // Force there is no such error, and only an autoscaler or a CA injector keeps a field.
 func (a Applier) WriteRevision(ctx context.Context, u *unstructured.Unstructured, previous *object.Object, options Options) (Written, error) {
 	a.Owner.Exclusive = options.Force
-	return a.applyAround(ctx, u, previous != nil, options, func(live *unstructured.Unstructured) history {
-		if previous == nil {
-			return history{adopting: !a.Owner.Owns(live)}
+	return a.applyAround(ctx, u, previous != nil, options, func(live *unstructured.Unstructured) history { return a.historyOf(previous, live) })
+}
+
+// PatchRevision writes an object of a client-side release whose patch by Helm has ended in refusal, if that is
+// for what others have left in its way. Otherwise it returns the refusal.
+func (a Applier) PatchRevision(ctx context.Context, u *unstructured.Unstructured, previous *object.Object, refusal error, options Options) (*unstructured.Unstructured, error) {
+	if !mayBeObstructed(refusal) {
+		return nil, refusal
+	}
+	a.Owner.Exclusive = true
+	var written Written
+	err := retryIfChanged(func() error {
+		live, err := a.fetchManaged(ctx, u)
+		if live == nil {
+			return cmp.Or(err, refusal)
 		}
-		manifest := previous.ToUnstructured()
-		object.FoldStringData(manifest)
-		return history{hashes: hashFields(manifest.Object, math.MaxInt), manifest: manifest.Object}
+		written, err = a.patchAround(ctx, newUpdate(u, live, a.Owner, a.historyOf(previous, live)), options)
+		return err
 	})
+	return written.Object, err
+}
+
+func (a Applier) historyOf(previous *object.Object, live *unstructured.Unstructured) history {
+	if previous == nil {
+		return history{adopting: !a.Owner.Owns(live)}
+	}
+	manifest := previous.ToUnstructured()
+	object.FoldStringData(manifest)
+	return history{hashes: hashFields(manifest.Object, math.MaxInt), manifest: manifest.Object}
 }
 
 // applyAround applies u as an update of what others have written. Unless the object may be shared with them, it

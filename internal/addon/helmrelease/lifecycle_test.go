@@ -32,6 +32,7 @@ func TestOperator(t *testing.T) {
 		"force":                                testForce,
 		"post-renderers":                       testPostRenderers,
 		"drift":                                testDrift,
+		"a port changed by hand":               testPortChangedByHand,
 		"CRD policies":                         testCRDs,
 		"service account":                      testServiceAccount,
 		"kubeconfig":                           testKubeconfig,
@@ -286,6 +287,24 @@ func testDrift(t *testing.T, w *world) {
 	w.config("app").Delete()
 	w.config("app").Await("{.data.message}", "default")
 	w.ExpectHistory("app", "1 deployed")
+}
+
+func testPortChangedByHand(t *testing.T, w *world) {
+	w.repo.Add(chart(t, "app", "1.0.0", map[string]string{
+		"templates/service.yaml": "apiVersion: v1\nkind: Service\nmetadata: {name: edited}\nspec: {ports: [{name: http, port: 80}]}\n",
+	}))
+	const ports, edit = "{.spec.ports[*].port}", `{"spec": {"ports": [{"name": "http", "port": 83}]}}`
+	app, service := w.install(), w.Object("v1", "Service", "edited")
+	app.Await(ready, installed)
+	service.Patch(edit)
+	app.Patch(`{"spec":{"values":{"message":"next"}}}`)
+	app.Await(ready, upgraded)
+	service.Expect(ports, "80")
+
+	app.Patch(`{"spec":{"driftDetection":{"mode":"enabled"}}}`)
+	service.Patch(edit)
+	service.Await(ports, "80")
+	w.ExpectHistory("app", "1 superseded, 2 deployed")
 }
 
 func testCRDs(t *testing.T, w *world) {

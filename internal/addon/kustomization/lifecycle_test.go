@@ -103,6 +103,20 @@ func adoptionKeepsContent(w *world) {
 	w.config("found").Expect(value+" {.data.password}", "2 kept")
 }
 
+func portChanges(w *world) {
+	service := func(port string) string {
+		return document("v1", "Service", "web", "spec: {ports: [{name: http, port: "+port+"}]}")
+	}
+	const ports = "{.spec.ports[*].port}"
+	web := w.Object("v1", "Service", "web")
+	w.Create(service("80"))
+	w.begin(files{"app/a.yaml": service("81")}, kustomization("app"))
+	w.awaitReady("app")
+	web.Expect(ports, "81")
+	web.Patch(`{"spec": {"ports": [{"name": "http", "port": 83}]}}`)
+	web.Await(ports, "81")
+}
+
 func unreadableSpec(w *world) {
 	w.begin(files{"app/a.yaml": configMap("a", "1")}, kustomization("app"))
 	w.awaitReady("app")

@@ -58,6 +58,7 @@ func TestOperator(t *testing.T) {
 		"a missing path prunes nothing":             missingPath,
 		"what cannot be read keeps its finalizer":   unreadableSpec,
 		"an adopted object keeps its other content": adoptionKeepsContent,
+		"a port may change on either side":          portChanges,
 		"deletion policies":                         deletionPolicies,
 		"variables come from the cluster":           variablesFromCluster,
 		"CEL judges health":                         celHealth,
