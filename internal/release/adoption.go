@@ -23,7 +23,7 @@ import (
 func (r *Rendering) madeRevision(ctx context.Context, record *Record, stored *releasev1.Release) (bool, error) {
 	spec := r.spec
 	if record.ChartVersion != r.Chart.Version { // The installed version is in the range, and is no longer published.
-		return spec.PostRender == nil || spec.PostRender.Applied, nil
+		return spec.PostRender == nil || spec.vouchedFor(), nil
 	}
 	chart, err := r.Chart.Load()
 	if err != nil || stored.Chart == nil {
@@ -33,9 +33,11 @@ func (r *Rendering) madeRevision(ctx context.Context, record *Record, stored *re
 		return false, nil
 	}
 	sameTemplates := maps.Equal(filesByName(chart.Templates, ""), filesByName(stored.Chart.Templates, ""))
-	published := spec.Chart.Accepts != nil
-	postRendered := spec.PostRender == nil || (spec.PostRender.Applied && record.Inherited)
-	if sameTemplates && postRendered && record.Inherited && (published || isSameChart(chart, stored)) {
+	sameRest := hasSameData(chart, stored.Chart)
+	if len(chart.Dependencies()) > 0 || hasSubcharts(stored) {
+		sameRest = spec.Chart.Accepts != nil || spec.vouchedFor() // A published version is taken at its word.
+	}
+	if sameTemplates && sameRest && record.Inherited && (spec.PostRender == nil || spec.vouchedFor()) {
 		return true, nil
 	}
 	if r.Err != nil {
@@ -53,9 +55,11 @@ func (r *Rendering) madeRevision(ctx context.Context, record *Record, stored *re
 	return agree(manifestsOf(contents), rendered, varied), nil
 }
 
-func isSameChart(chart *chartv2.Chart, stored *releasev1.Release) bool {
-	return len(chart.Dependencies()) == 0 && !hasSubcharts(stored) && chart.AppVersion() == stored.Chart.AppVersion() &&
-		digestValues(chart.Values) == digestValues(stored.Chart.Values) && maps.Equal(filesByName(chart.Files, ""), filesByName(stored.Chart.Files, ""))
+// vouchedFor reports whether the API's original controller has said that it made the release from this spec.
+func (s *Spec) vouchedFor() bool { return s.PostRender != nil && s.PostRender.Applied }
+
+func hasSameData(a, b *chartv2.Chart) bool {
+	return a.AppVersion() == b.AppVersion() && digestValues(a.Values) == digestValues(b.Values) && maps.Equal(filesByName(a.Files, ""), filesByName(b.Files, ""))
 }
 
 func filesByName(files []*common.File, prefix string) map[string]string {

@@ -15,17 +15,19 @@ import (
 
 // basis is the stored revision that a rendering goes by. It is zero for a first install.
 type basis struct {
-	record  types.UID
-	number  int
-	mayStay bool
+	record              types.UID
+	number              int
+	mayStay, vouchedFor bool
 }
 
 func basisOf(r *Record, spec *Spec, chart *source.Chart) basis {
 	if r.Uninstalled() || !r.EverDeployed || r.Namespace != spec.Namespace {
 		return basis{}
 	}
-	// A revision that failed its tests is made again.
-	return basis{record: r.uid, number: r.Number, mayStay: r.mayStay(spec, chart) && r.Note.Verdict == ""}
+	return basis{
+		record: r.uid, number: r.Number, vouchedFor: r.Inherited && spec.vouchedFor(),
+		mayStay: r.mayStay(spec, chart) && r.Note.Verdict == "", // A revision that failed its tests is made again.
+	}
 }
 
 func renderKey(spec *Spec, chart *source.Chart, apis *cluster.APIs) string {
