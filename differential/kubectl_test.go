@@ -26,6 +26,7 @@ const (
 //   - It restores an edit that changes the shape of an object, where kubectl fails or keeps both shapes.
 //   - It replaces a port or a mount of an object that kubectl create made, where kubectl fails or keeps both.
 //
+// Each manifest repeats a value of the one before. Keelson takes a first manifest that does not for an addition.
 // Where kubectl fails, Keelson must succeed all the same.
 func TestKubectl(t *testing.T) {
 	needPrograms(t, "kubectl")
@@ -44,14 +45,14 @@ func TestKubectl(t *testing.T) {
 		switch {
 		case creator == byServerSide:
 			update = byServerSide + " --force-conflicts"
-			theirs.mustKubectl(creator, 0)
+			theirs.createWith(creator)
 		case creator == byCreate && !adoptsFirst:
-			theirs.mustKubectl(creator, 0)
+			theirs.createWith(creator)
 		default:
-			theirs.mustKubectl(byClientSide, 0)
+			theirs.createWith(byClientSide)
 		}
 		if creator != byKeelson {
-			ours.mustKubectl(creator, 0)
+			ours.createWith(creator)
 		}
 		managed := creator == byKeelson || adoptsFirst
 		if managed {
@@ -114,9 +115,9 @@ func (s plainSide) kubectl(command string, version int) error {
 	return run(s.Env, "kubectl", append(strings.Fields(command), "-f", "all.yaml")...)
 }
 
-func (s plainSide) mustKubectl(command string, version int) {
+func (s plainSide) createWith(command string) {
 	s.T.Helper()
-	if err := s.kubectl(command, version); err != nil {
+	if err := s.kubectl(command, 0); err != nil {
 		s.T.Fatal(err)
 	}
 }
