@@ -17,7 +17,6 @@ import (
 	"strings"
 
 	"github.com/opencontainers/go-digest"
-	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"oras.land/oras-go/v2/registry/remote"
 )
 
@@ -69,7 +68,7 @@ func (c *Cosign) keys() (publicKeys, error) {
 }
 
 // signed reports whether one of the keys made the signature. Cosign hashes with
-// SHA-256, or with the hash that matches a larger curve.
+// SHA-256, or with the hash that matches a larger curve. It uses Ed25519 with and without SHA-512.
 func (keys publicKeys) signed(message, signature []byte) bool {
 	sum256, sum384, sum512 := sha256.Sum256(message), sha512.Sum384(message), sha512.Sum512(message)
 	return slices.ContainsFunc(keys, func(key crypto.PublicKey) bool {
@@ -81,7 +80,7 @@ func (keys publicKeys) signed(message, signature []byte) bool {
 		case *rsa.PublicKey:
 			return rsa.VerifyPKCS1v15(key, crypto.SHA256, sum256[:], signature) == nil
 		case ed25519.PublicKey:
-			return ed25519.Verify(key, message, signature)
+			return ed25519.Verify(key, message, signature) || ed25519.VerifyWithOptions(key, sum512[:], signature, &ed25519.Options{Hash: crypto.SHA512}) == nil
 		}
 		return false
 	})
@@ -97,7 +96,7 @@ func (f *Fetcher) verifyCosign(ctx context.Context, r registryRepo, subject dige
 		if ok, err := keys.signedByTag(ctx, client, subject); ok || err != nil {
 			return ok, err
 		}
-		return keys.signedByBundle(ctx, client, subject)
+		return keys.signedByReferrer(ctx, client, subject)
 	})
 	if err != nil {
 		return fmt.Errorf("signatures of %s: %w", subject, err)
@@ -108,31 +107,13 @@ func (f *Fetcher) verifyCosign(ctx context.Context, r registryRepo, subject dige
 	return nil
 }
 
-// signedByTag reads the tag sha256-<digest>.sig, whose layers are signed claims about a digest.
+// signedByTag reads the tag sha256-<digest>.sig.
 func (keys publicKeys) signedByTag(ctx context.Context, client *remote.Repository, subject digest.Digest) (bool, error) {
-	signatures, err := pullManifest(ctx, client, referrersTag(subject)+".sig")
-	if is(err, missing) {
-		return false, nil
-	} else if err != nil {
-		return false, err
-	}
-	return anyLayer(ctx, client, signatures, func(l ocispec.Descriptor) bool { return l.Annotations[signatureAnnotation] != "" },
-		func(l ocispec.Descriptor, payload []byte) bool {
-			var claim struct {
-				Critical struct {
-					Image struct {
-						Digest string `json:"docker-manifest-digest"`
-					} `json:"image"`
-				} `json:"critical"`
-			}
-			signature, err := base64.StdEncoding.DecodeString(l.Annotations[signatureAnnotation])
-			return err == nil && keys.signed(payload, signature) &&
-				json.Unmarshal(payload, &claim) == nil && claim.Critical.Image.Digest == subject.String()
-		})
+	return keys.signedIn(ctx, client, referrersTag(subject)+".sig", subject)
 }
 
-// signedByBundle reads the Sigstore bundles that refer to the subject.
-func (keys publicKeys) signedByBundle(ctx context.Context, client *remote.Repository, subject digest.Digest) (bool, error) {
+// signedByReferrer reads the manifests that refer to the subject.
+func (keys publicKeys) signedByReferrer(ctx context.Context, client *remote.Repository, subject digest.Digest) (bool, error) {
 	found, err := referrers(ctx, client, subject, maxSignatures)
 	if err != nil {
 		return false, err
@@ -141,21 +122,48 @@ func (keys publicKeys) signedByBundle(ctx context.Context, client *remote.Reposi
 		if err := checkDigest(at.Digest.String()); err != nil {
 			return false, err
 		}
-		manifest, err := pullManifest(ctx, client, at.Digest.String())
-		if is(err, missing) { // A referrers tag outlives what it lists.
-			continue
-		} else if err != nil {
-			return false, err
-		}
-		ok, err := anyLayer(ctx, client, manifest, func(l ocispec.Descriptor) bool { return strings.HasPrefix(l.MediaType, bundleMediaType) },
-			func(_ ocispec.Descriptor, bundle []byte) bool {
-				return keys.bundleSigns(bundle, subject.String())
-			})
-		if ok || err != nil {
+		if ok, err := keys.signedIn(ctx, client, at.Digest.String(), subject); ok || err != nil {
 			return ok, err
 		}
 	}
 	return false, nil
+}
+
+// signedIn looks through a manifest's layers for a signed claim or a Sigstore bundle about the subject.
+func (keys publicKeys) signedIn(ctx context.Context, client *remote.Repository, reference string, subject digest.Digest) (bool, error) {
+	manifest, err := pullManifest(ctx, client, reference)
+	if is(err, missing) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	for _, l := range manifest.Layers[:min(len(manifest.Layers), maxSignatures)] {
+		isBundle, signature := strings.HasPrefix(l.MediaType, bundleMediaType), l.Annotations[signatureAnnotation]
+		if (!isBundle && signature == "") || l.Size > maxSignatureSize {
+			continue
+		}
+		data, err := pullBlob(ctx, client, l, maxSignatureSize, "the signature")
+		if err != nil {
+			return false, err
+		}
+		if (isBundle && keys.bundleSigns(data, subject.String())) || (!isBundle && keys.claimSigns(data, signature, subject.String())) {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+// claimSigns checks cosign's classic format: a claim about a digest, and its signature in base64.
+func (keys publicKeys) claimSigns(data []byte, encoded, digest string) bool {
+	var claim struct {
+		Critical struct {
+			Image struct {
+				Digest string `json:"docker-manifest-digest"`
+			} `json:"image"`
+		} `json:"critical"`
+	}
+	signature, err := base64.StdEncoding.DecodeString(encoded)
+	return err == nil && keys.signed(data, signature) && json.Unmarshal(data, &claim) == nil && claim.Critical.Image.Digest == digest
 }
 
 // bundleSigns checks a DSSE envelope around an in-toto statement. An attestation is not a signature.
@@ -185,23 +193,4 @@ func (keys publicKeys) bundleSigns(data []byte, digest string) bool {
 	return keys.signed(message, envelope.Signatures[0].Sig) &&
 		envelope.PayloadType == "application/vnd.in-toto+json" && statement.PredicateType == signingPredicate &&
 		slices.ContainsFunc(statement.Subjects, func(s subject) bool { return s.Digest["sha256"] == hexOf(digest) })
-}
-
-// anyLayer downloads a manifest's wanted layers until one is accepted.
-func anyLayer(ctx context.Context, client *remote.Repository, manifest ociManifest,
-	wanted func(ocispec.Descriptor) bool, accept func(ocispec.Descriptor, []byte) bool,
-) (bool, error) {
-	for _, l := range manifest.Layers[:min(len(manifest.Layers), maxSignatures)] {
-		if !wanted(l) || l.Size > maxSignatureSize {
-			continue
-		}
-		data, err := pullBlob(ctx, client, l, maxSignatureSize, "the signature")
-		if err != nil {
-			return false, err
-		}
-		if accept(l, data) {
-			return true, nil
-		}
-	}
-	return false, nil
 }
