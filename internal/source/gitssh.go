@@ -79,11 +79,15 @@ func (f *Fetcher) sshExchange(ctx context.Context, repo gitRepo, config *ssh.Cli
 
 	output := watchedBody{io.NopCloser(stdout), dog}
 	listed, err = readUntilFlush(output)
-	if errors.Is(err, io.ErrUnexpectedEOF) {
-		if _, exited := errors.AsType[*ssh.ExitError](session.Wait()); exited {
+	// Some servers print a line or two before they give their reason on the standard error.
+	if cut := errors.Is(err, io.ErrUnexpectedEOF); cut || (err == nil && !bytes.HasSuffix(listed, pktline.FlushPkt)) {
+		_ = stdin.Close()
+		if _, exited := errors.AsType[*ssh.ExitError](session.Wait()); exited && (cut || len(stderr) > 0) {
 			return nil, nil, fail(refused|missing, "the server says: %q; check the path, and that the key may read it", bytes.TrimSpace(stderr))
 		}
-		err = networkFailure(dog.ctx, err)
+		if cut {
+			err = networkFailure(dog.ctx, err)
+		}
 	}
 	if err != nil || request == nil {
 		_, _ = stdin.Write(pktline.FlushPkt) // Git's goodbye.
