@@ -117,6 +117,9 @@ func (o *opening) walk(node *yaml.Node, path []string) error {
 		o.openComments(node, path)
 		for i := 0; i+1 < len(node.Content); i += 2 {
 			key, value := node.Content[i], node.Content[i+1]
+			if IsCiphertext(strings.TrimPrefix(value.LineComment, "#")) { // The sops program moves it above the key.
+				key.HeadComment, value.LineComment = joinComments(key.HeadComment, value.LineComment), ""
+			}
 			o.openComments(key, path)
 			o.openComments(value, path)
 			if err := o.walk(value, append(slices.Clip(path), key.Value)); err != nil {
@@ -151,7 +154,7 @@ func (o *opening) walkItems(list *yaml.Node, path []string) error {
 		}
 		items = append(items, item)
 	}
-	list.Content = items
+	list.Content, list.FootComment = items, joinComments(strings.Join(comments, "\n"), list.FootComment)
 	return nil
 }
 

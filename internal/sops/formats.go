@@ -39,9 +39,11 @@ func field(node *yaml.Node, key string) *yaml.Node {
 	return &yaml.Node{}
 }
 
+func joinComments(first, second string) string { return strings.TrimSpace(first + "\n" + second) }
+
 func removeField(node *yaml.Node, key string) {
 	if i := fieldIndex(node, key); i >= 0 {
-		node.FootComment = strings.TrimSpace(node.Content[i].HeadComment + "\n" + node.FootComment)
+		node.FootComment = joinComments(node.Content[i].HeadComment, node.FootComment)
 		node.Content = slices.Delete(node.Content, i, i+2)
 	}
 }
@@ -71,6 +73,8 @@ func parse(data []byte, from format) (documents []*yaml.Node, err error) {
 			return nil, err
 		}
 		if root = document.Content[0]; root.Kind == yaml.MappingNode {
+			root.HeadComment = joinComments(document.HeadComment, root.HeadComment)
+			root.FootComment = joinComments(root.FootComment, document.FootComment)
 			documents = append(documents, root)
 		} else if root.ShortTag() != "!!null" {
 			return nil, errMalformed
@@ -135,9 +139,12 @@ func parseINI(data []byte) (*yaml.Node, error) {
 			if section.Name() == "sops" {
 				unflatten(entries, key.Name(), strings.ReplaceAll(key.Value(), `\n`, "\n"))
 			} else {
-				entries.Content = append(entries.Content, text(key.Name()), text(key.Value()))
+				name := text(key.Name())
+				name.HeadComment = key.Comment
+				entries.Content = append(entries.Content, name, text(key.Value()))
 			}
 		}
+		entries.HeadComment = section.Comment
 		root.Content = append(root.Content, text(section.Name()), entries)
 	}
 	return root, nil
@@ -246,10 +253,13 @@ func emitINI(out *bytes.Buffer, root *yaml.Node) error {
 		if err != nil || pair[1].Kind != yaml.MappingNode {
 			return errMalformed
 		}
+		section.Comment = strings.TrimLeft(pair[1].HeadComment, "#; ")
 		for entry := range slices.Chunk(pair[1].Content, 2) {
-			if _, err := section.NewKey(entry[0].Value, entry[1].Value); err != nil {
+			key, err := section.NewKey(entry[0].Value, entry[1].Value)
+			if err != nil {
 				return err
 			}
+			key.Comment = strings.TrimLeft(entry[0].HeadComment, "#; ")
 		}
 	}
 	_, err := file.WriteTo(out)
