@@ -21,7 +21,7 @@ provide-as = command -v $(1) >/dev/null || ! command -v micromamba >/dev/null ||
 # The name of the image. With PUSH=1 it goes to that registry, and otherwise to archives in dist/.
 IMAGE ?= keelson:$(VERSION)
 
-.PHONY: build demo short test race e2e chaos model differential fuzz lint generate bench image dist helm-tools node-tools
+.PHONY: build demo short test race e2e chaos model differential fuzz lint generate bench image dist helm-tools node-tools source-tools
 
 build:
 	go build -ldflags "-X github.com/keelson-dev/keelson/internal/version.release=$(VERSION)" -o bin/keelson ./cmd/keelson
@@ -101,3 +101,13 @@ helm-tools:
 	@$(call provide-as,helm3,helm,kubernetes-helm=3.19)
 	@$(call provide,helmfile,helmfile=1)
 	@$(call provide,kubectl,kubernetes-client=1.34)
+
+# The servers and the makers of artifacts that the tests of sources run, when they are on PATH.
+# Gitea has a prefix of its own, since its package brings a git.
+source-tools: helm-tools
+	@$(call provide-as,gitea,gitea,gitea=1.25)
+	@$(call provide,oras,oras=1)
+	@$(call provide,cosign,cosign=3)
+	@$(call provide-as,cosign2,cosign,cosign=2)
+	@$(call provide,sops,go-sops=3)
+	@$(call provide,kustomize,kustomize=5.8)

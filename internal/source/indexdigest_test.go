@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/keelson-dev/keelson/internal/must"
@@ -142,4 +143,19 @@ func TestCachedVersionDoesNotWaitForASilentServer(t *testing.T) {
 	f := fetcherAt(dir)
 	f.patience.stall, f.patience.total, f.patience.brief = time.Hour, time.Hour, time.Millisecond
 	must.Get(f.Chart(t.Context(), ref))
+}
+
+func TestAServerThatHasAnsweredIsWaitedFor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := NewFetcher("")
+		slow, cancelSlow := f.Briefly(t.Context(), "oci://docker.io/team/app")
+		defer cancelSlow()
+		silent, cancelSilent := f.Briefly(t.Context(), "https://charts.example.test")
+		defer cancelSilent()
+		f.activity.of("registry-1.docker.io").Add(1)
+		time.Sleep(time.Minute)
+		if slow.Err() != nil || !IsUnreachable(interrupted(silent)) {
+			t.Errorf("the slow one has %v, and the silent one %v", slow.Err(), interrupted(silent))
+		}
+	})
 }

@@ -49,12 +49,13 @@ func redirecting(part, address string) func(http.Handler) http.Handler {
 func TestNoLoginFollowsARedirect(t *testing.T) {
 	archive := sourcetest.Chart(t, "app", "1.0.0", nil)
 	elsewhere, ca := storage(t, func(w http.ResponseWriter, r *http.Request) {
-		if strings.HasSuffix(r.URL.Path, "/info/refs") {
+		switch {
+		case strings.HasSuffix(r.URL.Path, "/info/refs"):
 			const line = "1111111111111111111111111111111111111111 refs/heads/master\x00shallow\n"
 			fmt.Fprintf(w, "%04x%s0000", len(line)+4, line)
-		} else if r.Method == http.MethodPost {
+		case r.Method == http.MethodPost:
 			w.WriteHeader(http.StatusGone)
-		} else {
+		default:
 			_, _ = w.Write(archive)
 		}
 	})

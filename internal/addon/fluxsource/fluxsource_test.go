@@ -2,8 +2,10 @@ package fluxsource_test
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/keelson-dev/keelson/internal/keelsontest"
@@ -50,7 +52,7 @@ func TestSources(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, *keelsontest.Env){
 		"Git over HTTPS": testHTTPS, "Git over SSH": testSSH, "Git references": testReferences, "one fetch per revision": testOneFetch,
 		"outage": testOutage, "suspend": testSuspend, "PGP": testPGP, "OCI": testOCI, "cosign": testCosign,
-		"chart repository": testRepository, "what is not honoured": testUnsupported,
+		"chart repository": testRepository, "its outage": testRepositoryOutage, "what is not honoured": testUnsupported,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -199,6 +201,55 @@ func testRepository(t *testing.T, e *keelsontest.Env) {
 	create(e, "HelmRepository", "mixed", "type: oci, url: "+server.URL).Await(says("Stalled"), "True URLInvalid")
 	create(e, "HelmRepository", "charts", "certSecretRef: {name: tls}, url: "+server.URL).AwaitContains(ready+" "+revision, "True Succeeded sha256:")
 	create(e, "HelmChart", "app", "chart: app, sourceRef: {kind: HelmRepository, name: charts}").Await(ready+" "+revision, "True Succeeded 1.0.0")
+}
+
+func testRepositoryOutage(t *testing.T, e *keelsontest.Env) {
+	const state = `{.status.artifact.metadata} {.status.conditions[*].type}`
+	var status atomic.Int32
+	server := sourcetest.NewRepository(t, sourcetest.Options{Wrap: func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if code := status.Load(); code != 0 {
+				w.WriteHeader(int(code))
+			} else {
+				next.ServeHTTP(w, r)
+			}
+		})
+	}})
+	repository := create(e, "HelmRepository", "charts", "url: "+server.URL)
+	repository.Await(ready, "True Succeeded")
+	healthy := repository.Field(state)
+	for code, want := range map[int32]string{
+		http.StatusServiceUnavailable: `False IndexationFailed {"keelson.dev/outage":"true"}`, http.StatusUnauthorized: "False AuthenticationFailed ",
+	} {
+		status.Store(code)
+		fetchNow(repository, fmt.Sprint(code))
+		repository.Await(ready+" {.status.artifact.metadata}", want)
+		status.Store(0)
+		fetchNow(repository, fmt.Sprint("after-", code))
+		repository.Await(ready+" "+state, "True Succeeded "+healthy)
+	}
+}
+
+func TestSilentServerHoldsUpNoCommand(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
+	t.Parallel()
+	var silent atomic.Bool
+	server, e := sourcetest.NewRepository(t, sourcetest.Options{Wrap: func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if silent.Load() {
+				<-r.Context().Done()
+			}
+			next.ServeHTTP(w, r)
+		})
+	}}), keelsontest.Offline(t)
+	e.Write("all.yaml", fmt.Sprintf("apiVersion: %s\nkind: HelmRepository\nmetadata: {name: charts}\nspec: {interval: 1h, url: %q}\n", api, server.URL))
+	e.OK("render", "-f", ".")
+	silent.Store(true)
+	if result := e.OK("render", "-f", "."); !strings.Contains(result.Stderr, "the server sent nothing for 3s") {
+		t.Errorf("want the short wait: %s", result)
+	}
 }
 
 func testUnsupported(t *testing.T, e *keelsontest.Env) {

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package sourcetest
+
+import "syscall"
+
+func serverAttributes(int) *syscall.SysProcAttr { return nil }
