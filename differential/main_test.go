@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"slices"
 	"sync/atomic"
 	"testing"
 
@@ -60,7 +61,7 @@ func run(e *keelsontest.Env, program string, args ...string) error {
 	for _, arg := range args {
 		cmd.Args = append(cmd.Args, e.Expand(arg))
 	}
-	cmd.Dir, cmd.Env = e.Dir, append(os.Environ(), e.Vars...)
+	cmd.Dir, cmd.Env = e.Dir, slices.Concat(os.Environ(), e.Vars, []string{"KUBECACHEDIR=" + e.Dir + ".cache"})
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("%s: %w\n%s", cmd, err, output)
 	}

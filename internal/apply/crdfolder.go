@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"slices"
 
+	jsonpatch "github.com/evanphx/json-patch/v5"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/keelson-dev/keelson/internal/object"
@@ -31,9 +33,15 @@ func (a Applier) WriteCRD(ctx context.Context, manifest, live *unstructured.Unst
 					return err
 				}
 			}
-			next := updatedCRD(manifest, live, a.Owner.Manager)
-			written, err = client.Update(ctx, next, metav1.UpdateOptions{FieldManager: a.Owner.Manager, DryRun: options.dryRun()})
+			after, _ := updatedCRD(manifest, live, a.Owner.Manager).MarshalJSON() // Both were read from JSON.
+			unversioned := live.DeepCopy()
+			unversioned.SetResourceVersion("") // So the patch has it, as a precondition.
+			before, _ := unversioned.MarshalJSON()
 			live = nil // Another attempt reads it again.
+			patch, err := jsonpatch.CreateMergePatch(before, after)
+			if err == nil {
+				written, err = client.Patch(ctx, ref.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: a.Owner.Manager, DryRun: options.dryRun()})
+			}
 			return err
 		})
 	}
