@@ -30,9 +30,9 @@ type setAside struct {
 	Annotations map[string]any `json:"annotations,omitempty"`
 }
 
-// Transform runs a chart's objects through kustomize's inline patches and image changes, in memory.
+// Patch runs a chart's objects through kustomize's inline patches, in memory.
 // It may change the objects that it is given.
-func Transform(objects []*unstructured.Unstructured, patches []types.Patch, images []types.Image) (transformed []*unstructured.Unstructured, err error) {
+func Patch(objects []*unstructured.Unstructured, patches []types.Patch) (transformed []*unstructured.Unstructured, err error) {
 	// Kustomize takes one object of each name, and a patch must find its target. So each
 	// further copy goes through in the place of the one before it, with all other objects.
 	var rounds []map[int]*unstructured.Unstructured
@@ -57,7 +57,7 @@ func Transform(objects []*unstructured.Unstructured, patches []types.Patch, imag
 		for place, o := range round {
 			input[place] = o
 		}
-		built, err := runKustomize(input, patches, images)
+		built, err := runKustomize(input, patches)
 		if err != nil {
 			return nil, err
 		}
@@ -117,7 +117,7 @@ func putBack(o *unstructured.Unstructured) (s setAside) {
 	return s
 }
 
-func runKustomize(objects []*unstructured.Unstructured, patches []types.Patch, images []types.Image) (built []*unstructured.Unstructured, err error) {
+func runKustomize(objects []*unstructured.Unstructured, patches []types.Patch) (built []*unstructured.Unstructured, err error) {
 	var stream []byte
 	for _, o := range objects {
 		document, err := yaml.Marshal(o.Object)
@@ -127,7 +127,7 @@ func runKustomize(objects []*unstructured.Unstructured, patches []types.Patch, i
 		stream = fmt.Appendf(stream, "---\n%s", document)
 	}
 	const resources = "resources.yaml"
-	kustomization, err := yaml.Marshal(types.Kustomization{Resources: []string{resources}, Patches: patches, Images: images})
+	kustomization, err := yaml.Marshal(types.Kustomization{Resources: []string{resources}, Patches: patches})
 	files := filesys.MakeFsInMemory()
 	if err := errors.Join(err, files.WriteFile(resources, stream), files.WriteFile(konfig.DefaultKustomizationFileName(), kustomization)); err != nil {
 		return nil, err
@@ -139,11 +139,8 @@ func runKustomize(objects []*unstructured.Unstructured, patches []types.Patch, i
 			err = fmt.Errorf("panic: %v", cause)
 		}
 		if err != nil {
-			advice := "a patch failed with a message that may quote secrets; check its syntax and its target"
-			if len(patches) == 0 {
-				advice = "it refuses one of the chart's objects, with a message that may quote secrets; to see it, run kustomize on the output of `helm template`"
-			}
-			err = errors.New("kustomize: " + cmp.Or(safeCauses.FindString(err.Error()), advice))
+			err = errors.New("kustomize: " + cmp.Or(safeCauses.FindString(err.Error()),
+				"a patch failed with a message that may quote secrets; check its syntax and its target"))
 		}
 	}()
 	result, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(files, ".")

@@ -103,7 +103,7 @@ func postRenderDigests(hr *helmv2.HelmRelease) (renderers, metadata string) {
 	return renderers, metadata
 }
 
-func kustomize(documents []*unstructured.Unstructured, spec *helmv2.Kustomize) ([]*unstructured.Unstructured, error) {
+func kustomize(documents []*unstructured.Unstructured, spec *helmv2.Kustomize) (_ []*unstructured.Unstructured, err error) {
 	if spec == nil {
 		return documents, nil
 	}
@@ -115,7 +115,13 @@ func kustomize(documents []*unstructured.Unstructured, spec *helmv2.Kustomize) (
 	for _, image := range spec.Images {
 		images = append(images, types.Image{Name: image.Name, NewName: image.NewName, NewTag: image.NewTag, Digest: image.Digest})
 	}
-	return manifest.Transform(objectsIn(documents), patches, images)
+	objects := objectsIn(documents)
+	if len(patches) > 0 {
+		if objects, err = manifest.Patch(objects, patches); err != nil {
+			return nil, err
+		}
+	}
+	return objects, manifest.SetImages(objects, images)
 }
 
 func selector(target *fluxkustomize.Selector) *types.Selector {
