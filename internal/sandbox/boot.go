@@ -58,7 +58,8 @@ func (c *Cluster) boot(ctx context.Context, paths programs, opts Options) error 
 	}
 
 	c.startAPIServer = func(ctx context.Context) error {
-		if err := c.launch(paths, apiServer, apiServerArgs(c.dir, apiPort, etcdURL, etcdVersion, c.AuditLog)); err != nil {
+		args := append(apiServerArgs(c.dir, apiPort, etcdURL, etcdVersion, c.AuditLog), opts.APIServerFlags...)
+		if err := c.launch(paths, apiServer, args); err != nil {
 			return err
 		}
 		c.apiServer = c.processes[len(c.processes)-1]

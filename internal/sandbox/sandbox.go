@@ -45,6 +45,8 @@ type Options struct {
 	Audit bool
 	// AuditLog implies Audit, and names the file to append to. By default the log is removed with the cluster.
 	AuditLog string
+	// APIServerFlags are added to the API server's, for a test of a cluster that is set up otherwise.
+	APIServerFlags []string
 	// Progress receives a line now and then while missing programs are provisioned. It may be nil.
 	Progress io.Writer
 }

@@ -50,6 +50,11 @@ func WithNodes(count int) Option { return func(o *sandbox.Options) { o.Nodes = c
 // WithLoadBalancers gives LoadBalancer Services an address.
 func WithLoadBalancers() Option { return func(o *sandbox.Options) { o.LoadBalancers = true } }
 
+// WithAPIServerFlags adds flags to the API server's.
+func WithAPIServerFlags(flags ...string) Option {
+	return func(o *sandbox.Options) { o.APIServerFlags = flags }
+}
+
 // shared returns the test binary's cluster. It is set by Main, as the testing package passes tests nothing.
 var shared func() (*Cluster, error)
 
