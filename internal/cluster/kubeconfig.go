@@ -15,8 +15,16 @@ func ParseStoredKubeconfig(data []byte) (*rest.Config, error) {
 		return nil, errors.New("it is not a kubeconfig") // The parser's error quotes the text.
 	}
 	for _, user := range config.AuthInfos {
+		// The provider itself is never used. It shares one login among all kubeconfigs with the same server,
+		// issuer and client, and a refresh could use up a token that cannot be written back.
+		if provider := user.AuthProvider; provider != nil && provider.Name == "oidc" {
+			user.Token, user.AuthProvider = provider.Config["id-token"], nil
+			if user.Token == "" {
+				return nil, errors.New("a stored kubeconfig with the oidc provider needs an id-token, since it is never refreshed")
+			}
+		}
 		if user.Exec != nil || user.AuthProvider != nil {
-			return nil, errors.New("a stored kubeconfig may not use an exec plugin or an auth provider; give it a token or a certificate")
+			return nil, errors.New("a stored kubeconfig may not use an exec plugin, or an auth provider but oidc; give it a token or a certificate")
 		}
 		if user.TokenFile != "" || user.ClientCertificate != "" || user.ClientKey != "" {
 			return nil, errNamesFile
