@@ -236,7 +236,7 @@ func incidental(o *object.Object, release string) bool {
 	ownRecord := release != "" && RecordedRelease(o) == release
 	// An object that a set applied is there in its own right, even if it refers to the set.
 	derived := len(o.OwnerReferences) > 0 && o.Labels[labelManaged] == ""
-	return ownRecord || derived || o.Annotations[annotationHook] != "" ||
+	return ownRecord || derived || o.Annotations[annotationHook] != "" || fromPlatform(o) ||
 		(o.Kind == "ServiceAccount" && o.Name == "default") || (o.Kind == "ConfigMap" && o.Name == "kube-root-ca.crt")
 }
 

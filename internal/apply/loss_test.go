@@ -120,3 +120,42 @@ func TestUsesNetwork(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatAPlatformPutsInEveryNamespaceIsIncidental(t *testing.T) {
+	const (
+		configMap, account, secret = "v1/ConfigMap", "v1/ServiceAccount", "v1/Secret"
+		binding                    = "rbac.authorization.k8s.io/v1/RoleBinding"
+	)
+	for _, c := range []struct {
+		kind, metadata string
+		want           bool
+	}{
+		{configMap, "name: kube-root-ca.crt", true},
+		{configMap, "name: istio-ca-root-cert", true},
+		{configMap, "name: istio-ca-crl", true},
+		{configMap, "name: mesh-two-root, labels: {istio.io/config: 'true'}", true},
+		{configMap, "name: openshift-service-ca.crt", true},
+		{configMap, "name: settings", false},
+		{configMap, "name: istio-ca-root-cert-backup", false},
+		{configMap, "name: mine, annotations: {service.beta.openshift.io/inject-cabundle: 'true'}", false},
+		{configMap, "name: istio-ca-root-cert, labels: {keelson.dev/managed: 'true'}", false},
+		{configMap, "name: istio-ca-root-cert, annotations: {meta.helm.sh/release-name: mesh}", false},
+		{secret, "name: istio-ca-root-cert, labels: {istio.io/config: 'true'}", false},
+		{"other.test/v1/ConfigMap", "name: istio-ca-root-cert", false},
+		{account, "name: default, labels: {keelson.dev/managed: 'true'}", true},
+		{account, "name: deployer", false},
+		{account, "name: deployer, annotations: {openshift.io/internal-registry-pull-secret-ref: deployer-dockercfg-x}", true},
+		{account, "name: mine, annotations: {openshift.io/internal-registry-pull-secret-ref: mine-dockercfg-x}", false},
+		{secret, "name: builder-token-x, annotations: {kubernetes.io/created-by: openshift.io/create-dockercfg-secrets}", true},
+		{secret, "name: mine, annotations: {kubernetes.io/created-by: me}", false},
+		{binding, "name: 'system:image-pullers'", true},
+		{binding, "name: admin", false},
+		{"v1/ResourceQuota", "name: gke-resource-quotas", true},
+		{"operators.coreos.com/v1alpha1/ClusterServiceVersion", "name: a.v1, labels: {olm.copiedFrom: operators}", true},
+		{"operators.coreos.com/v1alpha1/ClusterServiceVersion", "name: a.v1", false},
+	} {
+		if got := incidental(objectOf(t, c.kind, "metadata: {"+c.metadata+"}"), ""); got != c.want {
+			t.Errorf("%s {%s}: incidental is %t", c.kind, c.metadata, got)
+		}
+	}
+}
