@@ -14,6 +14,7 @@ volumes: []
 volumeMounts: []
 
 # The defaults from here to `apiServer` let the pod start before the cluster has a network.
+# Where it has one, `keelson install` sets hostNetwork to false and apiServer.host to "".
 hostNetwork: true
 # On the host network this means the node's resolver. Use ClusterFirstWithHostNet to reach Services by name.
 dnsPolicy: ClusterFirst
@@ -21,16 +22,23 @@ apiServer:
   # A loopback address puts the pod on a control-plane node. "" uses the kubernetes Service, which needs kube-proxy.
   host: 127.0.0.1
   port: 6443
-  # The value of those nodes' label node-role.kubernetes.io/control-plane, which the Jobs of bootstrap charts
-  # select: "true" on k3s, "" with kubeadm.
+  # The label of those nodes, and its value, which the Jobs of bootstrap charts select: "true" on k3s, "" with kubeadm.
+  nodeLabel: node-role.kubernetes.io/control-plane
   nodeRole: "true"
 
 # Probes and metrics, without authentication. On the host network this is a port of the node.
 httpPort: 9780
 
+# The Service keelson-webhook, on port 80. It exists while `args` has --webhook-address.
+webhookService:
+  enabled: true
+  type: ClusterIP
+  annotations: {}
+
 # The ClusterRole to bind. Keelson can install only what this allows. "" binds none.
 clusterRole: cluster-admin
 
+# A critical class comes with the ResourceQuota that GKE asks for.
 priorityClassName: system-cluster-critical
 nodeSelector: {}
 # Added to the tolerations for a cluster that is being bootstrapped.

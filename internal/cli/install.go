@@ -35,7 +35,7 @@ func newInstallCommand(c *connection) *cobra.Command {
 		Use:   "install --image IMAGE [-- FLAGS OF RUN]",
 		Short: "Put the operator in the cluster, or upgrade it",
 		Long: `Install makes the Helm release keelson in the namespace keelson-system, and waits until the operator
-is up. Its pod can start before the cluster has a network. Run again, it changes only what you name.`,
+is up. Where the pod network is not up yet, its pod uses the host's. Run again, it changes only what you name.`,
 		Example: `  keelson install --image registry.example.com/keelson:v1
   keelson install --replicas 2 -- --apis helmchart --helm-executor job
   keelson install --set monitoring.podMonitor=true --dry-run`,
@@ -46,7 +46,7 @@ is up. Its pod can start before the cluster has a network. Run again, it changes
 	flags := cmd.Flags()
 	flags.StringVar(&i.request.Image, "image", "", "the operator's image, which make image builds")
 	flags.IntVar(&i.replicas, "replicas", 1, "number of pods; one works and the others stand by")
-	flags.StringVar(&i.request.APIServer, "api-server", "", "HOST:PORT at which the pod reaches the API server, or \"service\" (default loopback, if there are control-plane nodes)")
+	flags.StringVar(&i.request.APIServer, "api-server", "", "HOST:PORT at which the pod reaches the API server, or \"service\" (default loopback on a control-plane node's host network, else service)")
 	flags.StringArrayVar(&i.request.Files, "values", nil, "file with values for the chart")
 	flags.StringArrayVar(&i.request.Assignments, "set", nil, "value for the chart, as KEY=VALUE")
 	flags.BoolVar(&i.request.Reset, "reset-values", false, "forget the values and flags that are installed")

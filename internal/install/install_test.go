@@ -11,11 +11,12 @@ import (
 func TestMain(m *testing.M) { os.Exit(keelsontest.Main(m)) }
 
 const (
-	image      = "registry.example.test/keelson:1"
-	chartAPI   = "helm.cattle.io/v1"
-	rbacAPI    = "rbac.authorization.k8s.io/v1"
-	pod        = ".spec.template.spec"
-	finalizers = "{.metadata.finalizers[*]}"
+	image       = "registry.example.test/keelson:1"
+	chartAPI    = "helm.cattle.io/v1"
+	rbacAPI     = "rbac.authorization.k8s.io/v1"
+	pod         = ".spec.template.spec"
+	podSecurity = `{.metadata.labels.pod-security\.kubernetes\.io/enforce}`
+	finalizers  = "{.metadata.finalizers[*]}"
 )
 
 func says(t *testing.T, text string, parts ...string) {
@@ -40,13 +41,14 @@ func TestBadInputWritesNothing(t *testing.T) {
 			"flags go after --":             {"helmchart"},
 			"give HOST:PORT":                {"--api-server", "localhost"},
 			"only the host network has":     {"--api-server", "127.0.0.1:6443", "--set", "hostNetwork=false"},
+			"the port of httpPort":          {"--", "--webhook-address=:9780"},
 			"replcas":                       {"--set", "replcas=2"},
 			"broken.yaml":                   {"--values", "broken.yaml"},
 			"goes in the namespace keelson": {"-n", "other"},
 		} {
 			e.Fails(append([]string{"install", "--image", image}, args...), want)
 		}
-		says(t, e.OK("install", "--image", image, "--dry-run").Stdout, "kind: Deployment", "hostNetwork: true", "readOnlyRootFilesystem: true")
+		says(t, e.OK("install", "--image", image, "--dry-run").Stdout, "kind: Deployment", "readOnlyRootFilesystem: true")
 	})
 }
 
@@ -59,7 +61,6 @@ func TestInstallUpgradeAndUninstall(t *testing.T) {
 	first := e.OK("install", "--image", image, "--", "--apis", "helmchart")
 	says(t, first.Stdout, "the operator is ready: revision 1")
 	says(t, first.Stderr, "nothing holds the lease") // No pod runs in a sandbox.
-	e.Object("v1", "Namespace", "keelson-system").Expect(`{.metadata.labels.pod-security\.kubernetes\.io/enforce}`, "privileged")
 	e.ExpectNoWrites(func() { e.OK("install") })
 	binding("cluster-admin").Delete()
 	says(t, e.OK("install").Stdout, "revision 1")

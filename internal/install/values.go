@@ -9,13 +9,10 @@ import (
 
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	"helm.sh/helm/v4/pkg/strvals"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/keelson-dev/keelson/internal/release"
 )
-
-const controlPlaneRole = "node-role.kubernetes.io/control-plane"
 
 // ThroughService stands for the kubernetes Service, as the API server's address.
 const ThroughService = "service"
@@ -46,9 +43,19 @@ func (in Installer) Values(ctx context.Context, record *release.Record, request 
 	if values, err = request.over(values); err != nil {
 		return nil, err
 	}
-	if chosen, _ := values["apiServer"].(map[string]any); chosen["host"] == nil && (request.Reset || record.Uninstalled()) {
-		found, err := in.findAPIServer(ctx, values["hostNetwork"] != false)
-		return loader.MergeMaps(map[string]any{"apiServer": found}, values), err
+	if !request.Reset && !record.Uninstalled() {
+		return values, nil // An operator that has brought the network up has to be able to repair it.
+	}
+	facts, err := in.gatherFacts(ctx)
+	if err != nil {
+		return nil, err
+	}
+	values = loader.MergeMaps(placement(facts, wishesIn(values)), values)
+	switch chosen := wishesIn(values); {
+	case values["hostNetwork"] == false:
+		in.Progress("the operator will use the pod network; if it is to repair that network, pass --reset-values --set hostNetwork=true")
+	case chosen.apiServer != nil && *chosen.apiServer == "":
+		in.Progress("the operator will use the kubernetes Service, which needs kube-proxy or its like; without that, pass --api-server HOST:PORT")
 	}
 	return values, nil
 }
@@ -102,24 +109,4 @@ func address(host string, port int) map[string]any {
 		return map[string]any{"host": ""}
 	}
 	return map[string]any{"host": host, "port": port}
-}
-
-// findAPIServer prefers loopback, which needs neither a pod network nor kube-proxy. Only a
-// control-plane node has the API server there, and a hosted cluster has no such node.
-func (in Installer) findAPIServer(ctx context.Context, hostNetwork bool) (map[string]any, error) {
-	nodes, err := in.Cluster.Typed.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: controlPlaneRole, Limit: 1})
-	if err != nil {
-		return nil, fmt.Errorf("look for a control-plane node: %w", err)
-	}
-	if len(nodes.Items) == 0 || !hostNetwork {
-		in.Progress("the operator will use the kubernetes Service, which needs kube-proxy or its like; without that, pass --api-server HOST:PORT")
-		return address("", 0), nil
-	}
-	service, err := in.Cluster.Typed.CoreV1().Services(metav1.NamespaceDefault).Get(ctx, "kubernetes", metav1.GetOptions{})
-	if err != nil {
-		return nil, fmt.Errorf("find the API server's port: %w", err)
-	}
-	local := address("127.0.0.1", service.Spec.Ports[0].TargetPort.IntValue())
-	local["nodeRole"] = nodes.Items[0].Labels[controlPlaneRole]
-	return local, nil
 }

@@ -14,6 +14,7 @@ import (
 // chartDigests has a line for each version of the chart, by which install tells a later Keelson's release.
 var chartDigests = map[string]string{
 	"0.1.0": "sha256:e8c87fa2209571fd3351338453987beac20cf628b3ab016890a74b128a68fed3",
+	"0.2.0": "sha256:54afb9717293c43563b28561a8f464360f40086bd9877c86f7ba9c487266ca13",
 }
 
 func TestAChangedChartHasANewVersion(t *testing.T) {

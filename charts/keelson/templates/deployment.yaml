@@ -1,8 +1,14 @@
 {{- $image := required "no image is set; build one with `make image`, and name it with --image or the value image" .Values.image }}
 {{- $api := .Values.apiServer }}
+{{- /* helm upgrade --reuse-values leaves out the defaults that an earlier chart did not have. */}}
+{{- $nodeLabel := $api.nodeLabel | default "node-role.kubernetes.io/control-plane" }}
 {{- $local := or (hasPrefix "127." $api.host) (eq $api.host "::1" "localhost") }}
 {{- if and $local (not .Values.hostNetwork) }}
 {{- fail "only the host network has the API server on loopback; with hostNetwork=false, set apiServer.host to its address or to \"\"" }}
+{{- end }}
+{{- $webhookPort := include "keelson.webhookPort" . }}
+{{- if eq $webhookPort (toString .Values.httpPort) }}
+{{- fail "--webhook-address has the port of httpPort; give it another, such as :9292" }}
 {{- end -}}
 apiVersion: apps/v1
 kind: Deployment
@@ -47,7 +53,7 @@ spec:
             nodeSelectorTerms:
               # Its value is "true" on k3s and empty with kubeadm.
               - matchExpressions:
-                  - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+                  - {key: {{ $nodeLabel }}, operator: Exists}
         {{- end }}
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
@@ -60,11 +66,13 @@ spec:
         {{- if .Values.hostNetwork }}
         - {key: node.kubernetes.io/not-ready, effect: NoSchedule}
         - {key: node.kubernetes.io/network-unavailable, effect: NoSchedule}
+        - {key: node.cilium.io/agent-not-ready, operator: Exists}
         {{- end }}
         - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Equal, value: "true", effect: NoSchedule}
         - {key: CriticalAddonsOnly, operator: Exists}
         - {key: node-role.kubernetes.io/etcd, operator: Exists, effect: NoExecute}
         - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
+        - {key: node-role.kubernetes.io/master, operator: Exists, effect: NoSchedule}
         {{- range .Values.tolerations }}
         - {{ toJson . }}
         {{- end }}
@@ -79,9 +87,9 @@ spec:
             - run
             - --log-format=json
             - --http-address=:{{ .Values.httpPort }}
-            {{- if $local }}
+            {{- if or $local (not $api.host) }}
             - --api-server-port={{ $api.port }}
-            - --job-bootstrap-selector=node-role.kubernetes.io/control-plane={{ $api.nodeRole }}
+            - --job-bootstrap-selector={{ $nodeLabel }}={{ $api.nodeRole }}
             {{- end }}
             {{- range .Values.args }}
             {{- if hasPrefix "--http-address" . }}
@@ -107,6 +115,9 @@ spec:
             {{- end }}
           ports:
             - {name: http, containerPort: {{ .Values.httpPort }}, protocol: TCP}
+            {{- with $webhookPort }}
+            - {name: webhook, containerPort: {{ . }}, protocol: TCP}
+            {{- end }}
           startupProbe:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 1

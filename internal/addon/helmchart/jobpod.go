@@ -49,6 +49,7 @@ var bootstrapTolerations = []corev1.Toleration{
 	{Key: "CriticalAddonsOnly", Operator: corev1.TolerationOpExists},
 	{Key: "node-role.kubernetes.io/etcd", Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute},
 	{Key: controlPlaneRole, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule},
+	{Key: "node-role.kubernetes.io/master", Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule},
 }
 
 // job wraps a pod, and marks it with the hash of itself and of its other inputs.
@@ -89,11 +90,15 @@ func (j *jobs) pod(allowDataLoss bool, args ...string) corev1.PodSpec {
 	}
 	pod := corev1.PodSpec{
 		Containers: []corev1.Container{container}, RestartPolicy: corev1.RestartPolicyOnFailure,
-		ServiceAccountName: cmp.Or(spec.ServiceAccountName, accountPrefix+j.chart.Name), PriorityClassName: "system-cluster-critical",
-		NodeSelector: map[string]string{corev1.LabelOSStable: "linux"}, Tolerations: j.options.Tolerations,
+		ServiceAccountName: cmp.Or(spec.ServiceAccountName, accountPrefix+j.chart.Name),
+		NodeSelector:       map[string]string{corev1.LabelOSStable: "linux"}, Tolerations: j.options.Tolerations,
 		SecurityContext: cmp.Or(spec.PodSecurityContext, &corev1.PodSecurityContext{
 			RunAsNonRoot: ptr.To(true), SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 		}),
+	}
+	// Outside kube-system, GKE refuses a pod of this class unless a quota names it.
+	if spec.Bootstrap || j.chart.Namespace == metav1.NamespaceSystem {
+		pod.PriorityClassName = "system-cluster-critical"
 	}
 	if spec.Bootstrap {
 		pod.HostNetwork, pod.Tolerations = true, slices.Concat(bootstrapTolerations, pod.Tolerations)

@@ -137,7 +137,7 @@ func theJobIsShapedAsOnK3s(s *site) {
 		".nodeSelector":            `{"kubernetes.io/os":"linux","node-role.kubernetes.io/control-plane":"true"}`,
 		".hostNetwork":             "true", ".restartPolicy": "OnFailure", ".serviceAccountName": "helm-app", ".priorityClassName": "system-cluster-critical",
 		".tolerations[*].key": "node.kubernetes.io/not-ready node.kubernetes.io/network-unavailable node.cloudprovider.kubernetes.io/uninitialized " +
-			"CriticalAddonsOnly node-role.kubernetes.io/etcd node-role.kubernetes.io/control-plane extra",
+			"CriticalAddonsOnly node-role.kubernetes.io/etcd node-role.kubernetes.io/control-plane node-role.kubernetes.io/master extra",
 	} {
 		s.job(installJob).Expect("{"+podSpecPath+field+"}", want)
 	}
