@@ -117,7 +117,7 @@ func (f *Folder) reportRelease(item *Item, fetchErr error) {
 	if rendering == nil {
 		return
 	}
-	for _, warning := range item.Unit.Release().Spec.SchemaWarnings(rendering.Chart) {
+	for _, warning := range item.Unit.Release().SchemaWarnings(rendering.Chart) {
 		f.report(item, manifest.Warning, errors.New(warning))
 	}
 	if rendering.Chart.Stale != nil {
