@@ -34,6 +34,7 @@ var chartFeatures = []struct {
 	{"limit range", (*chartPair).addLimitRange},
 	{"lookup", (*chartPair).addLookup},
 	{"subchart", (*chartPair).addSubchart},
+	{"odd YAML", (*chartPair).addOddYAML},
 }
 
 func newChartPair(random *rand.Rand) *chartPair {
@@ -249,4 +250,16 @@ func (p *chartPair) addSubchart() {
 	p.add("charts/sub/Chart.yaml", metadata, metadata)
 	p.addEach("charts/sub/values.yaml", func() string { return "level: " + pick(p.random, "info", "debug") })
 	p.addEach("charts/sub/templates/sub.yaml", func() string { return configMap(pick(p.random, "sub", "sub-settings"), "level: {{ .Values.level }}") })
+}
+
+// addOddYAML has what changes if it is read and written again without care.
+func (p *chartPair) addOddYAML() {
+	const head = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: odd, labels: &labels {a: b}, annotations: *labels}\ndata:\n"
+	p.addEach("templates/odd.yaml", func() string {
+		return head + pick(p.random,
+			"  last: |\n    no newline follows",
+			"  folded: >\n    one\n      indented\n    two\n  z: end\n",
+			"  kept: |+\n    line\n\n  z: end\n",
+			"  twice: first\n  twice: second\n  template: '{{ `{{ .Values }}` }}'\n")
+	})
 }

@@ -30,7 +30,7 @@ func (a *Adjust) digest() string {
 	return a.Digest
 }
 
-// finishing joins PostRender and Adjust into the one post-renderer that Helm takes, which leaves
+// finishing joins PostRender and Adjust into one post-renderer, which leaves
 // the effect of Adjust in effect.
 func (s *Spec) finishing(effect *string) *PostRender {
 	post, adjust := s.PostRender, s.Adjust

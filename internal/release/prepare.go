@@ -14,7 +14,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
-// prepare does what comes before Helm's install or upgrade, and returns the chart.
+// prepare does what comes before Helm's install or upgrade, and returns the chart to give it.
 func (s *session) prepare() (*chartv2.Chart, error) {
 	if err := s.checkReplaced(); err != nil {
 		return nil, err
@@ -28,7 +28,13 @@ func (s *session) prepare() (*chartv2.Chart, error) {
 	if err := s.applyCRDs(); err != nil {
 		return nil, err
 	}
-	return s.Rendering.Chart.Load()
+	chart, err := s.Rendering.Chart.Load()
+	post := s.Spec.finishing(new(string))
+	if err != nil || post == nil {
+		return chart, err
+	}
+	s.chart = chart
+	return s.postRendered(chart, post)
 }
 
 func (s *session) createNamespace() error {

@@ -74,9 +74,11 @@ func (h *Helm) Render(ctx context.Context, spec *Spec, chart *source.Chart, reco
 		next.reproduces = deployed.reproduces
 	}
 	if stored != nil && spec.Upgrade.ReuseValues {
-		if err := next.reuseValues(stored); err != nil {
+		defaults, values, err := reusedValues(spec, stored)
+		if err != nil {
 			return nil, err
 		}
+		next.defaults, next.spec = defaults, withStoredValues(values, spec)
 	}
 	rendering, err := h.run(ctx, next)
 	if err == nil && record.Answers(spec, target.APIs) {
@@ -98,12 +100,11 @@ func (h *Helm) renderDeployed(ctx context.Context, r *Rendering, record *Record,
 	return r, err
 }
 
-// reuseValues does what Helm's upgrade does under ReuseValues: the stored values lie below the new ones, and those
-// of the stored chart replace the new chart's.
-func (r *Rendering) reuseValues(stored *releasev1.Release) (err error) {
-	if r.defaults, err = util.CoalesceValues(stored.Chart, stored.Config); err != nil {
-		return fmt.Errorf("reuse the values of %s: %w", r.spec.Ref(), err)
+// reusedValues returns what Helm's upgrade renders under ReuseValues: the stored revision's values take the place of
+// the new chart's own, and those that it was given lie below the new ones.
+func reusedValues(spec *Spec, stored *releasev1.Release) (defaults, values map[string]any, err error) {
+	if defaults, err = util.CoalesceValues(stored.Chart, stored.Config); err != nil {
+		return nil, nil, fmt.Errorf("reuse the values of %s: %w", spec.Ref(), err)
 	}
-	r.spec = withStoredValues(util.CoalesceTables(cloneMaps(r.spec.Values), stored.Config), r.spec)
-	return nil
+	return defaults, util.CoalesceTables(cloneMaps(spec.Values), stored.Config), nil
 }

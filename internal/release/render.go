@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -17,7 +16,6 @@ import (
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	"helm.sh/helm/v4/pkg/engine"
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
-	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -187,11 +185,11 @@ func (r *Rendering) render(ctx context.Context, spec *Spec, target Target) error
 	if err != nil {
 		return err
 	}
-	maps.DeleteFunc(files, func(name, _ string) bool { return strings.HasSuffix(name, "NOTES.txt") })
-	manifest, hooks, err := splitHooks(files)
-	if err == nil {
-		manifest, hooks, err = postRender(spec.finishing(&r.adjusted), manifest, hooks)
+	rendered, err := outputOf(files)
+	if err != nil {
+		return err
 	}
+	manifest, hooks, err := rendered.postRender(spec.finishing(&r.adjusted))
 	if err != nil {
 		return err
 	}
@@ -264,36 +262,6 @@ func crdsOf(chart *chartv2.Chart, namespace string, apis *cluster.APIs) ([]*obje
 		crds = append(crds, objects...)
 	}
 	return crds, nil
-}
-
-// postRender sends the hooks through with the rest, as Helm does, since a patch must find its target.
-func postRender(post *PostRender, manifest string, hooks []*releasev1.Hook) (string, []*releasev1.Hook, error) {
-	if post == nil {
-		return manifest, hooks, nil
-	}
-	stream := []byte(manifest)
-	for _, hook := range hooks {
-		if post.Hooks {
-			stream = fmt.Appendf(stream, "---\n%s\n", hook.Manifest)
-		}
-	}
-	changed, err := post.Run(stream)
-	if err != nil {
-		return "", nil, fmt.Errorf("post-render: %w", err)
-	}
-	if !post.Hooks || len(hooks) == 0 {
-		return string(changed), hooks, nil
-	}
-	return splitHooks(map[string]string{"post-rendered": string(changed)})
-}
-
-func splitHooks(files map[string]string) (string, []*releasev1.Hook, error) {
-	hooks, manifests, err := releaseutil.SortManifests(files, nil, releaseutil.InstallOrder)
-	var text strings.Builder
-	for _, manifest := range manifests {
-		fmt.Fprintf(&text, "---\n# Source: %s\n%s\n", manifest.Name, manifest.Content)
-	}
-	return text.String(), hooks, err
 }
 
 // lookupIn is Helm's lookup function on the shared clients. A kind that is not served has no objects.

@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"helm.sh/helm/v4/pkg/chart/common"
+	chartv2 "helm.sh/helm/v4/pkg/chart/v2"
 	"k8s.io/apimachinery/pkg/version"
 
 	"github.com/keelson-dev/keelson/internal/cluster"
@@ -46,5 +48,17 @@ func TestAHostileTemplateFailsAlone(t *testing.T) {
 	}
 	if sound := render("apiVersion: v1\nkind: ConfigMap\nmetadata: {name: sound}"); sound.Err != nil || len(sound.Objects) != 1 {
 		t.Errorf("a sound chart gave %d objects and %v", len(sound.Objects), sound.Err)
+	}
+}
+
+func TestOnlyAnActionCallsLookup(t *testing.T) {
+	for text, want := range map[string]bool{
+		`{{ $a := lookup "v1" "Secret" "a" "b" }}`:    true,
+		"{{- dig `}` (lookup\n`v1` `Secret` `a` `b`)": true,
+		"{{ .Values.a }} # keys to lookup values":     false,
+	} {
+		if got := callsLookup(&chartv2.Chart{Templates: []*common.File{{Data: []byte(text)}}}); got != want {
+			t.Errorf("%s: got %t", text, got)
+		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -82,9 +83,14 @@ func hasSubcharts(stored *releasev1.Release) bool {
 	return chart != nil && chart.Metadata != nil && (len(chart.Metadata.Dependencies) > 0 || strings.Contains(stored.Manifest, chart.Name()+"/charts/"))
 }
 
+// lookupCall matches the word inside a template action.
+var lookupCall = regexp.MustCompile(`\{\{(?:[^}]|\}[^}])*\blookup\s`)
+
 func callsLookup(root *chartv2.Chart) bool {
 	return slices.ContainsFunc(withSubcharts(root), func(chart *chartv2.Chart) bool {
-		return slices.ContainsFunc(chart.Templates, func(file *common.File) bool { return bytes.Contains(file.Data, []byte("lookup ")) })
+		return slices.ContainsFunc(chart.Templates, func(file *common.File) bool {
+			return bytes.Contains(file.Data, []byte("lookup")) && lookupCall.Match(file.Data) // The first is much faster.
+		})
 	})
 }
 

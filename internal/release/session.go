@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	chartv2 "helm.sh/helm/v4/pkg/chart/v2"
 	helmrelease "helm.sh/helm/v4/pkg/release"
 	"helm.sh/helm/v4/pkg/release/common"
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
@@ -31,6 +32,8 @@ type session struct {
 	options    Options
 	serverSide bool
 	parsed     map[string][]*object.Object
+	// chart, if set, is stored in place of the one that Helm was given.
+	chart *chartv2.Chart
 
 	// key and note belong to the revision that the action has stored, if stored is set.
 	stored   bool
@@ -150,6 +153,7 @@ func (s *session) begin(key string, revision *releasev1.Release) error {
 	if err := context.Cause(s.ctx); err != nil {
 		return err
 	}
+	revision.Chart = cmp.Or(s.chart, revision.Chart)
 	objects, err := s.parse(revision.Manifest)
 	if err != nil {
 		return err

@@ -1,7 +1,6 @@
 package release
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -12,7 +11,6 @@ import (
 
 	"helm.sh/helm/v4/pkg/action"
 	"helm.sh/helm/v4/pkg/kube"
-	"helm.sh/helm/v4/pkg/postrenderer"
 	"helm.sh/helm/v4/pkg/release/common"
 	"helm.sh/helm/v4/pkg/storage"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -106,7 +104,6 @@ func (s *session) install() error {
 	install.Timeout, install.WaitStrategy, install.WaitForJobs = options.timeout(), waitStrategy(options), options.WaitForJobs
 	install.DisableHooks, install.SkipSchemaValidation = options.DisableHooks, options.SkipSchemaValidation
 	install.TakeOwnership, install.ServerSideApply, install.ForceConflicts = options.TakeOwnership, s.serverSide, options.ForceConflicts
-	install.PostRenderer, install.PostRenderStrategy = s.postRenderer()
 	_, err = install.Run(chart, s.Spec.Values)
 	return err
 }
@@ -124,7 +121,6 @@ func (s *session) upgrade() error {
 	upgrade.DisableHooks, upgrade.SkipSchemaValidation = options.DisableHooks, options.SkipSchemaValidation
 	upgrade.TakeOwnership, upgrade.ServerSideApply = options.TakeOwnership, strconv.FormatBool(s.serverSide)
 	upgrade.ForceConflicts, upgrade.ForceReplace, upgrade.CleanupOnFail = options.ForceConflicts, options.ForceReplace, options.CleanupOnFail
-	upgrade.PostRenderer, upgrade.PostRenderStrategy = s.postRenderer()
 	// To reuse values, Helm merges them into the ones that it is given, which identify the request.
 	_, err = upgrade.Run(s.Spec.Name, chart, cloneMaps(s.Spec.Values))
 	if err != nil && s.stored {
@@ -183,22 +179,4 @@ func (s *session) test() error {
 	tested := *s.Record
 	tested.resourceVersion = s.store.written.GetResourceVersion()
 	return errors.Join(err, tested.Annotate(s.ctx, s.Cluster, s.Spec.Identity, note))
-}
-
-func (s *session) postRenderer() (postrenderer.PostRenderer, action.PostRenderStrategy) {
-	switch post := s.Spec.finishing(new(string)); {
-	case post == nil:
-		return nil, action.PostRenderStrategyCombined
-	case post.Hooks:
-		return postRenderer(post.Run), action.PostRenderStrategyCombined
-	default:
-		return postRenderer(post.Run), action.PostRenderStrategyNoHooks
-	}
-}
-
-type postRenderer func([]byte) ([]byte, error)
-
-func (p postRenderer) Run(manifests *bytes.Buffer) (*bytes.Buffer, error) {
-	changed, err := p(manifests.Bytes())
-	return bytes.NewBuffer(changed), err
 }

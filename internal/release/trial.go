@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"text/template"
 
 	"helm.sh/helm/v4/pkg/chart/common"
@@ -96,11 +95,11 @@ func (t trial) render(ctx context.Context) ([]*object.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	maps.DeleteFunc(files, func(name, _ string) bool { return strings.HasSuffix(name, "NOTES.txt") })
-	manifest, hooks, err := splitHooks(files)
-	if err == nil {
-		manifest, hooks, err = postRender(t.spec.finishing(new(string)), manifest, hooks)
+	rendered, err := outputOf(files)
+	if err != nil {
+		return nil, err
 	}
+	manifest, hooks, err := rendered.postRender(t.spec.finishing(new(string)))
 	if err != nil {
 		return nil, err
 	}

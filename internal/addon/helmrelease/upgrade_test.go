@@ -2,6 +2,7 @@ package helmrelease_test
 
 import (
 	"fmt"
+	"regexp"
 	"testing"
 
 	"github.com/keelson-dev/keelson/internal/keelsontest"
@@ -49,7 +50,7 @@ func TestThePreviewHasTheOptionsOfTheUpgrade(t *testing.T) {
 	w := newWorld(t)
 	w.repo.Add(chart(t, "app", "2.0.0", map[string]string{
 		"templates/kept.yaml": configMap("kept", `length: "{{ required "give the password" .Values.password | len }}"`),
-		"values.schema.json": `{"required": ["absent"]}`,
+		"values.schema.json":  `{"required": ["absent"]}`,
 	}))
 	w.Write("all.yaml", w.repository()+helmRelease("app", "values: {password: four}"))
 	w.Apply()
@@ -68,4 +69,23 @@ func TestASkippedCRDIsNotCountedOn(t *testing.T) {
 	w.Write("all.yaml", w.repository()+helmRelease("app", fromRepository("2.0.0"), "install: {crds: Skip}"))
 	w.Apply()
 	w.ExpectNoWrites(func() { w.Apply() })
+}
+
+func TestAPostRendererChangesNoOtherValue(t *testing.T) {
+	w := newWorld(t)
+	w.repo.Add(chart(t, "app", "2.0.0", map[string]string{
+		"templates/odd.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: odd, labels: &labels {a: b}, annotations: *labels}\n" +
+			"data:\n  folded: >\n    one\n      indented\n    two\n  last: |\n    line",
+		"templates/hook.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: hook, annotations: {helm.sh/hook: pre-install}}",
+		"templates/NOTES.txt": "Installed as {{ .Release.Name }}.",
+	}))
+	w.Write("all.yaml", w.repository()+helmRelease("app", fromRepository("2.0.0")))
+	w.Apply()
+	w.config("odd").Expect("{.metadata.annotations.a} {.data.folded}{.data.last}", "b one\n  indented\ntwo\nline\n")
+
+	stored := w.Releases("app")[0]
+	got := fmt.Sprintln(stored.Info.Notes, stored.Hooks[0].Path, stored.Chart.Values, len(stored.Chart.Templates), regexp.MustCompile("# Source: .*").FindAllString(stored.Manifest, -1))
+	if want := "Installed as app. app/templates/hook.yaml map[message:default] 6 [# Source: app/templates/config.yaml # Source: app/templates/odd.yaml]\n"; got != want {
+		t.Errorf("the record has %q, want %q", got, want)
+	}
 }
