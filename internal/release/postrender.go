@@ -18,7 +18,10 @@ import (
 	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
 )
 
-const notesTemplate = "templates/NOTES.txt"
+const (
+	notesTemplate = "templates/NOTES.txt"
+	unknownSource = "templates/post-rendered.yaml"
+)
 
 // output is what a chart's templates have rendered, in Helm's order.
 type output struct {
@@ -31,6 +34,21 @@ func outputOf(files map[string]string) (o output, err error) {
 	files = maps.Clone(files)
 	maps.DeleteFunc(files, func(name, _ string) bool { return strings.HasSuffix(name, "NOTES.txt") })
 	o.hooks, o.manifests, err = releaseutil.SortManifests(files, nil, releaseutil.InstallOrder)
+	return o, err
+}
+
+// splitStream is outputOf for what a post-renderer has returned. Each document lacks the newline that joining adds.
+func splitStream(stream string) (output, error) {
+	o, err := outputOf(map[string]string{unknownSource: stream})
+	trim := func(text string) string {
+		return strings.TrimSuffix(strings.TrimPrefix(text, "# Source: "+unknownSource+"\n"), "\n")
+	}
+	for i, manifest := range o.manifests {
+		o.manifests[i].Content = trim(manifest.Content)
+	}
+	for _, hook := range o.hooks {
+		hook.Manifest = trim(hook.Manifest)
+	}
 	return o, err
 }
 
@@ -61,7 +79,7 @@ func (o output) postRender(post *PostRender) (manifest string, hooks []*releasev
 	if !post.Hooks || len(o.hooks) == 0 {
 		return string(changed), o.hooks, nil
 	}
-	o, err = outputOf(map[string]string{"post-rendered": string(changed)})
+	o, err = splitStream(string(changed))
 	return o.manifest(), o.hooks, err
 }
 
@@ -99,7 +117,7 @@ func (s *session) postRendered(chart *chartv2.Chart, post *PostRender) (*chartv2
 	if err != nil {
 		return nil, err
 	}
-	after, err := outputOf(map[string]string{"post-rendered": manifest})
+	after, err := splitStream(manifest)
 	if err != nil {
 		return nil, err
 	}
@@ -111,8 +129,11 @@ func (s *session) postRendered(chart *chartv2.Chart, post *PostRender) (*chartv2
 	}
 	texts := map[string][]byte{notesTemplate: []byte(files[prefix+notesTemplate])}
 	for _, d := range after.documents() {
-		source := cmp.Or(sources[[2]string{d.kind, d.name}], "templates/post-rendered.yaml")
-		texts[source] = fmt.Appendf(texts[source], "---\n%s\n", strings.TrimSuffix(strings.TrimPrefix(d.text, "# Source: post-rendered\n"), "\n"))
+		source := cmp.Or(sources[[2]string{d.kind, d.name}], unknownSource)
+		texts[source] = fmt.Appendf(texts[source], "---\n%s\n", d.text)
+		if strings.HasSuffix(d.text, "\n") { // A block scalar that keeps its empty lines would get the one that Helm adds.
+			texts[source] = append(texts[source], "# End\n"...)
+		}
 	}
 	metadata := *chart.Metadata
 	metadata.Dependencies = nil

@@ -13,9 +13,6 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// annotationFile is how Helm finds a document's template again after a post-renderer.
-const annotationFile = "postrenderer.helm.sh/postrender-filename"
-
 // decodeStream reads a chart's output as Helm sends it to the cluster: by YAML 1.1, with aliases
 // expanded, and with the later value of a repeated key. Kustomize would read it otherwise.
 func decodeStream(stream []byte) (documents []*unstructured.Unstructured, err error) {
@@ -32,27 +29,7 @@ func decodeStream(stream []byte) (documents []*unstructured.Unstructured, err er
 		if len(document.Object) == 0 {
 			continue
 		}
-		// Helm writes its annotation into the YAML, so an alias of the annotations has it too.
-		file, found, _ := unstructured.NestedString(document.Object, "metadata", "annotations", annotationFile)
-		deleteEverywhere(document.Object, annotationFile)
-		if found {
-			_ = unstructured.SetNestedField(document.Object, file, "metadata", "annotations", annotationFile) // It was there.
-		}
 		documents = append(documents, document)
-	}
-}
-
-func deleteEverywhere(value any, key string) {
-	switch value := value.(type) {
-	case map[string]any:
-		delete(value, key)
-		for _, child := range value {
-			deleteEverywhere(child, key)
-		}
-	case []any:
-		for _, item := range value {
-			deleteEverywhere(item, key)
-		}
 	}
 }
 

@@ -77,15 +77,17 @@ func TestAPostRendererChangesNoOtherValue(t *testing.T) {
 		"templates/odd.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: odd, labels: &labels {a: b}, annotations: *labels}\n" +
 			"data:\n  folded: >\n    one\n      indented\n    two\n  last: |\n    line",
 		"templates/hook.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: hook, annotations: {helm.sh/hook: pre-install}}",
+		"templates/kept.yaml": "apiVersion: v1\nkind: Secret\nmetadata: {name: kept}\nstringData: {a: \"line\\n\\n\"}",
 		"templates/NOTES.txt": "Installed as {{ .Release.Name }}.",
 	}))
 	w.Write("all.yaml", w.repository()+helmRelease("app", fromRepository("2.0.0")))
 	w.Apply()
 	w.config("odd").Expect("{.metadata.annotations.a} {.data.folded}{.data.last}", "b one\n  indented\ntwo\nline\n")
+	w.Object("v1", "Secret", "kept").Expect("{.data.a}", "bGluZQoK")
 
 	stored := w.Releases("app")[0]
 	got := fmt.Sprintln(stored.Info.Notes, stored.Hooks[0].Path, stored.Chart.Values, len(stored.Chart.Templates), regexp.MustCompile("# Source: .*").FindAllString(stored.Manifest, -1))
-	if want := "Installed as app. app/templates/hook.yaml map[message:default] 6 [# Source: app/templates/config.yaml # Source: app/templates/odd.yaml]\n"; got != want {
+	if want := "Installed as app. app/templates/hook.yaml map[message:default] 7 [# Source: app/templates/kept.yaml # Source: app/templates/config.yaml # Source: app/templates/odd.yaml]\n"; got != want {
 		t.Errorf("the record has %q, want %q", got, want)
 	}
 }
