@@ -177,7 +177,7 @@ func (w *want) leftToRevision(ctx context.Context, refusal error) bool {
 	}
 	by, mendable := w.revision.writes.MayMend(ctx, w.applier(), w.manifest(), refusal)
 	if mendable {
-		w.change.KnownAfterApply = fmt.Sprintf("%s comes first, and until then the server refuses it: %s", by, strings.TrimPrefix(refusal.Error(), w.change.Ref.String()+": "))
+		w.change.KnownAfterApply = fmt.Sprintf("%s comes first, and until then the server refuses it: %s", by, strings.TrimPrefix(refusal.Error(), w.change.String()+": "))
 	}
 	return mendable
 }

@@ -72,7 +72,7 @@ func (p *planner) withdrawal(a *entry, ref object.Ref, removal apply.Removal) (C
 // guardUpdate asks the guard about the updates that can lose data: that of a CRD or a StatefulSet, and one that
 // recreates its object. dryRun is the error of the update's dry run. It reports whether the update
 // is allowed, and whether the guard has said all that there is to say of that error.
-func (p *planner) guardUpdate(ctx context.Context, w *want, manifest, live *unstructured.Unstructured, dryRun error) (allowed, explained bool, err error) {
+func (p *planner) guardUpdate(ctx context.Context, w *want, manifest *unstructured.Unstructured, dryRun error) (allowed, explained bool, err error) {
 	ref := w.change.Ref
 	if w.decided.Policy.Recreate && fault.CauseOf(dryRun).Type == fault.Immutable {
 		pruner := p.prunerOf(w.by)
