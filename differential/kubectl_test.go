@@ -20,11 +20,12 @@ const (
 )
 
 // TestKubectl applies manifests in two namespaces, perhaps edits the objects by hand, and updates them with kubectl
-// apply in one and with Keelson in the other. Keelson differs on purpose in three ways, which the test allows for:
+// apply in one and with Keelson in the other. Keelson differs on purpose in four ways, which the test allows for:
 //
 //   - It removes a key that has left stringData, where kubectl leaves it.
 //   - It restores an edit that changes the shape of an object, where kubectl fails or keeps both shapes.
 //   - It replaces a port or a mount of an object that kubectl create made, where kubectl fails or keeps both.
+//   - It puts a new variable after one that a person has added, as server-side apply does, and kubectl before it.
 //
 // Each manifest repeats a value of the one before. Keelson takes a first manifest that does not for an addition.
 // Where kubectl fails, Keelson must succeed all the same.
@@ -93,6 +94,9 @@ func TestKubectl(t *testing.T) {
 		} else {
 			theirs.removeDroppedKeys()
 		}
+		if theirs.takeOutAddedVariable() != ours.takeOutAddedVariable() {
+			t.Error("only one side has kept the variable that was added by hand")
+		}
 		expectSame(t, "kubectl", takeSnapshot(theirs.Env), takeSnapshot(ours.Env))
 		return true
 	})
@@ -140,4 +144,14 @@ func (s plainSide) removeReplacedItems() {
 	for _, edit := range s.pair.replaced {
 		s.edit(edit)
 	}
+}
+
+// takeOutAddedVariable reports whether there was one.
+func (s plainSide) takeOutAddedVariable() bool {
+	s.T.Helper()
+	had := s.Object("apps/v1", "Deployment", "web").Field(`{..env[?(@.name=="BY_HAND")].value}`) != ""
+	if had {
+		s.edit(handEdit{args: []string{"set", "env", "deployment/web", "BY_HAND-"}})
+	}
+	return had
 }
