@@ -33,7 +33,7 @@ func (p *planner) compareLive(ctx context.Context, w *want, live *unstructured.U
 	}
 	after, err := p.dryRun(ctx, w, manifest, live)
 	refused := err != nil
-	allowed, explained, guardErr := p.guardUpdate(ctx, w, cmp.Or(after, manifest), live, err)
+	allowed, explained, guardErr := p.guardUpdate(ctx, w, cmp.Or(after, manifest), err)
 	if !allowed || guardErr != nil {
 		w.change.Action = ""
 		return guardErr
