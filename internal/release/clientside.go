@@ -124,7 +124,7 @@ func DryRunClientSide(ctx context.Context, applier apply.Applier, manifest *unst
 		return nil, fmt.Errorf("%s: %w", object.RefOf(manifest), err)
 	}
 	if _, err := patch(target, previous, false); err != nil {
-		return nil, err
+		return applier.PatchRevision(ctx, manifest, previous, err, apply.Options{DryRun: true})
 	}
 	return target.Object.(*unstructured.Unstructured), nil
 }

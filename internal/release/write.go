@@ -105,6 +105,11 @@ func (k *kubeClient) update(info *resource.Info) (created bool, err error) {
 		}
 		if created, err = patch(info, s.baseline[ref], s.options.ForceReplace); err == nil {
 			s.Cluster.Remember(info.Object.(*unstructured.Unstructured))
+			return nil
+		}
+		patched, err := s.applier.PatchRevision(s.ctx, manifest, s.baseline[ref], err, apply.Options{})
+		if err == nil {
+			info.Object = patched
 		}
 		return err
 	})

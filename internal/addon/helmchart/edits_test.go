@@ -20,7 +20,8 @@ func TestOtherWriters(t *testing.T) {
 		name string
 		run  func(*site)
 	}{
-		{"a port changed by hand", aPortChangedByHand},
+		{"a port changed by hand", func(s *site) { aPortChangedByHand(s, false) }},
+		{"a port of a client-side release", func(s *site) { aPortChangedByHand(s, true) }},
 		{"stray and repeated fields", strayAndRepeatedFields},
 		{"what Keelson's hook wrote", func(s *site) { whatAHookWrote(s, false) }},
 		{"what helm's hook wrote", func(s *site) { whatAHookWrote(s, true) }},
@@ -41,13 +42,16 @@ func (s *site) expectStill() {
 	}
 }
 
-func aPortChangedByHand(s *site) {
+func aPortChangedByHand(s *site, clientSide bool) {
 	const (
 		named  = "apiVersion: v1\nkind: Service\nmetadata: {name: web}\nspec: {ports: [{name: http, port: 80, targetPort: {{ .Values.target | default 1 }}}]}"
 		edited = `{"spec": {"ports": [{"name": "http", "port": 83}]}}`
 		ports  = "{.spec.ports[*].port} {.spec.ports[*].targetPort}"
 	)
 	web := s.Object("v1", "Service", "web")
+	if clientSide {
+		s.check(s.installAsK3s(s.pack("1.0.0", templates(named)), nil))
+	}
 	s.Write("app.yaml", helmChart("app", s.inline(named)))
 	s.Apply()
 	web.Patch(edited)
