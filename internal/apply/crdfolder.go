@@ -118,11 +118,30 @@ func OtherInstaller(live *unstructured.Unstructured, manager, handOver string) s
 	return ""
 }
 
-// Narrows reports whether a CRD's manifest lacks a version of the live one, or may lack a field.
-func Narrows(live, manifest *unstructured.Unstructured) bool {
-	current, _ := decodeCRD(live)
-	next, _ := decodeCRD(manifest)
-	return slices.ContainsFunc(current.Spec.Versions, func(version apiextensionsv1.CustomResourceDefinitionVersion) bool {
-		return narrows(structuralOf(&version), structuralOf(versionOf(next, version.Name)))
-	})
+// Extends reports whether WriteCRD would only add to the spec of a CRD, descriptions aside.
+func Extends(manifest, live *unstructured.Unstructured, manager string) bool {
+	next, _ := decodeCRD(updatedCRD(manifest, live, manager))
+	apiextensionsv1.SetObjectDefaults_CustomResourceDefinition(next)
+	spec, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&next.Spec)
+	return err == nil && contains(spec, live.Object["spec"])
+}
+
+// contains reports whether whole has every value of part. The items of a list may be in any order.
+func contains(whole, part any) bool {
+	switch part := part.(type) {
+	case map[string]any:
+		fields, isMap := whole.(map[string]any)
+		for key, value := range part {
+			if _, isText := value.(string); (key != "description" || !isText) && !contains(fields[key], value) {
+				return false
+			}
+		}
+		return isMap
+	case []any:
+		items, _ := whole.([]any)
+		return !slices.ContainsFunc(part, func(wanted any) bool {
+			return !slices.ContainsFunc(items, func(item any) bool { return contains(item, wanted) })
+		})
+	}
+	return fmt.Sprint(whole) == fmt.Sprint(part) // A whole number may have been read as a float.
 }

@@ -41,8 +41,11 @@ func newUpdate(manifest, live *unstructured.Unstructured, owner Owner, last hist
 	for _, entry := range live.GetManagedFields() {
 		stored := managedFields{entry, storedFields(object.RefOf(live), fieldsOf(entry))}
 		applied := Applier{Owner: owner}.applied(entry) && entry.Subresource == ""
+		switch {
+		case applied && last.manifest != nil: // Only that manifest says which keys of a release's stringData may go.
+			u.earlier = u.earlier.Union(fieldsOf(entry))
 		// A release that was patched has no apply. Its entry has defaults too, so its manifest is the better witness.
-		if applied || (entry.Manager == owner.Manager && wroteMarks(stored) && !last.same && last.manifest == nil) {
+		case applied, entry.Manager == owner.Manager && wroteMarks(stored) && !last.same && last.manifest == nil:
 			u.earlier = u.earlier.Union(stored.fields)
 		}
 		if applied {

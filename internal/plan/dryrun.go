@@ -21,6 +21,8 @@ import (
 	"github.com/keelson-dev/keelson/internal/release"
 )
 
+const crdChangesFirst = "its CRD changes first"
+
 // compareLive has the server say what the object would become.
 func (p *planner) compareLive(ctx context.Context, w *want, live *unstructured.Unstructured) error {
 	ref, manifest, whole := w.change.Ref, w.manifest(), live
@@ -43,11 +45,17 @@ func (p *planner) compareLive(ctx context.Context, w *want, live *unstructured.U
 			return err
 		}
 	}
+	// A patch loses in silence the fields that the present CRD lacks.
+	if !refused && w.writer == byAction && w.revision.clientSide() && p.revisesCRD(ref) && apply.Differs(manifest, object.FromUnstructured(after)) {
+		refused, w.change.KnownAfterApply = true, crdChangesFirst
+	}
 	if refused {
 		after, live = manifest, &unstructured.Unstructured{Object: project(live.Object, manifest.Object).(map[string]any)}
 	}
-	for _, key := range release.DroppedSecretKeys(manifest, after, w.previous) {
-		unstructured.RemoveNestedField(after.Object, "data", key)
+	if w.writer == byAction {
+		for _, key := range w.revision.baseline.DroppedSecretKeys(manifest, after) {
+			unstructured.RemoveNestedField(after.Object, "data", key)
+		}
 	}
 	w.change.Fields = diffObjects(live, after)
 	written := refused || w.change.Action != Update || (w.writer == bySet && w.decided.Reason == changeset.Changed)
@@ -91,7 +99,7 @@ func (p *planner) dryRun(ctx context.Context, w *want, manifest, live *unstructu
 	case w.writer == asCRD:
 		return applier.WriteCRD(ctx, manifest, live, options)
 	case w.writer == byAction && w.revision.clientSide():
-		return release.DryRunClientSide(ctx, applier, manifest, w.previous)
+		return release.DryRunClientSide(ctx, applier, manifest, w.revision.baseline)
 	case w.writer == byAction:
 		options.Force = w.revision.options.ForceConflicts || w.change.Action == Move
 		written, err = applier.WriteRevision(ctx, manifest, w.previous, options)
@@ -159,7 +167,7 @@ func (p *planner) judgeRefusal(ctx context.Context, w *want, err error) error {
 	case apierrors.IsInvalid(err) && fault.SaysImmutable(message):
 		w.shownBy.risk(Immutable, ref, "apply will fail, because %s cannot be changed", invalidFields(err))
 	case !p.Cluster.APIs().Serves(w.desired.GroupVersionKind()), p.revisesCRD(ref):
-		w.change.KnownAfterApply = "its CRD changes first"
+		w.change.KnownAfterApply = crdChangesFirst
 	case unreachable, apierrors.IsNotFound(err), apierrors.IsForbidden(err) && (strings.Contains(message, "not found") || w.by.target != p.Cluster):
 		w.change.KnownAfterApply = message
 	case fromServer && !apierrors.IsTooManyRequests(err) && !apierrors.IsUnauthorized(err):

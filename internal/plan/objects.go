@@ -216,7 +216,12 @@ func (p *planner) compareAbsent(ctx context.Context, w *want) error {
 	if unready, err := p.bringsPrerequisite(ctx, w.desired); unready || err != nil || w.ownership() == addon.Shared {
 		return err
 	}
-	_, err := w.applier().Apply(ctx, w.manifest(), apply.Options{DryRun: true, Force: true})
+	var err error
+	if w.writer == byAction && w.revision.clientSide() {
+		_, err = release.DryRunClientSide(ctx, w.applier(), w.manifest(), w.revision.baseline)
+	} else {
+		_, err = w.applier().Apply(ctx, w.manifest(), apply.Options{DryRun: true, Force: true})
+	}
 	return p.judgeRefusal(ctx, w, err)
 }
 

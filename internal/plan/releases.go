@@ -219,10 +219,15 @@ func (p *planner) wantNext(ctx context.Context, a *entry, facts release.Facts, s
 			}
 			return differences(rendering.Objects, again.Objects), nil
 		})
+		var err error
+		if next.baseline, err = record.Baseline(ctx, p.Cluster, spec.Identity, rendering); err != nil {
+			return err
+		}
 		if err := p.compareValues(ctx, a, record); err != nil {
 			return err
 		}
 	}
+	a.owner.HookRuns = record.HookRuns()
 	a.secrets.next = func() (*release.Secrets, error) { return rendering.Secrets(ctx), nil }
 	next.folder = release.NewCRDFolder(ctx, a.target, spec, next.options.CRDs, record)
 	p.wantRevision(a, rendering, next, event)
@@ -249,11 +254,12 @@ func (p *planner) showRemoval(ctx context.Context, a *entry) error {
 
 // revision is what the objects of one Helm action have in common.
 type revision struct {
-	record  *release.Record
-	kind    changeset.Revision
-	options release.Options
-	folder  release.CRDFolder
-	writes  release.Writes
+	record   *release.Record
+	kind     changeset.Revision
+	options  release.Options
+	folder   release.CRDFolder
+	baseline release.Baseline
+	writes   release.Writes
 	// volatile returns the fields that differ between two renderings of the same input.
 	volatile func() (map[object.Ref][]string, error)
 }
@@ -277,18 +283,12 @@ func (p *planner) wantRevision(a *entry, rendering *release.Rendering, r *revisi
 	for _, crd := range rendering.CRDs {
 		add(crd, asCRD)
 	}
-	previous := map[object.Ref]*object.Object{}
-	if r.record.Deployed() && len(a.reinstalled) == 0 {
-		for _, o := range r.record.Objects {
-			previous[o.Ref()] = o
-		}
-	}
-	r.writes = release.Writes{Objects: rendering.Objects, Previous: func(ref object.Ref) *object.Object { return previous[ref] }}
+	r.writes = release.Writes{Objects: rendering.Objects, Previous: r.baseline.Of}
 	if !r.options.DisableHooks {
 		r.writes.Hooks = rendering.HooksOf("pre-" + event)
 	}
 	for _, o := range rendering.Objects {
-		add(o, byAction).previous = previous[o.Ref()]
+		add(o, byAction).previous = r.baseline.Of(o.Ref())
 	}
 	for _, o := range rendering.Hooks {
 		if strings.Contains(o.Annotations["helm.sh/hook"], "-"+event) && !r.options.DisableHooks {

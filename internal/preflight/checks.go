@@ -110,7 +110,10 @@ func (f *Folder) chartCRDs() []manifest.Object {
 			continue
 		}
 		for _, o := range item.Rendering.Everything() {
-			if definition, ok := o.Definition(); ok && used[definition.Kind] {
+			definition, ok := o.Definition()
+			// The cluster's CRD may well stay in place of that of a crds folder.
+			mayStay := slices.Contains(item.Rendering.CRDs, o) && f.options.Cluster != nil && f.base.Serves(definition.Kind.WithVersion(""))
+			if ok && used[definition.Kind] && !mayStay {
 				crds = append(crds, manifest.Object{Unstructured: o.ToUnstructured()})
 			}
 		}

@@ -190,7 +190,8 @@ func advise(err error) error {
 		return fault.WithReason(ReasonConflict, err)
 	case strings.Contains(err.Error(), "exists and cannot be imported"):
 		return fault.WithReason(ReasonNotOwned, err)
-	case apierrors.IsInvalid(err) && fault.SaysImmutable(err.Error()):
+	// Deleting a CRD would delete its objects, so that is never advised.
+	case apierrors.IsInvalid(err) && fault.SaysImmutable(err.Error()) && !strings.Contains(err.Error(), object.CRD.String()+` "`):
 		return fault.WithReason(ReasonImmutable, err)
 	}
 	return err

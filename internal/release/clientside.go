@@ -95,17 +95,17 @@ func (r *resources) client(version schema.GroupVersion) (resource.RESTClient, er
 	return client, err
 }
 
-// patch has Helm apply one object client-side, and leaves the server's answer in target. previous is the object's last
-// manifest; without one, nothing is removed.
-func patch(target *resource.Info, previous *object.Object, replace bool) (created bool, err error) {
-	original := *target
+// patch has Helm apply one object client-side, and leaves the server's answer in target. Of an object
+// that the baseline lacks, nothing is removed.
+func patch(target *resource.Info, baseline Baseline, replace bool) (created bool, err error) {
+	original, previous := *target, baseline.Of(refOf(target))
 	if previous != nil {
 		manifest := previous.ToUnstructured()
 		manifest.SetGroupVersionKind(target.Mapping.GroupVersionKind)
 		original.Object = manifest
 	}
 	result, err := helmClient().Update(kube.ResourceList{&original}, kube.ResourceList{target}, kube.ClientUpdateOptionServerSideApply(false, false),
-		kube.ClientUpdateOptionForceReplace(replace), kube.ClientUpdateOptionThreeWayMergeForUnstructured(previous == nil))
+		kube.ClientUpdateOptionForceReplace(replace), kube.ClientUpdateOptionThreeWayMergeForUnstructured(previous == nil || baseline.uncertain))
 	if status, fromServer := errors.AsType[*apierrors.StatusError](err); fromServer {
 		err = status // Helm's own words add nothing.
 	}
@@ -115,16 +115,15 @@ func patch(target *resource.Info, previous *object.Object, replace bool) (create
 	return len(result.Created) > 0, nil
 }
 
-// DryRunClientSide returns what an object would become in a release that is applied client-side. previous is its
-// last manifest, or nil.
-func DryRunClientSide(ctx context.Context, applier apply.Applier, manifest *unstructured.Unstructured, previous *object.Object) (*unstructured.Unstructured, error) {
+// DryRunClientSide returns what an object would become in a release that is applied client-side.
+func DryRunClientSide(ctx context.Context, applier apply.Applier, manifest *unstructured.Unstructured, baseline Baseline) (*unstructured.Unstructured, error) {
 	dry := &resources{cluster: applier.Cluster, transport: transport{ctx: ctx, applier: applier, dryRun: true}}
 	target, err := dry.info(object.FromUnstructured(manifest), true)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", object.RefOf(manifest), err)
 	}
-	if _, err := patch(target, previous, false); err != nil {
-		return applier.PatchRevision(ctx, manifest, previous, err, apply.Options{DryRun: true})
+	if _, err := patch(target, baseline, false); err != nil {
+		return applier.PatchRevision(ctx, manifest, baseline.Of(refOf(target)), err, apply.Options{DryRun: true})
 	}
 	return target.Object.(*unstructured.Unstructured), nil
 }

@@ -57,12 +57,8 @@ func parseContents(manifest string, hooks []*releasev1.Hook, namespace string, a
 }
 
 func newContents(objects []*object.Object, hooks []*releasev1.Hook, namespace string, apis *cluster.APIs) (Contents, error) {
-	// An object with a generated name cannot be found again, and of two alike the later one wins.
-	last := map[object.Ref]*object.Object{}
-	for _, o := range objects {
-		last[o.Ref()] = o
-	}
-	contents := Contents{Objects: slices.DeleteFunc(slices.Clone(objects), func(o *object.Object) bool { return o.Name == "" || last[o.Ref()] != o })}
+	// An object with a generated name cannot be found again.
+	contents := Contents{Objects: slices.DeleteFunc(withoutRepeats(objects), func(o *object.Object) bool { return o.Name == "" })}
 	for _, hook := range hooks {
 		parsed, err := parseObjects(hook.Manifest, namespace, apis)
 		if slices.Equal(hook.Events, []releasev1.HookEvent{releasev1.HookTest}) {
@@ -83,6 +79,12 @@ func newContents(objects []*object.Object, hooks []*releasev1.Hook, namespace st
 		}
 	}
 	return contents, nil
+}
+
+// withoutRepeats returns a copy that has, of two objects with one name, the later.
+func withoutRepeats(objects []*object.Object) []*object.Object {
+	last := baselineOf(objects)
+	return slices.DeleteFunc(slices.Clone(objects), func(o *object.Object) bool { return o.Name != "" && last.Of(o.Ref()) != o })
 }
 
 // parseObjects reads a rendered YAML stream as Helm does, expanding lists.

@@ -31,19 +31,21 @@ type CRDFolder struct {
 	spec   *Spec
 	policy CRDPolicy
 	record *Record
-	// shipped returns the crds folder of the stored revision, less those of its subcharts.
+	// shipped returns the crds folders of the stored revisions, less those of their subcharts.
 	shipped func() []*object.Object
 }
 
 // NewCRDFolder is for an action with this policy on record, which is nil if there is no release.
 func NewCRDFolder(ctx context.Context, c *cluster.Cluster, spec *Spec, policy CRDPolicy, record *Record) CRDFolder {
-	return CRDFolder{spec: spec, policy: policy, record: record, shipped: sync.OnceValue(func() []*object.Object {
-		stored, err := newStore(ctx, c, spec.Identity).load(record.key)
-		if err != nil || stored.Chart == nil {
-			return nil
+	return CRDFolder{spec: spec, policy: policy, record: record, shipped: sync.OnceValue(func() (all []*object.Object) {
+		history, _ := newStore(ctx, c, spec.Identity).revisions(spec.Name) // Without them, less is updated.
+		for _, stored := range history {
+			if stored.Chart != nil {
+				crds, _ := crdsOf(stored.Chart, spec.Namespace, c.APIs())
+				all = append(all, crds...)
+			}
 		}
-		crds, _ := crdsOf(stored.Chart, spec.Namespace, c.APIs()) // Without them, less is updated.
-		return crds
+		return all
 	})}
 }
 
@@ -85,16 +87,16 @@ func (f CRDFolder) WhyLeft(manifest, live *unstructured.Unstructured, sharedWith
 		return ""
 	case mark == "" && f.record.Note.MarksCRDs && !owner.Owns(live):
 		return "it existed before the release"
-	case !apply.Narrows(live, manifest):
+	case apply.Extends(manifest, live, owner.Manager):
 		return ""
 	}
-	// Helm has made it for this release or for another. If this one's last chart lacks something too, it was another.
-	for _, previous := range f.shipped() {
-		if previous.Ref() == object.RefOf(live) && !apply.Narrows(live, previous.ToUnstructured()) {
+	// Helm has made it, for this release or for another.
+	for _, earlier := range f.shipped() {
+		if earlier.Ref() == object.RefOf(live) && !apply.CRDDiffers(earlier.ToUnstructured(), live, owner.Manager) {
 			return ""
 		}
 	}
-	return "it has fields or versions that the chart lacks, and may be another release's"
+	return "it has what no chart of this release had, and may be another release's"
 }
 
 // LeftAsItIs tells of a CRD that is not updated, with the reason from WhyLeft.

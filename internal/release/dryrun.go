@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -69,30 +70,23 @@ func (s *session) upgrading() bool {
 }
 
 func (s *session) writesOf(contents Contents) Writes {
-	return Writes{Objects: contents.Objects, Previous: func(ref object.Ref) *object.Object { return s.baseline[ref] }}
+	return Writes{Objects: contents.Objects, Previous: s.baseline.Of}
 }
 
-// readBaseline follows Helm: an install goes on from nothing, a rollback from the newest revision, and an upgrade
-// from the deployed one.
-func (s *session) readBaseline() error {
-	var objects []*object.Object
+// readBaseline leaves that of an install empty.
+func (s *session) readBaseline() (err error) {
 	switch {
-	case s.Step == Rollback, s.upgrading() && s.Record.Deployed():
-		objects = s.Record.Objects
+	case s.Step == Rollback:
+		s.baseline = baselineOf(s.Record.Objects)
 	case s.upgrading():
-		stored, err := s.store.baseline(s.Spec.Name)
-		if err == nil {
-			objects, err = s.parse(stored.Manifest)
-		}
-		if err != nil {
-			return err
-		}
+		s.baseline, err = s.Record.Baseline(s.ctx, s.Cluster, s.Spec.Identity, s.Rendering)
 	}
-	s.baseline = map[object.Ref]*object.Object{}
-	for _, o := range objects {
-		s.baseline[o.Ref()] = o
-	}
-	return nil
+	return err
+}
+
+// lastManifest is what server-side apply tells the new values by. An install may follow a failed one.
+func (s *session) lastManifest(ref object.Ref) *object.Object {
+	return cmp.Or(s.baseline.Of(ref), s.Record.Object(ref))
 }
 
 // check returns the first refusal that the revision cannot mend itself, and notes the others as deferred.
@@ -152,9 +146,9 @@ func (s *session) dryRun(manifest *unstructured.Unstructured) error {
 	justUpdated := func(err error) bool { return isRefusal(err) && slices.Contains(s.updatedKinds, ref.GroupKind()) }
 	return retry.OnError(propagation, justUpdated, func() (err error) {
 		if !s.serverSide || (!s.Record.Uninstalled() && !s.Record.ServerSide) {
-			_, err = DryRunClientSide(s.ctx, applier, manifest, s.baseline[ref])
+			_, err = DryRunClientSide(s.ctx, applier, manifest, s.baseline)
 		} else {
-			_, err = applier.WriteRevision(s.ctx, manifest, s.Record.Object(ref), options)
+			_, err = applier.WriteRevision(s.ctx, manifest, s.lastManifest(ref), options)
 		}
 		return err
 	})

@@ -39,12 +39,50 @@ func byServerClock(runs []apply.HookRun, began, stored time.Time) []apply.HookRu
 	return runs
 }
 
-// HookRuns returns when the revision's hooks ran, unless the action that ran them has marked what they wrote.
+// HookRuns returns when the hooks of this revision and of other programs' earlier ones ran, unless an action has marked what they wrote.
 func (r *Record) HookRuns() []apply.HookRun {
 	if r == nil || r.Note.HooksMarked {
 		return nil
 	}
-	return byServerClock(r.hookRuns, r.LastDeployed, r.Created)
+	return slices.Concat(r.earlierHookRuns, byServerClock(r.hookRuns, r.LastDeployed, r.Created))
+}
+
+// readEarlierHookRuns goes through the revisions that other programs made before the newest, if that has a hook with a program.
+func readEarlierHookRuns(store *store, newest *releasev1.Release, history []*object.Object) (runs []apply.HookRun) {
+	note, _ := readNote(history[0].Annotations) // assemble reports a damaged one.
+	if note.HooksMarked || !slices.ContainsFunc(newest.Hooks, func(hook *releasev1.Hook) bool {
+		return runsProgram(hook) && !slices.Equal(hook.Events, []releasev1.HookEvent{releasev1.HookTest})
+	}) {
+		return nil
+	}
+	for _, record := range slices.Backward(history[1:]) {
+		if record.Annotations[annotationNote] != "" {
+			continue
+		}
+		if stored, err := store.load(record.Name); err == nil { // Helm may have trimmed it.
+			runs = append(runs, byServerClock(hookRunsOf(stored.Hooks), stored.Info.LastDeployed, record.CreationTimestamp.Time)...)
+		}
+	}
+	return runs
+}
+
+// markEarlierHookWrites comes before an upgrade, which would take what unmarked hooks wrote for a person's edits.
+func (s *session) markEarlierHookWrites() error {
+	if runs := s.Record.HookRuns(); s.Step == Upgrade && len(runs) > 0 {
+		return s.markWrites(runs, s.Record.Objects)
+	}
+	return nil
+}
+
+func (s *session) markWrites(runs []apply.HookRun, objects []*object.Object) error {
+	applier, apis := s.applier, s.Cluster.APIs()
+	applier.Owner.HookRuns = runs
+	return inParallel(objects, func(o *object.Object) error {
+		if !apis.Serves(o.GroupVersionKind()) {
+			return nil
+		}
+		return applier.MarkHookWrites(s.ctx, applier.Owner.WithMetadata(o))
+	})
 }
 
 var postHooks = map[Step]releasev1.HookEvent{Upgrade: releasev1.HookPostUpgrade, Rollback: releasev1.HookPostRollback}
@@ -54,6 +92,7 @@ var postHooks = map[Step]releasev1.HookEvent{Upgrade: releasev1.HookPostUpgrade,
 func (s *session) markHookWrites(revision *releasev1.Release) {
 	runs := byServerClock(hookRunsOf(revision.Hooks), revision.Info.LastDeployed, s.storedAt)
 	if len(runs) == 0 {
+		s.note.HooksMarked = s.Step == Upgrade
 		return
 	}
 	event, known := postHooks[s.Step]
@@ -63,10 +102,5 @@ func (s *session) markHookWrites(revision *releasev1.Release) {
 	if slices.ContainsFunc(revision.Hooks, func(hook *releasev1.Hook) bool { return runsProgram(hook) && slices.Contains(hook.Events, event) }) {
 		runs[len(runs)-1].Completed = time.Time{}
 	}
-	applier := s.applier
-	applier.Owner.HookRuns = runs
-	err := inParallel(s.contents.Objects, func(o *object.Object) error {
-		return applier.MarkHookWrites(s.ctx, applier.Owner.WithMetadata(o))
-	})
-	s.note.HooksMarked = err == nil
+	s.note.HooksMarked = s.markWrites(runs, s.contents.Objects) == nil
 }

@@ -68,7 +68,7 @@ func (k *kubeClient) Build(reader io.Reader, validate bool) (kube.ResourceList, 
 		return nil, err
 	}
 	var list kube.ResourceList
-	for _, o := range objects {
+	for _, o := range withoutRepeats(objects) {
 		info, err := k.resources.info(o, validate)
 		if cluster.IsNotServed(err) && !validate {
 			continue
@@ -139,7 +139,11 @@ func (s *session) delete(objects []*object.Object, propagation metav1.DeletionPr
 		if o.Name == "" {
 			return nil
 		}
-		deleted, err := s.remove(pruner, o.Ref())
+		guard := pruner
+		if isHook(o) && !object.IsContainer(o.Ref().GroupKind()) {
+			guard.Needed = nil // Helm deletes it to make it anew, also if it has been an object of the release until now.
+		}
+		deleted, err := s.remove(guard, o.Ref())
 		if errors.Is(err, apply.ErrDataLoss) && isHook(o) {
 			err = nil
 		}

@@ -152,7 +152,7 @@ func (s *session) renderTemplates(chart *chartv2.Chart) (map[string]string, erro
 		target.upgrades = s.Record.Number
 	}
 	if s.Step == Upgrade && s.options.ReuseValues {
-		stored, err := s.store.baseline(s.Spec.Name)
+		stored, err := s.store.current(s.Spec.Name)
 		if err == nil {
 			chart.Values, values, err = reusedValues(s.Spec, stored)
 		}

@@ -62,7 +62,7 @@ func (h *Helm) Render(ctx context.Context, spec *Spec, chart *source.Chart, reco
 	var stored *releasev1.Release
 	if next.basis.number > 0 && (spec.Upgrade.ReuseValues || (next.basis.mayStay && record.Note.Request == "")) {
 		var err error
-		if stored, err = newStore(ctx, target.Cluster, spec.Identity).baseline(spec.Name); err != nil {
+		if stored, err = newStore(ctx, target.Cluster, spec.Identity).current(spec.Name); err != nil {
 			return nil, fmt.Errorf("read %s: %w", spec.Ref(), err)
 		}
 	}

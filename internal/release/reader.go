@@ -104,6 +104,7 @@ func (r *Reader) decode(ctx context.Context, c *cluster.Cluster, id Identity, hi
 	if stored.Info.Status == common.StatusFailed && newest.Annotations[annotationNote] == "" {
 		read.revision.Description = describeFailure(ctx, stored, contents.all(), &Spec{Identity: id})
 	}
+	read.revision.earlierHookRuns = readEarlierHookRuns(newStore(ctx, c, id), stored, history)
 	// Helm deletes what a revision drops only as it succeeds, and only Keelson's notes list what is left.
 	for i := 1; i < len(history) && leavesEarlierObjects(history[i-1]); i++ {
 		if history[i].Labels["status"] == common.StatusUninstalled.String() {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/format"
 	"github.com/keelson-dev/keelson/internal/graph"
@@ -125,6 +126,8 @@ type Revision struct {
 	// Contents is the inventory, and the baseline for drift.
 	Contents
 	values string
+	// earlierHookRuns are by the server's clock.
+	earlierHookRuns []apply.HookRun
 }
 
 // TestRun is how one test hook last ran. All but Name is empty for one that has not.

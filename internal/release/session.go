@@ -51,8 +51,7 @@ type session struct {
 
 	// leftCRDs tells of each CRD of the crds folder that differs, and was not updated.
 	leftCRDs []string
-	// baseline holds the manifests that Helm goes on from: those of the deployed revision, if there is one.
-	baseline map[object.Ref]*object.Object
+	baseline Baseline
 	// updatedKinds are those whose CRDs of the crds folder the action has just changed.
 	updatedKinds []schema.GroupKind
 
@@ -159,6 +158,9 @@ func (s *session) begin(key string, revision *releasev1.Release) error {
 		return err
 	}
 	if s.contents, err = newContents(objects, revision.Hooks, s.Spec.Namespace, s.Cluster.APIs()); err != nil {
+		return err
+	}
+	if err := s.markEarlierHookWrites(); err != nil {
 		return err
 	}
 	if err := s.checkBeforeHooks(s.contents); err != nil {

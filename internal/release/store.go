@@ -74,20 +74,28 @@ func (s *store) load(key string) (*releasev1.Release, error) {
 	return release, nil
 }
 
-// baseline returns the revision that Helm's upgrade goes on from: the deployed one, or else the newest.
-func (s *store) baseline(name string) (*releasev1.Release, error) {
-	history, err := s.Query(map[string]string{"name": name, "owner": "helm"})
+// revisions returns a release's history, the oldest first. It is never empty.
+func (s *store) revisions(name string) (history []*releasev1.Release, err error) {
+	found, err := s.Query(map[string]string{"name": name, "owner": "helm"})
+	for _, stored := range found {
+		history = append(history, stored.(*releasev1.Release))
+	}
+	slices.SortFunc(history, func(a, b *releasev1.Release) int { return a.Version - b.Version })
+	return history, err
+}
+
+// current returns the revision that Helm's upgrade goes on from: the deployed one, or else the newest.
+func (s *store) current(name string) (*releasev1.Release, error) {
+	history, err := s.revisions(name)
 	if err != nil {
 		return nil, err
 	}
-	rank := func(stored helmrelease.Releaser) []int {
-		revision := stored.(*releasev1.Release)
-		if revision.Info.Status == common.StatusDeployed {
-			return []int{1, revision.Version}
+	for _, stored := range slices.Backward(history) {
+		if stored.Info.Status == common.StatusDeployed {
+			return stored, nil
 		}
-		return []int{0, revision.Version}
 	}
-	return slices.MaxFunc(history, func(a, b helmrelease.Releaser) int { return slices.Compare(rank(a), rank(b)) }).(*releasev1.Release), nil
+	return history[len(history)-1], nil
 }
 
 func (s *store) Get(key string) (helmrelease.Releaser, error) {

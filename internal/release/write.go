@@ -1,7 +1,6 @@
 package release
 
 import (
-	"encoding/base64"
 	"slices"
 	"sync"
 
@@ -30,7 +29,7 @@ func (k *kubeClient) create(info *resource.Info) error {
 	}
 	created, err := resource.NewHelper(info.Client, info.Mapping).WithFieldManager(s.applier.Owner.Manager).Create(info.Namespace, true, manifest.DeepCopy())
 	if apierrors.IsAlreadyExists(err) && isHook(manifest) && (s.spared[refOf(info)] || !runsPods(refOf(info))) {
-		_, err = patch(info, nil, false)
+		_, err = patch(info, Baseline{}, false)
 	} else if err == nil {
 		err = info.Refresh(created, true)
 	}
@@ -42,7 +41,7 @@ func (k *kubeClient) create(info *resource.Info) error {
 
 func (k *kubeClient) apply(info *resource.Info) error {
 	options := apply.Options{Force: k.s.options.ForceConflicts}
-	written, err := k.s.applier.WriteRevision(k.s.ctx, info.Object.(*unstructured.Unstructured), k.s.Record.Object(refOf(info)), options)
+	written, err := k.s.applier.WriteRevision(k.s.ctx, info.Object.(*unstructured.Unstructured), k.s.lastManifest(refOf(info)), options)
 	if err == nil {
 		info.Object = written.Object
 	}
@@ -103,11 +102,11 @@ func (k *kubeClient) update(info *resource.Info) (created bool, err error) {
 		if s.serverSide {
 			return k.apply(info)
 		}
-		if created, err = patch(info, s.baseline[ref], s.options.ForceReplace); err == nil {
+		if created, err = patch(info, s.baseline, s.options.ForceReplace); err == nil {
 			s.Cluster.Remember(info.Object.(*unstructured.Unstructured))
 			return nil
 		}
-		patched, err := s.applier.PatchRevision(s.ctx, manifest, s.baseline[ref], err, apply.Options{})
+		patched, err := s.applier.PatchRevision(s.ctx, manifest, s.baseline.Of(ref), err, apply.Options{})
 		if err == nil {
 			info.Object = patched
 		}
@@ -117,35 +116,13 @@ func (k *kubeClient) update(info *resource.Info) (created bool, err error) {
 		return created, err
 	}
 	removed := map[string]*string{}
-	for _, key := range DroppedSecretKeys(manifest, info.Object.(*unstructured.Unstructured), s.baseline[ref], s.Record.Object(ref)) {
+	for _, key := range s.baseline.DroppedSecretKeys(manifest, info.Object.(*unstructured.Unstructured)) {
 		removed[key] = nil
 	}
 	if len(removed) > 0 {
 		_, err = s.Cluster.Patch(s.ctx, ref, types.MergePatchType, map[string]map[string]*string{"data": removed})
 	}
 	return created, err
-}
-
-// DroppedSecretKeys lists the keys that a Secret has only from the stringData of an earlier manifest. The server
-// stores those under data, so neither method of apply removes them. A key whose value has been changed since stays.
-func DroppedSecretKeys(manifest, live *unstructured.Unstructured, earlier ...*object.Object) (keys []string) {
-	if object.RefOf(manifest).GroupKind() != object.Secret || live.Object["immutable"] == true {
-		return nil
-	}
-	manifest = manifest.DeepCopy()
-	object.FoldStringData(manifest)
-	wanted, _ := manifest.Object["data"].(map[string]any)
-	stored, _ := live.Object["data"].(map[string]any)
-	for _, previous := range slices.DeleteFunc(earlier, func(o *object.Object) bool { return o == nil }) {
-		had, _ := previous.ToUnstructured().Object["stringData"].(map[string]any)
-		for key, value := range had {
-			text, _ := value.(string)
-			if _, stays := wanted[key]; !stays && stored[key] == base64.StdEncoding.EncodeToString([]byte(text)) {
-				keys = append(keys, key)
-			}
-		}
-	}
-	return keys
 }
 
 func runsPods(ref object.Ref) bool { return object.PodSpecPath(ref.GroupKind()) != nil }

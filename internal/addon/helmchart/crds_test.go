@@ -92,3 +92,20 @@ func whatWasFilledInStays(s *site) {
 	s.awaitRevision(3)
 	s.crd().Expect("{.spec.conversion}", `{"strategy":"None"}`)
 }
+
+func anotherReleasesVersionsStay(s *site) {
+	older := strings.Replace(widgetCRD("", "v2", "v1"), "served: true", "served: false", 1)
+	s.createAsHelm(widgetCRD("", "v1", "v2"))
+	s.check(s.installAsK3s(s.withCRD(older, "1"), nil))
+	s.put(content(s.withCRD(older, "2")))
+	s.awaitRevision(2)
+	s.crd().Expect("{.spec.versions[*].served}", "true true")
+}
+
+func theClustersCRDJudgesTheObjects(s *site) {
+	s.Create(stream(crdWith("a"), widget("other")))
+	stale := strings.Replace(crdWith("a"), "{type: string}", "{type: string, enum: [old]}", 1)
+	s.Write("app.yaml", helmChart("app", content(s.pack("1.0.0", map[string]string{"crds/widgets.yaml": stale, "templates/all.yaml": widget("first") + "\nspec: {a: new}"}))))
+	s.Apply()
+	s.widget("first").Expect("{.spec.a}", "new")
+}

@@ -25,6 +25,7 @@ func TestOtherWriters(t *testing.T) {
 		{"stray and repeated fields", strayAndRepeatedFields},
 		{"what Keelson's hook wrote", func(s *site) { whatAHookWrote(s, false) }},
 		{"what helm's hook wrote", func(s *site) { whatAHookWrote(s, true) }},
+		{"what helm's hook wrote before an upgrade", whatHelmsHookWroteOutlastsAnUpgrade},
 	} {
 		t.Run(part.name, func(t *testing.T) { part.run(newSite(t, cluster)) })
 	}
@@ -164,4 +165,20 @@ func whatAHookWrote(s *site, byHelm bool) {
 	s.Apply()
 	settings.Expect("{.data.a} {.data.b}", "chart hook")
 	s.ExpectHistory("app", "1 deployed")
+}
+
+// Helm's patch of a custom object leaves what the chart does not change, and so must the repair that follows it.
+func whatHelmsHookWroteOutlastsAnUpgrade(s *site) {
+	s.Create(stream(crdWith("a"), widget("other")))
+	archive := s.pack("1.0.0", templates(widget("first")+"\nspec: {a: chart}", hook("post-install")))
+	var install errgroup.Group
+	install.Go(func() error { return s.installAsK3s(archive, map[string]any{"hook": sandbox.SimulateHold}) })
+	s.Object("v1", "Pod", "hook").Await("{.status.phase}", "Running")
+	s.widget("first").Patch(`{"spec": {"a": "hook"}}`)
+	s.release("hook")
+	s.check(install.Wait())
+	s.Write("app.yaml", helmChart("app", content(archive), "values: {other: value}"))
+	s.Apply()
+	s.ExpectHistory("app", "1 superseded, 2 deployed")
+	s.widget("first").Expect("{.spec.a}", "hook")
 }
