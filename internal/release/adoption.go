@@ -6,15 +6,12 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"text/template"
-	"time"
 
 	"helm.sh/helm/v4/pkg/chart/common"
 	chartv2 "helm.sh/helm/v4/pkg/chart/v2"
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 
 	"github.com/keelson-dev/keelson/internal/object"
-	"github.com/keelson-dev/keelson/internal/secret"
 )
 
 // madeRevision reports whether another program's revision, which has the rendering's chart name and values, needs
@@ -50,7 +47,9 @@ func (r *Rendering) madeRevision(ctx context.Context, record *Record, stored *re
 	rendered := manifestsOf(r.Contents)
 	varied := rendered
 	if sameTemplates {
-		varied = r.renderVaried(ctx, rendered)
+		if objects, err := r.renderElsewhere(ctx, r.target.upgrades); err == nil {
+			varied = manifestsOf(Contents{Objects: objects})
+		}
 	}
 	return agree(manifestsOf(contents), rendered, varied), nil
 }
@@ -81,22 +80,6 @@ func manifestsOf(contents Contents) map[string]any {
 		}
 	}
 	return manifests
-}
-
-// renderVaried renders the chart at another time, with other random values, and with nothing to look up. If that
-// fails, it returns fallback.
-func (r *Rendering) renderVaried(ctx context.Context, fallback map[string]any) map[string]any {
-	target := r.target
-	target.APIs = target.APIs.With(r.created)
-	objects, err := trial{
-		load: r.load, spec: r.spec, target: target, values: r.spec.Values,
-		defaults: func(_ *chartv2.Chart, leaf secret.Leaf) any { return leaf.Value },
-		funcs:    template.FuncMap{"lookup": lookupIn(ctx, nil), "now": func() time.Time { return time.Unix(0, 0) }},
-	}.run(ctx)
-	if err != nil {
-		return fallback
-	}
-	return manifestsOf(Contents{Objects: objects})
 }
 
 // agree reports whether a stored value is the rendered one, wherever a varied rendering has that too.

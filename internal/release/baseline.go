@@ -5,10 +5,8 @@ import (
 	"encoding/base64"
 	"fmt"
 	"slices"
-	"text/template"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
-	chartv2 "helm.sh/helm/v4/pkg/chart/v2"
 	"helm.sh/helm/v4/pkg/release/common"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
@@ -16,7 +14,6 @@ import (
 
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/object"
-	"github.com/keelson-dev/keelson/internal/secret"
 )
 
 // Baseline holds what a release may have written, by object. An upgrade removes what its own manifests lack of that.
@@ -98,7 +95,8 @@ func (b Baseline) spareGeneratedKeys(ctx context.Context, next *Rendering) {
 				continue
 			}
 			if fresh == nil {
-				fresh = new(baselineOf(next.renderAsFirstInstall(ctx)))
+				installed, _ := next.renderElsewhere(ctx, 0) // If that cannot be told, the keys stay.
+				fresh = new(baselineOf(installed))
 			}
 			if installed := fresh.Of(o.Ref()); installed == nil || secretKeys(installed)[key] != nil {
 				delete(had, key)
@@ -106,16 +104,6 @@ func (b Baseline) spareGeneratedKeys(ctx context.Context, next *Rendering) {
 		}
 		b.manifests[o.Ref()] = object.FromUnstructured(spared)
 	}
-}
-
-// renderAsFirstInstall returns what an empty cluster would get, or nothing if that does not render.
-func (r *Rendering) renderAsFirstInstall(ctx context.Context) []*object.Object {
-	objects, _ := trial{
-		load: r.load, spec: r.spec, target: Target{APIs: r.target.APIs.With(r.created)}, values: r.spec.Values,
-		defaults: func(_ *chartv2.Chart, leaf secret.Leaf) any { return leaf.Value },
-		funcs:    template.FuncMap{"lookup": lookupIn(ctx, nil)},
-	}.run(ctx)
-	return objects
 }
 
 // secretKeys returns a Secret's data as the server will store it.

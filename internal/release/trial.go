@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"text/template"
+	"time"
 
 	"helm.sh/helm/v4/pkg/chart/common"
 	"helm.sh/helm/v4/pkg/chart/common/util"
@@ -105,6 +106,16 @@ func (t trial) render(ctx context.Context) ([]*object.Object, error) {
 	}
 	contents, err := parseContents(manifest, hooks, t.spec.Namespace, t.target.APIs)
 	return contents.all(), err
+}
+
+// renderElsewhere renders the same input at another time, with other random values, and with nothing to look up.
+// upgrades is the revision to go on from, or zero for a first install.
+func (r *Rendering) renderElsewhere(ctx context.Context, upgrades int) ([]*object.Object, error) {
+	return trial{
+		load: r.load, spec: r.spec, target: Target{APIs: r.target.APIs.With(r.created), upgrades: upgrades}, values: r.spec.Values,
+		defaults: func(_ *chartv2.Chart, leaf secret.Leaf) any { return leaf.Value },
+		funcs:    template.FuncMap{"lookup": lookupIn(ctx, nil), "now": func() time.Time { return time.Unix(0, 0) }},
+	}.run(ctx)
 }
 
 func (c Contents) all() []*object.Object { return slices.Concat(c.Objects, c.Hooks, c.Tests) }
