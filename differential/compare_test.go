@@ -68,7 +68,7 @@ func isContent(u *unstructured.Unstructured) bool {
 }
 
 func removeGenerated(u *unstructured.Unstructured) {
-	marks := []string{"keelson.dev/", "helm.toolkit.fluxcd.io/", "kubectl.kubernetes.io/", "deployment.kubernetes.io/", "deprecated.daemonset.", "batch.kubernetes.io/", "controller-uid"}
+	marks := []string{"keelson.dev/", "helm.toolkit.fluxcd.io/", "kubectl.kubernetes.io/", "deployment.kubernetes.io/", "deprecated.daemonset.", "batch.kubernetes.io/", "controller-uid", "job-name"}
 	withoutMarks := func(all map[string]string) map[string]string {
 		maps.DeleteFunc(all, func(key, _ string) bool {
 			return slices.ContainsFunc(marks, func(mark string) bool { return strings.HasPrefix(key, mark) })

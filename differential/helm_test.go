@@ -1,7 +1,6 @@
 package differential_test
 
 import (
-	"context"
 	"math/rand/v2"
 	"path"
 	"testing"
@@ -34,11 +33,7 @@ spec:
 // TestHelm installs a chart in two namespaces, and upgrades it with helm in one and with Keelson in the other.
 func TestHelm(t *testing.T) {
 	needPrograms(t, "helm", "helm3", "kubectl")
-	first := keelsontest.New(t)
-	first.Operator()
-	playHooks(t, first.Cluster)
-
-	eachPair(t, func(t *testing.T, random *rand.Rand) bool {
+	eachPair(t, func(t *testing.T, cluster *sandboxtest.Cluster, random *rand.Rand) bool {
 		charts := newChartPair(random)
 		installer, upgrader := pick(random, "helm3", "helm", "keelson"), "helm"
 		if installer == "helm3" {
@@ -49,9 +44,7 @@ func TestHelm(t *testing.T) {
 			charts.files[1]["Chart.yaml"] = "apiVersion: v2\nname: app\nversion: 3.0.0"
 		}
 		t.Logf("installed by %s, upgraded by %s and by a HelmRelease: %t; with %q", installer, upgrader, byFlux, charts.features)
-		theirs, ours := side{keelsontest.New(t), charts, byFlux}, side{keelsontest.New(t), charts, byFlux}
-		t.Cleanup(theirs.tidy)
-		t.Cleanup(ours.tidy)
+		theirs, ours := side{keelsontest.On(t, cluster), charts, byFlux}, side{keelsontest.On(t, cluster), charts, byFlux}
 
 		if installer == "keelson" && byFlux { // The helm command would meet Flux's field manager.
 			theirs.install("helm")
@@ -131,19 +124,6 @@ func (s side) upgradeWith(helm string) error {
 func (s side) suspend() {
 	if s.Object("helm.cattle.io/v1", "HelmChart", "app").Get() != nil {
 		s.OK("suspend", "app", "--namespace", "NAMESPACE")
-	}
-}
-
-// tidy keeps the cluster small over many pairs.
-func (s side) tidy() {
-	ctx, apps := context.WithoutCancel(s.T.Context()), s.Cluster.Client.AppsV1()
-	for _, err := range []error{
-		s.Cluster.Client.CoreV1().Namespaces().Delete(ctx, s.Namespace, metav1.DeleteOptions{}),
-		apps.DaemonSets(s.Namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}),
-	} {
-		if err != nil {
-			s.T.Error(err)
-		}
 	}
 }
 

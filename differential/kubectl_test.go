@@ -9,6 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/keelson-dev/keelson/internal/keelsontest"
+	"github.com/keelson-dev/keelson/internal/sandbox/sandboxtest"
 )
 
 // The ways in which the first manifests reach the cluster.
@@ -31,15 +32,13 @@ const (
 // Where kubectl fails, Keelson must succeed all the same.
 func TestKubectl(t *testing.T) {
 	needPrograms(t, "kubectl")
-	keelsontest.New(t).Operator()
-
-	eachPair(t, func(t *testing.T, random *rand.Rand) bool {
+	eachPair(t, func(t *testing.T, cluster *sandboxtest.Cluster, random *rand.Rand) bool {
 		pair := newManifestPair(random)
 		creator := pick(random, byKeelson, byClientSide, byServerSide, byCreate)
 		// Keelson either adopts the first manifests as they are, or begins with the second.
 		adoptsFirst := creator != byKeelson && random.IntN(2) == 0
 		t.Logf("made by %s, adopted before the change: %t; edits: %q\n%s\nbecomes\n%s", creator, adoptsFirst, pair.edits, pair.text(0), pair.text(1))
-		theirs, ours := plainSide{keelsontest.New(t), pair}, plainSide{keelsontest.New(t), pair}
+		theirs, ours := plainSide{keelsontest.On(t, cluster), pair}, plainSide{keelsontest.On(t, cluster), pair}
 
 		// kubectl's side goes on as it began. It knows the first manifests wherever Keelson does.
 		update := byClientSide

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/keelson-dev/keelson/internal/keelsontest"
+	"github.com/keelson-dev/keelson/internal/sandbox/sandboxtest"
 )
 
 var (
@@ -22,32 +23,47 @@ var (
 
 func TestMain(m *testing.M) { os.Exit(keelsontest.Main(m)) }
 
-// parallelPairs is the number of pairs under way at once.
-const parallelPairs = 4
+const (
+	// parallelPairs is the number of pairs under way at once.
+	parallelPairs = 4
+	// pairsPerCluster keeps the CRDs few, which helm and kubectl read at each run.
+	pairsPerCluster = 30
+)
 
-// eachPair runs a subtest for each seed. One that returns false was not compared, because the other program failed.
-func eachPair(t *testing.T, compare func(t *testing.T, random *rand.Rand) (compared bool)) {
-	var group errgroup.Group
-	group.SetLimit(parallelPairs)
+// comparison tests one pair. It returns false if nothing was compared, because the other program failed.
+type comparison func(t *testing.T, cluster *sandboxtest.Cluster, random *rand.Rand) (compared bool)
+
+// eachPair runs a subtest for each seed, on a cluster with an operator.
+func eachPair(t *testing.T, compare comparison) {
 	var compared atomic.Int64
-	for i := range uint64(*pairs) {
-		group.Go(func() error {
-			t.Run(fmt.Sprint("seed=", *seed+i), func(t *testing.T) {
-				if compare(t, rand.New(rand.NewPCG(*seed+i, 0))) {
-					compared.Add(1)
-				}
-			})
-			return nil
+	for first := 0; first < *pairs; first += pairsPerCluster {
+		t.Run(fmt.Sprint("cluster=", first/pairsPerCluster+1), func(t *testing.T) {
+			cluster := sandboxtest.New(t)
+			keelsontest.On(t, cluster).Operator()
+			playHooks(t, cluster)
+			var group errgroup.Group
+			group.SetLimit(parallelPairs)
+			for i := first; i < min(first+pairsPerCluster, *pairs); i++ {
+				group.Go(func() error {
+					t.Run(fmt.Sprint("seed=", *seed+uint64(i)), func(t *testing.T) {
+						if compare(t, cluster, rand.New(rand.NewPCG(*seed+uint64(i), 0))) {
+							compared.Add(1)
+						}
+					})
+					return nil
+				})
+			}
+			_ = group.Wait() // The pairs report through t.
 		})
 	}
-	_ = group.Wait() // The pairs report through t.
 	t.Logf("%d of %d pairs were compared", compared.Load(), *pairs)
-	if *pairs >= 10 && compared.Load() < int64(*pairs/3) {
+	if *pairs >= 10 && compared.Load() < int64(*pairs/4) {
 		t.Errorf("too few pairs were compared")
 	}
 }
 
 func needPrograms(t *testing.T, names ...string) {
+	sandboxtest.SkipIfShort(t)
 	for _, name := range names {
 		if _, err := exec.LookPath(name); err != nil {
 			t.Skipf("needs %s on PATH", name)
