@@ -172,7 +172,8 @@ func (w *want) staysAsItIs(live *object.Object) bool {
 	drift, owner, desired := w.by.unit().Drift, w.by.owner, w.desired
 	switch action := w.decided.Action; {
 	case w.writer == byAction && action == changeset.Update:
-		return w.previous != nil && object.Digest(w.previous) == object.Digest(desired) && !apply.Differs(owner.WithMetadata(desired), live)
+		// After a failed revision, the baseline does not tell what was written.
+		return w.previous != nil && w.revision.record.Deployed() && object.Digest(w.previous) == object.Digest(desired) && !apply.Differs(owner.WithMetadata(desired), live)
 	case action == changeset.Wait:
 		return true
 	case action != changeset.Keep:
