@@ -1,0 +1,46 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/keelson-dev/keelson/internal/addon"
+	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/object"
+)
+
+// printCauses lists what is not ready, and ends with the culprits: those that wait for no other.
+func printCauses(w io.Writer, rows []engine.Row) {
+	var effects, causes []string
+	shown := engine.Snapshot{Rows: rows}
+	add := func(ref object.Ref, status addon.Status, log string, isEffect bool) {
+		if status.Ready || status.State == addon.Checking {
+			return
+		}
+		text := printable(ref.String() + ": " + strings.TrimPrefix(strings.TrimPrefix(status.Message, ref.String()+" "), ref.String()+": "))
+		for line := range strings.Lines(log) {
+			text += "\n      | " + strings.TrimRight(printable(line), " ")
+		}
+		if isEffect {
+			effects = append(effects, text)
+		} else {
+			causes = append(causes, text)
+		}
+	}
+	for _, row := range rows {
+		if row.Set == nil || row.State == addon.Waiting || row.WaitsFor == (object.Ref{}) {
+			add(row.Ref, row.Status, row.Log, shown.Find(row.WaitsFor) != nil)
+			continue
+		}
+		for _, member := range row.Set.Members {
+			if own := shown.Find(member.Ref); own == nil || own.Status != member.Status {
+				add(member.Ref, member.Status, member.Log, member.State == addon.Waiting && len(rows) > 1)
+			}
+		}
+	}
+	if len(effects)+len(causes) > 0 {
+		fmt.Fprintf(w, "\nNot ready:\n  %s\n\n", strings.Join(slices.Concat(effects, causes), "\n  "))
+	}
+}
