@@ -24,6 +24,8 @@ const (
 type Observation struct {
 	engine.Snapshot
 	Contact Contact
+	// Limits is zero unless the observation is FollowAsPermitted's.
+	Limits Limits
 	// Session has the connection that the snapshot came through. That is closed once the cluster is lost.
 	Session *Session
 }
@@ -35,9 +37,29 @@ type Observation struct {
 // Calls of visit do not overlap, and come at least four times a second. Follow fails only if the cluster
 // cannot be read at the start.
 func (s *Session) Follow(ctx context.Context, config *rest.Config, visit func(Observation) bool) error {
+	return s.follow(ctx, config, visit, func(ctx context.Context, s *Session, publish func(engine.Snapshot, Limits)) error {
+		return s.Observe(ctx, func(snapshot engine.Snapshot) bool {
+			publish(snapshot, Limits{})
+			return false
+		})
+	})
+}
+
+// FollowAsPermitted is Follow for a display that shows an observation's Limits. It makes do with what the
+// user may read, if need be only in the given namespace.
+func (s *Session) FollowAsPermitted(ctx context.Context, config *rest.Config, namespace string, visit func(Observation) bool) error {
+	return s.follow(ctx, config, visit, func(ctx context.Context, s *Session, publish func(engine.Snapshot, Limits)) error {
+		return s.observeAsPermitted(ctx, namespace, publish)
+	})
+}
+
+// snapshotSource publishes the snapshots of one connection until ctx ends.
+type snapshotSource func(ctx context.Context, s *Session, publish func(engine.Snapshot, Limits)) error
+
+func (s *Session) follow(ctx context.Context, config *rest.Config, visit func(Observation) bool, source snapshotSource) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	o := &observer{session: *s, config: config, changed: cluster.NewSignal()}
+	o := &observer{session: *s, config: config, source: source, changed: cluster.NewSignal()}
 	ended := make(chan error, 1)
 	go func() { ended <- o.run(ctx) }()
 	ticker := time.NewTicker(time.Second / 4)
@@ -61,6 +83,7 @@ func (s *Session) Follow(ctx context.Context, config *rest.Config, visit func(Ob
 type observer struct {
 	session Session
 	config  *rest.Config
+	source  snapshotSource
 	changed cluster.Signal
 
 	mu   sync.Mutex
@@ -111,24 +134,27 @@ func (o *observer) observe(ctx context.Context) error {
 			<-ticks
 			answer, err := probe(ctx, session.Cluster)
 			o.update(func(last *Observation) {
-				if err == nil {
-					contact = answer
-				} else if ctx.Err() == nil {
+				switch {
+				case ctx.Err() != nil:
+				case err != nil:
 					stop(err)
 					last.Contact.Lost = describeLoss(err)
+				case last.Session == session:
+					contact, last.Contact = answer, answer
+				default:
+					contact = answer
 				}
 			})
 		}
 	}()
-	began, shown := time.Now(), false
-	return session.Observe(ctx, func(snapshot engine.Snapshot) bool {
-		shown = shown || snapshot.Settled() || (len(snapshot.Rows) > 0 && time.Since(began) > settleTimeout)
+	began := time.Now()
+	return o.source(ctx, session, func(snapshot engine.Snapshot, limits Limits) {
+		complete := !snapshot.Busy || (len(snapshot.Rows) > 0 && time.Since(began) > settleTimeout)
 		o.update(func(last *Observation) {
-			if shown && ctx.Err() == nil {
-				*last = Observation{Snapshot: snapshot, Contact: contact, Session: session}
+			if (complete || last.Session == session) && ctx.Err() == nil {
+				*last = Observation{Snapshot: snapshot, Contact: contact, Limits: limits, Session: session}
 			}
 		})
-		return false
 	})
 }
 
