@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/ui"
 	"github.com/keelson-dev/keelson/internal/workflow"
 )
@@ -42,7 +42,7 @@ func servePage(cmd *cobra.Command, c *connection, address string) error {
 	if !ui.IsLoopback(address) {
 		return fmt.Errorf("--listen %s is not a loopback address; the page has no TLS, so reach it from elsewhere through an SSH tunnel", address)
 	}
-	s, err := c.open(cmd, workflow.Settings{})
+	config, err := c.config()
 	if err != nil {
 		return err
 	}
@@ -50,14 +50,18 @@ func servePage(cmd *cobra.Command, c *connection, address string) error {
 	if err != nil {
 		return fmt.Errorf("%w; choose another with --listen", err)
 	}
-	page := ui.New(c.title(), s.Cluster, s.Frontends)
+	defer listener.Close()
+	page := ui.New(c.title(), c.namespace)
 	server := &http.Server{Handler: page.Handler(), ReadHeaderTimeout: 10 * time.Second}
 	defer server.Close()
-	go server.Serve(listener) //nolint:errcheck // It ends only when it is closed.
-	fmt.Fprintf(cmd.OutOrStdout(), "http://%s%s\n", listener.Addr(), page.Path())
-	fmt.Fprintln(cmd.ErrOrStderr(), "Serving the status page to whoever has this address; stop with Ctrl-C.")
-	return s.Observe(cmd.Context(), func(snapshot engine.Snapshot) bool {
-		page.Show(snapshot)
+	serve := sync.OnceFunc(func() {
+		go server.Serve(listener) //nolint:errcheck // It ends only when it is closed.
+		fmt.Fprintf(cmd.OutOrStdout(), "http://%s%s\n", listener.Addr(), page.Path())
+		fmt.Fprintln(cmd.ErrOrStderr(), "Serving the status page to whoever has this address; stop with Ctrl-C.")
+	})
+	return newSession(cmd, workflow.Settings{}).FollowAsPermitted(cmd.Context(), config, c.defaultNamespace(true), func(seen workflow.Observation) bool {
+		page.Show(seen)
+		serve()
 		time.Sleep(pageRefresh)
 		return false
 	})

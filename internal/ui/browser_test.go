@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 
 	"github.com/keelson-dev/keelson/internal/sandbox/sandboxtest"
@@ -36,7 +37,14 @@ func openBrowser(t *testing.T, url string) *browser {
 		options = append(options, chromedp.NoSandbox)
 	}
 	allocator, stop := chromedp.NewExecAllocator(context.Background(), options...)
-	ctx, closeTab := chromedp.NewContext(allocator)
+	t.Cleanup(stop)
+	return (&browser{t, allocator}).openTab(url)
+}
+
+// openTab opens another tab of the same browser.
+func (b *browser) openTab(url string) *browser {
+	t := b.t
+	ctx, closeTab := chromedp.NewContext(b.ctx)
 	console, ended := chromedp.Console(ctx), make(chan struct{})
 	go func() {
 		defer close(ended)
@@ -48,10 +56,10 @@ func openBrowser(t *testing.T, url string) *browser {
 			}
 		}
 	}()
-	t.Cleanup(func() { closeTab(); stop(); <-ended })
-	b := &browser{t, ctx}
-	b.do(chromedp.EmulateViewport(1440, 600), chromedp.Navigate(url))
-	return b
+	t.Cleanup(func() { closeTab(); <-ended })
+	tab := &browser{t, ctx}
+	tab.do(chromedp.EmulateViewport(1440, 600), chromedp.Navigate(url))
+	return tab
 }
 
 func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
@@ -62,6 +70,16 @@ func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
 }
 
 func (b *browser) press(keys string) { b.t.Helper(); b.do(chromedp.KeyEvent(keys)) }
+
+// value evaluates a JavaScript expression once, as text.
+func (b *browser) value(expression string) string {
+	b.t.Helper()
+	got, err := chromedp.Run(b.ctx, chromedp.Evaluate[string]("String("+expression+")"))
+	if err != nil {
+		b.t.Fatal(err)
+	}
+	return got
+}
 
 // await waits until a JavaScript expression, as text, contains each of the given things.
 func (b *browser) await(expression string, want ...string) {
@@ -85,6 +103,19 @@ func (b *browser) awaitText(selector string, want ...string) {
 func (b *browser) click(selector string) {
 	b.t.Helper()
 	b.await(fmt.Sprintf("(document.querySelector(%q).click(), 'clicked')", selector), "clicked")
+}
+
+// clickDuring holds the mouse button down on an element for as long as work takes.
+func (b *browser) clickDuring(selector string, work func()) {
+	b.t.Helper()
+	var x, y float64
+	centre := b.value(fmt.Sprintf("((r) => `${r.x + r.width / 2} ${r.y + r.height / 2}`)(document.querySelector(%q).getBoundingClientRect())", selector))
+	if _, err := fmt.Sscan(centre, &x, &y); err != nil {
+		b.t.Fatal(err)
+	}
+	b.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMousePressed, x, y, chromedp.ButtonLeft, chromedp.ClickCount(1)))
+	work()
+	b.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMouseReleased, x, y, chromedp.ButtonLeft, chromedp.ClickCount(1)))
 }
 
 func (b *browser) prefer(scheme string) {

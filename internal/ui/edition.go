@@ -1,108 +1,93 @@
 package ui
 
 import (
-	"bytes"
-	"context"
 	"encoding/json"
 	"slices"
 
-	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
-	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/explain"
 	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/workflow"
 )
 
 // edition is the page's content at one moment.
 type edition struct {
-	snapshot engine.Snapshot
-	answers  *explain.Cluster
-	diagram  explain.Diagram
-	// overview is in JSON.
-	overview []byte
-	replaced chan struct{}
+	workflow.Observation
+	answers *explain.Cluster
+	// diagram has every namespace.
+	diagram explain.Diagram
+	// overview is in JSON, and version is its digest.
+	overview json.RawMessage
+	version  string
 }
 
 type overview struct {
-	Title    string         `json:"title"`
-	Nodes    []explain.Node `json:"nodes"`
-	Drawing  drawing        `json:"drawing"`
-	Timeline []explain.Span `json:"timeline"`
-	Fleets   []fleet        `json:"fleets"`
+	Title     string          `json:"title"`
+	Namespace string          `json:"namespace,omitempty"`
+	Limits    workflow.Limits `json:"limits"`
+	Nodes     []node          `json:"nodes"`
+	Drawing   drawing         `json:"drawing"`
+	Timeline  []explain.Span  `json:"timeline"`
+	Fleets    []rollout       `json:"fleets"`
 }
 
-// fleet is the clusters of one Rollout.
-type fleet struct {
-	ID       string                     `json:"id"`
-	Clusters []keelsonv1.RolloutCluster `json:"clusters"`
-}
-
-func fleetsOf(rows []engine.Row) (fleets []fleet) {
-	for _, row := range rows {
-		var rollout keelsonv1.Rollout
-		if row.Ref.Group == keelsonv1.GroupName && row.Ref.Kind == keelsonv1.RolloutKind && row.Object != nil && row.Object.Decode(&rollout) == nil {
-			fleets = append(fleets, fleet{row.Ref.ID(), rollout.Status.Clusters})
-		}
-	}
-	return fleets
-}
-
-// Show puts a snapshot on the page. Calls must not overlap.
-func (s *Server) Show(snapshot engine.Snapshot) {
-	answers := explain.Of(snapshot)
-	diagram := answers.Diagram()
-	next := &edition{snapshot: snapshot, answers: answers, diagram: diagram, replaced: make(chan struct{})}
-	next.overview, _ = json.Marshal(overview{ // It holds nothing that can fail.
-		Title: s.title, Nodes: diagram.Nodes, Drawing: s.artist.draw(diagram.Edges), Timeline: answers.Timeline(snapshot.Rows),
-		Fleets: fleetsOf(snapshot.Rows),
-	})
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if bytes.Equal(next.overview, s.current.overview) {
-		next.replaced = s.current.replaced
-	} else {
-		close(s.current.replaced)
-	}
-	s.current = next
-}
-
-// detail is all that the page shows of one node. It names objects, and holds none of their content.
-type detail struct {
+type node struct {
 	explain.Node
-	Why      explain.Answer `json:"why"`
-	After    []explain.Edge `json:"after"`
-	Warnings []string       `json:"warnings"`
-	Objects  []explain.Link `json:"objects"`
-	explain.History
-	// Problem says why the history is incomplete.
-	Problem string `json:"problem,omitempty"`
+	// Targets are the namespaces that an add-on installs into.
+	Targets []string `json:"targets,omitempty"`
+	Drifted int      `json:"drifted,omitempty"`
 }
 
-func (e *edition) detail(ctx context.Context, c *cluster.Cluster, id string) (detail, bool) {
-	at := slices.IndexFunc(e.diagram.Nodes, func(node explain.Node) bool { return node.ID == id })
-	if at < 0 {
-		return detail{}, false
-	}
-	d := detail{Node: e.diagram.Nodes[at], Why: e.answers.Why(e.diagram.Nodes[at].Ref)}
-	d.After = slices.DeleteFunc(slices.Clone(e.diagram.Edges), func(edge explain.Edge) bool { return edge.From != id || edge.Member })
-	if row := e.snapshot.Find(d.Ref); row != nil {
-		var err error
-		d.History, err = explain.HistoryOf(ctx, c, *row)
-		d.Warnings, d.Objects, d.Problem = row.Warnings, objectsOf(row), textOf(err)
-	}
-	return d, true
+// Show puts an observation on the page. Calls must not overlap.
+func (s *Server) Show(seen workflow.Observation) {
+	answers := explain.Of(seen.Snapshot)
+	next := &edition{Observation: seen, answers: answers, diagram: answers.Diagram()}
+	shown := within(next.diagram, s.namespace)
+	next.overview, _ = json.Marshal(overview{ // It holds nothing that can fail.
+		Title: s.title, Namespace: s.namespace, Limits: seen.Limits, Nodes: nodesOf(shown, seen.Rows), Drawing: s.artist.draw(shown.Edges),
+		Timeline: answers.Timeline(seen.Rows), Fleets: s.rolloutsOf(seen),
+	})
+	next.version = object.Digest(next.overview)
+	s.current.Store(next)
 }
 
-func objectsOf(row *engine.Row) (objects []explain.Link) {
-	if row.Set != nil {
-		for _, member := range row.Set.Members {
-			objects = append(objects, explain.Link{Ref: member.Ref, State: member.State, Message: member.Message})
+// within keeps what is in a namespace, as keelson status does. An empty one keeps all.
+func within(all explain.Diagram, namespace string) (kept explain.Diagram) {
+	inside := map[string]bool{}
+	for _, each := range all.Nodes {
+		if namespace == "" || each.Namespace == namespace {
+			kept.Nodes, inside[each.ID] = append(kept.Nodes, each), true
 		}
 	}
-	if row.Release != nil && row.Release.Record != nil {
-		for _, ref := range object.Refs(row.Release.Record.Objects) {
-			objects = append(objects, explain.Link{Ref: ref})
+	kept.Edges = slices.DeleteFunc(slices.Clone(all.Edges), func(edge explain.Edge) bool { return !inside[edge.From] || !inside[edge.To] })
+	return kept
+}
+
+func nodesOf(diagram explain.Diagram, rows []engine.Row) []node {
+	byRef := map[object.Ref]*engine.Row{}
+	for i := range rows {
+		byRef[rows[i].Ref] = &rows[i]
+	}
+	nodes := []node{}
+	for _, each := range diagram.Nodes {
+		n := node{Node: each}
+		if row := byRef[each.Ref]; row != nil {
+			n.Targets, n.Drifted = targetsOf(row), len(row.Drifted)
+		}
+		nodes = append(nodes, n)
+	}
+	return nodes
+}
+
+func targetsOf(row *engine.Row) (namespaces []string) {
+	if row.Release != nil && row.Release.Spec != nil {
+		namespaces = append(namespaces, row.Release.Spec.Namespace)
+	}
+	for _, each := range objectsOf(row) {
+		if !each.addon {
+			namespaces = append(namespaces, each.Namespace)
 		}
 	}
-	return objects
+	slices.Sort(namespaces)
+	return slices.DeleteFunc(slices.Compact(namespaces), func(name string) bool { return name == "" })
 }

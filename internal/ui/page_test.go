@@ -18,13 +18,13 @@ import (
 	"github.com/keelson-dev/keelson/internal/sandbox/sandboxtest"
 )
 
-// The tests share a cluster and so its lease, and run one at a time.
+// Some tests share a cluster and so its lease. All run one at a time.
 func TestMain(m *testing.M) { os.Exit(keelsontest.Main(m)) }
 
 const markup = `<img src=x onerror=alert(1)>`
 
-func serve(e *keelsontest.Env) (*keelsontest.Process, string) {
-	server := e.Start("ui", "--listen", "127.0.0.1:0")
+func serve(e *keelsontest.Env, flags ...string) (*keelsontest.Process, string) {
+	server := e.Start(append([]string{"ui", "--listen", "127.0.0.1:0"}, flags...)...)
 	server.AwaitOutput(e.T, "Serving")
 	sandboxtest.Eventually(e.T, func() error { // The address comes through another pipe, and may arrive later.
 		if !strings.HasSuffix(server.Stdout(), "\n") {
@@ -46,11 +46,11 @@ func TestThePage(t *testing.T) {
 	examples, _ := filepath.Abs("../../examples/addons")
 	e.OK("apply", "-f", examples, "--timeout", "1m")
 	b.awaitText("#counts", "7 ready")
-	b.click(`nav a[href$="timeline"]`)
+	b.click(`nav [data-view="timeline"]`)
 	b.await(`[...document.querySelectorAll('.critical .name')].map((node) => node.firstChild.data)`, "database,identity,portal")
 	b.awaitText("main h2", "and took")
 	b.photograph("timeline")
-	b.click(`nav a[href$="graph"]`)
+	b.click(`nav [data-view="graph"]`)
 
 	// The graph follows the cluster, and leads from a wait to its cause.
 	e.Namespace = "platform"
@@ -89,28 +89,33 @@ func TestThePage(t *testing.T) {
 	b.awaitText("main .box strong", markup)
 	b.click(`main [data-id^="HelmChart"][data-id$="/odd"]`)
 	b.awaitText("#cause", markup)
-	b.click(`nav a[href$="list"]`)
+	b.click(`nav [data-view="list"]`)
 	b.awaitText("main td", markup)
 	b.await("document.querySelectorAll('main img, aside img').length", "0")
 	b.photograph("list")
 
 	e.Write("calico/calico.yaml", "apiVersion: operator.tigera.io/v1\nkind: Installation\nmetadata: {name: default}\nspec: {}")
 	e.OK("apply", "-f", "calico", "--timeout", "1m")
-	b.click(`nav a[href$="certificates"]`)
+	b.click(`nav [data-view="certificates"]`)
 	b.awaitText("main", "tigera-operator/typha-certs", "days", "Keelson")
 	b.photograph("certificates")
 
 	e.Write("fleet/all.yaml", keelsontest.Stream(keelsontest.ConfigMap("everywhere", ""), `apiVersion: keelson.dev/v1alpha1
 kind: Rollout
 metadata: {name: everywhere}
-spec: {clusters: {contexts: [{name: keelson-sandbox}]}, waves: [{name: canary}]}`))
+spec: {clusters: {contexts: [{name: keelson-sandbox}]}, waves: [{name: canary, approval: true}]}`))
 	e.OK("fleet", "apply", "-f", "fleet", "--timeout", "1m")
-	b.click(`nav a[href$="fleet"]`)
-	b.awaitText("main td", "keelson-sandbox|canary|Ready")
+	b.click(`nav [data-view="fleet"]`)
+	b.click(`#counts [data-only="Waiting"]`)
+	b.awaitText("#found", "1 of 1")
+	b.awaitText("main td", "keelson-sandbox|Pending|canary", "waits for approval")
+	b.click(`#counts [data-only="Waiting"]`)
+	e.OK("fleet", "approve", "everywhere", "--timeout", "1m")
+	b.awaitText("main td", "keelson-sandbox|Ready|canary", "seen ")
 	b.photograph("fleet")
 
 	// Three hundred, a third of them in chains.
-	b.click(`nav a[href$="graph"]`)
+	b.click(`nav [data-view="graph"]`)
 	e.Namespace = "default"
 	var many []string
 	for i := range 300 {
@@ -129,7 +134,7 @@ spec: {clusters: {contexts: [{name: keelson-sandbox}]}, waves: [{name: canary}]}
 	if result := server.Interrupt(); result.Code != 0 {
 		t.Error(result)
 	}
-	b.await("document.getElementById('offline').hidden", "false")
+	b.awaitText("#offline", "keelson ui does not answer")
 }
 
 func TestOnlyThisMachineMayRead(t *testing.T) {

@@ -2,20 +2,23 @@
 package ui
 
 import (
+	"context"
 	"crypto/rand"
 	"crypto/subtle"
 	"embed"
 	"encoding/json"
-	"fmt"
 	"io/fs"
 	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
-	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/keelson-dev/keelson/internal/addon"
-	"github.com/keelson-dev/keelson/internal/cluster"
+	"github.com/keelson-dev/keelson/internal/explain"
+	"github.com/keelson-dev/keelson/internal/workflow"
 )
 
 //go:embed page
@@ -23,19 +26,20 @@ var files embed.FS
 
 // Server is the page of one cluster.
 type Server struct {
-	title     string
-	token     string
-	cluster   *cluster.Cluster
-	frontends []addon.Frontend
-	artist    artist
+	title, namespace string
+	token            string
+	artist           artist
+	current          atomic.Pointer[edition]
 
-	mu      sync.Mutex
-	current *edition
+	histories    background[explain.History]
+	certificates background[[]addon.Certificate]
+	heartbeats   background[map[string]time.Time]
 }
 
-// New returns a server that shows nothing until Show is called.
-func New(title string, c *cluster.Cluster, frontends []addon.Frontend) *Server {
-	return &Server{title: title, token: rand.Text(), cluster: c, frontends: frontends, current: &edition{replaced: make(chan struct{})}}
+// New returns the page of a kubeconfig context, for one namespace or, if that is empty, for all. Show must
+// be called before it serves.
+func New(title, namespace string) *Server {
+	return &Server{title: title, namespace: namespace, token: rand.Text()}
 }
 
 // Path is where the page is served. It holds a random token, which keeps out the machine's other users.
@@ -47,7 +51,7 @@ func (s *Server) Handler() http.Handler {
 	page, _ := fs.Sub(files, "page") // The folder is embedded.
 	routes := http.NewServeMux()
 	routes.Handle("GET /", http.FileServerFS(page))
-	routes.HandleFunc("GET /api/overview", s.streamOverview)
+	routes.HandleFunc("GET /api/overview", s.serveOverview)
 	routes.HandleFunc("GET /api/detail", s.serveDetail)
 	routes.HandleFunc("GET /api/certificates", s.serveCertificates)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -80,33 +84,23 @@ func IsLoopback(host string) bool {
 	return name == "localhost" || (err == nil && address.IsLoopback())
 }
 
-func (s *Server) edition() *edition {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.current
-}
-
-// streamOverview sends each edition as a server-sent event. A slow reader skips those in between.
-func (s *Server) streamOverview(w http.ResponseWriter, r *http.Request) {
-	w.Header().Set("Content-Type", "text/event-stream")
-	for {
-		current := s.edition()
-		if current.overview != nil {
-			fmt.Fprintf(w, "data: %s\n\n", current.overview)
-		}
-		if http.NewResponseController(w).Flush() != nil {
-			return
-		}
-		select {
-		case <-r.Context().Done():
-			return
-		case <-current.replaced:
-		}
+// serveOverview leaves the overview out if the browser has that version. The page polls, because a stream
+// would hold one of the six connections that a browser has for all its tabs.
+func (s *Server) serveOverview(w http.ResponseWriter, r *http.Request) {
+	current := s.current.Load()
+	answer := struct {
+		Contact  workflow.Contact `json:"contact"`
+		Version  string           `json:"version"`
+		Overview json.RawMessage  `json:"overview,omitempty"`
+	}{Contact: current.Contact, Version: current.version}
+	if r.URL.Query().Get("have") != current.version {
+		answer.Overview = current.overview
 	}
+	reply(w, answer)
 }
 
 func (s *Server) serveDetail(w http.ResponseWriter, r *http.Request) {
-	found, known := s.edition().detail(r.Context(), s.cluster, r.URL.Query().Get("id"))
+	found, known := s.detail(s.current.Load(), r.URL.Query().Get("id"))
 	if !known {
 		http.Error(w, "it no longer exists", http.StatusNotFound)
 		return
@@ -114,21 +108,14 @@ func (s *Server) serveDetail(w http.ResponseWriter, r *http.Request) {
 	reply(w, found)
 }
 
-func (s *Server) serveCertificates(w http.ResponseWriter, r *http.Request) {
-	view := s.cluster.NewView(func() {})
-	defer view.Close()
-	all, err := addon.Certificates(r.Context(), view, s.frontends)
-	reply(w, struct {
-		Certificates []addon.Certificate `json:"certificates"`
-		Problem      string              `json:"problem,omitempty"`
-	}{all, textOf(err)})
-}
-
-func textOf(err error) string {
-	if err == nil {
-		return ""
-	}
-	return err.Error()
+func (s *Server) serveCertificates(w http.ResponseWriter, _ *http.Request) {
+	current := s.current.Load()
+	reply(w, s.certificates.get("", current.Contact.Lost != "", func(ctx context.Context) ([]addon.Certificate, error) {
+		view := current.Session.Cluster.NewView(func() {})
+		defer view.Close()
+		all, err := addon.Certificates(ctx, view, current.Session.Frontends)
+		return slices.DeleteFunc(all, func(c addon.Certificate) bool { return s.namespace != "" && c.Namespace != s.namespace }), err
+	}))
 }
 
 func reply(w http.ResponseWriter, value any) {

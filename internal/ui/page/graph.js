@@ -1,4 +1,8 @@
-import { el, svg, selector, qualified } from './dom.js';
+// The Graph view. keelson ui has placed the boxes and routed the lines.
+
+import { el, svg, empty, selector } from './dom.js';
+import { nodeItem, ownCause } from './filter.js';
+import { qualified, words } from './text.js';
 
 function path([first, ...rest]) {
   let [x, y] = first;
@@ -11,15 +15,21 @@ function path([first, ...rest]) {
 }
 
 function box(node, page, style) {
+  const matches = page.matches(nodeItem(node));
   const attributes = {
     class: node.addon ? 'box' : 'box plain',
     style,
     title: `${node.kind} ${qualified(node)}: ${node.message || node.state}`,
     'data-state': node.state,
-    'data-faded': !page.matches(node),
+    'data-match': matches && node.state,
+    'data-faded': !matches,
     'aria-pressed': String(node.id === page.selected),
   };
-  return selector(node.id, attributes, el('strong', {}, node.name), el('small', {}, `${node.state} · ${node.kind}`));
+  const inTrouble = ['Failed', 'Degraded'].includes(node.state) && ownCause(node) !== node.state;
+  const note = (inTrouble && words(ownCause(node))) || (node.drifted ? 'drifted' : node.kind);
+  const namespace = page.qualifier(node);
+  return selector(node.id, attributes,
+    el('strong', {}, node.name), namespace && el('span', { class: 'namespace' }, namespace), el('small', {}, `${node.state} · ${note}`));
 }
 
 function line(edge, page) {
@@ -33,14 +43,15 @@ function line(edge, page) {
 const arrow = () => svg('marker', { id: 'arrow', viewBox: '0 0 8 8', refX: 8, refY: 4, markerWidth: 8, markerHeight: 8, markerUnits: 'userSpaceOnUse', orient: 'auto' },
   svg('polygon', { points: '0,0 8,4 0,8' }));
 
-export function graph(page) {
+function draw(page) {
   const { width, height, boxes, lines } = page.overview.drawing;
   const placed = page.overview.nodes.filter((node) => Object.hasOwn(boxes, node.id));
-  const loose = page.overview.nodes.filter((node) => !Object.hasOwn(boxes, node.id) && page.matches(node));
+  const loose = page.overview.nodes.filter((node) => !Object.hasOwn(boxes, node.id) && page.matches(nodeItem(node)));
+  if (!placed.length && !loose.length) return empty('Nothing matches.');
   return [
     placed.length && [
       el('h2', {}, 'In order, from left to right'),
-      el('div', { class: 'drawing', style: { width: `${width}px`, height: `${height}px`, zoom: page.zoom } },
+      el('div', { class: 'drawing', 'data-filtered': page.filtered, style: { width: `${width}px`, height: `${height}px`, zoom: page.zoom } },
         svg('svg', { width, height, 'aria-hidden': true }, arrow(), lines.map((edge) => line(edge, page))),
         placed.map((node) => box(node, page, { left: `${boxes[node.id][0]}px`, top: `${boxes[node.id][1]}px` }))),
       el('div', { class: 'zoom' },
@@ -50,3 +61,5 @@ export function graph(page) {
     loose.length && [el('h2', {}, 'Not ordered'), el('div', { class: 'loose' }, loose.map((node) => box(node, page, {})))],
   ];
 }
+
+export const graph = { draw, items: (page) => page.overview.nodes.filter((node) => node.addon).map(nodeItem) };

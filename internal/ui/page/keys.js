@@ -1,3 +1,5 @@
+// Moving between add-ons with the arrow keys.
+
 const directions = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
 function centre(element) {

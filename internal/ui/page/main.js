@@ -1,106 +1,116 @@
-import { el, empty, badge, redraw } from './dom.js';
-import { graph } from './graph.js';
-import { timeline } from './timeline.js';
-import { list, fleet, certificates } from './tables.js';
-import { detail } from './detail.js';
+// The page's state, and what the user's actions do to it.
+
+import { byId, empty } from './dom.js';
+import { redraw } from './redraw.js';
+import { current, linkTo, go, amend } from './address.js';
+import { matcher, chips } from './filter.js';
+import { notices, freshness } from './notices.js';
+import { poll } from './poll.js';
+import { reveal, selection, worstMatch } from './reveal.js';
 import { moveFocus } from './keys.js';
+import { detail } from './detail.js';
+import { graph } from './graph.js';
+import { list } from './list.js';
+import { timeline } from './timeline.js';
+import { fleet } from './fleet.js';
+import { certificates } from './certificates.js';
 
+// A view has draw, and items, which lists what its chips count.
 const views = new Map(Object.entries({ graph, list, timeline, fleet, certificates }));
-const byId = (id) => document.getElementById(id);
-
-// The view and the selection are kept in the address, so that a link or the back button restores them.
-const address = () => new URLSearchParams(location.hash.slice(1));
+const main = byId('view');
 
 const page = {
-  overview: null,
+  // These come from keelson ui. The detail may be that of an earlier selection.
+  overview: null, version: '', contact: null, detail: null, certificates: null, offline: false,
   nodes: new Map(),
-  certificates: null,
-  state: '',
+  namesakes: new Map(),
   zoom: 1,
-  get view() { return views.has(address().get('view')) ? address().get('view') : 'graph'; },
-  get selected() { return address().get('id') ?? ''; },
-  matches(node) {
-    const text = [node.kind, node.namespace, node.name].join('/').toLowerCase();
-    return (!this.state || node.state === this.state) && text.includes(byId('filter').value.trim().toLowerCase());
+  matches: () => true,
+  get view() { return views.has(current('view')) ? current('view') : 'graph'; },
+  get selected() { return current('id'); },
+  get filtered() { return Boolean(current('q').trim() || current('state')); },
+  // now stands still while nothing is known.
+  get now() { return freshness(this) === 'lost' ? Date.parse(this.contact.answered) : Date.now(); },
+  show(overview) {
+    this.overview = overview;
+    this.nodes = new Map(overview.nodes.map((node) => [node.id, node]));
+    this.namesakes = Map.groupBy(overview.nodes, (node) => node.name);
   },
+  // qualifier is a node's namespace if its name is also used in another.
+  qualifier(node) { return this.namesakes.get(node.name).some((other) => other.namespace !== node.namespace) && node.namespace; },
 };
 
-function select(id) {
-  location.hash = new URLSearchParams(id ? { view: page.view, id } : { view: page.view });
+// sought finds what is to be scrolled to. It is kept until that is on the page.
+let sought = null;
+const linked = (region) => selection(region) ?? (page.filtered && worstMatch(region));
+
+function nothingToShow({ limits, namespace }) {
+  if (limits.hidden || limits.narrowed) return empty('There are no add-ons that you may read.');
+  return empty(namespace ? `There are no add-ons in the namespace ${namespace}.` : 'There are no add-ons. Add some with: keelson apply -f PATH');
 }
 
-function drawCounts() {
-  const groups = Map.groupBy(page.overview.nodes.filter((node) => node.addon), (node) => node.state);
-  if (page.state && !groups.has(page.state)) page.state = '';
-  redraw(byId('counts'), [...groups.keys()].sort().map((state) =>
-    el('button', { type: 'button', 'data-only': state, 'data-key': state, 'aria-pressed': String(state === page.state) },
-      badge(state, `${groups.get(state).length} ${state.toLowerCase()}`))));
+function drawHeader(items) {
+  const { title, namespace } = page.overview;
+  for (const link of document.querySelectorAll('nav a')) {
+    link.href = linkTo({ view: link.dataset.view });
+    link.ariaCurrent = link.dataset.view === page.view ? 'page' : null;
+  }
+  document.title = `${freshness(page) === 'lost' ? '(out of date) ' : ''}${title} · Keelson`;
+  redraw(byId('title'), namespace ? `${title} · ${namespace}` : title);
+  redraw(byId('counts'), chips(items, current('state')));
+  redraw(byId('found'), page.filtered && `${items.filter(page.matches).length} of ${items.length}`);
 }
 
 function draw() {
+  if (page.overview || page.offline) redraw(byId('notices'), notices(page));
   if (!page.overview) return;
-  for (const link of document.querySelectorAll('nav a')) link.ariaCurrent = link.hash === `#view=${page.view}` ? 'page' : null;
-  byId('title').textContent = page.overview.title;
-  drawCounts();
-  const bare = !page.nodes.size && page.view !== 'certificates';
-  redraw(byId('view'), bare ? empty('There are no add-ons. Add some with: keelson apply -f PATH') : views.get(page.view)(page));
-}
-
-async function read(path) {
-  const response = await fetch(path);
-  if (!response.ok) throw new Error(await response.text());
-  return response.json();
-}
-
-// One request is under way at a time, and a change during it asks for one more.
-let reading = false;
-let stale = false;
-
-async function drawDetail() {
+  const view = views.get(page.view);
+  page.matches = matcher(current('q'), current('state'));
+  document.body.dataset.freshness = freshness(page);
+  drawHeader(view.items(page));
+  redraw(main, !page.nodes.size && view !== certificates ? nothingToShow(page.overview) : view.draw(page));
   byId('detail').hidden = !page.selected;
-  stale = true;
-  if (reading) return;
-  for (reading = true; stale && page.selected && page.overview;) {
-    stale = false;
-    const id = page.selected;
-    const content = await read(`api/detail?${new URLSearchParams({ id })}`).then((d) => detail(d, page), (error) => empty(`${id}: ${error.message}`));
-    if (id === page.selected) redraw(byId('detail'), content);
-  }
-  reading = false;
+  redraw(byId('detail'), page.selected && detail(page));
+  const target = sought?.(main);
+  if (target) reveal(target, main);
+  if (target || !(page.selected || page.filtered)) sought = null;
 }
 
-async function navigate() {
+const refresh = poll(page, draw);
+
+function navigate(seek) {
+  sought = seek;
+  if (byId('filter').value !== current('q')) byId('filter').value = current('q');
   draw();
-  drawDetail();
-  if (page.view === 'certificates') {
-    page.certificates = await read('api/certificates').catch((error) => ({ certificates: [], problem: error.message }));
-    draw();
-  }
+  refresh();
 }
 
-const stream = new EventSource('api/overview');
-stream.onopen = () => { byId('offline').hidden = true; };
-stream.onerror = () => { byId('offline').hidden = false; };
-stream.onmessage = ({ data }) => {
-  page.overview = JSON.parse(data);
-  page.nodes = new Map(page.overview.nodes.map((node) => [node.id, node]));
-  navigate();
-};
+function select(id) {
+  if (id !== page.selected) byId('detail').scrollTo(0, 0);
+  go({ id });
+  navigate(selection);
+}
 
-addEventListener('hashchange', () => {
-  navigate();
-  byId('view').querySelector('[aria-pressed="true"]')?.scrollIntoView({ block: 'nearest', inline: 'nearest' });
+navigate(linked);
+addEventListener('hashchange', () => navigate(linked));
+
+byId('filter').addEventListener('input', ({ target }) => {
+  amend({ q: target.value });
+  navigate(worstMatch);
 });
-byId('filter').addEventListener('input', draw);
-setInterval(() => page.view === 'timeline' && page.overview?.timeline.some((span) => !span.end) && draw(), 1000);
 
 addEventListener('click', ({ target }) => {
   const button = target.closest('button');
   const { id, only, zoom } = button?.dataset ?? {};
-  if (id || button?.id === 'close') select(id);
-  if (only) page.state = page.state === only ? '' : only;
-  if (zoom) page.zoom = Math.min(1.25, Math.max(0.2, page.zoom * zoom));
-  if (only || zoom) draw();
+  if (id || button?.id === 'close') {
+    select(id);
+  } else if (only) {
+    amend({ state: only === current('state') ? '' : only });
+    navigate(worstMatch);
+  } else if (zoom) {
+    page.zoom = Math.min(1.25, Math.max(0.2, page.zoom * zoom));
+    navigate(linked);
+  }
 });
 
 addEventListener('keydown', (event) => {
@@ -109,9 +119,12 @@ addEventListener('keydown', (event) => {
   if (event.key === '/' && !typing) {
     byId('filter').focus();
   } else if (event.key === 'Escape' && page.selected) {
-    byId('view').querySelector('[aria-pressed="true"]')?.focus();
+    selection(main)?.focus();
     select('');
-  } else if (byId('detail').contains(event.target) || (typing && event.key !== 'ArrowDown') || !moveFocus(byId('view'), event.key)) {
+  } else if (event.key === 'Enter' && typing && page.filtered) {
+    const match = worstMatch(main);
+    (match?.querySelector('[data-id]') ?? match)?.click();
+  } else if (byId('detail').contains(event.target) || (typing && event.key !== 'ArrowDown') || !moveFocus(main, event.key)) {
     return;
   }
   event.preventDefault();
