@@ -59,8 +59,14 @@ type Outcome struct {
 	// Log holds the last lines of a failing container. It is not for the cluster.
 	Log      string
 	Warnings []string
-	// Drifted lists the objects that differ from their manifests and were not repaired.
-	Drifted []object.Ref
+	// Drifted lists the objects that differ from their manifests and were not repaired, by names that may be
+	// shown. Differences has the same in full.
+	Drifted     []object.Ref
+	Differences []Difference
+	// ValuesFrom lists what a release was built from, and HasSecrets says that the add-on was built with secrets.
+	// They tell what to hide of a difference.
+	ValuesFrom []object.Ref
+	HasSecrets bool
 
 	// Release and Set are set for add-ons of that sort, once the reconcile got far enough.
 	Release *ReleaseOutcome

@@ -97,24 +97,6 @@ const (
 	WaitAlways
 )
 
-// Drift says what happens when a live object no longer matches its manifest.
-type Drift struct {
-	Mode DriftMode
-	// Exempt, if set, returns a manifest as it is to be compared with live, which may be nil. It
-	// returns nil for an object that may drift.
-	Exempt func(desired, live *object.Object) *object.Object
-}
-
-// DriftMode is one of the constants below.
-type DriftMode int
-
-// Drift is repaired, only reported, or not looked for.
-const (
-	RepairDrift DriftMode = iota
-	ReportDrift
-	IgnoreDrift
-)
-
 // Warning is something about the object that its owner should know.
 type Warning struct {
 	// Field is the path of the field concerned, if there is one.

@@ -58,11 +58,6 @@ func (k KeptFields) Warning(ref object.Ref) string {
 	return fmt.Sprintf("%s%s keeps fields that %s changed: %s", ref, drifted, strings.Join(slices.Compact(managers), " and "), strings.Join(paths, ", "))
 }
 
-// HasControllers reports whether any manager of a live object could keep a field from the owner.
-func (o Owner) HasControllers(live *object.Object) bool {
-	return slices.ContainsFunc(live.Managers, func(manager string) bool { return manager != o.Manager && !isEditor(manager) })
-}
-
 // history is what is known of the manifest that an object was last written from.
 type history struct {
 	// same is set if that is the manifest at hand.

@@ -38,11 +38,11 @@ func (c comparison) holds(want, have any) bool {
 	case map[string]any:
 		fields, _ := have.(map[string]any)
 		isPort := want["port"] != nil || want["containerPort"] != nil
-		if c.edited && isPort && !c.holds(keyPart(want, "protocol"), keyPart(fields, "protocol")) {
+		if isPort && !c.holds(keyPart(want, "protocol"), keyPart(fields, "protocol")) {
 			return false
 		}
 		for key, value := range want {
-			if !c.holds(value, fields[key]) || (c.edited && fields[key] == nil && displaced(value, want, fields)) {
+			if !c.holds(value, fields[key]) || (fields[key] == nil && displaced(value, want, fields)) {
 				return false
 			}
 		}

@@ -21,6 +21,8 @@ type Drift struct {
 	Repair *unstructured.Unstructured
 	// Unmarked is set if hooks have changed the object, and MarkHookWrites has yet to record that.
 	Unmarked bool
+	// repaired is the object as a repair would leave it, once FindDrift has asked.
+	repaired *unstructured.Unstructured
 }
 
 // DriftOf compares a manifest, with its marks, and the live object, with its managedFields. It makes no request, so
@@ -100,7 +102,21 @@ func (a Applier) repair(ctx context.Context, manifest, live *unstructured.Unstru
 }
 
 // FindDrift reads an object afresh, and has the server confirm that a repair would change it. Call it only when Differs.
-func (a Applier) FindDrift(ctx context.Context, manifest *unstructured.Unstructured) (Drift, error) {
+func (a Applier) FindDrift(ctx context.Context, manifest *unstructured.Unstructured) (drift Drift, err error) {
+	for range 3 {
+		if drift, err = a.findDrift(ctx, manifest); err != nil || !drift.overtaken() {
+			break
+		}
+	}
+	return drift, err
+}
+
+// overtaken reports whether the object changed between its read and the dry run, so that the two differ anyway.
+func (d Drift) overtaken() bool {
+	return d.Repair != nil && d.repaired != nil && d.repaired.GetResourceVersion() != d.Live.GetResourceVersion()
+}
+
+func (a Applier) findDrift(ctx context.Context, manifest *unstructured.Unstructured) (Drift, error) {
 	live, err := a.Cluster.Fetch(ctx, object.RefOf(manifest), manifest.GroupVersionKind().Version)
 	if err != nil {
 		return Drift{}, err
@@ -109,8 +125,9 @@ func (a Applier) FindDrift(ctx context.Context, manifest *unstructured.Unstructu
 		return a.Owner.DriftOf(manifest, nil), nil
 	}
 	drift, written, err := a.repair(ctx, manifest, live, Options{DryRun: true})
-	if err != nil || !changed(live.DeepCopy(), written.Object) {
+	if err != nil || !changed(live.DeepCopy(), written.Object.DeepCopy()) {
 		drift.Repair = nil
 	}
+	drift.Live, drift.repaired = live, written.Object
 	return drift, err
 }

@@ -241,9 +241,8 @@ func TestAControllerKeepsAChangeOfShape(t *testing.T) {
 	e.eachVariant("tuned", func(from, to *unstructured.Unstructured) {
 		must.Get(e.applier().Write(t.Context(), e.marked(from), nil, Options{}))
 		e.replace("tuner", to)
-		// Only a person's edit makes Differs look at an empty map or a default.
 		live := e.get(object.RefOf(from))
-		if Differs(e.marked(from), object.FromUnstructured(live)) && !e.owner.DriftOf(e.marked(from), live).Kept.Drifted() {
+		if !Differs(e.marked(from), object.FromUnstructured(live)) || !e.owner.DriftOf(e.marked(from), live).Kept.Drifted() {
 			t.Errorf("%s: an observer sees no drift", from.GetName())
 		}
 		from.SetLabels(map[string]string{"revision": "2"})

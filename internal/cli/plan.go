@@ -44,7 +44,7 @@ URLs, and every field that depends on one of those or on a decrypted value.`,
 			default:
 				err = output.print(out, planned, nil)
 			}
-			if err == nil && exitCode && (planned.Changes() || len(planned.Refusals()) > 0) {
+			if err == nil && exitCode && planned.Differs() {
 				return exitError{exitChanges}
 			}
 			return err
@@ -52,7 +52,7 @@ URLs, and every field that depends on one of those or on a decrypted value.`,
 	}
 	change.register(cmd)
 	output.register(cmd, "markdown")
-	cmd.Flags().BoolVar(&exitCode, "exit-code", false, "exit with 2 if anything would change")
+	cmd.Flags().BoolVar(&exitCode, "exit-code", false, "exit with 2 if the cluster is not as the manifests say")
 	return cmd
 }
 

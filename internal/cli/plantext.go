@@ -32,6 +32,9 @@ func summaryOf(p *plan.Plan) string {
 	if !p.Changes() && len(p.Refusals()) > 0 {
 		return fmt.Sprintf("Refused: %s is not up to date, and nothing would be changed.", p.Set)
 	}
+	if !p.Changes() && p.Differs() {
+		return fmt.Sprintf("No changes, but %s is not as its manifests say.", p.Set)
+	}
 	if !p.Changes() {
 		return fmt.Sprintf("No changes: %s is up to date.", p.Set)
 	}
@@ -80,12 +83,7 @@ func detailsOf(planned *plan.Addon) (lines []line) {
 			text += " (hook)"
 		}
 		lines = append(lines, line{0, marks[change.Action], text})
-		for _, field := range change.Fields[:min(len(change.Fields), shownFields)] {
-			lines = append(lines, linesOf(field)...)
-		}
-		if more := len(change.Fields) - shownFields; more > 0 {
-			lines = append(lines, line{1, " ", "and " + plural(more, "more field")})
-		}
+		lines = append(lines, linesOfFields(change.Fields)...)
 		if len(change.Regenerated) > 0 {
 			lines = append(lines, line{1, " ", "generated anew at each upgrade: " + strings.Join(change.Regenerated, ", ")})
 		}
@@ -93,11 +91,27 @@ func detailsOf(planned *plan.Addon) (lines []line) {
 			lines = append(lines, line{1, "?", "known after apply: " + change.KnownAfterApply})
 		}
 	}
+	for _, drift := range planned.Drifted {
+		lines = append(append(lines, line{0, "!", drift.Note}), linesOfFields(drift.Fields)...)
+		if drift.Missing {
+			lines = append(lines, line{1, " ", "it is gone"})
+		}
+	}
 	if planned.KnownAfterApply != "" {
 		lines = append(lines, line{0, "?", "known after apply: " + planned.KnownAfterApply})
 	}
 	for _, note := range planned.Notes {
 		lines = append(lines, line{0, " ", "note: " + note})
+	}
+	return lines
+}
+
+func linesOfFields(fields []plan.Field) (lines []line) {
+	for _, field := range fields[:min(len(fields), shownFields)] {
+		lines = append(lines, linesOf(field)...)
+	}
+	if more := len(fields) - shownFields; more > 0 {
+		lines = append(lines, line{1, " ", "and " + plural(more, "more field")})
 	}
 	return lines
 }

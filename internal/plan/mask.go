@@ -39,7 +39,7 @@ func (p *planner) traceStored(ctx context.Context, a *entry, found release.Relea
 	}
 	a.secrets.stored = sync.OnceValues(func() (*release.Secrets, error) {
 		specs := []*release.Spec{a.unit().Release().Spec}
-		if a.stored != nil && !mayHoldUnmarked(a.parent, a.stored.Object.Annotations) {
+		if a.stored != nil && !mayHoldUnmarked(a.parent.lineage(), a.stored.Object.Annotations) {
 			p.building.Lock()
 			deployed := p.Folder.Deployed(ctx, a.stored)
 			p.building.Unlock()
@@ -63,24 +63,44 @@ func (p *planner) traceStored(ctx context.Context, a *entry, found release.Relea
 	a.secrets.next = a.secrets.stored
 }
 
+// setSecrets is what tells whether a set puts secrets into its objects.
+type setSecrets struct {
+	// builtWith is set if it was built with secrets, and annotations are those of its stored object.
+	builtWith   bool
+	annotations map[string]string
+}
+
+// lineage describes a set, which may be nil, and those above it.
+func (a *entry) lineage() (sets []setSecrets) {
+	for ; a != nil; a = a.parent {
+		var set setSecrets
+		for _, item := range []*preflight.Item{a.item, a.stored} {
+			set.builtWith = set.builtWith || (item != nil && item.Unit != nil && len(item.Unit.Secrets) > 0)
+		}
+		if a.stored != nil {
+			set.annotations = a.stored.Object.Annotations
+		}
+		sets = append(sets, set)
+	}
+	return sets
+}
+
 // mayHoldUnmarked reports whether a live object may have secrets at unknown places: Flux and earlier
-// versions of Keelson keep no record of where they put one.
-func mayHoldUnmarked(set *entry, annotations map[string]string) bool {
+// versions of Keelson keep no record of where they put one. sets are its own and those above it.
+func mayHoldUnmarked(sets []setSecrets, annotations map[string]string) bool {
 	if annotations[secret.Annotation] != "" {
 		return false
 	}
 	if annotations[apply.AnnotationDecrypted] != "" {
 		return true
 	}
-	for ; set != nil; set = set.parent {
-		for _, item := range []*preflight.Item{set.item, set.stored} {
-			if item != nil && item.Unit != nil && len(item.Unit.Secrets) > 0 {
-				return true
-			}
+	for _, set := range sets {
+		if set.builtWith {
+			return true
 		}
 		// A set with a record has no other secrets from those above it.
-		if set.stored != nil && set.stored.Object.Annotations[secret.Annotation] != "" {
-			return secret.HasMarked(set.stored.Object.Annotations)
+		if set.annotations[secret.Annotation] != "" {
+			return secret.HasMarked(set.annotations)
 		}
 	}
 	return false
@@ -91,47 +111,74 @@ func (p *planner) maskFields(w *want, live, result *unstructured.Unstructured) e
 	if len(w.change.Fields)+len(w.change.Regenerated) == 0 {
 		return nil
 	}
-	stored, err := w.by.secrets.stored()
+	mask, err := p.maskOf(w, live)
 	if err != nil {
 		return err
 	}
+	var after side
+	w.change.Fields, after = mask.apply(w.change.Fields, live, result)
+	for i, path := range w.change.Regenerated {
+		w.change.Regenerated[i], _ = after.locate(path)
+	}
+	return nil
+}
+
+func (p *planner) maskOf(w *want, live *unstructured.Unstructured) (fieldMask, error) {
+	stored, err := w.by.secrets.stored()
+	if err != nil {
+		return fieldMask{}, err
+	}
 	next, err := w.by.secrets.next()
 	if err != nil {
-		return err
+		return fieldMask{}, err
 	}
 	// An object that moves here has the secrets of the release that it leaves.
 	previous := &release.Secrets{}
 	if holder := p.holderOf(w); holder != nil {
 		if previous, err = holder.secrets.stored(); err != nil {
-			return err
+			return fieldMask{}, err
 		}
 	}
+	return fieldMask{
+		desired: w.desired, stored: slices.Concat(stored.Comparisons, previous.Comparisons), next: next.Comparisons, isValues: p.isValues,
+		hideOld: w.by.unit().Objects() != nil && mayHoldUnmarked(w.by.lineage(), live.GetAnnotations()),
+	}, nil
+}
+
+// fieldMask is what is known of the secrets of one object.
+type fieldMask struct {
+	desired *object.Object
+	// stored tells the secret fields of the live object, and next those of the one that would be written.
+	stored, next []*secret.Comparison
+	// hideOld is set if the live object may have secrets anywhere.
+	hideOld bool
+	// isValues reports whether a release reads a ConfigMap.
+	isValues func(object.Ref) bool
+}
+
+// apply returns the differences between two states of the object as they may be shown, and the second state.
+func (m fieldMask) apply(differences []Field, live, result *unstructured.Unstructured) ([]Field, side) {
 	live, result = live.DeepCopy(), result.DeepCopy()
 	object.FoldStringData(live)
 	object.FoldStringData(result)
-	wanted := append(slices.Clone(next.Comparisons), secret.CompareMarked(w.desired))
-	before, after := newSide(live, slices.Concat(stored.Comparisons, previous.Comparisons, wanted)...), newSide(result, wanted...)
-	hideOld := w.by.unit().Objects() != nil && mayHoldUnmarked(w.by, live.GetAnnotations())
-	marked := append(secret.MarkedTexts(w.desired), secret.MarkedTexts(object.FromUnstructured(live))...)
+	wanted := append(slices.Clone(m.next), secret.CompareMarked(m.desired))
+	before, after := newSide(live, slices.Concat(m.stored, wanted)...), newSide(result, wanted...)
+	marked := append(secret.MarkedTexts(m.desired), secret.MarkedTexts(object.FromUnstructured(live))...)
 
 	var fields []Field
-	for _, field := range w.change.Fields {
+	for _, field := range differences {
 		shown := maskField(field, before, after)
 		// A value that is secret now was perhaps so before, in another form.
-		if hideOld || (isScalar(field.Before) && shown.After == object.Masked) {
+		if m.hideOld || (isScalar(field.Before) && shown.After == object.Masked) {
 			shown.Before = hide(field.Before)
 		}
-		if p.isConfidential(w.change.Ref, field.Path) {
+		if m.isConfidential(field.Path) {
 			fields = append(fields, keysOnly(Field{shown.Path, field.Before, field.After}, marked)...)
 		} else {
 			fields = append(fields, shown)
 		}
 	}
-	w.change.Fields = slices.CompactFunc(fields, func(a, b Field) bool { return reflect.DeepEqual(a, b) })
-	for i, path := range w.change.Regenerated {
-		w.change.Regenerated[i], _ = after.locate(path)
-	}
-	return nil
+	return slices.CompactFunc(fields, func(a, b Field) bool { return reflect.DeepEqual(a, b) }), after
 }
 
 func isScalar(value any) bool {
@@ -144,7 +191,7 @@ func isScalar(value any) bool {
 
 // mask removes the secrets from the names and the messages of a finished add-on.
 func (p *planner) mask(a *entry) error {
-	if len(a.Objects)+len(a.Risks)+len(a.Notes) == 0 && a.KnownAfterApply == "" {
+	if len(a.Objects)+len(a.Drifted)+len(a.Risks)+len(a.Notes) == 0 && a.KnownAfterApply == "" {
 		return nil
 	}
 	found, err := p.secretsOf(a)
@@ -155,6 +202,10 @@ func (p *planner) mask(a *entry) error {
 	for i := range a.Objects {
 		change := &a.Objects[i]
 		change.Ref, change.KnownAfterApply = secret.MaskRef(change.Ref, found.Comparisons...), text(change.KnownAfterApply)
+	}
+	for i := range a.Drifted {
+		drift := &a.Drifted[i]
+		drift.Ref, drift.Note = secret.MaskRef(drift.Ref, found.Comparisons...), text(drift.Note)
 	}
 	for i := range a.Risks {
 		risk := &a.Risks[i]
@@ -180,7 +231,7 @@ func (p *planner) secretsOf(a *entry) (*release.Secrets, error) {
 		}
 		found.Add(more)
 	}
-	hasText := len(a.Risks)+len(a.Notes) > 0
+	hasText := len(a.Drifted)+len(a.Risks)+len(a.Notes) > 0
 	for _, w := range append(slices.Clone(a.wants), a.own) {
 		if w == nil || w.shownBy != a || w.by.unit().Objects() == nil {
 			continue
@@ -213,18 +264,24 @@ func (p *planner) redact(text string) string {
 }
 
 // isConfidential picks the data of Secrets, and Helm values wherever a manifest has them.
-func (p *planner) isConfidential(ref object.Ref, path string) bool {
+func (m fieldMask) isConfidential(path string) bool {
+	ref := m.desired.Ref()
 	switch {
 	case strings.HasPrefix(ref.Group, "helm."):
 		return slices.ContainsFunc(valueFields, func(field string) bool { return within(path, field) })
 	case within(path, "metadata"):
 		return false
 	case ref.GroupKind() == object.ConfigMap:
-		return slices.ContainsFunc(p.addons, func(a *entry) bool {
-			return a.item != nil && a.unit().Release() != nil && slices.Contains(a.item.Reads(), ref)
-		})
+		return m.isValues(ref)
 	}
 	return ref.GroupKind() == object.Secret && path != "type" && path != "immutable"
+}
+
+// isValues reports whether a release of the folder is built from an object.
+func (p *planner) isValues(ref object.Ref) bool {
+	return slices.ContainsFunc(p.addons, func(a *entry) bool {
+		return a.item != nil && a.unit().Release() != nil && slices.Contains(a.item.Reads(), ref)
+	})
 }
 
 // keysOnly hides both sides of a field. Values in a text become one field for each changed key.

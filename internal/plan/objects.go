@@ -39,6 +39,8 @@ type want struct {
 	// decided is what the engine would do, and change is how that is shown.
 	decided changeset.Change
 	change  Change
+	// drift is set for an object that differs from its manifest, and stays so.
+	drift *Drift
 }
 
 func (w *want) ownership() addon.Ownership {
@@ -142,6 +144,8 @@ func (p *planner) compare(ctx context.Context, w *want) error {
 	case w.decided.Action == changeset.Refuse:
 		w.shownBy.risk(OtherOwner, ref, "%s", refusalOf(w.decided))
 		return nil
+	case w.by.unrepaired() != "" && (w.decided.Action == changeset.Keep || (w.writer == byRepair && live == nil)):
+		return p.compareDrift(ctx, w, current, w.by.unrepaired())
 	case live == nil:
 		return p.compareAbsent(ctx, w)
 	case w.ownership() == addon.Shared:
@@ -178,7 +182,7 @@ func (w *want) staysAsItIs(live *object.Object) bool {
 		return true
 	case action != changeset.Keep:
 		return false
-	case w.decided.Reason != changeset.Unchanged, drift.Mode != addon.RepairDrift, w.ownership() == addon.Shared, live == nil && desired.Expires():
+	case w.decided.Reason != changeset.Unchanged, w.ownership() == addon.Shared, live == nil && desired.Expires():
 		return true
 	}
 	if drift.Exempt != nil {

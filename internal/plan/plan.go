@@ -5,6 +5,7 @@ package plan
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/keelson-dev/keelson/internal/object"
@@ -59,8 +60,10 @@ type Addon struct {
 	// KnownAfterApply says why the objects may not be all that changes.
 	KnownAfterApply string   `json:"knownAfterApply,omitempty"`
 	Objects         []Change `json:"objects,omitempty"`
-	Notes           []string `json:"notes,omitempty"`
-	Risks           []Risk   `json:"risks,omitempty"`
+	// Drifted lists the objects that differ from their manifests, and that applying leaves so.
+	Drifted []Drift  `json:"drifted,omitempty"`
+	Notes   []string `json:"notes,omitempty"`
+	Risks   []Risk   `json:"risks,omitempty"`
 }
 
 // Change is what would happen to one object.
@@ -104,10 +107,19 @@ const (
 	DataLoss       RiskKind = "dataLoss"
 	DroppedVersion RiskKind = "droppedVersion"
 	Refused        RiskKind = "refused"
+	// Unapplied is a difference from the manifests that apply leaves, and fails for.
+	Unapplied RiskKind = "unapplied"
 )
 
 // Changes reports whether applying would do anything.
 func (p *Plan) Changes() bool { return p.Summary[Nothing] < len(p.Addons) }
+
+// Differs reports whether the cluster is not as the manifests say, whether or not applying would change that.
+func (p *Plan) Differs() bool {
+	return p.Changes() || len(p.Refusals()) > 0 || slices.ContainsFunc(p.Addons, func(planned *Addon) bool {
+		return slices.ContainsFunc(planned.Risks, func(risk Risk) bool { return risk.Kind == Unapplied })
+	})
+}
 
 // notDeleted begins the message of a deletion that the prune guard refuses.
 const notDeleted = "is not deleted, because "

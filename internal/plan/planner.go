@@ -310,6 +310,9 @@ func (p *planner) conclude(a *entry) {
 		if w.shownBy == a && w != a.own && w.change.Action != "" {
 			changes = append(changes, w.change)
 		}
+		if w.drift != nil {
+			a.Drifted = append(a.Drifted, *w.drift)
+		}
 	}
 	a.Objects = append(changes, a.Objects...)
 	onlyMoves := !slices.ContainsFunc(a.Objects, func(change Change) bool { return change.Action != Move })

@@ -98,7 +98,7 @@ func (t *Takeover) harmsOf(planned *plan.Addon) (harms []string) {
 		add("%s would be uninstalled", ref)
 	}
 	for _, risk := range planned.Risks {
-		if risk.Kind != plan.OtherOwner {
+		if risk.Kind != plan.OtherOwner && risk.Kind != plan.Unapplied {
 			add("%s: %s", risk.Object, risk.Message)
 		}
 	}

@@ -193,7 +193,10 @@ func (a *Apply) Run(ctx context.Context) ([]engine.Row, error) {
 			if done, err := refresh.settled(ctx, rows, set); !done || err != nil {
 				return done, err
 			}
-			return removed(a.pending(rows))
+			if done, err := removed(a.pending(rows)); !done || err != nil {
+				return done, err
+			}
+			return withoutDrift(within(rows, set))
 		},
 	})
 	if err != nil {

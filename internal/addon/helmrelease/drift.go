@@ -25,22 +25,31 @@ type ignoreRule struct {
 	paths               [][]string
 }
 
-// configureDrift leaves drift alone unless all its rules can be read.
+// uncompared is in force until the rules have been read, since any object may be exempt.
+var uncompared = addon.Drift{Mode: addon.ShowDrift, Exempt: func(_, _ *object.Object) *object.Object { return nil }}
+
+// configureDrift repairs nothing unless all its rules can be read. With detection off Flux does not read them,
+// so one that is malformed is then passed over.
 func (b *build) configureDrift() error {
 	detection := b.hr.GetDriftDetection()
-	if !detection.MustDetectChanges() {
-		return nil
-	}
-	rules := make([]ignoreRule, len(detection.Ignore))
+	var rules []ignoreRule
 	for i, spec := range detection.Ignore {
-		var err error
-		if rules[i], err = parseRule(spec); err != nil {
+		rule, err := parseRule(spec)
+		if err == nil {
+			rules = append(rules, rule)
+		} else if detection.MustDetectChanges() {
 			return fault.AtField(fault.Stallf("driftDetection.ignore[%d]: %w", i, err), "spec", "driftDetection", "ignore", strconv.Itoa(i))
 		}
 	}
-	b.Unit.Drift = addon.Drift{Mode: addon.ReportDrift, Exempt: func(desired, live *object.Object) *object.Object { return exempt(rules, desired, live) }}
-	if detection.Mode == helmv2.DriftDetectionEnabled {
+	b.Unit.Drift = addon.Drift{
+		Mode: addon.ShowDrift, Exempt: func(desired, live *object.Object) *object.Object { return exempt(rules, desired, live) },
+		Advice: "set driftDetection.mode: enabled to restore it, or list the fields in driftDetection.ignore to keep them",
+	}
+	switch detection.Mode {
+	case helmv2.DriftDetectionEnabled:
 		b.Unit.Drift.Mode = addon.RepairDrift
+	case helmv2.DriftDetectionWarn:
+		b.Unit.Drift.Mode = addon.ReportDrift
 	}
 	return nil
 }

@@ -180,7 +180,7 @@ func (r *report) describeTests(record *release.Record, entry *helmv2.Snapshot) {
 func (r *report) describeDrift() {
 	drifted := r.outcome.Drifted
 	switch {
-	case r.unit.Drift.Mode == addon.IgnoreDrift:
+	case r.unit.Drift.Mode == addon.ShowDrift:
 		r.Remove(helmv2.DriftedCondition)
 	case len(drifted) > 0:
 		var names []string

@@ -79,6 +79,7 @@ func (rc *Context) describe(err error) {
 	if !out.Ready { // What is ready says only its names and versions.
 		out.Message, out.Log, out.Cause = rc.OneLine(out.Message), rc.Redact(out.Log), rc.RedactCause(out.Cause)
 	}
+	rc.describeDrift()
 	for i, warning := range out.Warnings {
 		out.Warnings[i] = rc.OneLine(warning)
 	}
