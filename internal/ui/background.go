@@ -2,7 +2,6 @@ package ui
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"sync"
 	"time"
@@ -15,8 +14,6 @@ const (
 	readStands, readKept = 5 * time.Second, time.Minute
 	readTimeout          = 30 * time.Second
 )
-
-var errLost = errors.New("it cannot be read while the cluster is lost")
 
 // reading is the last result of a read from the cluster.
 type reading[T any] struct {
@@ -44,10 +41,10 @@ func (b *background[T]) get(key string, lost bool, read func(context.Context) (T
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if lost {
-		if r := b.reads[key]; r != nil && !r.last.Pending {
+		if r := b.reads[key]; r != nil && !r.last.Pending && r.last.Problem == "" {
 			return r.last
 		}
-		return reading[T]{Problem: errLost.Error()}
+		return reading[T]{Problem: "the cluster is lost"}
 	}
 	maps.DeleteFunc(b.reads, func(_ string, r *backgroundRead[T]) bool { return !r.running && time.Since(r.ended) > readKept })
 	if b.reads == nil {

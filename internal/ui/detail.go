@@ -7,6 +7,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/explain"
 	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/plan"
 )
 
 // detail is all that the page shows of one node. Of objects' content it holds only the masked drift.
@@ -17,6 +18,8 @@ type detail struct {
 	Warnings []string                 `json:"warnings"`
 	Objects  []listedObject           `json:"objects"`
 	History  reading[explain.History] `json:"history"`
+	// Drift is nil if there is none.
+	Drift *reading[[]plan.Drift] `json:"drift,omitempty"`
 }
 
 type listedObject struct {
@@ -47,6 +50,11 @@ func (s *Server) detail(e *edition, id string) (detail, bool) {
 	d.History = s.histories.get(id, lost, func(ctx context.Context) (explain.History, error) {
 		return explain.HistoryOf(ctx, e.Session.Cluster, *row)
 	})
+	if len(row.Drifted) > 0 {
+		d.Drift = new(s.drifts.get(id+object.Digest(row.Drifted), lost, func(ctx context.Context) ([]plan.Drift, error) {
+			return plan.DriftOf(ctx, *row, e.Rows)
+		}))
+	}
 	return d, true
 }
 

@@ -14,7 +14,7 @@ import (
 
 // Sizes in pixels. The page's style sheet has the box's too.
 const (
-	boxWidth, boxHeight = 184, 52
+	boxWidth, boxHeight = 184, 56
 	columnGap, rowGap   = 64, 12
 )
 

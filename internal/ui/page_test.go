@@ -3,6 +3,7 @@ package ui_test
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	neturl "net/url"
 	"os"
@@ -33,6 +34,14 @@ func serve(e *keelsontest.Env, flags ...string) (*keelsontest.Process, string) {
 		return nil
 	})
 	return server, strings.TrimSpace(server.Stdout())
+}
+
+func get(t *testing.T, url string) string {
+	t.Helper()
+	response, err := http.DefaultClient.Do(must.Get(http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil)))
+	must.Succeed(t, err)
+	defer response.Body.Close()
+	return string(must.Get(io.ReadAll(response.Body)))
 }
 
 func box(name string) string { return fmt.Sprintf(`main [data-id$="/%s"]`, name) }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/explain"
+	"github.com/keelson-dev/keelson/internal/plan"
 	"github.com/keelson-dev/keelson/internal/workflow"
 )
 
@@ -32,6 +33,7 @@ type Server struct {
 	current          atomic.Pointer[edition]
 
 	histories    background[explain.History]
+	drifts       background[[]plan.Drift]
 	certificates background[[]addon.Certificate]
 	heartbeats   background[map[string]time.Time]
 }

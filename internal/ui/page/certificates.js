@@ -19,11 +19,11 @@ function draw(page) {
   const { value: all, problem } = page.certificates;
   const rows = (all ?? []).filter((each) => page.matches(itemOf(each))).map((each) => {
     const { state, text } = expiry(each);
-    return row({ 'data-match': state }, qualified(each), badge(state, text), each.notAfter.slice(0, 10), each.kind, each.managed ? 'Keelson' : 'you', each.subject);
+    return row({ 'data-match': state }, qualified(each), badge(state, text), each.notAfter.slice(0, 10), each.kind, each.managed ? 'Keelson renews it' : 'you renew it', each.subject);
   });
   return [
     problem && el('p', { class: 'warning' }, `This list is not complete: ${problem}`),
-    rows.length && table('stacked', ['Name', 'Valid', 'Expires', 'Of', 'Renewed by', 'Subject'], rows),
+    rows.length && table('stacked', ['Name', 'Valid', 'Expires', 'Of', 'Renewal', 'Subject'], rows),
     !rows.length && !problem && empty(all?.length ? 'Nothing matches.' : 'No add-on has a certificate.'),
   ];
 }

@@ -53,7 +53,7 @@ const history = ({ revisions, events }) => [
 // progress tells of a read from the cluster that has not ended, or has failed.
 const progress = (what, { pending, problem }) => [
   pending && el('p', { class: 'hint reading' }, `Reading ${what}…`),
-  problem && el('p', { class: 'warning' }, `Not all of ${what} is known: ${problem}`),
+  problem && el('p', { class: 'warning' }, `Cannot read ${what}: ${problem}`),
 ];
 
 const body = (d, page) => [

@@ -8,6 +8,8 @@ const states = ['Failed', 'Degraded', 'Waiting', 'Applying', 'Progressing', 'Rem
 
 export const severity = (state) => states.length - states.indexOf(state);
 
+export const inTrouble = (state) => state === 'Failed' || state === 'Degraded';
+
 // ownCause is empty for an add-on that only waits for the one that has the cause.
 export const ownCause = (node) => (node.root && node.root !== node.id ? '' : node.cause ?? '');
 

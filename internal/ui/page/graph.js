@@ -1,7 +1,7 @@
 // The Graph view. keelson ui has placed the boxes and routed the lines.
 
 import { el, svg, empty, selector } from './dom.js';
-import { nodeItem, ownCause } from './filter.js';
+import { inTrouble, nodeItem, ownCause } from './filter.js';
 import { qualified, words } from './text.js';
 
 function path([first, ...rest]) {
@@ -25,8 +25,8 @@ function box(node, page, style) {
     'data-faded': !matches,
     'aria-pressed': String(node.id === page.selected),
   };
-  const inTrouble = ['Failed', 'Degraded'].includes(node.state) && ownCause(node) !== node.state;
-  const note = (inTrouble && words(ownCause(node))) || (node.drifted ? 'drifted' : node.kind);
+  const cause = inTrouble(node.state) && ownCause(node) !== node.state && words(ownCause(node));
+  const note = cause || (node.drifted ? 'drifted' : node.kind);
   const namespace = page.qualifier(node);
   return selector(node.id, attributes,
     el('strong', {}, node.name), namespace && el('span', { class: 'namespace' }, namespace), el('small', {}, `${node.state} · ${note}`));

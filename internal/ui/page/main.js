@@ -3,7 +3,7 @@
 import { byId, empty } from './dom.js';
 import { redraw } from './redraw.js';
 import { current, linkTo, go, amend } from './address.js';
-import { matcher, chips } from './filter.js';
+import { matcher, chips, inTrouble } from './filter.js';
 import { notices, freshness } from './notices.js';
 import { poll } from './poll.js';
 import { reveal, selection, worstMatch } from './reveal.js';
@@ -42,7 +42,12 @@ const page = {
 
 // sought finds what is to be scrolled to. It is kept until that is on the page.
 let sought = null;
-const linked = (region) => selection(region) ?? (page.filtered && worstMatch(region));
+
+// linked finds what the address asks for, or else the worst trouble.
+function linked(region) {
+  const worst = worstMatch(region);
+  return selection(region) ?? ((page.filtered || inTrouble(worst?.dataset.match)) && worst);
+}
 
 function nothingToShow({ limits, namespace }) {
   if (limits.hidden || limits.narrowed) return empty('There are no add-ons that you may read.');

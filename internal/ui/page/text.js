@@ -8,7 +8,8 @@ export function duration(milliseconds) {
   if (seconds < 120) return `${Math.round(seconds)} s`;
   if (seconds < 7200) return `${Math.round(seconds / 60)} min`;
   if (seconds < 172800) return `${Math.round(seconds / 3600)} h`;
-  return `${Math.round(seconds / 86400)} days`;
+  if (seconds < 1000 * 86400) return `${Math.round(seconds / 86400)} days`;
+  return `${Math.round(seconds / 86400 / 365.25)} years`;
 }
 
 const clock = new Intl.DateTimeFormat([], { month: 'short', day: 'numeric', hour: '2-digit', minute: '2-digit', second: '2-digit', hourCycle: 'h23' });

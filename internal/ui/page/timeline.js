@@ -22,12 +22,13 @@ function draw(page) {
       el('span', { class: 'track' },
         // A bar that has ended tells of the rollout, whatever has happened to the add-on since.
         el('span', { class: 'bar', 'data-state': span.end ? 'Ready' : node.state, style: { left: share(span.from - origin), width: share(span.to - span.from) } })),
-      el('span', { class: 'took' }, duration(span.to - span.from) + (span.end ? '' : ' so far'),
+      el('span', { class: 'took' }, span.estimated && span.end && '~', duration(span.to - span.from), !span.end && ' so far',
         span.end && node.state !== 'Ready' && el('small', { 'data-state': node.state }, `now ${node.state.toLowerCase()}`)));
   };
   return [
     el('h2', {}, 'The last rollout began ', moment(spans[0].start), spans.every((span) => span.end) ? ` and took ${duration(total)}` : ' and has not ended'),
-    hint('A bar runs from the start of an add-on’s revision until it was first ready. Solid bars are the critical path.'),
+    hint('A bar runs from the start of an add-on’s revision until it was first ready. Solid bars are the critical path.',
+      spans.some((span) => span.estimated && span.end) && ' A time with ~ was not recorded as it happened, and is an estimate.'),
     el('div', { class: 'span axis', 'aria-hidden': true }, el('span'),
       el('span', { class: 'track' }, [0, 1, 2, 3, 4].map((quarter) => el('span', { style: { left: `${25 * quarter}%` } }, duration((total * quarter) / 4))))),
     spans.map(row),
