@@ -89,4 +89,5 @@ func TestDriftThatIsNotRepairedIsShownAndFailsApply(t *testing.T) {
 	w.config("app").Patch(`{"data": {"message": "edited"}}`)
 	w.Object("v1", "Secret", "values").Patch(`{"metadata": {"labels": {"a": "b"}}, "stringData": {"values.yaml": "login: hunter2 "}}`)
 	w.expectText(w.observedDrift(), `"before":"edited"`, `"kind":"Secret"`, "keelson apply or the operator restores it", "NOT hunter2")
+	w.OK("delete", "-f", ".", "--timeout", "1m")
 }
