@@ -13,12 +13,14 @@ import (
 // rolloutPause is how long nothing may be under way within one rollout.
 const rolloutPause = 30 * time.Second
 
-// Span is the time from the start of an add-on's last change until it was ready.
+// Span is the time from the start of an add-on's last revision until it first became ready.
 type Span struct {
 	ID    string    `json:"id"`
 	Start time.Time `json:"start"`
-	// End is zero while the add-on is not ready.
+	// End is zero until then.
 	End time.Time `json:"end,omitzero"`
+	// Estimated is set if the times were not recorded as they happened.
+	Estimated bool `json:"estimated,omitempty"`
 	// Critical marks the chain of waits that decided how long the rollout took.
 	Critical bool `json:"critical,omitempty"`
 
@@ -26,41 +28,25 @@ type Span struct {
 	after []string
 }
 
-// Timeline returns the spans of the last rollout, by their start. It is worked out from what the
-// cluster keeps anyway, so it also covers work that another process did.
+// Timeline returns the spans of the last rollout, by their start. It goes by the timing in each add-on's
+// status, so it also covers work that another process did.
 func (c *Cluster) Timeline(rows []engine.Row) []Span {
 	var spans []Span
 	for _, row := range rows {
-		span := Span{ID: row.Ref.ID(), Start: startOf(row)}
-		if span.Start.IsZero() || row.Object == nil || row.State == addon.Ignored {
+		if row.Object == nil || row.State == addon.Ignored {
 			continue
 		}
-		if row.Ready {
-			// The status was written within the second that the server recorded.
-			span.End = later(span.Start, row.Object.Reported).Truncate(time.Second).Add(time.Second)
+		timing := addon.RecordedTiming(row.Object).Next(row.Outcome, row.Object, addon.Witness{})
+		if timing.Began.IsZero() {
+			continue
 		}
+		span := Span{ID: row.Ref.ID(), Start: timing.Began.UTC(), End: timing.Ready.UTC(), Estimated: timing.Estimated}
 		for _, ref := range c.awaited(row.Ref, map[object.Ref]bool{}) {
 			span.after = append(span.after, ref.ID())
 		}
 		spans = append(spans, span)
 	}
 	return lastRollout(spans)
-}
-
-func startOf(row engine.Row) (start time.Time) {
-	if row.Release != nil && row.Release.Record != nil {
-		return row.Release.Record.LastDeployed
-	}
-	// A set of add-ons is told by their spans.
-	if row.Set == nil || slices.ContainsFunc(row.Set.Members, func(m addon.Member) bool { return m.Addon }) {
-		return start
-	}
-	for _, member := range row.Set.Members {
-		if member.Live != nil && !member.Checked {
-			start = later(start, member.Live.Edited)
-		}
-	}
-	return start
 }
 
 // awaited lists what a node waits for, with the members of any set among that.
@@ -93,6 +79,7 @@ func later(a, b time.Time) time.Time {
 // ended bridges no pause, or an add-on that broke long ago would join every later rollout to its own.
 func lastRollout(spans []Span) []Span {
 	slices.SortStableFunc(spans, func(a, b Span) int { return a.Start.Compare(b.Start) })
+	shortenEstimates(spans)
 	first, busyUntil := 0, time.Time{}
 	for i, span := range spans {
 		if span.Start.After(busyUntil.Add(rolloutPause)) {
@@ -106,18 +93,27 @@ func lastRollout(spans []Span) []Span {
 	for i := range spans {
 		byID[spans[i].ID], all = &spans[i], append(all, spans[i].ID)
 	}
-	// A dependant's start tells more exactly when an add-on got ready.
-	for _, span := range spans {
-		for _, id := range span.after {
-			if before := byID[id]; before != nil && before.Start.Before(span.Start) && before.End.After(span.Start) && before.End.Sub(span.Start) <= time.Second {
-				before.End = span.Start
-			}
-		}
-	}
 	for span := lastToEnd(all, byID); span != nil && !span.Critical; span = lastToEnd(span.after, byID) {
 		span.Critical = true
 	}
 	return spans
+}
+
+// shortenEstimates ends an estimated span no later than the start of a dependant, which had waited for it.
+func shortenEstimates(spans []Span) {
+	estimated := map[string]*Span{}
+	for i, span := range spans {
+		if span.Estimated {
+			estimated[span.ID] = &spans[i]
+		}
+	}
+	for _, span := range spans {
+		for _, id := range span.after {
+			if before := estimated[id]; before != nil && before.Start.Before(span.Start) && before.End.After(span.Start) {
+				before.End = span.Start
+			}
+		}
+	}
 }
 
 // lastToEnd prefers a span that has not ended, and of two that end together the one that began later.

@@ -17,6 +17,10 @@ func TestLastRollout(t *testing.T) {
 		}
 		return s
 	}
+	estimated := func(s Span) Span {
+		s.Estimated = true
+		return s
+	}
 	for name, c := range map[string]struct {
 		spans []Span
 		want  string
@@ -27,7 +31,9 @@ func TestLastRollout(t *testing.T) {
 		"a long wait is no pause":     {[]Span{span("a", 0, 300), span("b", 300, 301, "a")}, "a:300* b:301*"},
 		"what is not ready ends last": {[]Span{span("a", 0, 1), span("b", 1, open, "a"), span("c", 2, 8)}, "a:1* b:open* c:8"},
 		"broken long ago":             {[]Span{span("a", 0, open), span("b", 500, 501)}, "b:501*"},
-		"a dependant's start":         {[]Span{span("a", 0.1, 1), span("b", 0.5, 1, "a")}, "a:0.5* b:1*"},
+		"a dependant's start":         {[]Span{estimated(span("a", 0.1, 1)), span("b", 0.5, 1, "a")}, "a:0.5* b:1*"},
+		"a recorded end stays":        {[]Span{span("a", 0.1, 1), span("b", 0.5, 2, "a")}, "a:1* b:2*"},
+		"an estimate after a restart": {[]Span{estimated(span("a", 0, 81)), estimated(span("b", 20, 51, "a"))}, "a:20* b:51*"},
 		"a cycle":                     {[]Span{span("a", 0, 3, "b"), span("b", 0, 5, "a")}, "a:3* b:5*"},
 	} {
 		var got []string

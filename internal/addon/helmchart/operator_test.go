@@ -79,7 +79,7 @@ func marksEventsAndDeletion(s *site) {
 	s.chart.Await(readyMessage, "revision 1 of demo 1.0.0")
 	s.chart.Expect(managedByPath, "helm-controller")
 	s.chart.Expect("{.metadata.finalizers}", `["wrangler.cattle.io/on-helm-chart-remove"]`)
-	s.chart.Expect("{.status.conditions[*].type} {.status.conditions[*].status} {.status.jobName}", "Ready Failed True False ")
+	s.chart.Expect("{.status.conditions[*].type} {.status.conditions[*].status} {.status.jobName}", "Ready Failed Timing True False True ")
 	s.chart.Expect("{.spec.failurePolicy} {.spec.driver}", "reinstall secret")
 	if hash := s.record(1).Field(`{.metadata.labels.helmcharts\.helm\.cattle\.io/configHash}`); !regexp.MustCompile(`^[0-9A-F]{63}$`).MatchString(hash) {
 		s.t.Errorf("the release's configHash is %q", hash)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/keelson-dev/keelson/internal/engine/reconcile"
 	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/object"
 )
 
 const (
@@ -21,6 +22,9 @@ const (
 // apply writes the members that are due and free to go, in their order, and inspects them all. It
 // returns what holds the whole set back, if anything does.
 func (x *executor) apply() (blocked error) {
+	if x.revision != "" {
+		x.rc.NoteRevision(object.Digest(x.revision, x.settings.digest), x.applied == x.revision)
+	}
 	members := x.members
 	if x.newRevision() || slices.ContainsFunc(members, func(m *member) bool { return m.due }) {
 		blocked = x.gateSet()
@@ -75,6 +79,10 @@ func (x *executor) admit(m *member, blocked error) error {
 func (x *executor) writeAll(members []*member) {
 	if len(members) == 0 {
 		return
+	}
+	// Restoring a deleted object begins no revision.
+	if x.applied != x.revision || slices.ContainsFunc(members, func(m *member) bool { return m.Live != nil }) {
+		x.rc.NoteWrite()
 	}
 	rc, checker := x.rc, x.fieldChecker()
 	var group errgroup.Group

@@ -36,9 +36,11 @@ type publisher struct {
 	// sent and stored are the digests of the last status written, and of what the server kept of it.
 	sent, stored string
 	backoff      Backoff
+	timer        timer
 }
 
 func (rc *Context) publish() {
+	rc.advanceTiming()
 	rc.publisher.checking = rc.Out.State == addon.Checking
 	if rc.Observing || rc.Stored == nil {
 		return
@@ -128,7 +130,7 @@ func (rc *Context) storeOwn(ctx context.Context, report addon.Report) error {
 		Path  string `json:"path"`
 		Value any    `json:"value"`
 	}
-	patch := []operation{{"test", "/metadata/uid", rc.Stored.UID}, {"add", "/status", report.Status}}
+	patch := []operation{{"test", "/metadata/uid", rc.Stored.UID}, {"add", "/status", rc.withTiming(report.Status)}}
 	if report.SharedStatus {
 		patch = append(patch, operation{"replace", "/metadata/resourceVersion", rc.Stored.ResourceVersion})
 	}
@@ -151,11 +153,13 @@ func (rc *Context) storeOwn(ctx context.Context, report addon.Report) error {
 	return nil
 }
 
+// digestOfJSON identifies a status, less its timing.
 func digestOfJSON(value any) string {
 	var plain any
 	data, _ := json.Marshal(value) // A failure shows when the status is sent.
 	_ = json.Unmarshal(data, &plain)
 	dropNulls(plain)
+	dropTiming(plain)
 	return object.Digest(plain)
 }
 
