@@ -168,7 +168,7 @@ func TestSandboxReportsDeadProgram(t *testing.T) {
 	}
 	run.wantExit(t, 1)
 	run.wantNoFiles(t)
-	if !strings.Contains(run.stderr.String(), "keelson: the sandbox's kube-scheduler ended (signal: killed)") {
+	if !strings.Contains(run.stderr.String(), "error: the sandbox's kube-scheduler ended (signal: killed)") {
 		t.Errorf("got %s", &run.stderr)
 	}
 }

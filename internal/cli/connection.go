@@ -58,7 +58,7 @@ func (c *connection) title() string {
 
 // newSession returns a session that is not connected, and reports to the command's standard error.
 func newSession(cmd *cobra.Command, settings workflow.Settings) *workflow.Session {
-	return workflow.NewSession(settings, &console{stderr: cmd.ErrOrStderr()})
+	return workflow.NewSession(settings, &console{stderr: cmd.ErrOrStderr(), warnings: newWarningPrinter(cmd)})
 }
 
 // open connects for as long as the command lasts. It returns a session even if that fails.
@@ -68,5 +68,6 @@ func (c *connection) open(cmd *cobra.Command, settings workflow.Settings) (*work
 	if err != nil {
 		return s, err
 	}
+	c.nameCluster(cmd, config)
 	return s, s.Connect(cmd.Context(), config)
 }

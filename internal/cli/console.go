@@ -11,7 +11,8 @@ import (
 
 // console is the workflow.Reporter of a command.
 type console struct {
-	stderr io.Writer
+	stderr   io.Writer
+	warnings warningPrinter
 	// progress is set from the first call of Progress until Finished.
 	progress *progress
 }
@@ -20,9 +21,13 @@ func (c *console) Note(text string)    { c.Step("note: " + text) }
 func (c *console) Warning(text string) { c.Step("warning: " + text) }
 func (c *console) Step(text string)    { fmt.Fprintln(c.stderr, printable(text)) }
 
+// Problems prints the errors last, and folds none of them.
 func (c *console) Problems(problems manifest.Problems) {
+	c.warnings.print(warningsOfProblems(problems))
 	for _, problem := range problems {
-		c.Step(fault.HideLogins(problem.String()))
+		if problem.Severity == manifest.Error {
+			c.Step("error: " + fault.HideLogins(problem.String()))
+		}
 	}
 }
 
@@ -38,11 +43,7 @@ func (c *console) Finished(rows []engine.Row, unwatched, failed bool) {
 		c.progress.end()
 		c.progress = nil
 	}
-	for _, row := range rows {
-		for _, warning := range row.Warnings {
-			c.Warning(row.Ref.String() + ": " + warning)
-		}
-	}
+	c.warnings.print(warningsOfRows(rows))
 	if unwatched {
 		c.Note("no operator is running, so nothing watches the cluster now; keelson run keeps it ready")
 	}

@@ -13,8 +13,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
-
-	"github.com/keelson-dev/keelson/internal/fault"
 )
 
 // exitError ends the program with a specific code and prints nothing.
@@ -48,7 +46,7 @@ func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr
 	if exit, ok := errors.AsType[exitError](err); ok {
 		return exit.code
 	}
-	fmt.Fprintf(stderr, "keelson: %s\n", fault.HideLogins(err.Error()))
+	printError(stderr, err.Error())
 	return 1
 }
 
@@ -63,6 +61,7 @@ func NewCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
+	root.PersistentFlags().Bool(allWarningsFlag, false, "print every warning and note, and fold no like ones")
 	connection := newConnection(root)
 	root.AddCommand(
 		newApplyCommand(connection), newRenderCommand(connection), newImagesCommand(connection), newValidateCommand(connection), newStatusCommand(connection),

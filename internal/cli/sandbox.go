@@ -70,7 +70,7 @@ func runSandbox(cmd *cobra.Command, opts sandbox.Options, command []string) (err
 	}
 	defer func() {
 		if stopErr := cluster.Stop(); stopErr != nil {
-			fmt.Fprintf(cmd.ErrOrStderr(), "keelson: clean up the sandbox: %v\n", stopErr)
+			fmt.Fprintf(cmd.ErrOrStderr(), "error: clean up the sandbox: %v\n", stopErr)
 			err = cmp.Or[error](err, exitError{1})
 		}
 	}()

@@ -11,8 +11,8 @@ import (
 
 // validationResult is the result of validate in -o json and yaml.
 type validationResult struct {
-	Valid    bool          `json:"valid"`
-	Objects  int           `json:"objects"`
+	Valid bool `json:"valid"`
+	preflight.Coverage
 	Problems []problemJSON `json:"problems"`
 }
 
@@ -45,13 +45,13 @@ It needs no cluster and no network, so it checks only charts that are local or i
 			if folder == nil {
 				return invalid
 			}
-			result := validationResult{Valid: invalid == nil, Objects: len(folder.Objects()), Problems: []problemJSON{}}
+			result := validationResult{Valid: invalid == nil, Coverage: folder.Coverage(), Problems: []problemJSON{}}
 			for _, problem := range folder.Problems {
 				result.Problems = append(result.Problems, problemJSON{problem.Position.File, problem.Position.Line, problem.Severity.String(), problem.Message})
 			}
 			if err := output.print(cmd.OutOrStdout(), result, func(w io.Writer) {
 				if result.Valid {
-					fmt.Fprintf(w, "%s checked, no errors\n", plural(result.Objects, "object"))
+					printCoverage(w, result.Coverage)
 				}
 			}); err != nil {
 				return err
@@ -63,6 +63,16 @@ It needs no cluster and no network, so it checks only charts that are local or i
 	output.register(cmd)
 	registerKubeVersion(cmd, &kubeVersion)
 	return cmd
+}
+
+func printCoverage(w io.Writer, c preflight.Coverage) {
+	fmt.Fprintf(w, "%s checked, no errors\n", plural(c.Objects, "object"))
+	if c.Charts > 0 {
+		fmt.Fprintf(w, "also checked: %s rendered from %s\n", plural(c.ChartObjects, "object"), plural(c.Charts, "chart"))
+	}
+	if c.Unchecked > 0 {
+		fmt.Fprintf(w, "not checked: the chart or the files of %s\n", plural(c.Unchecked, "add-on"))
+	}
 }
 
 func registerKubeVersion(cmd *cobra.Command, version *string) {

@@ -3,6 +3,7 @@ package manifest
 import (
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -31,6 +32,7 @@ type build struct {
 	formats   map[string]string   // for each input that may be encrypted, a name that says its format
 	addresses map[string]string   // the URL that each added file came from
 	objectsIn int
+	stderr    *os.File // the real os.Stderr, while that is replaced
 
 	overlay   *Overlay // set by BuildFS
 	generated bool     // the root kustomization is made from the folder's listing
@@ -78,6 +80,7 @@ func (b *build) load(fileName string) {
 func (b *build) run(kustomization Position) (objects []Object, err error) {
 	kustomizeLock.Lock()
 	defer kustomizeLock.Unlock()
+	defer b.unmute()
 	defer func() {
 		// kustomize panics on some malformed input.
 		if cause := recover(); cause != nil {

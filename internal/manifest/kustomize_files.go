@@ -152,6 +152,7 @@ func (b *build) encode(file place, value any) []byte {
 
 // kustomizationFile checks a kustomization and returns exactly what was checked. The root also asks for origins.
 func (b *build) kustomizationFile(file place, dir string, data []byte) []byte {
+	before := len(b.problems)
 	docs := b.checkedConfig(file.name, dir, data)
 	if len(docs) == 0 {
 		return nil
@@ -165,6 +166,10 @@ func (b *build) kustomizationFile(file place, dir string, data []byte) []byte {
 		b.invalidKustomization(docs[0].located, err)
 		return nil
 	}
+	if !b.problems[before:].HasErrors() {
+		b.reportDeprecations(&kustomization, docs[0].located)
+	}
+	defer b.muteDeprecations(&kustomization) // An overlay may add to them.
 	b.count(len(kustomization.ConfigMapGenerator) + len(kustomization.SecretGenerator))
 	b.ownSchema = b.ownSchema || len(kustomization.OpenAPI) > 0
 	b.noteEncrypted(&kustomization, dir)

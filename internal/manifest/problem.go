@@ -36,6 +36,10 @@ type Problem struct {
 	Position Position
 	Severity Severity
 	Message  string
+	// Kind is equal for warnings that say the same of different things. Without one, only equal messages do.
+	Kind string
+	// Field is the path of the field concerned with its steps joined by dots, if that is known.
+	Field string
 	// Strict marks a Warning that is an Error under --strict.
 	Strict bool
 }
@@ -55,6 +59,14 @@ func (p Problem) String() string {
 // Problems collects findings so that all can be reported at once.
 type Problems []Problem
 
+// kindOf makes the messages of one format alike, unless that has no words of its own.
+func kindOf(format string) string {
+	if format == "%s" {
+		return ""
+	}
+	return format
+}
+
 // Errorf adds an Error.
 func (ps *Problems) Errorf(at Position, format string, args ...any) {
 	*ps = append(*ps, Problem{Position: at, Severity: Error, Message: fmt.Sprintf(format, args...)})
@@ -62,12 +74,12 @@ func (ps *Problems) Errorf(at Position, format string, args ...any) {
 
 // Warnf adds a Warning.
 func (ps *Problems) Warnf(at Position, format string, args ...any) {
-	*ps = append(*ps, Problem{Position: at, Severity: Warning, Message: fmt.Sprintf(format, args...)})
+	*ps = append(*ps, Problem{Position: at, Severity: Warning, Message: fmt.Sprintf(format, args...), Kind: kindOf(format)})
 }
 
 // WarnStrictf adds a Warning that MakeStrict turns into an Error.
 func (ps *Problems) WarnStrictf(at Position, format string, args ...any) {
-	*ps = append(*ps, Problem{Position: at, Severity: Warning, Message: fmt.Sprintf(format, args...), Strict: true})
+	*ps = append(*ps, Problem{Position: at, Severity: Warning, Message: fmt.Sprintf(format, args...), Kind: kindOf(format), Strict: true})
 }
 
 // MakeStrict does what --strict asks for.
@@ -81,7 +93,7 @@ func (ps Problems) MakeStrict() {
 
 // Notef adds a Note.
 func (ps *Problems) Notef(at Position, format string, args ...any) {
-	*ps = append(*ps, Problem{Position: at, Severity: Note, Message: fmt.Sprintf(format, args...)})
+	*ps = append(*ps, Problem{Position: at, Severity: Note, Message: fmt.Sprintf(format, args...), Kind: kindOf(format)})
 }
 
 // With adds problems about whole documents or files, in place of the milder ones at their positions.

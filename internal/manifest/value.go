@@ -23,7 +23,7 @@ type converter struct {
 // flaw records a problem at line, unless it is met through an alias: then it was recorded at the anchor.
 func (c *converter) flaw(severity Severity, line int32, format string, args ...any) {
 	if c.aliasDepth == 0 {
-		c.flaws = append(c.flaws, Problem{Position: Position{c.file, int(line)}, Severity: severity, Message: fmt.Sprintf(format, args...)})
+		c.flaws = append(c.flaws, Problem{Position: Position{c.file, int(line)}, Severity: severity, Message: fmt.Sprintf(format, args...), Kind: kindOf(format)})
 	}
 }
 

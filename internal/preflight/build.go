@@ -121,7 +121,7 @@ func (f *Folder) reportRelease(item *Item, fetchErr error) {
 		f.report(item, manifest.Warning, errors.New(warning))
 	}
 	if rendering.Chart.Stale != nil {
-		f.report(item, manifest.Warning, fmt.Errorf("using the cached chart %s %s: %w", rendering.Chart.Name, rendering.Chart.Version, rendering.Chart.Stale))
+		f.reportKind(item, manifest.Warning, "cached chart", fmt.Errorf("using the cached chart %s %s: %w", rendering.Chart.Name, rendering.Chart.Version, rendering.Chart.Stale))
 	}
 }
 

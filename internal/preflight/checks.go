@@ -33,7 +33,7 @@ func (f *Folder) checkRendered(ctx context.Context) {
 	for _, item := range f.Items {
 		if warning := addon.Unserved(f.options.Frontends, f.apis, item.Object.Ref()); warning != "" {
 			item.unserved = true
-			f.Problems.Warnf(item.at(), "%s", warning)
+			f.Problems = append(f.Problems, manifest.Problem{Position: item.at(), Severity: manifest.Warning, Message: warning, Kind: "unserved kind"})
 		} else if _, known := f.checker.Namespaced(item.Object.Ref().GroupKind()); !known && item.Parent == nil {
 			f.checkSchema(item, checker)
 			f.replace(item)
@@ -142,11 +142,11 @@ func (f *Folder) checkChartObjects(item *Item, checker *keelsonschema.Checker) {
 			severity = manifest.Warning
 		}
 		for _, problem := range checker.CheckValues(rendered) {
-			f.report(item, severity, errors.New("the chart renders "+problem.Message))
+			f.reportKind(item, severity, "rendered "+problem.Kind, errors.New("the chart renders "+problem.Message))
 		}
 		// Helm decides what becomes of an unknown field in a chart.
 		for _, problem := range checker.CheckFields(rendered) {
-			f.report(item, manifest.Warning, errors.New("the chart renders "+problem.Message))
+			f.reportKind(item, manifest.Warning, "rendered "+problem.Kind, errors.New("the chart renders "+problem.Message))
 		}
 	}
 }
@@ -246,7 +246,7 @@ func (f *Folder) checkNamespaces(ctx context.Context, item *Item, node graph.Nod
 		}
 		query := cluster.Query{Kind: object.Namespace, MetadataOnly: true}
 		if found, err := f.view().Find(ctx, query, object.NewRef(object.Namespace, "", fact.Name)); found == nil && err == nil {
-			f.report(item, manifest.Warning, fmt.Errorf("it will wait for Namespace %s, which does not exist and which nothing here creates", fact.Name))
+			f.reportKind(item, manifest.Warning, "missing namespace", fmt.Errorf("it will wait for Namespace %s, which does not exist and which nothing here creates", fact.Name))
 		}
 	}
 }

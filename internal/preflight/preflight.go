@@ -357,9 +357,14 @@ func (item *Item) hasFile() bool { return item.Parent == nil || item.source.Posi
 
 // report turns each error that err joins into a problem at its own field.
 func (f *Folder) report(item *Item, severity manifest.Severity, err error) {
+	f.reportKind(item, severity, "", err)
+}
+
+// reportKind is report with the problems' Kind. Without one, those are alike that differ only in their item.
+func (f *Folder) reportKind(item *Item, severity manifest.Severity, kind string, err error) {
 	if joined, ok := err.(interface{ Unwrap() []error }); ok { // Only a join at the top is split.
 		for _, each := range joined.Unwrap() {
-			f.report(item, severity, each)
+			f.reportKind(item, severity, kind, each)
 		}
 		return
 	}
@@ -367,9 +372,9 @@ func (f *Folder) report(item *Item, severity manifest.Severity, err error) {
 		return
 	}
 	name := item.source.GetKind() + " " + item.source.GetName()
-	message := f.redact(item, err.Error())
+	message := strings.Join(strings.Fields(f.redact(item, err.Error())), " ")
 	item.invalid = item.invalid || severity == manifest.Error
 	f.Problems = append(f.Problems, manifest.Problem{
-		Position: item.at(fault.Field(err)...), Severity: severity, Message: name + ": " + strings.Join(strings.Fields(message), " "),
+		Position: item.at(fault.Field(err)...), Severity: severity, Message: name + ": " + message, Kind: cmp.Or(kind, message),
 	})
 }

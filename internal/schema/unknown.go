@@ -64,7 +64,7 @@ func (c *Checker) CheckFields(o manifest.Object) manifest.Problems {
 		case treatment == sendWithWarning:
 			r.add(manifest.Warning, field.at, "%s is applied, since its CRD has it, but Keelson does not act on it", field.at)
 		case treatment == dropWithWarning:
-			r.problems.WarnStrictf(o.At(field.at.steps()...), "%s", r.message("%s is left out", field))
+			r.warnStrict(field.at, "%s is left out", field)
 		}
 	}
 	r.problems.Sort()
@@ -93,7 +93,7 @@ func (c *Checker) CheckInCluster(o manifest.Object, crdsMayChange bool) manifest
 	for _, field := range c.cluster.shape(gvk).unknownFields(o.Object) {
 		switch {
 		case k == nil && crdsMayChange && field.meant == "":
-			r.problems.WarnStrictf(o.At(field.at.steps()...), "%s", r.message("%s; the object is not applied until its CRD has the field", field))
+			r.warnStrict(field.at, "%s; the object is not applied until its CRD has the field", field)
 		case k != nil && own.declares(field.at):
 			r.add(manifest.Error, field.at, "unknown field %s: this cluster's Kubernetes %s does not have it", field.at, c.cluster.version)
 		default:

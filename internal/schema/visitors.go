@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/keelson-dev/keelson/internal/manifest"
 )
@@ -19,7 +20,15 @@ func (r *report) add(severity manifest.Severity, at path, format string, args ..
 		Position: r.object.At(at.steps()...),
 		Severity: severity,
 		Message:  r.message(format, args...),
+		Kind:     r.object.GetKind() + ": " + fmt.Sprintf(format, args...),
+		Field:    strings.Join(at.steps(), "."),
 	})
+}
+
+// warnStrict adds a warning that is an error under --strict.
+func (r *report) warnStrict(at path, format string, args ...any) {
+	r.add(manifest.Warning, at, format, args...)
+	r.problems[len(r.problems)-1].Strict = true
 }
 
 func (r *report) message(format string, args ...any) string {

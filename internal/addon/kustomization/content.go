@@ -144,7 +144,7 @@ func (f *finisher) finishObject(member *addon.Previewed) bool {
 	}
 	u := member.Unstructured
 	f.markVariables(u, template)
-	if !f.checkTypes(member, retyped) || !f.convert(member) {
+	if !f.checkTypes(member, template, retyped) || !f.convert(member) {
 		return false
 	}
 	f.checkFields(member)
@@ -200,7 +200,8 @@ func (f *finisher) refuseVariable(member *addon.Previewed, err error) {
 }
 
 // checkTypes explains a value that substitution has made a number, a boolean or null where text belongs.
-func (f *finisher) checkTypes(member *addon.Previewed, retyped []string) bool {
+// template is the object before that, or nil if nothing was substituted.
+func (f *finisher) checkTypes(member *addon.Previewed, template map[string]any, retyped []string) bool {
 	const why = "the quotes around a placeholder are dropped, so its value is read as YAML; put quotes in the value, as in PORT: '\"8080\"'"
 	before := len(f.problems)
 	metadata, _ := member.Object.Object["metadata"].(map[string]any)
@@ -212,7 +213,11 @@ func (f *finisher) checkTypes(member *addon.Previewed, retyped []string) bool {
 			if value == nil {
 				entries[key] = ""
 			} else if !isText {
-				f.problems.Errorf(member.At("metadata", field, key), "%s: metadata.%s.%s must be a string; %s", object.RefOf(member.Unstructured), field, key, why)
+				advice := "quote it"
+				if fromPlaceholder(template, field, key) {
+					advice = why
+				}
+				f.problems.Errorf(member.At("metadata", field, key), "%s: metadata.%s.%s must be a string; %s", object.RefOf(member.Unstructured), field, key, advice)
 			}
 		}
 	}
@@ -221,7 +226,7 @@ func (f *finisher) checkTypes(member *addon.Previewed, retyped []string) bool {
 	}
 	if len(retyped) > 0 && len(f.problems) == before && !member.Tentative {
 		for _, problem := range schema.NewChecker().CheckValues(member.Object) {
-			if slices.ContainsFunc(retyped, func(path string) bool { return strings.Contains(problem.Message, lastKey(path)) }) {
+			if slices.ContainsFunc(retyped, func(path string) bool { return isWithin(problem.Field, path) }) {
 				f.problems.Errorf(problem.Position, "%s; %s", strings.TrimSuffix(problem.Message, "; quote it"), why)
 			}
 		}
@@ -229,7 +234,31 @@ func (f *finisher) checkTypes(member *addon.Previewed, retyped []string) bool {
 	return len(f.problems) == before
 }
 
-func lastKey(path string) string { return path[strings.LastIndexByte(path, '.')+1:] }
+// fromPlaceholder reports whether a label or an annotation that is not text now was text in the template.
+func fromPlaceholder(template map[string]any, field, key string) bool {
+	written, _, _ := unstructured.NestedFieldNoCopy(template, "metadata", field)
+	entries, isMap := written.(map[string]any)
+	if !isMap {
+		return template != nil // One placeholder stood for them all.
+	}
+	if value, found := entries[key]; found {
+		_, wasText := value.(string)
+		return wasText
+	}
+	for name, value := range entries { // The key had a placeholder too.
+		if text, _ := value.(string); strings.Contains(name, "${") && strings.Contains(text, "${") {
+			return true
+		}
+	}
+	return false
+}
+
+var indexesAsSteps = strings.NewReplacer("[", ".", "]", "")
+
+// isWithin reports whether a problem's field is at or below a path that was retyped.
+func isWithin(field, retyped string) bool {
+	return strings.HasPrefix(indexesAsSteps.Replace(field)+".", indexesAsSteps.Replace(retyped)+".")
+}
 
 // convert reads the beta versions of Flux's kinds, which the cluster may not serve.
 func (f *finisher) convert(member *addon.Previewed) bool {
@@ -294,7 +323,7 @@ func (f *finisher) summarize() {
 	}
 	const shown = 5
 	for _, problem := range f.problems {
-		if problem.Severity == manifest.Warning && f.preflight == nil && len(f.warnings) < shown {
+		if problem.Severity == manifest.Warning && !problem.IsDeprecation() && f.preflight == nil && len(f.warnings) < shown {
 			warn("path", "%s: %s", problem.Position, problem.Message)
 		}
 	}
