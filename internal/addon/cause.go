@@ -21,6 +21,12 @@ type CauseRecord struct {
 	WaitsFor object.Ref  `json:"waitsFor,omitzero"`
 	// Failed says which inputs a failure is of. A status may have no generation, and values have none.
 	Failed Inputs `json:"failed,omitzero"`
+	// Applied says that a failure is only one of health, which a reader can judge for itself.
+	Applied bool `json:"applied,omitempty"`
+	// Stalled is for an API that has no such condition.
+	Stalled bool `json:"stalled,omitempty"`
+	// Own marks a wait that is not for a declared dependency, where nothing else would tell that.
+	Own bool `json:"own,omitempty"`
 }
 
 // Inputs identifies what an add-on was built from.

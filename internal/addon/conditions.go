@@ -21,7 +21,7 @@ const shownWarnings = 10
 // always, and Stalled and Warning while they hold.
 func (o Outcome) SetConditions(conditions *[]metav1.Condition, generation int64) {
 	set := func(kind string, value bool, message string) {
-		c := metav1.Condition{Type: kind, Status: metav1.ConditionFalse, Reason: string(o.State), Message: message, ObservedGeneration: generation}
+		c := metav1.Condition{Type: kind, Status: metav1.ConditionFalse, Reason: string(o.Shown()), Message: message, ObservedGeneration: generation}
 		if value {
 			c.Status = metav1.ConditionTrue
 		}
@@ -34,6 +34,18 @@ func (o Outcome) SetConditions(conditions *[]metav1.Condition, generation int64)
 	set("Ready", o.Ready, o.Message)
 	set("Stalled", o.Stalled, o.Message)
 	set("Warning", len(o.Warnings) > 0, strings.Join(o.Warnings[:min(len(o.Warnings), shownWarnings)], "; "))
+}
+
+// notHealthy joins the two parts of ReadyMessage.
+const notHealthy = "; applied, but not healthy: "
+
+// ReadyMessage completes the message of a true Ready condition, in an API for which applied is enough,
+// so that kubectl shows the trouble too.
+func (o Outcome) ReadyMessage(message string) string {
+	if o.Ready || !o.InTrouble() {
+		return message
+	}
+	return message + notHealthy + o.Message
 }
 
 // ConditionsOnly is the Report for a status of a later format: it sets the conditions and the observed
@@ -64,16 +76,22 @@ func ConditionsOf(o *object.Object) []metav1.Condition {
 
 // RecordedState reads the Ready condition that whoever serves the object has written.
 func RecordedState(o *object.Object) (State, string) {
-	ready := meta.FindStatusCondition(ConditionsOf(o), "Ready")
+	conditions := ConditionsOf(o)
+	ready := meta.FindStatusCondition(conditions, "Ready")
 	switch {
 	case ready == nil:
 		return Checking, ""
 	case ready.Status == metav1.ConditionTrue:
-		return Ready, ready.Message
+		message, _, _ := strings.Cut(ready.Message, notHealthy)
+		return Ready, message
+	case ready.Status == metav1.ConditionUnknown && o.Deleting():
+		return Removing, ready.Message
+	case ready.Status == metav1.ConditionUnknown && meta.FindStatusCondition(conditions, "Healthy") == nil:
+		return Applying, ready.Message // Flux says Progressing of that too.
+	case ready.Status == metav1.ConditionUnknown, State(ready.Reason) == Degraded:
+		return Progressing, ready.Message
 	case slices.Contains([]State{Waiting, Applying, Progressing, Suspended, Removing}, State(ready.Reason)):
 		return State(ready.Reason), ready.Message
-	case ready.Status == metav1.ConditionUnknown:
-		return Applying, ready.Message
 	case ready.Reason == ReasonDependency:
 		return Waiting, ready.Message
 	}

@@ -24,6 +24,8 @@ type Artifact struct {
 	// Value, if any, is offered to other add-ons through Env.Artifact, also beside an error of Build.
 	// They are built again when it is no longer == the last one.
 	Value any
+	// Outage is set while a cache stands in for the server. The Value can be used, and the add-on is Degraded.
+	Outage bool
 }
 
 func contentAs[T Content](u *Unit) (content T) {

@@ -56,6 +56,8 @@ type Outcome struct {
 	Reason string
 	// WaitsFor is the add-on or object that holds this one back, if any.
 	WaitsFor object.Ref
+	// Context names the cluster that has the objects, as the add-on's kubeconfig does. It is empty for this one.
+	Context string
 	// Log holds the last lines of a failing container. It is not for the cluster.
 	Log      string
 	Warnings []string

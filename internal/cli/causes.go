@@ -2,22 +2,26 @@ package cli
 
 import (
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/explain"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
-// printCauses lists what is not ready, and ends with the culprits: those that wait for no other.
-func printCauses(w io.Writer, rows []engine.Row) {
+// printCauses lists what is not ready, ends with the culprits, which wait for no other, and gives their next steps.
+func (c *console) printCauses(rows []engine.Row) {
 	var effects, causes []string
 	shown := engine.Snapshot{Rows: rows}
+	cluster := explain.Of(shown).For(c.viewer)
 	add := func(ref object.Ref, status addon.Status, log string, isEffect bool) {
 		if status.Ready || status.State == addon.Checking {
 			return
+		}
+		if cluster.Root(ref) != ref && shown.Find(ref) != nil {
+			status.Message, log, isEffect = cluster.Standing(ref).Message, "", true
 		}
 		text := printable(ref.String() + ": " + strings.TrimPrefix(strings.TrimPrefix(status.Message, ref.String()+" "), ref.String()+": "))
 		for line := range strings.Lines(log) {
@@ -31,7 +35,7 @@ func printCauses(w io.Writer, rows []engine.Row) {
 	}
 	for _, row := range rows {
 		if row.Set == nil || row.State == addon.Waiting || row.WaitsFor == (object.Ref{}) {
-			add(row.Ref, row.Status, row.Log, shown.Find(row.WaitsFor) != nil)
+			add(row.Ref, row.Status, row.Log, false)
 			continue
 		}
 		for _, member := range row.Set.Members {
@@ -41,6 +45,7 @@ func printCauses(w io.Writer, rows []engine.Row) {
 		}
 	}
 	if len(effects)+len(causes) > 0 {
-		fmt.Fprintf(w, "\nNot ready:\n  %s\n\n", strings.Join(slices.Concat(effects, causes), "\n  "))
+		fmt.Fprintf(c.stderr, "\nNot ready:\n  %s\n\n", strings.Join(slices.Concat(effects, causes), "\n  "))
+		printNextSteps(c, cluster, rows)
 	}
 }

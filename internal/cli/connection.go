@@ -58,7 +58,7 @@ func (c *connection) title() string {
 
 // newSession returns a session that is not connected, and reports to the command's standard error.
 func newSession(cmd *cobra.Command, settings workflow.Settings) *workflow.Session {
-	return workflow.NewSession(settings, &console{stderr: cmd.ErrOrStderr(), warnings: newWarningPrinter(cmd)})
+	return workflow.NewSession(settings, newConsole(cmd))
 }
 
 // open connects for as long as the command lasts. It returns a session even if that fails.

@@ -4,7 +4,10 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/spf13/cobra"
+
 	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/explain"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/manifest"
 )
@@ -13,8 +16,18 @@ import (
 type console struct {
 	stderr   io.Writer
 	warnings warningPrinter
+	viewer   explain.Viewer
 	// progress is set from the first call of Progress until Finished.
 	progress *progress
+}
+
+func newConsole(cmd *cobra.Command) *console {
+	return &console{stderr: cmd.ErrOrStderr(), warnings: newWarningPrinter(cmd), viewer: viewerOf(cmd, false)}
+}
+
+// viewerOf has advice carry the flags that chose the cluster.
+func viewerOf(cmd *cobra.Command, noOperator bool) explain.Viewer {
+	return explain.Viewer{NoOperator: noOperator, Kubeconfig: cmd.Flag("kubeconfig").Value.String(), Context: cmd.Flag("context").Value.String()}
 }
 
 func (c *console) Note(text string)    { c.Step("note: " + text) }
@@ -48,6 +61,7 @@ func (c *console) Finished(rows []engine.Row, unwatched, failed bool) {
 		c.Note("no operator is running, so nothing watches the cluster now; keelson run keeps it ready")
 	}
 	if failed {
-		printCauses(c.stderr, rows)
+		c.viewer.NoOperator = unwatched
+		c.printCauses(rows)
 	}
 }

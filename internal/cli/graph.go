@@ -79,7 +79,7 @@ func printTree(w io.Writer, diagram explain.Diagram) {
 		if unfolded[id] && len(below[id]) > 0 {
 			name += " (see above)"
 		}
-		cells := slices.DeleteFunc([]string{branch + name, string(nodes[id].State)}, func(cell string) bool { return cell == "" })
+		cells := slices.DeleteFunc([]string{branch + name, stateOf(nodes[id])}, func(cell string) bool { return cell == "" })
 		fmt.Fprintln(w, strings.Join(append(cells, printable(cmp.Or(reason, "-"))), "\t"))
 		if unfolded[id] {
 			return
@@ -104,7 +104,7 @@ func printTree(w io.Writer, diagram explain.Diagram) {
 }
 
 func labelOf(node explain.Node) []string {
-	return []string{node.Key(), strings.TrimSuffix(node.Kind+", "+string(node.State), ", ")}
+	return []string{node.Key(), strings.TrimSuffix(node.Kind+", "+stateOf(node), ", ")}
 }
 
 // printDOT and printMermaid draw each arrow in the direction of time, from what comes first.
@@ -146,4 +146,11 @@ func printMermaid(w io.Writer, diagram explain.Diagram) {
 		arrow := map[bool]string{true: "-.->", false: "-->"}[edge.Member]
 		fmt.Fprintf(w, "  n%d %s|%s| n%d\n", numbers[edge.To], arrow, quote(edge.Reason), numbers[edge.From])
 	}
+}
+
+func stateOf(node explain.Node) string {
+	if node.Account == nil {
+		return ""
+	}
+	return string(node.State)
 }

@@ -12,8 +12,8 @@ import (
 	"golang.org/x/term"
 
 	"github.com/keelson-dev/keelson/internal/addon"
-	"github.com/keelson-dev/keelson/internal/addon/addonset"
 	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/explain"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -59,26 +59,8 @@ func newProgress(w io.Writer) *progress {
 	return p
 }
 
-// displayNames gives each row a name that other commands accept: the short one, unless it is shared.
-func displayNames(rows []engine.Row) map[object.Ref]string {
-	count := map[string]int{}
-	for _, row := range rows {
-		if row.Ref.GroupKind() != addonset.Kind.GroupKind() {
-			count[row.Ref.Name]++
-		}
-	}
-	names := map[object.Ref]string{}
-	for _, row := range rows {
-		names[row.Ref] = row.Ref.Name
-		if count[row.Ref.Name] > 1 || row.Ref.GroupKind() == addonset.Kind.GroupKind() {
-			names[row.Ref] = row.Ref.Kind + "/" + row.Ref.Key()
-		}
-	}
-	return names
-}
-
 func (p *progress) show(rows []engine.Row) {
-	names := displayNames(rows)
+	names, cluster := explain.Names(rows), explain.Of(engine.Snapshot{Rows: rows})
 	var entries []*progressEntry
 	for ref, entry := range p.byRef {
 		if _, present := names[ref]; !present {
@@ -95,9 +77,10 @@ func (p *progress) show(rows []engine.Row) {
 		}
 		entry.name, entries = names[row.Ref], append(entries, entry)
 		// A line about a set would repeat the line about its member.
-		repeats := p.size == nil && row.Set != nil && !row.Ready && names[row.WaitsFor] != ""
+		repeats := p.size == nil && row.Set != nil && cluster.Root(row.Ref) != row.Ref && names[row.WaitsFor] != ""
 		if row.State != addon.Checking && row.Object != nil && row.Reason != addon.ReasonUnwritten && !repeats {
-			p.update(entry, string(row.State), printable(row.Message))
+			standing := cluster.Standing(row.Ref)
+			p.update(entry, string(standing.State), printable(standing.Message))
 		}
 	}
 	p.entries = entries
@@ -169,7 +152,7 @@ func (p *progress) draw(last bool) {
 // paint colours the state, which follows the name in a line.
 func (p *progress) paint(line string, nameWidth int, state string) string {
 	code := map[addon.State]string{
-		addon.Ready: "32", stateRemoved: "32", addon.Failed: "31", addon.Waiting: "33", addon.Suspended: "33",
+		addon.Ready: "32", stateRemoved: "32", addon.Failed: "31", addon.Degraded: "31", addon.Waiting: "33", addon.Suspended: "33",
 		addon.Applying: "36", addon.Progressing: "36", addon.Removing: "36",
 	}[addon.State(state)]
 	if !p.color || code == "" || len(line) <= nameWidth {

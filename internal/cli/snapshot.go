@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/explain"
 	"github.com/keelson-dev/keelson/internal/workflow"
 )
 
@@ -40,7 +41,7 @@ func completeAddons(c *connection) cobra.CompletionFunc {
 		cmd.SetContext(ctx)
 		_, snapshot, _ := c.snapshot(cmd) // Without a cluster there is nothing to offer.
 		var names []cobra.Completion
-		for _, name := range displayNames(snapshot.Rows) {
+		for _, name := range explain.Names(snapshot.Rows) {
 			names = append(names, name)
 		}
 		return names, cobra.ShellCompDirectiveNoFileComp

@@ -7,11 +7,15 @@ import (
 	"fmt"
 	"io"
 	"reflect"
+	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/explain"
+	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/workflow"
 )
@@ -25,13 +29,11 @@ type statusResult struct {
 type addonStatus struct {
 	object.Ref
 	// Set is the ID of the set that applies the add-on.
-	Set      string         `json:"set,omitempty"`
-	State    addon.State    `json:"state"`
-	Ready    bool           `json:"ready"`
-	Stalled  bool           `json:"stalled,omitempty"`
-	Message  string         `json:"message,omitempty"`
+	Set string `json:"set,omitempty"`
+	explain.Account
 	WaitsFor string         `json:"waitsFor,omitempty"`
 	Warnings []string       `json:"warnings,omitempty"`
+	Drifted  []object.Ref   `json:"drifted,omitempty"`
 	Release  *releaseStatus `json:"release,omitempty"`
 }
 
@@ -42,10 +44,15 @@ type releaseStatus struct {
 	ChartVersion string `json:"chartVersion"`
 }
 
+// statusOf is the result of a command that has worked on the rows.
 func statusOf(rows []engine.Row) statusResult {
+	return statusIn(explain.Of(engine.Snapshot{Rows: rows}), rows)
+}
+
+func statusIn(cluster *explain.Cluster, rows []engine.Row) statusResult {
 	result := statusResult{Ready: true, Addons: []addonStatus{}}
 	for _, row := range rows {
-		status := addonStatus{Ref: row.Ref, State: row.State, Ready: row.Ready, Stalled: row.Stalled, Message: row.Message, Warnings: row.Warnings}
+		status := addonStatus{Ref: row.Ref, Account: cluster.Account(row.Ref), Warnings: row.Warnings, Drifted: row.Drifted}
 		if len(row.Lineage) > 1 {
 			status.Set = row.Lineage[1].ID()
 		}
@@ -56,76 +63,107 @@ func statusOf(rows []engine.Row) statusResult {
 			record := row.Release.Record
 			status.Release = &releaseStatus{record.Number, string(record.Status), record.ChartName, record.ChartVersion}
 		}
-		result.Ready, result.Addons = result.Ready && row.Ready, append(result.Addons, status)
+		result.Ready, result.Addons = result.Ready && status.Ready, append(result.Addons, status)
 	}
 	return result
 }
 
+// statusCommand holds the flags of status.
+type statusCommand struct {
+	*connection
+	output          format
+	watch, exitCode bool
+}
+
 func newStatusCommand(c *connection) *cobra.Command {
-	var output format
-	var watch bool
+	s := &statusCommand{connection: c}
 	cmd := &cobra.Command{
 		Use:   "status [NAME...]",
 		Short: "Show where every add-on stands",
-		Long:  "Status judges the live objects, so it is right also when no operator is running. It writes nothing.",
+		Long: `Status judges the live objects, so it is right also when no operator is running. It writes nothing.
+Add-ons come after those that they wait for. A cause is given at the add-on that has it, and the others point there.`,
 		Example: `  keelson status
   keelson status ingress -o json
+  keelson status --exit-code
   keelson status --watch`,
 		ValidArgsFunction: completeAddons(c),
 		RunE: func(cmd *cobra.Command, names []string) error {
-			if watch {
-				return watchStatus(cmd, c, names, output)
+			if s.watch {
+				return s.follow(cmd, names)
 			}
-			s, snapshot, err := c.snapshot(cmd)
-			if err != nil {
-				return err
-			}
-			rows, err := workflow.Select(snapshot.Rows, names, c.namespace)
-			if err != nil {
-				return err
-			}
-			if len(rows) > 0 && s.Unwatched(cmd.Context()) {
-				fmt.Fprintln(cmd.ErrOrStderr(), "note: no operator is running, so nothing is being repaired")
-			}
-			if len(rows) == 0 {
-				fmt.Fprintln(cmd.ErrOrStderr(), "There are no add-ons; add some with: keelson apply -f PATH")
-			}
-			return output.print(cmd.OutOrStdout(), statusOf(rows), func(w io.Writer) { printRows(w, cmd.ErrOrStderr(), rows) })
+			return s.run(cmd, names)
 		},
 	}
-	output.register(cmd)
-	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "go on showing changes until interrupted")
+	s.output.register(cmd)
+	cmd.Flags().BoolVarP(&s.watch, "watch", "w", false, "go on showing changes until interrupted")
+	cmd.Flags().BoolVar(&s.exitCode, "exit-code", false, "exit with 1 unless there are add-ons, and all that are shown are ready")
+	cmd.MarkFlagsMutuallyExclusive("watch", "exit-code")
 	return cmd
 }
 
-// watchStatus keeps a live table on a terminal. Elsewhere it prints a line, or a document, for each change.
-func watchStatus(cmd *cobra.Command, c *connection, names []string, output format) (failure error) {
-	s, err := c.open(cmd, workflow.Settings{})
+func (s *statusCommand) run(cmd *cobra.Command, names []string) error {
+	session, snapshot, err := s.snapshot(cmd)
+	if err != nil {
+		return err
+	}
+	rows, err := workflow.Select(snapshot.Rows, names, s.namespace)
+	if err != nil {
+		return err
+	}
+	unwatched := len(rows) > 0 && session.Unwatched(cmd.Context())
+	cluster := explain.Of(snapshot).For(viewerOf(cmd, unwatched))
+	result := statusIn(cluster, rows)
+	if err := s.output.print(cmd.OutOrStdout(), result, func(w io.Writer) { printStatusTable(w, cluster, result.Addons) }); err != nil {
+		return err
+	}
+	report := newConsole(cmd)
+	if s.output == "" {
+		printStatusNotes(report, cluster, rows, result.Addons)
+	}
+	if unwatched {
+		report.Note("no operator is running, so nothing is being repaired")
+	}
+	if len(rows) == 0 {
+		report.Step("There are no add-ons; add some with: keelson apply -f PATH")
+	}
+	if s.exitCode && (!result.Ready || len(rows) == 0) {
+		return exitError{code: 1}
+	}
+	return nil
+}
+
+// follow keeps a live table on a terminal. Elsewhere it prints a line, or a document, for each change.
+func (s *statusCommand) follow(cmd *cobra.Command, names []string) (failure error) {
+	config, err := s.config()
 	if err != nil {
 		return err
 	}
 	progress := newProgress(cmd.OutOrStdout())
 	defer progress.end()
 	var last statusResult
-	err = s.Observe(cmd.Context(), func(snapshot engine.Snapshot) bool {
-		if last.Addons == nil && !snapshot.Settled() {
-			return false
-		}
+	err = newSession(cmd, workflow.Settings{}).Follow(cmd.Context(), config, func(seen workflow.Observation) bool {
 		var rows []engine.Row
-		if rows, failure = workflow.Select(snapshot.Rows, names, c.namespace); failure != nil {
+		if rows, failure = workflow.Select(seen.Rows, names, s.namespace); failure != nil {
 			return true
 		}
-		status := statusOf(rows)
-		if output == "" {
+		var lost string
+		if seen.Contact.Lost != "" {
+			lost = fmt.Sprintf("the cluster has not answered since %s", seen.Contact.Answered.UTC().Format(time.RFC3339))
+			rows = unknown(rows, lost)
+		}
+		if s.output == "" {
 			progress.show(rows)
-		} else if snapshot.Settled() && !reflect.DeepEqual(status, last) {
-			if output == "yaml" {
+			return false
+		}
+		status := statusOf(rows)
+		if lost == "" {
+			status = statusIn(explain.Of(seen.Snapshot).For(viewerOf(cmd, seen.Contact.Holder == workflow.HolderNobody)), rows)
+		}
+		if (seen.Settled() || lost != "") && !reflect.DeepEqual(status, last) {
+			if s.output == "yaml" {
 				fmt.Fprintln(cmd.OutOrStdout(), "---")
 			}
-			failure = output.print(cmd.OutOrStdout(), status, nil)
-		}
-		if snapshot.Settled() {
-			last = status
+			last, failure = status, s.output.print(cmd.OutOrStdout(), status, nil)
 		}
 		return failure != nil
 	})
@@ -135,14 +173,11 @@ func watchStatus(cmd *cobra.Command, c *connection, names []string, output forma
 	return cmp.Or(failure, err)
 }
 
-func printRows(w, stderr io.Writer, rows []engine.Row) {
-	for i, row := range rows {
-		if i == 0 {
-			fmt.Fprintln(w, "NAME\tNAMESPACE\tKIND\tSTATE\tDETAIL")
-		}
-		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\n", row.Ref.Name, cmp.Or(row.Ref.Namespace, "-"), row.Ref.Kind, row.State, printable(row.Message))
-		for _, warning := range row.Warnings {
-			fmt.Fprintf(stderr, "warning: %s: %s\n", row.Ref, printable(warning))
-		}
+// unknown returns the rows as they stand while the cluster cannot be read.
+func unknown(rows []engine.Row, why string) []engine.Row {
+	rows = slices.Clone(rows)
+	for i := range rows {
+		rows[i].Outcome = addon.Outcome{Status: addon.Status{State: addon.Unknown, Message: why, Cause: fault.Cause{Type: fault.ClusterUnreachable}}}
 	}
+	return rows
 }

@@ -35,11 +35,6 @@ func newWarningPrinter(cmd *cobra.Command) warningPrinter {
 	return warningPrinter{cmd.ErrOrStderr(), all}
 }
 
-// printWarnings prints the warnings of add-ons to the command's standard error, with like ones folded.
-func printWarnings(cmd *cobra.Command, rows []engine.Row) {
-	newWarningPrinter(cmd).print(warningsOfRows(rows))
-}
-
 // print keeps the order. A kind that is folded is told by its first warning.
 func (p warningPrinter) print(warnings []warning) {
 	counts, told, hidden := map[string]int{}, map[string]bool{}, 0

@@ -4,10 +4,12 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/keelson-dev/keelson/internal/explain"
+	"github.com/keelson-dev/keelson/internal/fault"
 )
 
 func newWhyCommand(c *connection) *cobra.Command {
@@ -24,9 +26,13 @@ func newWhyCommand(c *connection) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			answer := explain.Of(snapshot).Why(row.Ref)
-			if !answer.Ready && s.Unwatched(cmd.Context()) {
+			unwatched := s.Unwatched(cmd.Context())
+			answer := explain.Of(snapshot).For(viewerOf(cmd, unwatched)).Why(row.Ref)
+			if unwatched && !row.Applied && answer.Cause != string(fault.NoOperator) {
 				fmt.Fprintln(cmd.ErrOrStderr(), "note: no operator is running, so once the cause is gone, run keelson apply again")
+			}
+			if answer.Stored != "" {
+				fmt.Fprintln(cmd.ErrOrStderr(), "note: "+answer.Stored)
 			}
 			return output.print(cmd.OutOrStdout(), answer, func(w io.Writer) { printAnswer(w, answer) })
 		},
@@ -39,6 +45,9 @@ func printAnswer(w io.Writer, answer explain.Answer) {
 	fmt.Fprintln(w, printable(answer.Summary))
 	if answer.Ready {
 		return
+	}
+	if !answer.Since.IsZero() {
+		fmt.Fprintf(w, "Not ready since %s (%s ago).\n", answer.Since.Format(time.RFC3339), age(answer.Since))
 	}
 	if len(answer.Chain) > 1 {
 		fmt.Fprintln(w)

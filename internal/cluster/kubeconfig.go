@@ -42,3 +42,12 @@ func ParseStoredKubeconfig(data []byte) (*rest.Config, error) {
 }
 
 var errNamesFile = errors.New("a stored kubeconfig may not name files; embed their data")
+
+// ContextOf returns the name of a stored kubeconfig's current context, or "" if it cannot be read.
+func ContextOf(data []byte) string {
+	config, err := clientcmd.Load(data)
+	if err != nil {
+		return ""
+	}
+	return config.CurrentContext
+}

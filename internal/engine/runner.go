@@ -138,5 +138,8 @@ func publishArtifact(rc *reconcile.Context) error {
 	}
 	rc.Out.Status = addon.AllReady
 	rc.Out.Message = rc.Unit.Summary
+	if content, _ := rc.Unit.Content.(addon.Artifact); content.Outage {
+		rc.Out.Message, rc.Out.Cause = "its server cannot be reached, and the cache stands in", fault.Cause{Type: fault.SourceUnreachable}
+	}
 	return nil
 }

@@ -5,41 +5,72 @@ import (
 	"fmt"
 	"strings"
 
+	"al.essio.dev/pkg/shellescape"
+
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
-// advise names the sort of an add-on's or object's root cause, and the next step. It does not read the message.
-func advise(ref object.Ref, status addon.Status) (cause, next string) {
-	if next := nextStep(ref, status.Cause); next != "" {
-		return string(status.Cause.Type), next
+// advisor words the next step for the add-on that has a cause.
+type advisor struct {
+	*Cluster
+	cause fault.Cause
+	// name is the add-on's, and remote the context of the cluster that it deploys to, if that is another.
+	name, remote string
+}
+
+// advise names the sort of a root cause, and the next step. It does not read the message.
+func (c *Cluster) advise(root object.Ref) (cause, next string) {
+	status := c.subjects[root]
+	a := advisor{Cluster: c, cause: status.Cause, name: c.Name(cmp.Or(status.holder, root))}
+	if row := c.subjects[status.holder].row; row != nil {
+		a.remote = row.Context
 	}
+	cause, next = string(status.Cause.Type), a.nextStep()
 	switch {
+	case status.Cause.Undone:
+		return cause, a.afterRemedy(next)
+	case next != "":
+		return cause, next
 	case status.State == addon.Suspended:
-		return string(fault.Suspended), "Run keelson resume " + ref.Name + ", or undo the field of its own API that suspends it."
+		return string(fault.Suspended), "Run " + a.keelson("resume", a.name) + ", or undo the field of its own API that suspends it."
 	case status.Stalled || status.State == addon.Failed:
-		return string(addon.Failed), "Fix the error above, then apply again or run: keelson retry " + ref.Name
+		return string(addon.Failed), "Fix the error, then apply again or run: " + a.keelson("retry", a.name)
+	case c.viewer.NoOperator && !status.Applied && status.State != addon.Checking:
+		return string(fault.NoOperator), applyAgain
 	}
-	return cmp.Or(string(status.State), "Unknown"), "Nothing has failed so far; follow it with: keelson status --watch"
+	return cmp.Or(string(status.State), "Unknown"), "Nothing has failed so far; follow it with: " + a.keelson("status", "--watch")
+}
+
+const applyAgain = "Run keelson apply again, or start the operator."
+
+// afterRemedy gives no command that names a pod or a hook, since those went with their revision.
+func (a advisor) afterRemedy(next string) string {
+	if kind := a.cause.Object.GroupKind(); next == "" || kind == object.Pod || kind == object.Job {
+		next = "Fix what made that revision fail."
+	}
+	return "The failed revision was undone, and its pods are gone. " + next + " Then apply again, or run: " + a.keelson("retry", a.name)
 }
 
 // nextStep returns "" for a cause of no known type.
-func nextStep(ref object.Ref, cause fault.Cause) string {
-	subject := cause.Object
-	switch cause.Type {
+func (a advisor) nextStep() string {
+	subject, detail := a.cause.Object, a.cause.Detail
+	switch a.cause.Type {
 	case fault.ImagePull:
 		return "Check the image's name and tag, and that the nodes can reach its registry with a pull secret for it."
 	case fault.OutOfMemory:
 		return "Raise the container's memory limit."
 	case fault.CrashLoop:
-		return fmt.Sprintf("Read why the container exits: kubectl logs --previous --namespace %s %s --container %s", subject.Namespace, subject.Name, cause.Detail)
+		return "Read why the container exits: " + a.kubectl("logs", "--previous", "--namespace", subject.Namespace, subject.Name, "--container", detail)
+	case fault.ContainerFailed:
+		return "Read why the container failed: " + a.kubectl("logs", "--namespace", subject.Namespace, subject.Name, "--container", detail)
 	case fault.Unschedulable:
 		return "Add a node that fits the pod, or change its requests, node selector or tolerations."
 	case fault.PodSecurity:
 		return "Give the pod a security context that meets the level, or change the namespace's pod-security.kubernetes.io/enforce label."
 	case fault.Quota:
-		return fmt.Sprintf("Raise ResourceQuota %s, or fit the add-on's requests and limits to it.", cause.Detail)
+		return fmt.Sprintf("Raise ResourceQuota %s, or fit the add-on's requests and limits to it.", detail)
 	case fault.MissingSecret, fault.MissingConfigMap:
 		return fmt.Sprintf("Create %s, or correct the reference to it.", subject)
 	case fault.MissingNamespace:
@@ -47,17 +78,18 @@ func nextStep(ref object.Ref, cause fault.Cause) string {
 	case fault.MissingCRD:
 		return "Add the add-on or the CustomResourceDefinition that brings this kind, or turn off what uses it."
 	case fault.MissingDependency:
-		return fmt.Sprintf("Add %s to the manifests, or correct the reference to it.", cmp.Or(cause.Detail, subject.String()))
+		return fmt.Sprintf("Add %s to the manifests, or correct the reference to it.", cmp.Or(detail, subject.String()))
 	case fault.Webhook:
 		return "Get the pods behind the webhook's Service ready, or remove the webhook configuration if its add-on is gone."
 	case fault.APIService:
-		return fmt.Sprintf("Get the pods behind its Service ready; kubectl describe apiservice %s says what the API server sees.", subject.Name)
+		return "Get the pods behind its Service ready. To see what the API server sees, run: " + a.kubectl("describe", "apiservice", subject.Name)
 	case fault.FieldConflict:
-		return fmt.Sprintf("Stop %s from setting the field or drop it from the add-on; or let the add-on force conflicts.", cause.Detail)
+		return fmt.Sprintf("Stop %s from setting the field or drop it from the add-on; or let the add-on force conflicts.", detail)
 	case fault.Immutable:
 		return "Undo the change to that field, or delete the object so that it is made anew."
 	case fault.Hook:
-		return fmt.Sprintf("Read the hook's log, fix the cause, and run keelson retry %s: kubectl logs --namespace %s %s/%s", ref.Name, subject.Namespace, subject.Kind, subject.Name)
+		return fmt.Sprintf("Read the hook's log, fix the cause, and run %s: %s", a.keelson("retry", a.name),
+			a.kubectl("logs", "--namespace", subject.Namespace, subject.Kind+"/"+subject.Name))
 	case fault.SourceRefused:
 		return "Check the source's credentials, and the CA or host key that it is trusted by."
 	case fault.SourceUnreachable:
@@ -65,19 +97,55 @@ func nextStep(ref object.Ref, cause fault.Cause) string {
 	case fault.ClusterUnreachable:
 		return "Check the add-on's kubeconfig, and that its cluster can be reached from where Keelson runs."
 	case fault.Held:
-		return fmt.Sprintf(`The layer is on hold. Change its manifest and apply it, or run: kubectl patch %s %s --type merge --patch '{"spec":{"hold":false}}'`,
-			strings.ToLower(subject.Kind), subject.Name)
+		return "The layer is on hold. Change its manifest and apply it, or run: " +
+			a.viewer.command("kubectl", "patch", strings.ToLower(subject.Kind), subject.Name, "--type", "merge", "--patch", `{"spec":{"hold":false}}`)
 	case fault.Suspended:
-		if cause.Detail == "" {
-			return "Run: keelson resume " + subject.Name
+		if detail == "" {
+			return "Run: " + a.keelson("resume", cmp.Or(a.names()[subject], subject.Name))
 		}
-		return fmt.Sprintf("Set spec.%s of %s to false.", cause.Detail, subject)
+		return fmt.Sprintf("Set spec.%s of %s to false.", detail, subject)
 	case fault.DataLoss:
 		return "Move the data away, or consent to its loss with --allow-data-loss."
 	case fault.Cycle:
 		return "Remove one dependency of the cycle."
 	case fault.NoOperator:
-		return "Run keelson apply again, or start the operator."
+		return applyAgain
+	case fault.AwaitingApproval:
+		return fmt.Sprintf("To let wave %s start, run: %s", detail, a.keelson("fleet", "approve", subject.Name))
+	case fault.Halted:
+		return a.seeCluster() + " Fix that and apply again, or go back with: " + a.keelson("fleet", "undo", subject.Name)
+	case fault.ClusterFailed:
+		return a.seeCluster() + " Fix that and apply again, or run: " + a.keelson("retry", a.name)
 	}
 	return ""
+}
+
+func (a advisor) seeCluster() string {
+	command := a.keelson("fleet", "status", a.cause.Object.Name)
+	if a.cause.Detail != "" {
+		command = Viewer{Kubeconfig: a.viewer.Kubeconfig, Context: a.cause.Detail}.command("keelson", "status")
+	}
+	return "See what failed with " + command + "."
+}
+
+func (a advisor) keelson(args ...string) string { return a.viewer.command("keelson", args...) }
+
+// kubectl is for the cluster that has the add-on's objects.
+func (a advisor) kubectl(args ...string) string {
+	if a.remote != "" {
+		return Viewer{Context: a.remote}.command("kubectl", args...)
+	}
+	return a.viewer.command("kubectl", args...)
+}
+
+// command returns a line that can be pasted into a shell.
+func (v Viewer) command(program string, args ...string) string {
+	words := append([]string{program}, args...)
+	if v.Kubeconfig != "" {
+		words = append(words, "--kubeconfig", v.Kubeconfig)
+	}
+	if v.Context != "" {
+		words = append(words, "--context", v.Context)
+	}
+	return shellescape.QuoteCommand(words)
 }

@@ -1,11 +1,9 @@
 package explain
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
-	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -18,15 +16,15 @@ type Diagram struct {
 	Edges []Edge `json:"edges"`
 }
 
-// Node is one box of a diagram. Without a cluster it has no state.
+// Node is one box of a diagram.
 type Node struct {
 	ID string `json:"id"`
 	object.Ref
 	Addon bool `json:"addon"`
 	// Set is the ID of the add-on that applies it.
-	Set     string      `json:"set,omitempty"`
-	State   addon.State `json:"state,omitempty"`
-	Message string      `json:"message,omitempty"`
+	Set string `json:"set,omitempty"`
+	// Account is nil without a cluster.
+	*Account
 }
 
 // Edge says that From comes after To, and why.
@@ -40,10 +38,9 @@ type Edge struct {
 
 // Diagram draws the cluster's graph with the state of each node.
 func (c *Cluster) Diagram() Diagram {
-	diagram := Draw(c.graph)
+	diagram := Draw(c.graph())
 	for i, node := range diagram.Nodes {
-		// The graph may be a moment ahead of the rows.
-		diagram.Nodes[i].State, diagram.Nodes[i].Message = cmp.Or(c.subjects[node.Ref].State, addon.Checking), c.subjects[node.Ref].Message
+		diagram.Nodes[i].Account = new(c.Account(node.Ref))
 	}
 	return diagram
 }

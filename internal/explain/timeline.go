@@ -55,12 +55,12 @@ func (c *Cluster) awaited(ref object.Ref, seen map[object.Ref]bool) (all []objec
 	add = func(ref object.Ref) {
 		if !seen[ref] {
 			seen[ref], all = true, append(all, ref)
-			for _, member := range c.graph.Members(ref) {
+			for _, member := range c.graph().Members(ref) {
 				add(member)
 			}
 		}
 	}
-	for _, edge := range c.graph.Edges(ref) {
+	for _, edge := range c.graph().Edges(ref) {
 		if edge.Reason != graph.Contains {
 			add(edge.To)
 		}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/explain"
 	"github.com/keelson-dev/keelson/internal/keelsontest"
 	"github.com/keelson-dev/keelson/internal/sandbox"
@@ -61,26 +62,29 @@ func closedPort(t *testing.T) string {
 
 func TestWhyLeadsToEachSortOfCause(t *testing.T) {
 	e := keelsontest.New(t)
-	operator := e.Operator()
+	v := startViews(t, e)
 	e.ChartOf("conflict", configMap("contested", "{{ .Values.value }}"))
 	e.Write("all.yaml", stream(helmChart("conflict", "", "set: {value: first}"), strictNamespace, fullNamespace))
 	e.Apply()
 	e.Object("v1", "ConfigMap", "contested").PatchAs("tuner", `{"data": {"key": "tuned"}}`)
 	e.Create(fmt.Sprintf("apiVersion: helm.cattle.io/v1\nkind: HelmChart\nmetadata: {name: source, namespace: NAMESPACE}\nspec: {chart: app, repo: 'http://%s'}", closedPort(t)))
 
-	cases := []struct{ name, chart, spec, cause, says, next string }{
-		{"pull", deployment("pull", "image-pull"), "", "ImagePull", "Deployment NAMESPACE/pull has 0 of 1 ready: pod pull-", "image's name"},
-		{"crash", deployment("crash", "crash-loop"), "", "CrashLoop", "container main is in a crash loop", "kubectl logs --previous --namespace NAMESPACE crash-"},
-		{"large", strings.Replace(deployment("large", ""), "cpu: 0.1", "cpu: 9999", 1), "", "Unschedulable", "Insufficient cpu", "Add a node"},
-		{"strict", elsewhere(deployment("strict", ""), "strict"), "", "PodSecurity", `violates PodSecurity "restricted`, "security context"},
-		{"full", elsewhere(deployment("full", ""), "full"), "", "Quota", "exceeded quota: none-left", "Raise ResourceQuota none-left"},
-		{"hook", failingHook, "failurePolicy: abort", "Hook", "Job NAMESPACE/migrate failed", "kubectl logs --namespace NAMESPACE Job/migrate"},
-		{"webhook", webhook, "", "Webhook", "no ready endpoints behind Service NAMESPACE/nobody", "webhook's Service"},
-		{"served", apiService, "", "APIService", "v1.served.example.com is not available", "describe apiservice v1.served.example.com"},
-		{"kind", keelsontest.Widget("first"), "", "MissingCRD", "waits for the CRD of Widget", "brings this kind"},
-		{"secret", configMap("unused", ""), "valuesSecrets: [{name: absent, keys: [values]}]", "MissingSecret", "Secret NAMESPACE/absent", "Create Secret NAMESPACE/absent"},
-		{"conflict", configMap("contested", "{{ .Values.value }}"), "set: {value: second}, forceConflicts: false", "FieldConflict", `conflict with "tuner"`, "Stop tuner"},
-		{"source", "", "", "SourceUnreachable", "connection refused", "source's address"},
+	cases := []struct {
+		state                                addon.State
+		name, chart, spec, cause, says, next string
+	}{
+		{addon.Degraded, "pull", deployment("pull", "image-pull"), "", "ImagePull", "Deployment NAMESPACE/pull has 0 of 1 ready: pod pull-", "image's name"},
+		{addon.Degraded, "crash", deployment("crash", "crash-loop"), "", "CrashLoop", "container main is in a crash loop", "kubectl logs --previous --namespace NAMESPACE crash-"},
+		{addon.Degraded, "large", strings.Replace(deployment("large", ""), "cpu: 0.1", "cpu: 9999", 1), "", "Unschedulable", "Insufficient cpu", "Add a node"},
+		{addon.Degraded, "strict", elsewhere(deployment("strict", ""), "strict"), "", "PodSecurity", `violates PodSecurity "restricted`, "security context"},
+		{addon.Degraded, "full", elsewhere(deployment("full", ""), "full"), "", "Quota", "exceeded quota: none-left", "Raise ResourceQuota none-left"},
+		{addon.Failed, "hook", failingHook, "failurePolicy: abort", "Hook", "Job NAMESPACE/migrate failed", "kubectl logs --namespace NAMESPACE Job/migrate"},
+		{addon.Progressing, "webhook", webhook, "", "Webhook", "no ready endpoints behind Service NAMESPACE/nobody", "webhook's Service"},
+		{addon.Progressing, "served", apiService, "", "APIService", "v1.served.example.com is not available", "describe apiservice v1.served.example.com"},
+		{addon.Waiting, "kind", keelsontest.Widget("first"), "", "MissingCRD", "waits for the CRD of Widget", "brings this kind"},
+		{addon.Waiting, "secret", configMap("unused", ""), "valuesSecrets: [{name: absent, keys: [values]}]", "MissingSecret", "Secret NAMESPACE/absent", "Create Secret NAMESPACE/absent"},
+		{addon.Failed, "conflict", configMap("contested", "{{ .Values.value }}"), "set: {value: second}, forceConflicts: false", "FieldConflict", `conflict with "tuner"`, "Stop tuner"},
+		{addon.Failed, "source", "", "", "SourceUnreachable", "connection refused", "source's address"},
 	}
 	documents := []string{strictNamespace, fullNamespace}
 	for _, c := range cases {
@@ -109,9 +113,14 @@ func TestWhyLeadsToEachSortOfCause(t *testing.T) {
 			return nil
 		})
 	}
+	want := map[string]expected{"last": {addon.Waiting, "ImagePull", "pull"}}
+	for _, c := range cases {
+		want[c.name], want["after-"+c.name] = expected{c.state, c.cause, c.name}, expected{addon.Waiting, c.cause, c.name}
+	}
+	v.awaitAgreement(want)
 	// The command cannot work this one out itself, and so does not depend on the operator's words.
 	source := e.Object("helm.cattle.io/v1", "HelmChart", "source")
-	operator.Interrupt()
+	v.operator.Interrupt()
 	source.Patch(`{"status": {"conditions": [{"type": "Ready", "status": "False", "reason": "Failed", "message": "in other words"}]}}`, "status")
 	if answer := e.OK("why", "source", "-o", "json").Stdout; !strings.Contains(answer, "in other words") || !strings.Contains(answer, `"SourceUnreachable"`) {
 		t.Errorf("after a rewording, why says:\n%s", answer)

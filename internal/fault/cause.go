@@ -2,6 +2,7 @@ package fault
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -13,7 +14,8 @@ type CauseType string
 const (
 	ImagePull          CauseType = "ImagePull"
 	OutOfMemory        CauseType = "OutOfMemory"
-	CrashLoop          CauseType = "CrashLoop" // The pod, and the container as Detail.
+	CrashLoop          CauseType = "CrashLoop"       // The pod, and the container as Detail.
+	ContainerFailed    CauseType = "ContainerFailed" // The pod, and the container as Detail.
 	Unschedulable      CauseType = "Unschedulable"
 	PodSecurity        CauseType = "PodSecurity"
 	Quota              CauseType = "Quota"            // The ResourceQuota's name as Detail.
@@ -35,6 +37,9 @@ const (
 	DataLoss           CauseType = "DataLoss"
 	Cycle              CauseType = "Cycle"
 	NoOperator         CauseType = "NoOperator"
+	AwaitingApproval   CauseType = "AwaitingApproval" // The wave as Detail.
+	Halted             CauseType = "Halted"           // As Detail a failed cluster, if it is a context of the kubeconfig.
+	ClusterFailed      CauseType = "ClusterFailed"    // The same, in a Rollout that has not halted.
 )
 
 // Cause is the root cause of an error or of an unhealthy object, as data. It is the same for every
@@ -43,6 +48,18 @@ type Cause struct {
 	Type   CauseType  `json:"type"`
 	Object object.Ref `json:"object,omitzero"`
 	Detail string     `json:"detail,omitempty"`
+	// In is the add-on's own object that is not healthy, if that is the trouble.
+	In object.Ref `json:"in,omitzero"`
+	// Undone says that the revision which had the cause was rolled back or uninstalled, so its pods are gone.
+	Undone bool `json:"undone,omitempty"`
+}
+
+// KeepsPodsDown reports whether the cause was found in a workload, and is none that a healthy rollout
+// passes through, as it does a webhook that has no endpoints yet.
+func (c Cause) KeepsPodsDown() bool {
+	return c.In != (object.Ref{}) && slices.Contains([]CauseType{
+		ImagePull, OutOfMemory, CrashLoop, ContainerFailed, Unschedulable, PodSecurity, Quota, MissingSecret, MissingConfigMap,
+	}, c.Type)
 }
 
 // Missing is the cause of a wait for an object that does not exist.
@@ -65,7 +82,7 @@ func WaitForMissing(ref object.Ref) error {
 
 // Redacted returns the cause with its names passed through redact, since a name may come from a secret value.
 func (c Cause) Redacted(redact func(string) string) Cause {
-	for _, text := range []*string{&c.Object.Namespace, &c.Object.Name, &c.Detail} {
+	for _, text := range []*string{&c.Object.Namespace, &c.Object.Name, &c.Detail, &c.In.Namespace, &c.In.Name} {
 		if *text != "" {
 			*text = redact(*text)
 		}

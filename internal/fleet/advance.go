@@ -194,6 +194,15 @@ func (p *Plan) stamp(clusters []keelsonv1.RolloutCluster, now time.Time) {
 	}
 }
 
+// FirstFailure returns the failed cluster to tell of, which is in the present wave if any is.
+func FirstFailure(status keelsonv1.RolloutStatus) (keelsonv1.RolloutCluster, bool) {
+	failed := failures(status.Clusters)
+	if len(failed) == 0 {
+		return keelsonv1.RolloutCluster{}, false
+	}
+	return failed[max(0, slices.IndexFunc(failed, func(c keelsonv1.RolloutCluster) bool { return c.Wave == status.Wave }))], true
+}
+
 // Describe completes a sentence that begins with the name of a Rollout.
 func Describe(name string, status keelsonv1.RolloutStatus) string {
 	if len(status.Clusters) == 0 {
@@ -203,10 +212,8 @@ func Describe(name string, status keelsonv1.RolloutStatus) string {
 	if down := Count(status.Clusters, keelsonv1.ClusterUnreachable); down > 0 {
 		text += fmt.Sprintf(", %d unreachable", down)
 	}
-	failed := failures(status.Clusters)
-	if len(failed) > 0 {
-		first := failed[max(0, slices.IndexFunc(failed, func(c keelsonv1.RolloutCluster) bool { return c.Wave == status.Wave }))]
-		text += fmt.Sprintf(", %d failed; %s: %s", len(failed), first.Name, first.Message)
+	if first, found := FirstFailure(status); found {
+		text += fmt.Sprintf(", %d failed; %s: %s", len(failures(status.Clusters)), first.Name, first.Message)
 	}
 	switch status.Phase {
 	case keelsonv1.RolloutHalted:

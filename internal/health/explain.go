@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -34,6 +35,19 @@ func Explain(ctx context.Context, view *cluster.View, o *object.Object, result R
 	if result.Ready || o.Deleting() {
 		return result
 	}
+	result = explainByPods(ctx, view, o, result)
+	if result.Cause.Type != "" {
+		result.Cause.In = o.Ref()
+	}
+	return result
+}
+
+var podInMessage = regexp.MustCompile(`: pod [a-z0-9.-]+: `)
+
+// WithoutPod takes the pod's name out of a message of Explain, for when that pod is gone.
+func WithoutPod(message string) string { return podInMessage.ReplaceAllString(message, ": ") }
+
+func explainByPods(ctx context.Context, view *cluster.View, o *object.Object, result Result) Result {
 	pods := podsOf(ctx, view, o)
 	for _, pod := range pods {
 		found := podProblem(pod)
@@ -120,19 +134,23 @@ func podProblem(pod *corev1.Pod) problem {
 		case "ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull":
 			return problem{message: "image pull failed" + after(cmp.Or(waiting.Message, c.Image)), cause: fault.Cause{Type: fault.ImagePull}}
 		case "CrashLoopBackOff":
-			found := exited(&c, "is in a crash loop", c.LastTerminationState.Terminated)
-			found.cause = cmp.Or(found.cause, fault.Cause{Type: fault.CrashLoop, Object: object.NewRef(object.Pod, pod.Namespace, pod.Name), Detail: c.Name})
-			return found
+			return exited(pod, &c, fault.CrashLoop, "is in a crash loop", c.LastTerminationState.Terminated)
 		default:
 			message := fmt.Sprintf("container %s cannot start%s", c.Name, after(cmp.Or(waiting.Message, waiting.Reason)))
-			return problem{message: message, cause: fault.CauseInText(waiting.Message)}
+			return problem{message: message, cause: cmp.Or(fault.CauseInText(waiting.Message), causeIn(pod, &c, fault.ContainerFailed))}
 		}
-		if ended := c.State.Terminated; ended != nil && ended.ExitCode != 0 {
-			return exited(&c, "failed", ended)
-		}
-		// A Job's container that keeps failing would otherwise seem well during each attempt.
-		if ended := c.LastTerminationState.Terminated; c.State.Running != nil && ended != nil && pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure {
-			return exited(&c, "is running again after it failed", ended)
+		last := c.LastTerminationState.Terminated
+		// Between two back-offs a container runs and ends, which must not look like a recovery.
+		restarted := pod.Spec.RestartPolicy == corev1.RestartPolicyAlways && last != nil && !c.Ready
+		switch ended := c.State.Terminated; {
+		case ended != nil && ended.ExitCode != 0 && restarted:
+			return exited(pod, &c, fault.CrashLoop, "is in a crash loop", ended)
+		case ended != nil && ended.ExitCode != 0:
+			return exited(pod, &c, fault.ContainerFailed, "failed", ended)
+		case c.State.Running != nil && restarted && c.RestartCount > 1 && last.ExitCode != 0:
+			return exited(pod, &c, fault.CrashLoop, "is in a crash loop", last)
+		case c.State.Running != nil && last != nil && pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure:
+			return exited(pod, &c, fault.CrashLoop, "is running again after it failed", last)
 		}
 	}
 	if pod.Status.Phase == corev1.PodFailed {
@@ -141,14 +159,18 @@ func podProblem(pod *corev1.Pod) problem {
 	return problem{}
 }
 
+func causeIn(pod *corev1.Pod, container *corev1.ContainerStatus, sort fault.CauseType) fault.Cause {
+	return fault.Cause{Type: sort, Object: object.NewRef(object.Pod, pod.Namespace, pod.Name), Detail: container.Name}
+}
+
 // exited describes a container that has ended, with how it ended if that is known.
-func exited(container *corev1.ContainerStatus, state string, ended *corev1.ContainerStateTerminated) problem {
-	found := problem{message: "container " + container.Name + " " + state, container: container}
+func exited(pod *corev1.Pod, container *corev1.ContainerStatus, sort fault.CauseType, state string, ended *corev1.ContainerStateTerminated) problem {
+	found := problem{message: "container " + container.Name + " " + state, cause: causeIn(pod, container, sort), container: container}
 	switch {
 	case ended == nil:
 	case ended.Reason == "OOMKilled":
 		found.message += " (out of memory)"
-		found.cause.Type = fault.OutOfMemory
+		found.cause = fault.Cause{Type: fault.OutOfMemory}
 	default:
 		found.message += fmt.Sprintf(" (exit code %d)", ended.ExitCode)
 	}

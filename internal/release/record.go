@@ -64,8 +64,10 @@ type Note struct {
 	// Verdict says whether a failed revision counts against the release.
 	Verdict string       `json:"verdict,omitempty"`
 	Count   FailureCount `json:"tally,omitzero"`
-	// Cause is the root cause of a failed revision, if it is of a known sort.
+	// Cause is the root cause of a failed revision, if it is of a known sort. A rollback keeps that of the
+	// revision which it undid, and its description as Undid.
 	Cause fault.Cause `json:"cause,omitzero"`
+	Undid string      `json:"undid,omitempty"`
 	// Inherited is kept from a release that was failing when Keelson met it, until it is deployed.
 	Inherited bool `json:"inherited,omitempty"`
 	// Foreign is set on somebody else's working release, until the add-on has deployed a revision of it.
@@ -185,6 +187,9 @@ func (r *Record) Cause() fault.Cause {
 	}
 	return fault.CauseInText(r.Description)
 }
+
+// Interrupted reports whether the revision's action was cut short, which counts as no failure.
+func (r *Record) Interrupted() bool { return r != nil && r.Note.Verdict == verdictInterrupted }
 
 // Pending reports whether an action began and has not ended.
 func (r *Record) Pending() bool { return r.Status.IsPending() || r.Status == common.StatusUninstalling }

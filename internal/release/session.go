@@ -135,6 +135,7 @@ func (s *session) newNote() Note {
 	note.Adopted = s.adoptedObjects()
 	if s.Step == Rollback {
 		note.Request, note.RolledBack, note.Defines = requestRolledBack, true, s.Record.Note.Defines
+		note.Cause, note.Undid = s.Record.Cause(), cmp.Or(s.Record.Note.Undid, fmt.Sprintf("%.1000s", s.Record.Description))
 		return note
 	}
 	note.Request, note.Inputs, note.Chart = s.Spec.Request(), s.Spec.inputs(), s.Rendering.Chart.ContentDigest

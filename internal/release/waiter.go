@@ -1,7 +1,6 @@
 package release
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -129,8 +128,8 @@ func (s *session) await(objects []*object.Object, timeout time.Duration, label s
 		if culprit != nil && (explain || worst.Failed) {
 			worst = health.Explain(s.ctx, view, culprit, worst)
 		}
-		if label == hookLabel && culprit != nil {
-			worst.Cause = cmp.Or(worst.Cause, fault.Cause{Type: fault.Hook, Object: culprit.Ref()})
+		if label == hookLabel && culprit != nil && (worst.Cause.Type == "" || worst.Cause.Type == fault.ContainerFailed) {
+			worst.Cause = fault.Cause{Type: fault.Hook, Object: culprit.Ref()}
 		}
 		worst.Message = label + worst.Message
 		return worst, nil

@@ -118,7 +118,10 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (
 	unit.Gate.Suspended = b.Spec.Suspend || o.Annotations[keelsonv1.AnnotationSuspend] == "true"
 	remembered.outage = nil
 	err := builders[f.kind.Kind](b, ctx)
-	unit.Content = addon.Artifact{Value: remembered.value}
+	unit.Content = addon.Artifact{Value: remembered.value, Outage: remembered.outage != nil}
+	if remembered.artifact != nil {
+		unit.Summary = cmp.Or(unit.Summary, "revision "+remembered.artifact.Revision)
+	}
 	switch {
 	case source.IsUnverified(err):
 		err = fault.WithReason(sourcev1.VerificationError, err)
@@ -175,11 +178,14 @@ func (b *build) recordedError() error {
 		b.noteOutage(errors.New(ready.Message))
 		return nil
 	}
-	cause := addon.RecordedCause(b.object.Annotations, ready.Message).Cause
-	if meta.IsStatusConditionTrue(b.Status.Conditions, fluxmeta.StalledCondition) {
-		return fault.WithCause(cause, fault.Stallf("%s", ready.Message))
+	record := addon.RecordedCause(b.object.Annotations, ready.Message)
+	switch {
+	case meta.IsStatusConditionTrue(b.Status.Conditions, fluxmeta.StalledCondition):
+		return fault.WithCause(record.Cause, fault.Stallf("%s", ready.Message))
+	case record.Failed != (addon.Inputs{}):
+		return fault.WithCause(record.Cause, errors.New(ready.Message))
 	}
-	return fault.WithCause(cause, fault.Waitf("%s", ready.Message))
+	return fault.WithCause(record.Cause, fault.Waitf("%s", ready.Message))
 }
 
 func (b *build) errSuspended() error {

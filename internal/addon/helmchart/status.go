@@ -20,7 +20,7 @@ func (f *Frontend) Report(o *object.Object, unit *addon.Unit, outcome addon.Outc
 	if chart == nil {
 		return addon.Report{}, err
 	}
-	ready := helmv1.HelmChartCondition{Type: helmv1.HelmChartReady, Status: corev1.ConditionFalse, Reason: string(outcome.State), Message: outcome.Message}
+	ready := helmv1.HelmChartCondition{Type: helmv1.HelmChartReady, Status: corev1.ConditionFalse, Reason: string(outcome.Shown()), Message: outcome.Message}
 	if outcome.Ready {
 		ready.Status = corev1.ConditionTrue
 	}

@@ -200,7 +200,7 @@ func (r *report) describeReadiness() {
 	stallReason := reason
 	switch verdict := r.verdict(); {
 	case outcome.ReadyByAPI && verdict != nil:
-		r.Set(fluxmeta.ReadyCondition, isTrue, verdict.Reason, verdict.Message)
+		r.Set(fluxmeta.ReadyCondition, isTrue, verdict.Reason, outcome.ReadyMessage(verdict.Message))
 	case outcome.State == addon.Applying, outcome.State == addon.Removing:
 		r.Set(fluxmeta.ReadyCondition, isUnknown, fluxmeta.ProgressingReason, message)
 	default:

@@ -75,7 +75,7 @@ func judge(m *memo, outcome addon.Outcome, deleting bool) verdict {
 	case deleting, outcome.State == addon.Applying:
 		return progressing
 	case outcome.ReadyByAPI:
-		return verdict{status: metav1.ConditionTrue, reason: fluxmeta.ReconciliationSucceededReason, message: "Applied revision: " + m.revision}
+		return verdict{status: metav1.ConditionTrue, reason: fluxmeta.ReconciliationSucceededReason, message: outcome.ReadyMessage("Applied revision: " + m.revision)}
 	case !m.current || m.content.err != nil || m.broken || outcome.Set == nil:
 		return failed(cmp.Or(outcome.Reason, fluxmeta.ReconciliationFailedReason))
 	case outcome.Set.Blocked && outcome.Reason == addon.ReasonDependency:

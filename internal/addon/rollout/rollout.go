@@ -102,7 +102,7 @@ func (s *step) run(ctx context.Context, host addon.Host) (addon.Status, error) {
 	}
 	status := plan.Advance(findings, now)
 	s.status = &status
-	standing := standingOf(s.rollout.Name, status)
+	standing := standingOf(&s.rollout, status)
 	// A process that has just started vouches for nothing that it has not seen. The status stands meanwhile.
 	if standing.State != addon.Progressing && slices.ContainsFunc(status.Clusters, func(c keelsonv1.RolloutCluster) bool {
 		return findings[c.Name].Verdict == fleet.Unknown && c.State != keelsonv1.ClusterFailed && c.State != keelsonv1.ClusterPending
@@ -112,17 +112,25 @@ func (s *step) run(ctx context.Context, host addon.Host) (addon.Status, error) {
 	return standing, nil
 }
 
-func standingOf(name string, status keelsonv1.RolloutStatus) addon.Status {
-	standing := addon.Status{State: addon.Waiting, Message: fleet.Describe(name, status)}
+func standingOf(r *keelsonv1.Rollout, status keelsonv1.RolloutStatus) addon.Status {
+	standing := addon.Status{State: addon.Waiting, Message: fleet.Describe(r.Name, status)}
+	self := object.NewRef(fleet.Kind.GroupKind(), "", r.Name)
+	failed, someFailed := fleet.FirstFailure(status)
 	switch {
 	case status.Phase == keelsonv1.RolloutComplete:
 		standing.State, standing.Applied, standing.Serving, standing.ReadyByAPI, standing.Ready = addon.Ready, true, true, true, true
 	case status.Phase == keelsonv1.RolloutProgressing, fleet.Count(status.Clusters, keelsonv1.ClusterApplying) > 0:
 		standing.State = addon.Progressing // What has started is finished, also after a halt.
 	case status.Phase == keelsonv1.RolloutAwaitingApproval:
-		standing.Stalled = true
-	case fleet.Count(status.Clusters, keelsonv1.ClusterFailed, keelsonv1.ClusterDegraded, keelsonv1.ClusterLost) > 0:
-		standing.State, standing.Stalled = addon.Failed, true
+		standing.Stalled, standing.Cause = true, fault.Cause{Type: fault.AwaitingApproval, Object: self, Detail: status.Wave}
+	case someFailed:
+		standing.State, standing.Stalled, standing.Cause = addon.Failed, true, fault.Cause{Type: fault.ClusterFailed, Object: self}
+		if status.Phase == keelsonv1.RolloutHalted {
+			standing.Cause.Type = fault.Halted
+		}
+		if len(r.Spec.Clusters.Contexts) > 0 {
+			standing.Cause.Detail = failed.Name
+		}
 	}
 	return standing
 }
@@ -139,7 +147,7 @@ func (Frontend) Report(o *object.Object, unit *addon.Unit, outcome addon.Outcome
 	status, report := stored.Status, addon.Report{SharedStatus: true}
 	if s, _ := unit.Memo.(*step); s != nil && s.status != nil {
 		status = *s.status
-		status.Conditions, outcome.Status = stored.Status.Conditions, standingOf(o.Name, status)
+		status.Conditions, outcome.Status = stored.Status.Conditions, standingOf(&stored, status)
 	}
 	outcome.SetConditions(&status.Conditions, o.Generation)
 	if status.Phase != stored.Status.Phase || status.Wave != stored.Status.Wave || status.Revision != stored.Status.Revision {

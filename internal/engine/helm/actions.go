@@ -212,8 +212,11 @@ func (x *executor) showAction(step release.Step, waitsFor error) {
 		out.Message += ": " + waitsFor.Error()
 		out.Cause, out.Log = fault.CauseOf(waitsFor), fault.Log(waitsFor)
 	} else if x.failure != "" && !rc.Deleting() {
-		out.Message += " again, after: " + x.failure
-		out.Cause = fault.CauseOf(x.backoff.Err)
+		if step != release.Rollback && step != release.Uninstall {
+			out.Message += " again"
+		}
+		failure := x.afterRemedy(fault.WithCause(fault.CauseOf(x.backoff.Err), errors.New(x.failure)))
+		out.Message, out.Cause = out.Message+", after: "+failure.Error(), fault.CauseOf(failure)
 	}
 }
 
@@ -260,12 +263,4 @@ func (x *executor) summary(a *action) string {
 		}
 	}
 	return summary
-}
-
-// actionError is the last failure as it is reported between attempts.
-func (x *executor) actionError(err error) error {
-	if x.failures.Failures >= stallAfter || (x.rc.Deleting() && x.backoff.Failures >= stallAfter) {
-		return fault.Stall(err)
-	}
-	return err
 }

@@ -71,6 +71,8 @@ type executor struct {
 	spec    *release.Spec
 	// releases are the add-on's, as this reconcile found them.
 	releases release.Releases
+	// unhealthy is the object that the release's health is told by, if one is not ready.
+	unhealthy object.Ref
 }
 
 // Reconcile brings the unit's release one step closer to its spec.
@@ -314,13 +316,4 @@ func (x *executor) awaitPrerequisites(rendering *release.Rendering) error {
 		}
 	}
 	return rc.AwaitPrerequisites(rendering.Objects, addon.Describe(spec).And(rendering.Prerequisites()))
-}
-
-func (x *executor) gaveUp(record *release.Record) error {
-	failure, cause := x.failure, fault.CauseOf(x.backoff.Err)
-	if record != nil && (failure == "" || !record.Deployed()) {
-		failure, cause = record.Description, cmp.Or(record.Cause(), cause)
-	}
-	err := fault.Stallf("%s; no further attempt is made until you run: keelson retry %s", cmp.Or(failure, "it failed"), x.rc.Ref.Name)
-	return fault.WithReason(addon.ReasonGaveUp, fault.WithCause(cause, fault.WithLog(err, fault.Log(x.backoff.Err))))
 }

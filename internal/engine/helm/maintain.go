@@ -29,6 +29,7 @@ func (x *executor) maintain(record *release.Record) (err error) {
 		return err
 	}
 	out.Status, err = x.inspect(record)
+	out.WaitsFor = cmp.Or(out.WaitsFor, x.unhealthy)
 	if out.Ready {
 		out.Message = fmt.Sprintf("revision %d of %s %s", record.Number, record.ChartName, record.ChartVersion)
 	}
@@ -101,6 +102,9 @@ func (x *executor) inspect(record *release.Record) (addon.Status, error) {
 		worst.Message += fmt.Sprintf(" (and %d more not ready)", unready-1)
 	}
 	rc.Out.Log = worst.Log
+	if culprit != nil {
+		x.unhealthy = culprit.Ref()
+	}
 	status := addon.Status{State: addon.Progressing, Message: worst.Message, Cause: worst.Cause, Applied: true, Serving: serving, ReadyByAPI: rc.Unit.ReadyWithoutHealth}
 	if worst.Failed {
 		status.State, status.Stalled = addon.Failed, true

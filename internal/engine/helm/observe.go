@@ -1,6 +1,7 @@
 package helm
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/keelson-dev/keelson/internal/addon"
@@ -15,6 +16,8 @@ func (x *executor) observe(record *release.Record, answered bool) error {
 	switch {
 	case len(rc.Unwritten) > 0:
 		return rc.AwaitWrites()
+	case notFetched && !rc.Inherited.Suspended && record.Deployed() && rc.RecordedAsApplied():
+		return x.maintain(record)
 	case rc.API.ReportsReady && !rc.Inherited.Suspended && (elsewhere || notFetched):
 		return x.followStatus(record)
 	case rc.Inherited.Suspended:
@@ -25,7 +28,7 @@ func (x *executor) observe(record *release.Record, answered bool) error {
 		return rc.BuildErr
 	case rc.UseRecordedTrouble():
 		rc.Out.Stalled = rc.Out.Stalled || (rc.Out.State == addon.Failed && x.needsHelp(record))
-		return nil
+		return x.judgeInterrupted(record)
 	case notFetched && record.Deployed():
 		return x.maintain(record)
 	}
@@ -49,6 +52,21 @@ func (x *executor) followStatus(record *release.Record) error {
 	if ready && record.Deployed() {
 		err = x.maintain(record)
 		x.rc.Out.ReadyByAPI = true
+		return err
 	}
-	return err
+	return cmp.Or(err, x.judgeInterrupted(record))
+}
+
+// judgeInterrupted replaces a status that tells of an action which has since been cut short, and whose
+// pods may have recovered.
+func (x *executor) judgeInterrupted(record *release.Record) error {
+	rc := x.rc
+	if rc.Out.State != addon.Applying || rc.Unit.ServedElsewhere() || !record.Interrupted() {
+		return nil
+	}
+	if status, err := x.inspect(record); err == nil && status.Cause.KeepsPodsDown() {
+		rc.Out.Message, rc.Out.Cause = "was interrupted while "+status.Message, status.Cause
+		return nil
+	}
+	return rc.AwaitOthers()
 }

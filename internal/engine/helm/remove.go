@@ -14,7 +14,7 @@ func (x *executor) remove() error {
 	rc := x.rc
 	rc.Out.State = addon.Removing
 	if rc.Observing {
-		if rc.UseRecordedTrouble() && rc.Out.State != addon.Removing {
+		if rc.UseRecordedTrouble() && (rc.Out.State != addon.Removing || rc.HasFinalizer()) {
 			return nil
 		}
 		return rc.ReleaseFinalizer()

@@ -13,7 +13,6 @@ import (
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/changeset"
 	"github.com/keelson-dev/keelson/internal/engine/reconcile"
-	"github.com/keelson-dev/keelson/internal/engine/registry"
 	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -149,6 +148,10 @@ func (x *executor) conclude(blocked error) error {
 	case notFetched:
 		rc.UseRecordedTrouble()
 		return nil
+	case rc.Observing && !out.Ready && x.recordIsOutdated():
+		if named := byRef(x.members)[out.WaitsFor]; named != nil && named.due {
+			return cmp.Or(rc.BuildErr, rc.AwaitEdges(named.Ref), rc.AwaitOthers())
+		}
 	case rc.Observing && !out.Ready && (out.Set.Blocked || (rc.RecordedStall() && !x.memberUnderWay())) && rc.UseRecordedTrouble():
 		out.WaitsFor = object.Ref{} // Whoever acts on the set knows why it has not been applied.
 	case out.Set.Blocked && !out.Set.Pruning:
@@ -157,33 +160,6 @@ func (x *executor) conclude(blocked error) error {
 		return cmp.Or(rc.BuildErr, x.set.Unfinished)
 	}
 	return rc.BuildErr
-}
-
-// memberUnderWay reports whether an add-on of the set is on its way, and no member has failed or stalled.
-// A stall that the set has recorded is then from before that add-on's new inputs.
-func (x *executor) memberUnderWay() bool {
-	stuck := slices.ContainsFunc(x.members, func(m *member) bool { return m.Stalled || m.State == addon.Failed })
-	return !stuck && slices.ContainsFunc(x.members, func(m *member) bool { return m.Addon && (m.State.Transient() || m.State == addon.Checking) })
-}
-
-// followsStatus reports whether the set's status has to be read from its object, because another
-// controller serves it or because it cannot be built here as whoever serves it builds it.
-func (x *executor) followsStatus() bool {
-	rc, elsewhere := x.rc, x.rc.Unit.ServedElsewhere()
-	reports := rc.API.ReportsReady || (elsewhere && rc.API.Original.InstallsOwnVersion)
-	unbuilt := rc.BuildErr != nil && !errors.Is(rc.BuildErr, reconcile.ErrRequeue)
-	return rc.Observing && reports && !rc.Deleting() && (elsewhere || unbuilt)
-}
-
-func (x *executor) followStatus() error {
-	rc := x.rc
-	x.revision, x.members, x.claims, x.dropped, rc.Manifests = "", nil, nil, nil, nil
-	rc.Registry.SetMembers(nil, nil)
-	rc.Declare(rc.Unit.Facts, registry.Declaration{Owner: x.set.Owner, Claims: x.inventory, Inventory: x.inventory, Built: true})
-	if ready, err := rc.UseRecordedStatus(); !ready || !x.newRevision() {
-		return err
-	}
-	return addon.ErrNotApplied
 }
 
 func (x *executor) prunesFirst() bool { return x.set.Prune.Mode == addon.PruneFirst }

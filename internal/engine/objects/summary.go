@@ -140,7 +140,9 @@ func (x *executor) describe(sum addon.Status, worst *member, unready int) addon.
 
 // urgency ranks the states of members, so that a cause is named before its effects.
 func urgency(s addon.Status) int {
-	return slices.Index([]addon.State{addon.Checking, addon.Waiting, addon.Suspended, addon.Removing, addon.Applying, addon.Progressing, addon.Failed}, s.State)
+	return slices.Index([]addon.State{
+		addon.Checking, addon.Waiting, addon.Suspended, addon.Removing, addon.Applying, addon.Progressing, addon.Degraded, addon.Failed,
+	}, s.Shown())
 }
 
 func count(n int, noun string) string {

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 
 	"github.com/keelson-dev/keelson/internal/addon"
+	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/health"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -38,40 +39,28 @@ func (rc *Context) Finish(err error) {
 
 func (rc *Context) logChange(previous addon.Outcome) {
 	out := rc.Out
-	if out.State == addon.Checking || (previous.State == out.State && previous.Message == out.Message) || rc.Observing {
+	if out.State == addon.Checking || (previous.Shown() == out.Shown() && previous.Message == out.Message) || rc.Observing {
 		return
 	}
 	level := slog.LevelInfo
-	if out.State == addon.Failed {
+	if out.State == addon.Failed || out.Shown() == addon.Degraded {
 		level = slog.LevelWarn
 	} else if out.State.Transient() && previous.State == out.State {
 		level = slog.LevelDebug
 	}
-	rc.Engine.Log.Log(rc.Ctx, level, string(out.State), "addon", rc.Ref.ID(), "message", out.Message)
+	rc.Engine.Log.Log(rc.Ctx, level, string(out.Shown()), "addon", rc.Ref.ID(), "message", out.Message)
 }
 
 func (rc *Context) describe(err error) {
 	out := &rc.Out
 	if err != nil {
-		out.Message, out.Reason, out.Stalled = err.Error(), fault.Reason(err), fault.IsStall(err)
-		out.Cause = fault.CauseOf(err)
-		out.Log, out.ReadyByAPI, out.Ready = cmp.Or(fault.Log(err), out.Log), false, false
-		if advice := rc.Unit.Advice[out.Reason]; advice != "" {
-			out.Message += "; " + advice
-		}
-		switch {
-		case errors.Is(err, ErrRequeue):
-			out.State, out.Message = addon.Checking, ""
-		case !fault.IsWait(err):
-			out.State = addon.Failed
-		case rc.Deleting():
-			out.State = addon.Removing
-		case out.State != addon.Suspended:
-			out.State = addon.Waiting
-		}
+		rc.describeError(err)
 	}
 	if out.State == addon.Failed {
 		out.Log = cmp.Or(rc.failedHookLog(), out.Log)
+	}
+	if rc.Unit.Kubeconfig != nil {
+		out.Context = cluster.ContextOf(rc.Unit.Kubeconfig)
 	}
 	for _, warning := range rc.Unit.Warnings {
 		out.Warnings = append(out.Warnings, warning.Message)
@@ -82,6 +71,26 @@ func (rc *Context) describe(err error) {
 	rc.describeDrift()
 	for i, warning := range out.Warnings {
 		out.Warnings[i] = rc.OneLine(warning)
+	}
+}
+
+func (rc *Context) describeError(err error) {
+	out := &rc.Out
+	out.Message, out.Reason, out.Stalled = err.Error(), fault.Reason(err), fault.IsStall(err)
+	out.Cause = fault.CauseOf(err)
+	out.Log, out.ReadyByAPI, out.Ready = cmp.Or(fault.Log(err), out.Log), false, false
+	if advice := rc.Unit.Advice[out.Reason]; advice != "" {
+		out.Message += "; " + advice
+	}
+	switch {
+	case errors.Is(err, ErrRequeue):
+		out.State, out.Message = addon.Checking, ""
+	case !fault.IsWait(err):
+		out.State = addon.Failed
+	case rc.Deleting():
+		out.State = addon.Removing
+	case out.State != addon.Suspended:
+		out.State = addon.Waiting
 	}
 }
 

@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/addon"
+	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -23,22 +26,68 @@ func (rc *Context) UseRecordedTrouble() (used bool) {
 	record := addon.RecordedCause(rc.Stored.Annotations, message)
 	if rc.Unit.ServedElsewhere() {
 		record = addon.CauseRecord{Cause: addon.CauseInForeignStatus(message)}
+	} else if wait := rc.presentWait(state, record); wait != nil {
+		rc.describeError(wait)
+		return true
 	}
-	rc.Out.Status = addon.Status{State: state, Message: message, Cause: record.Cause, Stalled: rc.RecordedStall()}
+	stalled := rc.RecordedStall() || record.Stalled
+	if state == addon.Waiting && record.WaitsFor != (object.Ref{}) {
+		stalled = stalled || rc.Registry.Status(record.WaitsFor).Stalled
+	}
+	rc.Out.Status = addon.Status{State: state, Message: message, Cause: record.Cause, Stalled: stalled}
 	rc.Out.WaitsFor = cmp.Or(record.WaitsFor, rc.Out.WaitsFor)
 	return true
+}
+
+// presentWait returns what a recorded wait is for by now, since nothing rewrites it while no operator
+// runs. It returns nil if only the record can tell.
+func (rc *Context) presentWait(state addon.State, record addon.CauseRecord) error {
+	switch missing := record.Cause.Object; {
+	case fault.IsWait(rc.BuildErr) && rc.Out.WaitsFor != (object.Ref{}) && record.Failed == (addon.Inputs{}):
+		return rc.BuildErr // It is for a source, which Flux's conditions tell like a failure.
+	case state != addon.Waiting:
+		return nil
+	case rc.Stored.Annotations[addon.AnnotationCause] == "" && len(rc.Node.DependsOn) > 0:
+	case record.WaitsFor != (object.Ref{}):
+		// An edge that is inferred from a chart's templates is not in an observer's graph.
+		if !rc.Registry.Status(record.WaitsFor).Ready {
+			return nil
+		}
+	case missing != (object.Ref{}) && record.Cause == fault.Missing(missing):
+		if live, _ := rc.Live.Get(rc.Ctx, missing); live == nil { // Without the right to look, the record stands.
+			return nil
+		}
+	default:
+		return nil
+	}
+	return cmp.Or(rc.AwaitEdges(rc.Ref), rc.AwaitOthers())
+}
+
+// RecordedAsApplied reports whether the stored status says that all is applied, and only health is in question.
+func (rc *Context) RecordedAsApplied() bool {
+	if !rc.statusIsCurrent() || rc.Unit.ServedElsewhere() {
+		return false
+	}
+	state, _ := addon.RecordedState(rc.Stored)
+	timedOut := meta.IsStatusConditionFalse(addon.ConditionsOf(rc.Stored), "Healthy")
+	return state == addon.Progressing || (state == addon.Failed && (timedOut || addon.RecordedCause(rc.Stored.Annotations, "").Applied))
 }
 
 // causeToRecord returns what an observer cannot find out for itself. It can follow a declared
 // dependency, so the most common wait costs no write.
 func (rc *Context) causeToRecord(outcome addon.Outcome) addon.CauseRecord {
-	if outcome.State == addon.Failed {
-		return addon.CauseRecord{Cause: outcome.Cause, Failed: rc.builtFrom()}
-	}
-	if outcome.State != addon.Waiting || outcome.Reason != addon.ReasonDependency || outcome.WaitsFor == (object.Ref{}) {
+	switch {
+	case outcome.State == addon.Failed:
+		return addon.CauseRecord{Cause: outcome.Cause, Failed: rc.builtFrom(), Applied: outcome.Applied && outcome.Reason == "", Stalled: outcome.Stalled}
+	case outcome.State == addon.Progressing && outcome.Reason == addon.ReasonDependency: // A member waits.
+		return addon.CauseRecord{Cause: outcome.Cause, WaitsFor: outcome.WaitsFor}
+	case outcome.State != addon.Waiting:
 		return addon.CauseRecord{Cause: outcome.Cause}
-	}
-	if slices.ContainsFunc(rc.Node.DependsOn, func(dependency graph.Dependency) bool { return dependency.On.Matches(outcome.WaitsFor) }) {
+	case outcome.Reason != addon.ReasonDependency:
+		return addon.CauseRecord{Cause: outcome.Cause, Own: len(rc.Node.DependsOn) > 0}
+	case outcome.WaitsFor == (object.Ref{}):
+		return addon.CauseRecord{Cause: outcome.Cause}
+	case slices.ContainsFunc(rc.Node.DependsOn, func(dependency graph.Dependency) bool { return dependency.On.Matches(outcome.WaitsFor) }):
 		return addon.CauseRecord{}
 	}
 	return addon.CauseRecord{Cause: outcome.Cause, WaitsFor: outcome.WaitsFor}

@@ -27,6 +27,7 @@ func (rc *Context) BlockedBy(ref object.Ref, status addon.Status, why string) er
 	// A tenant is not told what goes on in another namespace.
 	if status.State != addon.Waiting && status.Message != "" && (!rc.Confined() || ref.Namespace == rc.Ref.Namespace) {
 		message, cause = message+": "+status.Message, status.Cause
+		cause.In = object.Ref{} // It is not this add-on's.
 	}
 	err := fault.WithReason(addon.ReasonDependency, fault.WithCause(cause, fault.Waitf("%s", message)))
 	if status.Stalled {

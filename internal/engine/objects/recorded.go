@@ -1,0 +1,123 @@
+package objects
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/keelson-dev/keelson/internal/addon"
+	"github.com/keelson-dev/keelson/internal/engine/reconcile"
+	"github.com/keelson-dev/keelson/internal/engine/registry"
+	"github.com/keelson-dev/keelson/internal/health"
+	"github.com/keelson-dev/keelson/internal/object"
+)
+
+// recordIsOutdated reports whether the stored status tells of a member that an observer knows better: one that
+// is written, or whose declared dependencies have since become ready.
+func (x *executor) recordIsOutdated() bool {
+	rc := x.rc
+	if rc.Stored == nil || rc.Unit.ServedElsewhere() || rc.Deleting() {
+		return false
+	}
+	state, message := addon.RecordedState(rc.Stored)
+	name, _, _ := strings.Cut(message, ": ")
+	at := slices.IndexFunc(x.members, func(m *member) bool { return strings.HasPrefix(name+" ", m.Ref.String()+" ") })
+	if at < 0 || (state != addon.Progressing && state != addon.Failed) {
+		return false
+	}
+	m := x.members[at]
+	waited := addon.RecordedCause(rc.Stored.Annotations, "").WaitsFor == m.Ref
+	return !m.due || (waited && len(m.node.DependsOn) > 0 && x.edgesMet(m))
+}
+
+func (x *executor) edgesMet(m *member) bool {
+	blocker, unknown, err := x.rc.Registry.AwaitEdges(m.Ref)
+	return blocker == nil && len(unknown) == 0 && err == nil
+}
+
+// judgeInventory goes by the live objects for the health of a set that its status says is applied. That
+// status may be old, or in an API's words for which applied is enough.
+func (x *executor) judgeInventory(readyByAPI bool) {
+	rc, out := x.rc, &x.rc.Out
+	if x.set.SkipReadiness {
+		return
+	}
+	var worst *member
+	budget, unready := explained, 0
+	for _, ref := range x.inventory {
+		m := x.judgeListed(ref, &budget)
+		out.Set.Members = append(out.Set.Members, m.Member)
+		if m.Ready {
+			continue
+		}
+		if unready++; worst == nil || urgency(m.Status) > urgency(worst.Status) {
+			worst = m
+		}
+	}
+	switch {
+	case worst != nil:
+		out.Status = x.describe(addon.Status{Applied: true, Serving: true, ReadyByAPI: readyByAPI, Stalled: worst.Stalled && unready == 1}, worst, unready)
+		out.WaitsFor, out.Log = worst.Ref, worst.Log
+	case !readyByAPI && len(x.inventory) > 0 && len(x.set.Checks) == 0:
+		out.Status, out.WaitsFor = addon.AllReady, object.Ref{}
+		out.Message = cmp.Or(rc.Unit.Summary, count(len(x.inventory), "object"))
+	}
+}
+
+// judgeListed judges an object of which only the inventory is known.
+func (x *executor) judgeListed(ref object.Ref, budget *int) *member {
+	rc := x.rc
+	m := &member{Member: addon.Member{Ref: ref, Status: addon.AllReady, Written: true, Addon: x.isAddon(ref)}}
+	if m.Addon && rc.Registry.Exists(ref) {
+		// Flux's own Kustomization lists itself.
+		if ref != rc.Ref {
+			m.Status = rc.Registry.Status(ref)
+		}
+		return m
+	}
+	m.Live, m.err = x.set.Owner.GetCached(rc.Ctx, rc.Live, ref, "", true)
+	result := health.Missing(ref)
+	if m.desired = m.Live; m.Live != nil {
+		result, m.err = x.inspector.Health(rc, m.Live, m.Live)
+	}
+	switch {
+	case m.err != nil:
+		m.Status = x.statusOfError(m)
+	case m.Live == nil && ref.GroupKind() == object.Job: // It may have expired, and the status has its verdict.
+	case !result.Ready:
+		x.showUnready(m, result, budget)
+	}
+	return m
+}
+
+// memberUnderWay reports whether an add-on of the set is on its way, and no member has failed or stalled.
+// A stall that the set has recorded is then from before that add-on's new inputs.
+func (x *executor) memberUnderWay() bool {
+	stuck := slices.ContainsFunc(x.members, func(m *member) bool { return m.Stalled || m.State == addon.Failed })
+	return !stuck && slices.ContainsFunc(x.members, func(m *member) bool { return m.Addon && (m.State.Transient() || m.State == addon.Checking) })
+}
+
+// followsStatus reports whether the set's status has to be read from its object, because another
+// controller serves it or because it cannot be built here as whoever serves it builds it.
+func (x *executor) followsStatus() bool {
+	rc, elsewhere := x.rc, x.rc.Unit.ServedElsewhere()
+	reports := rc.API.ReportsReady || (elsewhere && rc.API.Original.InstallsOwnVersion)
+	unbuilt := rc.BuildErr != nil && !errors.Is(rc.BuildErr, reconcile.ErrRequeue)
+	return rc.Observing && reports && !rc.Deleting() && (elsewhere || unbuilt)
+}
+
+func (x *executor) followStatus() error {
+	rc := x.rc
+	x.revision, x.members, x.claims, x.dropped, rc.Manifests = "", nil, nil, nil, nil
+	rc.Registry.SetMembers(nil, nil)
+	rc.Declare(rc.Unit.Facts, registry.Declaration{Owner: x.set.Owner, Claims: x.inventory, Inventory: x.inventory, Built: true})
+	ready, err := rc.UseRecordedStatus()
+	switch {
+	case ready && x.newRevision():
+		return addon.ErrNotApplied
+	case ready || (err == nil && rc.RecordedAsApplied()):
+		x.judgeInventory(ready)
+	}
+	return err
+}
