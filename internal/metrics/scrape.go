@@ -10,6 +10,7 @@ import (
 
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/explain"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -22,6 +23,8 @@ var (
 	ready    = perAddon("keelson_addon_ready", "1 if the add-on is applied and every one of its objects is healthy.")
 	stalled  = perAddon("keelson_addon_stalled", "1 if the add-on will not get ready without a person's help.")
 	state    = perAddon("keelson_addon_state", "1 for the state that the add-on is in.", "state")
+	cause    = perAddon("keelson_addon_cause", "1 for the sort of cause, at the add-on that has it.", "cause")
+	blocked  = perAddon("keelson_addon_blocked", "1 if the add-on is not ready because of another, which the labels name.", "root_kind", "root_namespace", "root_name")
 	drifted  = perAddon("keelson_addon_drifted_objects", "Objects that differ from their manifests and have not been repaired.")
 	repaired = perAddon("keelson_addon_drift_repairs_total", "Objects that were restored to their manifests.")
 
@@ -47,13 +50,19 @@ func (s scrape) Collect(out chan<- prometheus.Metric) {
 	if l == nil {
 		return
 	}
-	rows := l.engine.Snapshot().Rows
+	snapshot := l.engine.Snapshot()
+	rows, cluster := snapshot.Rows, explain.Of(snapshot)
 	repairs := s.repairsOf(rows)
 	for i, row := range rows {
-		labels := []string{kindOf(row.Ref), row.Ref.Namespace, row.Ref.Name}
-		out <- flag(ready, row.Ready, labels...)
-		out <- flag(stalled, row.Stalled, labels...)
-		out <- flag(state, true, append(labels, string(row.State))...)
+		labels, standing := labelsOf(row.Ref), cluster.Standing(row.Ref)
+		out <- flag(ready, standing.Ready, labels...)
+		out <- flag(stalled, standing.Stalled, labels...)
+		out <- flag(state, true, append(labels, string(standing.State))...)
+		if root := cluster.Root(row.Ref); root != row.Ref {
+			out <- flag(blocked, true, append(labels, labelsOf(root)...)...)
+		} else if !standing.Ready {
+			out <- flag(cause, true, append(labels, standing.Cause)...)
+		}
 		out <- prometheus.MustNewConstMetric(drifted, prometheus.GaugeValue, float64(len(row.Drifted)), labels...)
 		out <- prometheus.MustNewConstMetric(repaired, prometheus.CounterValue, float64(repairs[i]), labels...)
 	}
@@ -65,6 +74,8 @@ func (s scrape) Collect(out chan<- prometheus.Metric) {
 		}
 	}
 }
+
+func labelsOf(ref object.Ref) []string { return []string{kindOf(ref), ref.Namespace, ref.Name} }
 
 // repairsOf returns the count of each row, and forgets those of add-ons that are gone.
 func (s scrape) repairsOf(rows []engine.Row) []int {
