@@ -1,17 +1,16 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 
-	jsonpatch "github.com/evanphx/json-patch/v5"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/keelson-dev/keelson/internal/object"
@@ -25,30 +24,17 @@ func (a Applier) WriteCRD(ctx context.Context, manifest, live *unstructured.Unst
 	if live == nil || ref.GroupKind() != object.CRD {
 		return a.Apply(ctx, manifest, Options{Force: true, DryRun: options.DryRun})
 	}
-	client, err := a.Cluster.Client(ref, manifest.GroupVersionKind().Version)
-	if err == nil {
-		err = retryIfChanged(func() (err error) {
-			if live == nil {
-				if live, err = client.Get(ctx, ref.Name, metav1.GetOptions{}); err != nil {
-					return err
-				}
+	err = retryIfChanged(func() (err error) {
+		if live == nil {
+			if live, err = a.Cluster.Fetch(ctx, ref, manifest.GroupVersionKind().Version); live == nil {
+				return cmp.Or(err, fmt.Errorf("%s was deleted while it was being updated", ref))
 			}
-			after, _ := updatedCRD(manifest, live, a.Owner.Manager).MarshalJSON() // Both were read from JSON.
-			unversioned := live.DeepCopy()
-			unversioned.SetResourceVersion("") // So the patch has it, as a precondition.
-			before, _ := unversioned.MarshalJSON()
-			live = nil // Another attempt reads it again.
-			patch, err := jsonpatch.CreateMergePatch(before, after)
-			if err == nil {
-				written, err = client.Patch(ctx, ref.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: a.Owner.Manager, DryRun: options.dryRun()})
-			}
-			return err
-		})
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", ref, err)
-	}
-	return written, nil
+		}
+		written, err = a.patch(ctx, live, updatedCRD(manifest, live, a.Owner.Manager), options)
+		live = nil // Another attempt reads it again.
+		return err
+	})
+	return written, err
 }
 
 var crdVersions = fieldpath.MakePathOrDie("spec", "versions")
