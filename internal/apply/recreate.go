@@ -49,13 +49,14 @@ func (a Applier) MergeOrRecreate(ctx context.Context, patch, live *object.Object
 // OnlyImmutable reports whether u was refused for changing an immutable field, and would be
 // accepted as a new object. Otherwise deleting the old one would lose it for nothing.
 func (a Applier) OnlyImmutable(ctx context.Context, u *unstructured.Unstructured, refusal error) bool {
-	if !apierrors.IsInvalid(refusal) || !fault.SaysImmutable(refusal.Error()) {
-		return false
-	}
+	return apierrors.IsInvalid(refusal) && fault.SaysImmutable(refusal.Error()) && apierrors.IsAlreadyExists(a.DryRunCreate(ctx, u))
+}
+
+// DryRunCreate returns the server's answer to u as a new object. Validation and admission come before the name is found taken.
+func (a Applier) DryRunCreate(ctx context.Context, u *unstructured.Unstructured) error {
 	client, err := a.Cluster.Client(object.RefOf(u), u.GroupVersionKind().Version)
 	if err == nil {
-		// Validation and admission come before the name is found taken.
 		_, err = client.Create(ctx, u, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}, FieldManager: a.Owner.Manager})
 	}
-	return apierrors.IsAlreadyExists(err)
+	return err
 }

@@ -101,14 +101,10 @@ func paramsOf(ctx context.Context, applier apply.Applier, refusal error) schema.
 	return schema.FromAPIVersionAndKind(policy.Spec.ParamKind.APIVersion, policy.Spec.ParamKind.Kind).GroupKind()
 }
 
-// isMalformed relies on validation coming before the name is found taken.
+// isMalformed reports whether validation would refuse the manifest as a new object too.
 func isMalformed(ctx context.Context, applier apply.Applier, manifest *unstructured.Unstructured) bool {
-	ref := object.RefOf(manifest)
-	client, err := applier.Cluster.Client(ref, manifest.GroupVersionKind().Version)
-	if err == nil {
-		_, err = client.Create(ctx, manifest, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}, FieldManager: applier.Owner.Manager})
-	}
-	return (apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)) && refusalOf(ref, err).source == byValidation
+	err := applier.DryRunCreate(ctx, manifest)
+	return (apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)) && refusalOf(object.RefOf(manifest), err).source == byValidation
 }
 
 // mender is the decision of MayMend.
