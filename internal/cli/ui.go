@@ -51,7 +51,7 @@ func servePage(cmd *cobra.Command, c *connection, address string) error {
 		return fmt.Errorf("%w; choose another with --listen", err)
 	}
 	defer listener.Close()
-	page := ui.New(c.title(), c.namespace)
+	page := ui.New(c.title(), c.namespace, viewerOf(cmd, false))
 	server := &http.Server{Handler: page.Handler(), ReadHeaderTimeout: 10 * time.Second}
 	defer server.Close()
 	serve := sync.OnceFunc(func() {

@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -24,7 +25,7 @@ type detail struct {
 
 type listedObject struct {
 	explain.Link
-	// Broken marks the object that has the add-on's trouble.
+	// Broken marks the object that keeps the add-on from being ready.
 	Broken  bool `json:"broken,omitempty"`
 	Drifted bool `json:"drifted,omitempty"`
 
@@ -45,7 +46,16 @@ func (s *Server) detail(e *edition, id string) (detail, bool) {
 	lost := e.Contact.Lost != ""
 	d.Warnings, d.Objects = row.Warnings, objectsOf(row)
 	for i := range d.Objects {
-		d.Objects[i].Drifted = slices.Contains(row.Drifted, d.Objects[i].Ref)
+		each := &d.Objects[i]
+		each.Drifted = slices.Contains(row.Drifted, each.Ref)
+		if each.addon {
+			each.State = e.answers.Standing(each.Ref).State
+		}
+		// A release's record has no state for its objects.
+		each.Broken = !d.Ready && (each.Ref == d.Object || (each.addon && each.ID() == d.Root))
+		if each.Broken {
+			each.State = cmp.Or(each.State, d.State)
+		}
 	}
 	d.History = s.histories.get(id, lost, func(ctx context.Context) (explain.History, error) {
 		return explain.HistoryOf(ctx, e.Session.Cluster, *row)
@@ -61,7 +71,7 @@ func (s *Server) detail(e *edition, id string) (detail, bool) {
 func objectsOf(row *engine.Row) (objects []listedObject) {
 	if row.Set != nil {
 		for _, member := range row.Set.Members {
-			objects = append(objects, listedObject{Link: explain.Link{Ref: member.Ref, State: member.State, Message: member.Message}, addon: member.Addon})
+			objects = append(objects, listedObject{Link: explain.Link{Ref: member.Ref, State: member.Shown()}, addon: member.Addon})
 		}
 	}
 	if row.Release != nil && row.Release.Record != nil {

@@ -40,7 +40,9 @@ type node struct {
 
 // Show puts an observation on the page. Calls must not overlap.
 func (s *Server) Show(seen workflow.Observation) {
-	answers := explain.Of(seen.Snapshot)
+	viewer := s.viewer
+	viewer.NoOperator = seen.Contact.Holder == workflow.HolderNobody
+	answers := explain.Of(seen.Snapshot).For(viewer)
 	next := &edition{Observation: seen, answers: answers, diagram: answers.Diagram()}
 	shown := within(next.diagram, s.namespace)
 	next.overview, _ = json.Marshal(overview{ // It holds nothing that can fail.

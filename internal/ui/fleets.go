@@ -29,7 +29,7 @@ type fleetCluster struct {
 var likeState = map[keelsonv1.ClusterState]addon.State{
 	keelsonv1.ClusterPending: addon.Waiting, keelsonv1.ClusterUnreachable: addon.Waiting,
 	keelsonv1.ClusterApplying: addon.Progressing, keelsonv1.ClusterSoaking: addon.Progressing,
-	keelsonv1.ClusterReady: addon.Ready, keelsonv1.ClusterDegraded: "Degraded",
+	keelsonv1.ClusterReady: addon.Ready, keelsonv1.ClusterDegraded: addon.Degraded,
 	keelsonv1.ClusterFailed: addon.Failed, keelsonv1.ClusterLost: addon.Failed,
 }
 

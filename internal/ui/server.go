@@ -28,6 +28,7 @@ var files embed.FS
 // Server is the page of one cluster.
 type Server struct {
 	title, namespace string
+	viewer           explain.Viewer
 	token            string
 	artist           artist
 	current          atomic.Pointer[edition]
@@ -40,8 +41,8 @@ type Server struct {
 
 // New returns the page of a kubeconfig context, for one namespace or, if that is empty, for all. Show must
 // be called before it serves.
-func New(title, namespace string) *Server {
-	return &Server{title: title, namespace: namespace, token: rand.Text()}
+func New(title, namespace string, viewer explain.Viewer) *Server {
+	return &Server{title: title, namespace: namespace, viewer: viewer, token: rand.Text()}
 }
 
 // Path is where the page is served. It holds a random token, which keeps out the machine's other users.

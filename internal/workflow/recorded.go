@@ -93,7 +93,7 @@ func recordedSnapshot(objects []*object.Object) engine.Snapshot {
 	snapshot := engine.Snapshot{Graph: g.Clone}
 	for _, ref := range g.Order() {
 		if o := byID[ref.ID()]; o != nil {
-			snapshot.Rows = append(snapshot.Rows, engine.Row{Ref: ref, Lineage: g.Lineage(ref), Object: o, Outcome: recordedOutcome(o)})
+			snapshot.Rows = append(snapshot.Rows, engine.Row{Ref: ref, Lineage: g.Lineage(ref), Object: o, Outcome: addon.StoredOutcome(o)})
 		}
 	}
 	return snapshot
@@ -114,18 +114,4 @@ func dependsOnInSpec(o *object.Object) (dependencies []graph.Dependency) {
 		dependencies = append(dependencies, graph.Dependency{On: object.PatternOf(ref), ByAPI: true})
 	}
 	return dependencies
-}
-
-func recordedOutcome(o *object.Object) addon.Outcome {
-	state, message := addon.RecordedState(o)
-	outcome := addon.Outcome{Status: addon.AllReady}
-	if state != addon.Ready {
-		record := addon.RecordedCause(o.Annotations, message)
-		outcome = addon.Outcome{Status: addon.Status{State: state, Cause: record.Cause, Stalled: addon.RecordedStall(o)}, WaitsFor: record.WaitsFor}
-	}
-	outcome.Message = message
-	if state == addon.Checking {
-		outcome.Message = "has no recorded status for its present spec"
-	}
-	return outcome
 }
