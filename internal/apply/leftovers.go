@@ -29,6 +29,7 @@ type update struct {
 }
 
 func newUpdate(manifest, live *unstructured.Unstructured, owner Owner, last history) *update {
+	manifest, left := owner.withIgnored(manifest, live)
 	u := &update{owner: owner, last: last, live: live, whole: manifest.DeepCopy(), applied: managedFields{fields: fieldpath.NewSet()}}
 	object.FoldStringData(u.whole)
 	sent, kept := withoutKeptFields(manifest, live, owner, last)
@@ -54,6 +55,7 @@ func newUpdate(manifest, live *unstructured.Unstructured, owner Owner, last hist
 			u.others = append(u.others, stored)
 		}
 	}
+	u.earlier = u.earlier.Difference(left)
 	return u
 }
 

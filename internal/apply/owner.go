@@ -54,6 +54,9 @@ type Owner struct {
 	NeverWithdraws bool
 	// SkipPrune, if set, picks further live objects that are never deleted.
 	SkipPrune func(live metav1.Object) bool
+	// Ignored, if set, returns the paths of a manifest that are written only when its object is created.
+	// Each is the tokens of a JSON pointer.
+	Ignored func(manifest *unstructured.Unstructured) [][]string
 	// The watch label is common to many owners, so that one watch per kind serves them all.
 	watchLabel, watchValue string
 }

@@ -1,29 +1,16 @@
 package helmrelease
 
 import (
-	"cmp"
-	"errors"
 	"slices"
 	"strconv"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
-	"github.com/go-openapi/jsonpointer"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/utils/ptr"
-	"sigs.k8s.io/kustomize/api/types"
-	"sigs.k8s.io/kustomize/kyaml/resid"
 
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/flux"
 	"github.com/keelson-dev/keelson/internal/object"
 )
-
-// ignoreRule lets some fields of some objects drift.
-type ignoreRule struct {
-	names               *types.SelectorRegex
-	labels, annotations labels.Selector
-	paths               [][]string
-}
 
 // uncompared is in force until the rules have been read, since any object may be exempt.
 var uncompared = addon.Drift{Mode: addon.ShowDrift, Exempt: func(_, _ *object.Object) *object.Object { return nil }}
@@ -32,9 +19,9 @@ var uncompared = addon.Drift{Mode: addon.ShowDrift, Exempt: func(_, _ *object.Ob
 // so one that is malformed is then passed over.
 func (b *build) configureDrift() error {
 	detection := b.hr.GetDriftDetection()
-	var rules []ignoreRule
+	var rules flux.IgnoreRules
 	for i, spec := range detection.Ignore {
-		rule, err := parseRule(spec)
+		rule, err := flux.ParseIgnoreRule(spec.Paths, spec.Target)
 		if err == nil {
 			rules = append(rules, rule)
 		} else if detection.MustDetectChanges() {
@@ -54,37 +41,16 @@ func (b *build) configureDrift() error {
 	return nil
 }
 
-func parseRule(spec helmv2.IgnoreRule) (ignoreRule, error) {
-	target := ptr.Deref(selector(spec.Target), types.Selector{})
-	names, namesErr := types.NewSelectorRegex(&target)
-	byLabel, labelErr := labels.Parse(target.LabelSelector)
-	byAnnotation, annotationErr := labels.Parse(target.AnnotationSelector)
-	rule, err := ignoreRule{names: names, labels: byLabel, annotations: byAnnotation}, errors.Join(namesErr, labelErr, annotationErr)
-	for _, path := range spec.Paths {
-		pointer, pathErr := jsonpointer.New(path)
-		rule.paths, err = append(rule.paths, pointer.DecodedTokens()), cmp.Or(err, pathErr)
-	}
-	return rule, err
-}
-
-func (r ignoreRule) matches(o *object.Object) bool {
-	kind := o.GroupVersionKind()
-	return r.names.MatchGvk(resid.Gvk{Group: kind.Group, Version: kind.Version, Kind: kind.Kind}) && r.names.MatchName(o.Name) &&
-		r.names.MatchNamespace(o.Namespace) && r.labels.Matches(labels.Set(o.Labels)) && r.annotations.Matches(labels.Set(o.Annotations))
-}
-
 func optsOut(o *object.Object) bool {
 	key, value := helmv2.DriftDetectionMetadataKey, helmv2.DriftDetectionDisabledValue
 	return o != nil && (o.Labels[key] == value || o.Annotations[key] == value)
 }
 
 // exempt gives the ignored fields their live values, so that a repair of other fields keeps them.
-func exempt(rules []ignoreRule, desired, live *object.Object) *object.Object {
+func exempt(rules flux.IgnoreRules, desired, live *object.Object) *object.Object {
 	var paths [][]string
-	for _, rule := range rules {
-		if rule.matches(desired) {
-			paths = append(paths, rule.paths...)
-		}
+	if len(rules) > 0 {
+		paths = rules.Paths(desired.ToUnstructured())
 	}
 	switch {
 	case optsOut(desired) || optsOut(live) || slices.ContainsFunc(paths, func(path []string) bool { return len(path) == 0 }):

@@ -7,14 +7,13 @@ import (
 	"maps"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
-	fluxkustomize "github.com/fluxcd/pkg/apis/kustomize"
 	fluxmeta "github.com/fluxcd/pkg/apis/meta"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/kustomize/api/types"
-	"sigs.k8s.io/kustomize/kyaml/resid"
 
+	"github.com/keelson-dev/keelson/internal/flux"
 	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/release"
@@ -109,7 +108,7 @@ func kustomize(documents []*unstructured.Unstructured, spec *helmv2.Kustomize) (
 	}
 	var patches []types.Patch
 	for _, patch := range spec.Patches {
-		patches = append(patches, types.Patch{Patch: patch.Patch, Target: selector(patch.Target)})
+		patches = append(patches, types.Patch{Patch: patch.Patch, Target: flux.Selector(patch.Target)})
 	}
 	var images []types.Image
 	for _, image := range spec.Images {
@@ -122,16 +121,6 @@ func kustomize(documents []*unstructured.Unstructured, spec *helmv2.Kustomize) (
 		}
 	}
 	return objects, manifest.SetImages(objects, images)
-}
-
-func selector(target *fluxkustomize.Selector) *types.Selector {
-	if target == nil {
-		return nil
-	}
-	return &types.Selector{
-		ResId:         resid.ResId{Gvk: resid.Gvk{Group: target.Group, Version: target.Version, Kind: target.Kind}, Name: target.Name, Namespace: target.Namespace},
-		LabelSelector: target.LabelSelector, AnnotationSelector: target.AnnotationSelector,
-	}
 }
 
 func addEntries(metadata map[string]any, field string, entries map[string]string) {

@@ -43,10 +43,10 @@ func (in *Inspector) Repair(rc *Context, owner apply.Owner, desired, live *objec
 	if foreign || (live != nil && live.Deleting()) || !rc.APIs.Serves(desired.GroupVersionKind()) {
 		return live, nil
 	}
-	// The rules of Exempt are in the add-on's spec.
+	// The rules of Exempt and Ignored are in the add-on's spec.
 	repairing, rules := rc.Writing() && drift.Mode == addon.RepairDrift, fmt.Sprint(rc.Object.UID, rc.Object.Generation)
 	var err error
-	if f.compared != versionOf(live) || (drift.Exempt != nil && f.rules != rules) || (repairing && (f.drifted || !f.repairing)) {
+	if f.compared != versionOf(live) || ((drift.Exempt != nil || owner.Ignored != nil) && f.rules != rules) || (repairing && (f.drifted || !f.repairing)) {
 		f.rules, f.repairing = rules, repairing
 		live, err = f.check(rc, owner, desired, live)
 	}
