@@ -11,6 +11,7 @@ import (
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	kraan "github.com/keelson-dev/keelson/api/kraan/v1alpha1"
+	"github.com/keelson-dev/keelson/internal/health"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -107,6 +108,7 @@ func RecordedStall(o *object.Object) bool {
 func InputAnnotations(o *object.Object) map[string]string {
 	inputs := maps.Clone(o.Annotations)
 	delete(inputs, AnnotationCause)
+	delete(inputs, health.AnnotationJobs)
 	delete(inputs, kraan.AnnotationWarnings)
 	return inputs
 }

@@ -19,6 +19,8 @@ type Unit struct {
 	// DependsOn adds to the depends-on annotation, and Facts to what is inferred from the objects.
 	DependsOn []graph.Dependency
 	Facts     graph.Facts
+	// Conditions has an entry for each of DependsOn that is Conditional.
+	Conditions []DependencyCondition
 	// Cohort joins add-ons whose content comes from one source. None of them prunes until all are
 	// built, because an object may be moving between them. A set and its members always form one.
 	Cohort string

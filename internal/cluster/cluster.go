@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/transport"
+	"k8s.io/utils/lru"
 
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -46,6 +47,8 @@ type shared struct {
 	feedsLock  sync.Mutex
 	feeds      map[schema.GroupKind]map[Query]*feed
 	identities sync.Map // user name to *Cluster
+	// deletedJobs and cells are for DeletedJob and View.Cell.
+	deletedJobs, cells *lru.Cache
 	// onlyNamespace is set by NarrowWatches.
 	onlyNamespace atomic.Pointer[string]
 }
@@ -68,7 +71,7 @@ func Connect(ctx context.Context, config *rest.Config) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.owner = c
+	c.owner, c.deletedJobs, c.cells = c, lru.New(deletedJobsKept), lru.New(cellsKept)
 	if err := c.followAPIs(ctx); err != nil {
 		return nil, fmt.Errorf("cannot read the cluster at %s: %w", config.Host, err)
 	}

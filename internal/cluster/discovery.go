@@ -28,6 +28,9 @@ const (
 	restRefresh = 2 * time.Minute
 )
 
+// definitions is the watch of the CRDs.
+var definitions = Query{Kind: object.CRD, MetadataOnly: true}
+
 // catalog holds the current APIs and the views that wait for them to change.
 type catalog struct {
 	mu      sync.Mutex
@@ -50,7 +53,6 @@ func (c *Cluster) followAPIs(ctx context.Context) error {
 	}
 	changed := NewSignal()
 	view := c.NewView(changed.Raise)
-	definitions := Query{Kind: object.CRD, MetadataOnly: true}
 	var listed sync.WaitGroup
 	for _, query := range []Query{definitions, {Kind: object.APIService, MetadataOnly: true}} {
 		// An account that may not list these, such as a tenant's, keeps the APIs it started with.

@@ -30,8 +30,10 @@ type feed struct {
 	resource Resource
 	selector labels.Selector
 	stop     context.CancelFunc
-	started  chan struct{} // closed by the first list, or its failure
-	start    sync.Once
+	// deleted is given the last state of each object that leaves the feed.
+	deleted func(*object.Object)
+	started chan struct{} // closed by the first list, or its failure
+	start   sync.Once
 
 	mu       sync.Mutex
 	err      error  // why there has been no list yet
@@ -49,7 +51,7 @@ func (c *Cluster) startFeed(query Query, resource Resource) (*feed, error) {
 	}
 	ctx, stop := context.WithCancel(c.ctx)
 	f := &feed{
-		query: query, resource: resource, selector: selector, stop: stop, started: make(chan struct{}),
+		query: query, resource: resource, selector: selector, stop: stop, deleted: c.noteDeleted, started: make(chan struct{}),
 		groups: map[string]map[string]*object.Object{}, readers: map[string]map[*View]bool{},
 	}
 	reflector := cache.NewReflectorWithOptions(listWatcher{c.owner, f}, nil, f, cache.ReflectorOptions{Name: resource.String()})
@@ -103,6 +105,7 @@ func (f *feed) put(o *object.Object, gone bool) []change {
 	case gone && old == nil, !gone && old != nil && old.ResourceVersion == o.ResourceVersion:
 		return nil
 	case gone:
+		f.deleted(o)
 		delete(f.groups[group], key)
 		if len(f.groups[group]) == 0 {
 			delete(f.groups, group)

@@ -36,7 +36,8 @@ func (r *runner) Reconcile(ctx context.Context) scheduler.Result {
 		r.set.ForgetFailures()
 		r.release.ForgetFailures()
 	}
-	switch err := fault.Survive(func() error { return r.run(rc) }); {
+	err := fault.Survive(func() error { return r.run(rc) })
+	switch err = cmp.Or(rc.StoreJobRuns(), err); {
 	case ctx.Err() != nil: // Pre-empted or stopped; what was found is out of date.
 	case rc.Object == nil && err == nil:
 		r.leave(rc)
@@ -76,7 +77,7 @@ func (r *runner) run(rc *reconcile.Context) error {
 	if unit.Ignored != "" {
 		return ignore(rc)
 	}
-	if err := rc.CheckFormats(); err != nil {
+	if err := reconcile.First(rc.CheckFormats, rc.LoadJobRuns); err != nil {
 		r.task.end()
 		return err
 	}

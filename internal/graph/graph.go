@@ -16,8 +16,8 @@ import (
 type Edge struct {
 	From, To object.Ref
 	Fact
-	// ByAPI is copied from a declared Dependency.
-	ByAPI bool
+	// ByAPI and Conditional are copied from a declared Dependency.
+	ByAPI, Conditional bool
 	// yields is set for a dependency that a Stored node inherits.
 	yields bool
 }
@@ -151,7 +151,7 @@ func (g *Graph) candidates(ref object.Ref, limit Reason) []Edge {
 		yields := node.Stored && declaring != ref
 		for _, dependency := range g.nodes[declaring].DependsOn {
 			if to, err := g.Resolve(declaring, dependency); err == nil && (!yields || limit > Contains) {
-				edges = append(edges, Edge{From: ref, To: to, ByAPI: dependency.ByAPI, yields: yields})
+				edges = append(edges, Edge{From: ref, To: to, ByAPI: dependency.ByAPI, Conditional: dependency.Conditional, yields: yields})
 			}
 		}
 	}

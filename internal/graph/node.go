@@ -46,6 +46,8 @@ type Dependency struct {
 	On object.Pattern
 	// ByAPI asks only for what the target's own API calls ready, not for live health.
 	ByAPI bool
+	// Conditional leaves it to the node to say, by an expression, whether the target is ready.
+	Conditional bool
 	// Annotated marks one from the depends-on annotation, and not from a field of the API.
 	Annotated bool
 	// Within, if set, is the only namespace in which it matches namespaced nodes.

@@ -19,10 +19,14 @@ type Result struct {
 	Ready bool
 	// Failed is set when waiting longer will not help, as for a Job that ran out of attempts.
 	Failed bool
+	// Unconfirmed is set for a failure that the process which acts on the object may know better.
+	Unconfirmed bool
 	// PodFailure is set by Explain for a pod that has a node, and cannot start or keeps failing.
 	PodFailure bool
 	// Message names the object and the cause; it is empty when the object is ready.
 	Message string
+	// Note is what a person should know of an object that is ready.
+	Note string
 	// Cause is the root cause that Message tells of, if it is of a known sort.
 	Cause fault.Cause
 	// Log holds the last lines of the failing container, if there are any.
@@ -34,6 +38,9 @@ var ready = Result{Ready: true}
 func unready(ref object.Ref, format string, args ...any) Result {
 	return Result{Message: ref.String() + " " + fmt.Sprintf(format, args...)}
 }
+
+// Stalls reports whether the object needs a person.
+func (r Result) Stalls() bool { return r.Failed && !r.Unconfirmed }
 
 func (r Result) because(cause fault.Cause) Result {
 	r.Cause = cause
@@ -49,7 +56,7 @@ func (r Result) Err() error {
 func Missing(ref object.Ref) Result { return unready(ref, "does not exist") }
 
 // Compute reads readiness from the object alone. It follows the conventions of kstatus, as Helm and
-// Flux do, except that a Job must complete and an APIService must be available.
+// Flux do, except that a Job must complete, an APIService must be available, and under OnDelete ready pods decide.
 func Compute(o *object.Object) Result {
 	ref, u := o.Ref(), o.ToUnstructured()
 	switch {
@@ -69,10 +76,10 @@ func Compute(o *object.Object) Result {
 	switch {
 	case err != nil:
 		return unready(ref, "has a status that cannot be read: %v", err)
-	case result.Status == status.CurrentStatus:
-		return ready
 	case ref.Group == "apps":
-		return unready(ref, "%s", replicas(u))
+		return rolloutOf(u).judge(ref, result.Status == status.CurrentStatus)
+	case result.Status == status.CurrentStatus, isStatic(o):
+		return ready
 	default:
 		return unready(ref, "is not ready%s", after(result.Message)).because(fault.CauseInText(result.Message))
 	}
@@ -104,28 +111,6 @@ func judgeJob(ref object.Ref, u *unstructured.Unstructured) Result {
 		return ready
 	}
 	return unready(ref, "has not finished")
-}
-
-// replicas describes a workload that is not ready.
-func replicas(u *unstructured.Unstructured) string {
-	count := func(path ...string) int64 {
-		n, _, _ := unstructured.NestedInt64(u.Object, path...)
-		return n
-	}
-	wanted, have, updated := count("spec", "replicas"), count("status", "readyReplicas"), count("status", "updatedReplicas")
-	if u.GetKind() == object.DaemonSet.Kind {
-		wanted, have, updated = count("status", "desiredNumberScheduled"), count("status", "numberReady"), count("status", "updatedNumberScheduled")
-	}
-	switch {
-	case count("status", "observedGeneration") < u.GetGeneration():
-		return "waits for its controller"
-	case have < wanted:
-		return fmt.Sprintf("has %d of %d ready", have, wanted)
-	case updated < wanted:
-		return fmt.Sprintf("is rolling out, with %d of %d updated", updated, wanted)
-	default:
-		return "is finishing its rollout"
-	}
 }
 
 func heldBy(o *object.Object) string {

@@ -21,8 +21,8 @@ var (
 )
 
 // Refine corrects the result of Compute where the object alone misleads: a load balancer without an
-// address, a DaemonSet in a cluster without nodes, a webhook without endpoints, and a claim
-// that only waits for its first pod.
+// address, a DaemonSet in a cluster without nodes, a webhook without endpoints, a claim that only
+// waits for its first pod, and a custom resource that its controller has yet to judge.
 func Refine(ctx context.Context, view *cluster.View, o *object.Object, judged Result) (Result, error) {
 	kind := o.Ref().GroupKind()
 	switch {
@@ -33,9 +33,11 @@ func Refine(ctx context.Context, view *cluster.View, o *object.Object, judged Re
 	case kind == object.Service:
 		return refineService(o)
 	case kind == object.DaemonSet:
-		return refineDaemonSet(ctx, view, o)
+		return refineDaemonSet(ctx, view, o, judged)
 	case object.IsWebhookConfiguration(kind):
 		return refineWebhooks(ctx, view, o)
+	case reportsStatus(view.Cluster().APIs(), o):
+		return refineCustom(ctx, view, o)
 	}
 	return judged, nil
 }
@@ -51,10 +53,10 @@ func refineService(o *object.Object) (Result, error) {
 	return ready, nil
 }
 
-func refineDaemonSet(ctx context.Context, view *cluster.View, o *object.Object) (Result, error) {
+func refineDaemonSet(ctx context.Context, view *cluster.View, o *object.Object, judged Result) (Result, error) {
 	var daemonSet appsv1.DaemonSet
 	if err := o.Decode(&daemonSet); err != nil || daemonSet.Status.DesiredNumberScheduled > 0 {
-		return ready, err
+		return judged, err
 	}
 	// With nodes that it does not select, such as a driver for absent hardware, it has nothing to do.
 	nodes, err := view.List(ctx, cluster.Query{Kind: object.Node, MetadataOnly: true})

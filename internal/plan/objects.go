@@ -86,7 +86,7 @@ func (p *planner) decide(w *want, live *object.Object, placeholder bool) error {
 		return nil
 	}
 	o, err := p.describe(w.by, changeset.Object{Ref: w.desired.Ref(), Desired: w.desired, Live: live, Placeholder: placeholder})
-	o.Written = o.Listed && live == nil
+	o.Written = live == nil && w.hasRun(o.Listed)
 	facts := w.by.facts()
 	if w.writer == byAction {
 		facts.Revision, o.Leftover = w.revision.kind, w.revision.record.HasLeftover(o.Ref)
@@ -175,6 +175,8 @@ func (p *planner) flagRival(w *want, live *object.Object) {
 func (w *want) staysAsItIs(live *object.Object) bool {
 	drift, owner, desired := w.by.unit().Drift, w.by.owner, w.desired
 	switch action := w.decided.Action; {
+	case w.skipsJob(live):
+		return true
 	case w.writer == byAction && action == changeset.Update:
 		// After a failed revision, the baseline does not tell what was written.
 		return w.previous != nil && w.revision.record.Deployed() && object.Digest(w.previous) == object.Digest(desired) && !apply.Differs(owner.WithMetadata(desired), live)

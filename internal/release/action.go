@@ -16,6 +16,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/health"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -69,6 +70,11 @@ type Action struct {
 	CreateNamespace bool
 	// SharedKinds gives another add-on that defines a kind of the crds folder too.
 	SharedKinds map[schema.GroupKind]object.Ref
+	// Health replaces the usual rules of the wait for some kinds.
+	Health *health.Expressions
+	// JobRuns are the add-on's. JobWritten, if set, gets each Job that is no hook, with the server's answer to its write.
+	JobRuns    health.JobRuns
+	JobWritten func(manifest, answer *object.Object)
 	// Progress is told what the action waits for.
 	Progress func(wait error)
 	// Applied, if set, is called once the revision's objects are written. It gets those that the revision drops,
@@ -94,6 +100,7 @@ func (h *Helm) Run(ctx context.Context, a Action) Result {
 		return Result{Err: context.Cause(ctx), Count: a.Count}
 	}
 	s := newSession(ctx, h, a)
+	defer s.jobWatches.Close()
 	err := s.adviseOnReplaced(fault.Survive(s.run))
 	if err == nil {
 		err = s.recordError()

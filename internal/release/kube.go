@@ -184,7 +184,7 @@ func refOf(info *resource.Info) object.Ref {
 func objectsOf(resources kube.ResourceList) []*object.Object {
 	objects := make([]*object.Object, len(resources))
 	for i, info := range resources {
-		objects[i] = object.FromUnstructured(info.Object.(*unstructured.Unstructured))
+		objects[i] = objectOf(info)
 	}
 	return objects
 }

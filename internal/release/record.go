@@ -76,6 +76,8 @@ type Note struct {
 	TookOver bool `json:"tookOver,omitempty"`
 	// HooksMarked says that the objects bear a record of what the revision's hooks changed.
 	HooksMarked bool `json:"hooksMarked,omitempty"`
+	// RecordsJobs says that a Keelson made the revision which records the runs of Jobs.
+	RecordsJobs bool `json:"recordsJobs,omitempty"`
 	// MarksCRDs says that the release has put its mark on each CRD of its crds folder that it ever made.
 	MarksCRDs bool `json:"marksCRDs,omitempty"`
 	// LeftCRDs tells of those that differed from the chart's, and that the revision did not update.

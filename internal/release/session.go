@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/keelson-dev/keelson/internal/apply"
+	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -28,6 +29,8 @@ type session struct {
 	helm    *Helm
 	store   *store
 	applier apply.Applier
+	// jobWatches keeps the watches of watchJobs.
+	jobWatches *cluster.View
 
 	options    Options
 	serverSide bool
@@ -86,6 +89,7 @@ func newSession(ctx context.Context, h *Helm, a Action) *session {
 		adopted: map[object.Ref]bool{}, moving: map[object.Ref]apply.Owner{}, unrecorded: map[string]error{},
 		deferred: map[object.Ref]bool{}, spared: map[object.Ref]bool{},
 	}
+	s.jobWatches = a.Cluster.NewView(func() {})
 	if a.Record != nil {
 		s.inventory = a.Record.inventory
 	}
@@ -132,7 +136,7 @@ func (s *session) newNote() Note {
 	}
 	note.MarksCRDs = s.Record.Uninstalled() || s.Record.Note.MarksCRDs
 	note.TookOver = s.tookOver || (!s.Record.Uninstalled() && s.Record.Note.TookOver)
-	note.Adopted = s.adoptedObjects()
+	note.Adopted, note.RecordsJobs = s.adoptedObjects(), s.Step != Adopt || s.Record.Note.RecordsJobs
 	if s.Step == Rollback {
 		note.Request, note.RolledBack, note.Defines = requestRolledBack, true, s.Record.Note.Defines
 		note.Cause, note.Undid = s.Record.Cause(), cmp.Or(s.Record.Note.Undid, fmt.Sprintf("%.1000s", s.Record.Description))

@@ -149,7 +149,9 @@ type Options struct {
 	// Timeout defaults to DefaultTimeout.
 	Timeout time.Duration
 	// Wait makes readiness part of the action, so that unreadiness fails it.
-	Wait, WaitForJobs    bool
+	Wait, WaitForJobs bool
+	// LegacyWait waits only for the kinds that Helm 3 did.
+	LegacyWait           bool
 	DisableHooks         bool
 	SkipSchemaValidation bool
 	TakeOwnership        bool

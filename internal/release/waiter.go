@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,28 +38,38 @@ func (w waiter) awaitReady(resources kube.ResourceList, timeout time.Duration, j
 		return nil
 	}
 	return w.s.await(objectsOf(resources), timeout, "", func(view *cluster.View, o *object.Object) (*object.Object, health.Result, error) {
-		live, err := w.s.applier.Owner.GetCached(w.s.ctx, view, o.Ref(), o.Version(), true)
-		switch {
-		case o.Ref().GroupKind() == object.Job && (!jobs || (live == nil && o.Expires())):
-			return live, health.Result{Ready: true}, err
-		case live == nil:
+		s, kind := w.s, o.Ref().GroupKind()
+		if (kind == object.Job && (!jobs || s.skips(o.Ref()))) || (s.options.LegacyWait && !health.AwaitedByHelm3(kind)) {
+			return nil, health.Result{Ready: true}, nil
+		}
+		live, err := s.applier.Owner.GetCached(s.ctx, view, o.Ref(), o.Version(), true)
+		if result, expired := s.expiredJob(o, live, s.Health); expired {
+			return live, result, err
+		}
+		if live == nil {
 			return nil, health.Missing(o.Ref()), err
 		}
-		return live, health.Compute(live), err
+		judge := s.Health.JudgeInWait
+		if s.options.LegacyWait {
+			judge = health.JudgeInLegacyWait
+		}
+		result, err := judge(s.ctx, view, live)
+		return live, result, err
 	})
 }
 
-// WatchUntilReady waits for hooks. One that is gone has finished and was cleaned up, as for Helm.
+// WatchUntilReady waits for hooks.
 func (w waiter) WatchUntilReady(resources kube.ResourceList, timeout time.Duration) error {
 	return w.s.await(objectsOf(resources), timeout, hookLabel, func(view *cluster.View, o *object.Object) (*object.Object, health.Result, error) {
 		if result := health.ComputeHook(o); result.Ready {
 			return o, result, nil
 		}
 		live, err := view.Get(w.s.ctx, o.Ref())
-		if live == nil && !o.Expires() {
+		if result, expired := w.s.expiredJob(o, live, nil); expired {
+			return cmp.Or(live, o), result, err
+		}
+		if live == nil {
 			return nil, health.Result{Failed: true, Message: o.Ref().String() + " was deleted before it finished"}, err
-		} else if live == nil {
-			return nil, health.Result{Ready: true}, err
 		}
 		return live, health.ComputeHook(live), err
 	})

@@ -16,8 +16,13 @@ import (
 
 // Create is called for each hook, and for the objects of an install if none of them exists.
 func (k *kubeClient) Create(resources kube.ResourceList, _ ...kube.ClientCreateOption) (*kube.Result, error) {
+	k.s.watchJobs(resources)
 	return &kube.Result{Created: resources}, k.s.fail(byKind(resources, func(info *resource.Info) error {
-		return k.s.repeatIfDeferred(refOf(info), func() error { return k.create(info) })
+		err := k.s.repeatIfDeferred(refOf(info), func() error { return k.create(info) })
+		if err == nil {
+			k.s.reportJob(info)
+		}
+		return err
 	}))
 }
 
@@ -55,6 +60,8 @@ func (k *kubeClient) Update(originals, targets kube.ResourceList, _ ...kube.Clie
 	if s.Step == Rollback {
 		targets = targets.Filter(func(info *resource.Info) bool { return !s.movedAway(refOf(info)) })
 	}
+	targets = targets.Filter(func(info *resource.Info) bool { return !s.skips(refOf(info)) })
+	s.watchJobs(targets)
 	if err := s.checkAfterHooks(); err != nil {
 		return result, s.fail(err)
 	}
@@ -69,6 +76,9 @@ func (k *kubeClient) Update(originals, targets kube.ResourceList, _ ...kube.Clie
 	var mu sync.Mutex
 	err := byKind(targets, func(info *resource.Info) error {
 		created, err := k.update(info)
+		if err == nil {
+			s.reportJob(info)
+		}
 		if created {
 			mu.Lock()
 			defer mu.Unlock()

@@ -3,8 +3,6 @@ package helmrelease
 import (
 	"crypto/sha256"
 	"fmt"
-	"slices"
-	"strconv"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"k8s.io/utils/ptr"
@@ -57,6 +55,9 @@ func (b *build) configureActions(spec *release.Spec) {
 		DisableHooks: rollback.DisableHooks, ForceConflicts: true, Method: method(rollback.ServerSideApply),
 		ForceReplace: rollback.Force, CleanupOnFail: rollback.CleanupOnFail,
 	}
+
+	legacy := hr.GetWaitStrategy() == helmv2.WaitStrategyLegacy
+	spec.Install.LegacyWait, spec.Upgrade.LegacyWait, spec.Rollback.LegacyWait = legacy, legacy, legacy
 
 	uninstall := hr.GetUninstall()
 	spec.Uninstall = release.Options{
@@ -127,10 +128,6 @@ func (b *build) warnOfUnsupported() {
 			b.Warn(message, field...)
 		}
 	}
-	expression := slices.IndexFunc(spec.DependsOn, func(d helmv2.DependencyReference) bool { return d.ReadyExpr != "" })
-	warn(expression >= 0, "is not supported; the dependency must be Ready instead", "dependsOn", strconv.Itoa(expression), "readyExpr")
-	warn(len(spec.HealthCheckExprs) > 0, "is not supported; objects are judged by their standard conditions", "healthCheckExprs")
-	warn(hr.GetWaitStrategy() == helmv2.WaitStrategyLegacy, "legacy is not supported; objects are judged as by poller", "waitStrategy")
 	warn(spec.PostRenderStrategy == helmv2.PostRenderStrategySeparate, "separate is taken as combined", "postRenderStrategy")
 	warn(hr.GetUpgrade().ChartNameChangeStrategy == helmv2.ChartNameChangeStrategyReinstall,
 		"Reinstall is not supported; a renamed chart is upgraded in place", "upgrade", "chartNameChangeStrategy")

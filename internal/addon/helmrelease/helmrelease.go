@@ -16,7 +16,6 @@ import (
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/flux"
-	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/release"
 	"github.com/keelson-dev/keelson/internal/source"
@@ -95,11 +94,12 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (
 	}
 	b.Inputs = flux.Inputs{Env: env, Namespace: o.Namespace, Unit: b.newUnit()}
 	b.warnOfUnsupported()
+	rulesErr := cmp.Or(b.addDependencies(), b.JudgeBy(b.hr.Spec.HealthCheckExprs))
 	if err := b.ChooseAccess(ctx, b.hr.Spec.KubeConfig, b.Unit.Release().Namespace, b.Unit.Release().Storage()); err != nil {
 		return b.Unit, fault.WithReason(reasonClient, err)
 	}
 	// Every input is read, so that all are watched whichever is at fault.
-	errs := []error{fault.WithReason(reasonValues, b.mergeValues(ctx)), b.findChart(ctx), b.configureDrift()}
+	errs := []error{rulesErr, fault.WithReason(reasonValues, b.mergeValues(ctx)), b.findChart(ctx), b.configureDrift()}
 	for _, err := range errs {
 		if fault.IsStall(err) {
 			return b.Unit, err
@@ -128,7 +128,7 @@ func (b *build) newUnit() *addon.Unit {
 	unit := &addon.Unit{
 		Content: &addon.Release{Spec: spec}, Memo: b.memo, Gate: addon.Gate{Suspended: hr.Spec.Suspend},
 		ServiceAccount:     b.options.ServiceAccount(b.object.Ref(), hr.Spec.ServiceAccountName),
-		ReadyWithoutHealth: !spec.Install.Wait || !spec.Install.WaitForJobs, Drift: uncompared,
+		ReadyWithoutHealth: waitsForLess(spec.Install), Drift: uncompared,
 		Advice: map[string]string{
 			release.ReasonNotOwned:     "to adopt it, remove disableTakeOwnership",
 			release.ReasonOtherRelease: "choose another releaseName, or uninstall that release",
@@ -137,16 +137,25 @@ func (b *build) newUnit() *addon.Unit {
 		},
 	}
 	if hr.Status.LastAttemptedReleaseAction == helmv2.ReleaseActionUpgrade {
-		unit.ReadyWithoutHealth = !spec.Upgrade.Wait || !spec.Upgrade.WaitForJobs
+		unit.ReadyWithoutHealth = waitsForLess(spec.Upgrade)
 	}
 	if hr.Spec.Suspend {
 		unit.Orphan = "it is suspended"
 	}
-	for _, dependency := range hr.Spec.DependsOn {
-		on := object.NewRef(fluxapi.HelmRelease.GroupKind(), cmp.Or(dependency.Namespace, hr.Namespace), dependency.Name)
-		unit.DependsOn = append(unit.DependsOn, graph.Dependency{On: object.PatternOf(on), ByAPI: true})
-	}
 	return unit
+}
+
+func (b *build) addDependencies() (err error) {
+	for _, dependency := range b.hr.Spec.DependsOn {
+		on := object.NewRef(fluxapi.HelmRelease.GroupKind(), cmp.Or(dependency.Namespace, b.hr.Namespace), dependency.Name)
+		err = cmp.Or(err, b.DependOn(on, dependency.ReadyExpr))
+	}
+	return err
+}
+
+// waitsForLess reports whether an action can succeed while some of its objects are not healthy.
+func waitsForLess(options release.Options) bool {
+	return !options.Wait || !options.WaitForJobs || options.LegacyWait
 }
 
 func identity(name, namespace, storage string) release.Identity {

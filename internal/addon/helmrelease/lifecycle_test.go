@@ -91,7 +91,7 @@ func TestUpstreamCRDs(t *testing.T) {
 }
 
 func testLifecycle(_ *testing.T, w *world) {
-	app := w.install("values: {message: one, pod: ready}", "healthCheckExprs: [{apiVersion: v1, kind: Pod, current: 'true'}]")
+	app := w.install("values: {message: one, pod: ready}", "persistentClient: false")
 	app.Await(ready, installed)
 	app.Expect(readyMessage, "Helm install succeeded for release NAMESPACE/app.v1 with chart app@1.0.0")
 	app.Expect("{.status.observedGeneration} {.status.storageNamespace} {.status.lastAttemptedRevision} {.metadata.finalizers[0]}", "1 NAMESPACE 1.0.0 finalizers.fluxcd.io")

@@ -19,8 +19,6 @@ import (
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/flux"
-	"github.com/keelson-dev/keelson/internal/graph"
-	"github.com/keelson-dev/keelson/internal/health"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/source"
 )
@@ -110,12 +108,12 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (
 	stored, storedErr := b.readStored(ctx, env)
 	b.Inputs = flux.Inputs{Env: env, Namespace: o.Namespace, Unit: b.newUnit(stored)}
 	b.warnOfUnsupported()
+	rulesErr := cmp.Or(b.addDependencies(), b.JudgeBy(b.ks.Spec.HealthCheckExprs), b.ignoreFields())
 	if err := cmp.Or(storedErr, checkInventory(stored.Status.Inventory), b.ChooseAccess(ctx, b.ks.Spec.KubeConfig, b.ks.Spec.TargetNamespace)); err != nil || o.Deleting() {
 		return b.Unit, err
 	}
-	var err error
-	if b.Unit.Health, err = health.Compile(b.ks.Spec.HealthCheckExprs); err != nil {
-		return b.Unit, fault.AtField(fault.WithReason(fluxmeta.InvalidCELExpressionReason, fault.Stall(err)), "spec", "healthCheckExprs")
+	if rulesErr != nil {
+		return b.Unit, rulesErr
 	}
 	files, err := b.readSource(ctx)
 	if err != nil {
@@ -181,10 +179,6 @@ func (b *build) newUnit(stored *kustomizev1.Kustomization) *addon.Unit {
 	case policy == kustomizev1.DeletionPolicyMirrorPrune && !spec.Prune:
 		unit.Orphan = "it has prune: false"
 	}
-	for _, dependency := range spec.DependsOn {
-		on := object.NewRef(fluxapi.Kustomization.GroupKind(), cmp.Or(dependency.Namespace, ref.Namespace), dependency.Name)
-		unit.DependsOn = append(unit.DependsOn, graph.Dependency{On: object.PatternOf(on), ByAPI: true})
-	}
 	// No event marks the moment at which a wait for health becomes a failure.
 	if healthy := meta.FindStatusCondition(status.Conditions, fluxmeta.HealthyCondition); healthy != nil && healthy.Status == metav1.ConditionUnknown {
 		unit.Recheck = max(time.Until(healthy.LastTransitionTime.Add(b.ks.GetTimeout())), 0)
@@ -196,18 +190,31 @@ func ownerLabels(ref object.Ref) map[string]string {
 	return map[string]string{labelName: ref.Name, labelNamespace: ref.Namespace}
 }
 
-func (b *build) warnOfUnsupported() {
-	spec := b.ks.Spec
-	if len(spec.Ignore) > 0 {
-		b.Warn("is not supported; a field that another controller has changed is left to it anyway", "ignore")
+func (b *build) addDependencies() (err error) {
+	for _, dependency := range b.ks.Spec.DependsOn {
+		on := object.NewRef(fluxapi.Kustomization.GroupKind(), cmp.Or(dependency.Namespace, b.ks.Namespace), dependency.Name)
+		err = cmp.Or(err, b.DependOn(on, dependency.ReadyExpr))
 	}
-	if spec.Decryption != nil && spec.Decryption.ServiceAccountName != "" {
-		b.Warn("has no effect, because only age and PGP keys are used", "decryption", "serviceAccountName")
-	}
-	for i, dependency := range spec.DependsOn {
-		if dependency.ReadyExpr != "" {
-			b.Warn("is not supported, so the dependency must be Ready", "dependsOn", strconv.Itoa(i), "readyExpr")
+	return err
+}
+
+// ignoreFields ignores every field while a rule cannot be read, since the last revision is still repaired.
+func (b *build) ignoreFields() error {
+	owner, rules := &b.Unit.Objects().Owner, make(flux.IgnoreRules, len(b.ks.Spec.Ignore))
+	for i, spec := range b.ks.Spec.Ignore {
+		var err error
+		if rules[i], err = flux.ParseIgnoreRule(spec.Paths, spec.Target); err != nil {
+			owner.Ignored = func(*unstructured.Unstructured) [][]string { return [][]string{{}} }
+			return fault.AtField(fault.Stallf("ignore[%d]: %w", i, err), "spec", "ignore", strconv.Itoa(i))
 		}
+	}
+	owner.Ignored = rules.Paths
+	return nil
+}
+
+func (b *build) warnOfUnsupported() {
+	if decryption := b.ks.Spec.Decryption; decryption != nil && decryption.ServiceAccountName != "" {
+		b.Warn("has no effect, because only age and PGP keys are used", "decryption", "serviceAccountName")
 	}
 }
 

@@ -71,6 +71,7 @@ type action struct {
 	result   *release.Result
 	// obstructing are dropped objects that the action may be waiting on, and that have yet to be pruned.
 	obstructing []object.Ref
+	jobs        []writtenJob
 }
 
 func (a *action) setObstructing(refs []object.Ref) {
@@ -135,6 +136,7 @@ func (x *executor) start(a release.Action) error {
 func (x *executor) complete(a *release.Action) error {
 	rc := x.rc
 	a.Addon, a.Cluster, a.Pruner = rc.Ref, rc.Target, rc.Pruner(rc.Ref, a.Spec.Owner())
+	a.Health, a.JobRuns = rc.Unit.Health, rc.JobRuns()
 	a.Secrets = append(secret.MarkedTexts(rc.Object), rc.Unit.Secrets...)
 	if !a.Spec.CreateNamespace {
 		return nil
@@ -155,6 +157,10 @@ func (a *Actions) run(state *reconcile.State, request release.Action) *action {
 		state.Wake()
 	}
 	request.Applied = running.setObstructing
+	request.JobWritten = func(manifest, answer *object.Object) {
+		running.addJob(manifest, answer)
+		state.Wake()
+	}
 	state.Engine.Go(func() {
 		defer a.end()
 		began := time.Now()
@@ -178,6 +184,7 @@ func (x *executor) superviseAction() (running bool) {
 		return false
 	}
 	result, waitsFor := a.get()
+	x.observeJobsOf(a)
 	if result != nil {
 		x.action = nil
 		x.conclude(a, result)

@@ -92,6 +92,7 @@ func (s *State) Reconcile(rc *reconcile.Context) error {
 		return err
 	}
 	record := s.record
+	x.observeJobs(record)
 	rc.Out.Release = &addon.ReleaseOutcome{Record: record, Failures: s.failures, Finished: s.finished, Failure: s.failure}
 
 	leaving := rc.Deleting() || rc.Registry.Inherited(rc.Ref).Deleting
@@ -291,6 +292,9 @@ func (x *executor) prepare(a *release.Action) (err error) {
 		return x.actionError(err)
 	}
 	if err := x.lookAgain(a.Rendering); err != nil {
+		return err
+	}
+	if err := x.clearFailedJobs(a.Record); err != nil {
 		return err
 	}
 	a.SharedKinds = x.sharedKinds(a.Rendering)

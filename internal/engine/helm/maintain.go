@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/keelson-dev/keelson/internal/addon"
+	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/health"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -76,15 +77,8 @@ func (x *executor) inspect(record *release.Record) (addon.Status, error) {
 	var culprit *object.Object
 	var failure error
 	for _, desired := range record.Objects {
-		live, err := owner.GetCached(rc.Ctx, rc.Live, desired.Ref(), rc.VersionOf(desired), true)
-		if err == nil && live == nil && desired.Expires() {
-			continue
-		}
-		if err == nil {
-			live, err = x.inspector.Repair(rc, owner, desired, live)
-		}
-		result, healthErr := x.inspector.Health(rc, desired, live)
-		failure = cmp.Or(failure, err, healthErr)
+		live, result, err := x.inspectObject(owner, desired)
+		failure = cmp.Or(failure, err)
 		if result.Ready {
 			continue
 		}
@@ -107,9 +101,23 @@ func (x *executor) inspect(record *release.Record) (addon.Status, error) {
 	}
 	status := addon.Status{State: addon.Progressing, Message: worst.Message, Cause: worst.Cause, Applied: true, Serving: serving, ReadyByAPI: rc.Unit.ReadyWithoutHealth}
 	if worst.Failed {
-		status.State, status.Stalled = addon.Failed, true
+		status.State, status.Stalled = addon.Failed, worst.Stalls()
 	}
 	return status, failure
+}
+
+// inspectObject repairs one object, and returns it with its health.
+func (x *executor) inspectObject(owner apply.Owner, desired *object.Object) (*object.Object, health.Result, error) {
+	rc := x.rc
+	live, err := owner.GetCached(rc.Ctx, rc.Live, desired.Ref(), rc.VersionOf(desired), true)
+	if err == nil {
+		if result, decides, err := x.inspectJob(owner, desired, live); decides {
+			return nil, result, err
+		}
+		live, err = x.inspector.Repair(rc, owner, desired, live)
+	}
+	result, healthErr := x.inspector.Health(rc, desired, live)
+	return live, result, cmp.Or(err, healthErr)
 }
 
 // gravity ranks unready objects, so that the likeliest cause is the one named.

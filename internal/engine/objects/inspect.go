@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -22,13 +21,16 @@ func (x *executor) inspect(m *member, budget *int) {
 	if m.Live != nil && rc.Writing() {
 		m.err = cmp.Or(x.removeFinalizer(m), m.err)
 	}
+	recorded, decided := x.inspectJob(m)
 	desired, owner := x.asApplied(m)
 	watched := m.Live != nil && !m.shared() && !policy.Ignore
 	if m.err == nil && watched && !m.due && !m.createOnly() && policy.NoUpdate == "" && !m.leftToPeer() && !m.encrypted() {
 		m.Live, m.err = x.inspector.Repair(rc, owner, desired, m.Live)
 	}
 	m.Status, m.Log, m.PodFailure = addon.AllReady, "", false
-	if m.err == nil && watched && !m.Addon && m.Ref != rc.Ref {
+	if decided && !recorded.Ready {
+		x.showUnready(m, recorded, new(int))
+	} else if m.err == nil && !decided && watched && !m.Addon && m.Ref != rc.Ref {
 		var result health.Result
 		result, m.err = x.inspector.Health(rc, desired, m.Live)
 		if !result.Ready {
@@ -49,7 +51,7 @@ func (x *executor) showUnready(m *member, result health.Result, budget *int) {
 		*budget--
 		result = x.inspector.Explain(x.rc, m.Live, result)
 	}
-	m.Status = addon.Status{State: addon.Progressing, Message: x.rc.OneLine(result.Message), Applied: true, Stalled: result.Failed}
+	m.Status = addon.Status{State: addon.Progressing, Message: x.rc.OneLine(result.Message), Applied: true, Stalled: result.Stalls()}
 	m.Cause, m.PodFailure, m.Log = x.rc.RedactCause(result.Cause, m.desired), result.PodFailure, x.rc.Redact(result.Log, m.desired)
 	if result.Failed {
 		m.State = addon.Failed
@@ -97,14 +99,9 @@ func (x *executor) inspectChecks() []*member {
 		if m.Addon {
 			continue
 		}
-		result := health.Missing(m.Ref)
-		result.Cause = fault.Missing(m.Ref)
-		if m.Live, m.err = rc.Live.Get(rc.Ctx, m.Ref); m.Live != nil {
-			result = rc.Unit.Health.Compute(m.Live)
-		} else if x.hasExpired(m.Ref) {
-			result = health.Result{Ready: true}
-		}
-		m.Status = addon.Status{State: addon.Progressing, Message: rc.OneLine(result.Message), Applied: true, Serving: true, Stalled: result.Failed}
+		var result health.Result
+		m.Live, result, m.err = rc.Awaited(m.Ref, rc.Unit.Health)
+		m.Status = addon.Status{State: addon.Progressing, Message: rc.OneLine(result.Message), Applied: true, Serving: true, Stalled: result.Stalls()}
 		m.Cause = rc.RedactCause(result.Cause)
 		switch {
 		case m.err != nil:
@@ -116,8 +113,4 @@ func (x *executor) inspectChecks() []*member {
 		}
 	}
 	return checked
-}
-
-func (x *executor) hasExpired(ref object.Ref) bool {
-	return slices.ContainsFunc(x.members, func(m *member) bool { return m.Ref == ref && m.written && m.desired.Expires() })
 }

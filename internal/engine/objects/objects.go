@@ -65,6 +65,8 @@ type member struct {
 	// differs says whether an object that is left to a peer is unlike the manifest, at the version compared.
 	differs  bool
 	compared string
+	// answer is the server's to the write of a Job, until its run is recorded.
+	answer *object.Object
 	// unmarked is the manifest without its digest, once that is needed.
 	unmarked *object.Object
 	backoff  reconcile.Backoff

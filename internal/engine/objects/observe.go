@@ -18,6 +18,7 @@ func (x *executor) observe() error {
 	facts := x.rc.Facts()
 	for _, m := range x.members {
 		x.read(m)
+		x.observeAbsentJob(m)
 		if x.rc.Ctx.Err() != nil {
 			return x.rc.Ctx.Err()
 		}
@@ -27,6 +28,7 @@ func (x *executor) observe() error {
 		x.takeIn(x.members[i], change, facts.Objects[i])
 	}
 	x.listAcquired()
+	x.forgetDroppedJobs()
 	return reconcile.First(x.observeDropped, x.observeUnlisted)
 }
 

@@ -46,6 +46,9 @@ func (x *executor) write(m *member) error {
 		applier.Owner.Exclusive = true
 	}
 	written, err := applier.Write(x.rc.Ctx, x.set.Owner.WithMetadata(m.desired), m.Live, apply.Options{Merge: m.change.Policy.KeepHandEdits})
+	if err == nil && m.recordsRuns() {
+		m.answer = object.FromUnstructured(written.Object)
+	}
 	// The inspector reports drift, for as long as it lasts.
 	m.unapplied = slices.DeleteFunc(written.Kept, func(field apply.KeptField) bool { return field.Drift }).Warning(m.Ref)
 	if err != nil && m.change.Policy.Recreate && applier.OnlyImmutable(x.rc.Ctx, x.set.Owner.WithMetadata(m.desired), err) {

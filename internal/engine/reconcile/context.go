@@ -61,6 +61,7 @@ type State struct {
 	memo          any
 	backoff       Backoff
 	publisher     publisher
+	jobs          jobRecord
 	installs      installedOriginals
 	originalCheck originalCheck
 }
@@ -121,8 +122,8 @@ type Context struct {
 	remote *cluster.Cluster
 	site   string
 
-	Out      addon.Outcome
-	declared bool
+	Out                 addon.Outcome
+	declared, auxiliary bool
 }
 
 // effects are what a reconcile leaves for its end.
@@ -147,9 +148,12 @@ func (rc *Context) Auxiliary(set *addon.ObjectSet) *Context {
 	return &Context{
 		State: rc.State, effects: rc.effects, Ctx: rc.Ctx, Now: rc.Now, Registry: rc.Registry,
 		Stored: rc.Stored, Object: rc.Object, Unwritten: rc.Unwritten, Unit: &addon.Unit{Content: set, Secrets: rc.Unit.Secrets},
-		Target: rc.Engine.Cluster, Live: rc.Direct, APIs: rc.APIs,
+		Target: rc.Engine.Cluster, Live: rc.Direct, APIs: rc.APIs, auxiliary: true,
 	}
 }
+
+// IsAuxiliary reports whether Auxiliary made the context.
+func (rc *Context) IsAuxiliary() bool { return rc.auxiliary }
 
 // ErrRequeue ends a reconcile that another is sure to follow. The add-on is then Checking.
 var ErrRequeue = fault.Waitf("is being checked")

@@ -59,6 +59,9 @@ func (in *Inspector) Health(rc *Context, desired, live *object.Object) (health.R
 			result = health.Result{Message: desired.Ref().String() + " is not served yet"}
 		}
 	}
+	if result.Note != "" {
+		rc.Out.Warnings = append(rc.Out.Warnings, result.Note)
+	}
 	if result.Ready {
 		f.unreadySince = time.Time{}
 	} else if f.unreadySince.IsZero() {

@@ -6,7 +6,6 @@ import (
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/engine/registry"
 	"github.com/keelson-dev/keelson/internal/fault"
-	"github.com/keelson-dev/keelson/internal/health"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -95,6 +94,9 @@ func (rc *Context) AwaitEdges(ref object.Ref) error {
 			return fault.WithReason(addon.ReasonDependency, err)
 		}
 	}
+	if ref == rc.Ref {
+		return rc.awaitConditions()
+	}
 	return nil
 }
 
@@ -107,15 +109,16 @@ func (rc *Context) awaitObject(pattern object.Pattern) error {
 	if !named {
 		return fault.WithCause(fault.Cause{Type: fault.MissingDependency, Detail: pattern.String()}, fault.Waitf("waits for %s, which does not exist", pattern))
 	}
-	live, err := rc.Live.Get(rc.Ctx, ref)
-	if err != nil {
+	_, result, err := rc.Awaited(ref, nil)
+	switch {
+	case err != nil:
 		return err
-	} else if live == nil {
+	case result.Cause == fault.Missing(ref):
 		return fault.WaitForMissing(ref)
-	}
-	result, err := health.Refine(rc.Ctx, rc.Live, live, health.Compute(live))
-	if err != nil || result.Ready || rc.Inherited.SkipReadiness {
-		return err
+	case result.Ready, rc.Inherited.SkipReadiness:
+		return nil
+	case result.Stalls():
+		return fault.Stall(fault.Waitf("waits because %w", result.Err()))
 	}
 	return fault.Waitf("waits because %w", result.Err())
 }

@@ -106,7 +106,7 @@ func (h *Handle) firstBlocker(ref object.Ref) (first *Blocker) {
 			continue // Nothing here is going to move it.
 		}
 		blocker := &Blocker{Ref: edge.To, Status: h.status(edge.To)}
-		if met(edge, blocker.Status, skipReadiness) || r.servesMeanwhile(edge) {
+		if met(edge, blocker.Status, skipReadiness) || r.mayBeEvaluated(edge, blocker.Status) || r.servesMeanwhile(edge) {
 			continue
 		}
 		if inferred {
@@ -125,6 +125,8 @@ func (h *Handle) firstBlocker(ref object.Ref) (first *Blocker) {
 func met(edge graph.Edge, status addon.Status, skipReadiness bool) bool {
 	switch {
 	case skipReadiness:
+	case edge.Conditional:
+		return false
 	case edge.Reason == graph.Declared && edge.ByAPI:
 		return status.ReadyByAPI
 	case edge.Reason == graph.Declared, edge.Reason == graph.Network:
@@ -133,6 +135,12 @@ func met(edge graph.Edge, status addon.Status, skipReadiness bool) bool {
 		return status.Serving
 	}
 	return status.Applied
+}
+
+// mayBeEvaluated reports whether the target of a conditional edge is stored as it is going to be, and has been
+// looked at since. The rest is up to the expression.
+func (r *Registry) mayBeEvaluated(edge graph.Edge, status addon.Status) bool {
+	return edge.Conditional && status.State != addon.Checking && r.at(edge.To).planned == nil
 }
 
 // servesMeanwhile reports whether a dependency is ready as it is stored, while its change has to wait
