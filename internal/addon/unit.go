@@ -104,6 +104,8 @@ type Warning struct {
 	// Field is the path of the field concerned, if there is one.
 	Field   []string
 	Message string
+	// Kind, if set, is equal for warnings that say the same of different things.
+	Kind string
 }
 
 // KnownSecrets returns what can be told of an add-on's secrets without rendering anything: those that

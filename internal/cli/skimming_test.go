@@ -67,6 +67,15 @@ func TestErrorsComeLastAndLikeWarningsAreFolded(t *testing.T) {
 	}
 }
 
+func TestWarningsOfOneKindAreFoldedWhateverTheyName(t *testing.T) {
+	e := keelsontest.Offline(t)
+	holders := "{kind: Secret, name: a}, {kind: Secret, name: b}, {kind: ConfigMap, name: c}, {kind: ConfigMap, name: d}"
+	result := e.OK(append([]string{"validate"}, writeTree(e, "postBuild: {substituteFrom: ["+holders+"]}", keelsontest.ConfigMap("x", ""))...)...)
+	if strings.Count(result.Stderr, "is not in the manifests") != 1 || !strings.Contains(result.Stderr, "(and 3 more like it)") {
+		t.Error(result)
+	}
+}
+
 func TestValidateCountsTheWholeTree(t *testing.T) {
 	e := keelsontest.Offline(t)
 	args := writeTree(e, "", keelsontest.ConfigMap("a", ""), keelsontest.ConfigMap("b", ""), helmChart("remote", "namespace: default", "chart: app\n  repo: https://charts.invalid"))

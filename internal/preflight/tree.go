@@ -161,7 +161,7 @@ func (f *Folder) reportBuilds() {
 		f.reportBuildError(item, severity)
 		if item.Unit != nil {
 			for _, warning := range item.Unit.Warnings {
-				f.report(item, manifest.Warning, fault.AtField(errors.New(warning.Message), warning.Field...))
+				f.reportKind(item, manifest.Warning, warning.Kind, fault.AtField(errors.New(warning.Message), warning.Field...))
 			}
 		}
 	}

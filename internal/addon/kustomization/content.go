@@ -303,7 +303,7 @@ func (f *finisher) checkFields(member *addon.Previewed) {
 // summarize words the warnings. In preflight, those with a file of their own are in the preview.
 func (f *finisher) summarize() {
 	warn := func(field, format string, args ...any) {
-		f.warnings = append(f.warnings, addon.Warning{Field: []string{"spec", field}, Message: fmt.Sprintf(format, args...)})
+		f.warnings = append(f.warnings, addon.Warning{Field: []string{"spec", field}, Message: fmt.Sprintf(format, args...), Kind: format})
 	}
 	if len(f.heldBack) > 0 {
 		var names []string

@@ -97,7 +97,9 @@ func (f *finisher) chooseVariables(holders []holder, built []addon.Previewed) er
 			return fault.AtField(fault.WaitForMissing(h.Ref), field...)
 		default:
 			open = true
-			f.warnings = append(f.warnings, addon.Warning{Field: field, Message: h.Ref.String() + " is not in the manifests; it must be in the cluster before this is applied"})
+			f.warnings = append(f.warnings, addon.Warning{
+				Field: field, Kind: "missing variables", Message: h.Ref.String() + " is not in the manifests; it must be in the cluster before this is applied",
+			})
 		}
 		maps.Copy(variables.Values, values)
 		f.noteVariables(values, isSecret)
