@@ -58,7 +58,7 @@ func TestUsersWhoMayOnlyRead(t *testing.T) {
 	}
 	followTheWait := func() {
 		t.Helper()
-		b.awaitText(".drawing "+box("web")[len("main "):], "Ready")
+		b.awaitText(`.drawing [data-id$="/web"]`, "Ready")
 		b.awaitText(box("search"), "Degraded")
 		b.click(box("reports"))
 		b.awaitText("#cause", "waits for search", "image pull failed", "Next: Check the image")
@@ -75,6 +75,7 @@ func TestUsersWhoMayOnlyRead(t *testing.T) {
 	followTheWait()
 	b.awaitText("#notices", "as last recorded", "may not list Secrets", "Whether an operator runs is not known")
 	b.await(colourOf("web"), grey)
+	b.awaitText(box(e.Namespace), "Degraded · AddonSet") // The cause is given only where it is.
 	b.photograph("viewer")
 
 	open("--kubeconfig", tenant, "-n", e.Namespace)

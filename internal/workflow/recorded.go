@@ -92,9 +92,18 @@ func recordedSnapshot(objects []*object.Object) engine.Snapshot {
 	}
 	snapshot := engine.Snapshot{Graph: g.Clone}
 	for _, ref := range g.Order() {
-		if o := byID[ref.ID()]; o != nil {
-			snapshot.Rows = append(snapshot.Rows, engine.Row{Ref: ref, Lineage: g.Lineage(ref), Object: o, Outcome: addon.StoredOutcome(o)})
+		o := byID[ref.ID()]
+		if o == nil {
+			continue
 		}
+		row := engine.Row{Ref: ref, Lineage: g.Lineage(ref), Object: o, Outcome: addon.StoredOutcome(o)}
+		// A set stores the cause of a member, and not which member that is.
+		for _, member := range g.Members(ref) {
+			if row.Cause.Type != "" && addon.StoredOutcome(byID[member.ID()]).Cause == row.Cause {
+				row.WaitsFor = cmp.Or(row.WaitsFor, member)
+			}
+		}
+		snapshot.Rows = append(snapshot.Rows, row)
 	}
 	return snapshot
 }

@@ -17,7 +17,7 @@ function heading(node, page) {
   const origin = [node.kind, node.namespace && `in ${node.namespace}`, set && `from ${set.kind} ${set.name}`].filter(Boolean).join(' ');
   return [
     el('h2', {}, node.name, ' ', badge(node.state)),
-    hint(origin, node.since && [el('br'), node.ready ? 'Ready since ' : 'Not ready since ', moment(node.since), ` (${age(node.since)})`]),
+    hint(origin, node.since && [el('br'), node.ready ? 'Ready since ' : 'Not ready since ', moment(node.since), ` (${age(node.since, page.now)})`]),
   ];
 }
 
@@ -62,8 +62,8 @@ const body = (d, page) => [
   d.warnings?.map((warning) => el('p', { class: 'warning' }, warning)),
   !d.why.ready && cause(d.why, page),
   d.drift && section('drift', 'Drift', progress('the drift', d.drift), drift(d.drift.value ?? [])),
-  d.after?.length && after(d.after, page),
   d.objects?.length && objects(d.objects, page),
+  d.after?.length && after(d.after, page),
   progress('the history', d.history),
   history(d.history.value),
 ];

@@ -26,10 +26,10 @@ function box(node, page, style) {
     'aria-pressed': String(node.id === page.selected),
   };
   const cause = inTrouble(node.state) && ownCause(node) !== node.state && words(ownCause(node));
-  const note = cause || (node.drifted ? 'drifted' : node.kind);
+  const note = cause || (node.drifted ? el('span', { class: 'drifted' }, 'drifted') : node.kind);
   const namespace = page.qualifier(node);
   return selector(node.id, attributes,
-    el('strong', {}, node.name), namespace && el('span', { class: 'namespace' }, namespace), el('small', {}, `${node.state} · ${note}`));
+    el('strong', {}, node.name), namespace && el('span', { class: 'namespace' }, namespace), el('small', {}, `${node.state} · `, note));
 }
 
 function line(edge, page) {

@@ -16,9 +16,9 @@ function draw(page) {
   const rows = addons(page).filter((node) => page.matches(nodeItem(node))).map((node) => row({ 'data-key': node.id, 'data-match': node.state },
     selector(node.id, { class: 'link', 'aria-pressed': String(node.id === page.selected) }, node.name),
     [badge(node.state), node.drifted && [' ', badge('Drifted')]],
-    node.since && el('time', { datetime: node.since }, `${node.ready ? 'ready' : 'not ready'} for ${age(node.since)}`),
+    node.since && el('time', { datetime: node.since }, `${node.ready ? 'ready' : 'not ready'} for ${age(node.since, page.now)}`),
     node.kind, namespaces(node), node.message));
-  return rows.length ? table('stacked', ['Name', 'State', 'Since', 'Kind', 'Namespace', 'Detail'], rows) : empty('Nothing matches.');
+  return rows.length ? table('stacked addons', ['Name', 'State', 'Since', 'Kind', 'Namespace', 'Detail'], rows) : empty('Nothing matches.');
 }
 
 export const list = { draw, items: (page) => addons(page).map(nodeItem) };

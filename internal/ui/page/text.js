@@ -17,7 +17,7 @@ const clock = new Intl.DateTimeFormat([], { month: 'short', day: 'numeric', hour
 export const moment = (time) => el('time', { datetime: time }, clock.format(new Date(time)));
 
 // age is the time that has passed, in whole seconds at the finest.
-export const age = (time) => duration(Math.max(0, Math.floor((Date.now() - Date.parse(time)) / 1000) * 1000));
+export const age = (time, now = Date.now()) => duration(Math.max(0, Math.floor((now - Date.parse(time)) / 1000) * 1000));
 
 export const qualified = (ref) => (ref.namespace ? `${ref.namespace}/${ref.name}` : ref.name);
 
