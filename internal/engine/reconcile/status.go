@@ -109,13 +109,23 @@ func (rc *Context) Store(ctx context.Context, outcome addon.Outcome) error {
 
 func (rc *Context) storeOwn(ctx context.Context, report addon.Report) error {
 	c, same := rc.Engine.Cluster, rc.Object == rc.Stored
+	// A shared status holds only for the version that was read, or for what the annotations alone have made of that.
+	var version string
+	if report.SharedStatus {
+		version = rc.Stored.ResourceVersion
+	}
+	// The change behind a conflict starts another reconcile.
+	superseded := func(err error) bool {
+		return apierrors.IsConflict(err) && report.SharedStatus || apierrors.IsNotFound(err) && rc.Deleting()
+	}
 	if annotations := Changed(rc.Stored.Annotations, report.Annotations); len(annotations) > 0 {
-		_, err := c.PatchMetadata(ctx, rc.Ref, metav1.ObjectMeta{UID: rc.Stored.UID, Annotations: annotations})
-		if apierrors.IsNotFound(err) && rc.Deleting() {
+		annotated, err := c.PatchMetadata(ctx, rc.Ref, metav1.ObjectMeta{UID: rc.Stored.UID, ResourceVersion: version, Annotations: annotations})
+		if superseded(err) {
 			return nil
 		} else if err != nil {
 			return err
 		}
+		version = annotated.ResourceVersion
 	}
 	if report.Status == nil {
 		return nil
@@ -132,14 +142,12 @@ func (rc *Context) storeOwn(ctx context.Context, report addon.Report) error {
 	}
 	patch := []operation{{"test", "/metadata/uid", rc.Stored.UID}, {"add", "/status", rc.withTiming(report.Status)}}
 	if report.SharedStatus {
-		patch = append(patch, operation{"replace", "/metadata/resourceVersion", rc.Stored.ResourceVersion})
+		patch = append(patch, operation{"replace", "/metadata/resourceVersion", version})
 	}
 	written, err := c.Patch(ctx, rc.Ref, types.JSONPatchType, patch, "status")
-	if err != nil {
-		// The change behind a conflict starts another reconcile.
-		if apierrors.IsConflict(err) && report.SharedStatus || apierrors.IsNotFound(err) && rc.Deleting() {
-			return nil
-		}
+	if superseded(err) {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	rc.publisher.sent, rc.publisher.stored = wanted, statusDigest(written)
