@@ -73,6 +73,14 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              leaveOut:
+                description: |-
+                  LeaveOut lists kinds, as "Kind.group", whose objects the set and the add-ons below it may leave out
+                  while the cluster has no CRD for them.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: set
               origin:
                 description: 'Origin says where the content was applied from: a Git
                   remote and the path within it, or else a path.'

@@ -35,6 +35,7 @@ type Difference struct {
 	// Note is a sentence that names the object, and gives the way out if there is one. It has no secrets.
 	Note string
 	// Live is nil if the object is gone. Wanted is Live without the drift, or nil if that is not known.
+	// All are nil if the difference is in a release's values.
 	Manifest, Live, Wanted *object.Object
 }
 
@@ -54,3 +55,14 @@ const (
 func (o Outcome) Unrepaired() []Difference {
 	return slices.DeleteFunc(slices.Clone(o.Differences), func(d Difference) bool { return d.Remedy == KeptByController })
 }
+
+// UpdateAdvice tells a person how to have an object with NoUpdate updated again. It is "" for any other.
+func (p ObjectPolicy) UpdateAdvice() string {
+	if p.NoUpdate == "" {
+		return ""
+	}
+	return p.NoUpdate + ", so remove that to go on"
+}
+
+// AdviceIgnoredByHand is the way out for an add-on that its live object has ignored, and its manifest has not.
+const AdviceIgnoredByHand = "undo that in the cluster, or say the same in its manifest"

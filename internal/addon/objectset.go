@@ -33,6 +33,8 @@ type ObjectSet struct {
 	Unfinished error
 	// SkipReadiness lets members start once what they depend on is applied.
 	SkipReadiness bool
+	// LeaveOut lists the kinds that this set, and those below it, may leave out for want of a CRD.
+	LeaveOut []string
 	// ExtraPatch, if set, returns a merge patch for an object that the set owns, or nil. It is sent
 	// before anything is deleted, and also while the set is suspended or cannot be built.
 	ExtraPatch func(Member) any

@@ -29,6 +29,10 @@ const (
 	ReasonNamespace = "NamespaceMissing"
 	// ReasonRender marks a chart whose templates fail.
 	ReasonRender = "RenderFailed"
+	// ReasonIgnored and ReasonCarriedValues mark no error, and only name advice: how to have Keelson act on a release
+	// that it leaves alone, and what to do about values that only an adopted release has.
+	ReasonIgnored       = "Ignored"
+	ReasonCarriedValues = "CarriedValues"
 	// ReasonRepair marks a failure to repair drift.
 	ReasonRepair = "DriftCorrectionFailed"
 	// ReasonUnwritten marks an add-on whose set has yet to write its object.

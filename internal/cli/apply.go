@@ -19,6 +19,7 @@ type folderChange struct {
 	*connection
 	files
 	prune, allowDataLoss, takeOwnership bool
+	leaveOut                            []string
 	// noWait is a flag of apply alone.
 	noWait bool
 }
@@ -28,6 +29,7 @@ func (f *folderChange) register(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.name, "name", "", "name of the AddonSet (default: the first path's base name)")
 	cmd.Flags().BoolVar(&f.prune, "prune", false, "delete what this set applied before and the manifests no longer have")
 	cmd.Flags().BoolVar(&f.takeOwnership, "take-ownership", false, "also take the objects that another AddonSet has with other content")
+	cmd.Flags().StringSliceVar(&f.leaveOut, "leave-out", nil, "KIND: from now on, let this set leave out such objects while their CRD is missing; KIND- withdraws that")
 	registerAllowDataLoss(cmd, &f.allowDataLoss)
 }
 
@@ -49,7 +51,7 @@ func (f *folderChange) check(ctx context.Context, cmd *cobra.Command) (*workflow
 	}
 	return s.CheckApply(ctx, workflow.ApplyRequest{
 		Options: options, Explicit: f.explicit(f.connection), SkipReadiness: f.noWait,
-		AllowDataLoss: f.allowDataLoss, TakeOwnership: f.takeOwnership,
+		AllowDataLoss: f.allowDataLoss, TakeOwnership: f.takeOwnership, LeaveOut: f.leaveOut,
 	})
 }
 

@@ -75,7 +75,7 @@ func (r *runner) run(rc *reconcile.Context) error {
 	rc.Build()
 	unit := rc.Unit
 	if unit.Ignored != "" {
-		return ignore(rc)
+		return r.ignore(rc)
 	}
 	if err := reconcile.First(rc.CheckFormats, rc.LoadJobRuns); err != nil {
 		r.task.end()
@@ -114,8 +114,11 @@ func (r *runner) run(rc *reconcile.Context) error {
 }
 
 // ignore leaves an object alone, but does not hold up its deletion.
-func ignore(rc *reconcile.Context) error {
+func (r *runner) ignore(rc *reconcile.Context) error {
 	rc.DeclareNothing()
+	if rc.Unit.Release() != nil && rc.Unit.Advice[addon.ReasonIgnored] != "" && !rc.Deleting() {
+		return r.release.ObserveIgnored(rc)
+	}
 	rc.Out.Status = addon.AllReady
 	rc.Out.State, rc.Out.Message = addon.Ignored, rc.Unit.Ignored
 	if rc.Deleting() {

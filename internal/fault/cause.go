@@ -34,6 +34,7 @@ const (
 	ClusterUnreachable CauseType = "ClusterUnreachable"
 	Held               CauseType = "Held"      // The layer.
 	Suspended          CauseType = "Suspended" // The suspended add-on, and as Detail its field, unless `keelson suspend` did it.
+	Unmanaged          CauseType = "Unmanaged" // The add-on or object that a mark keeps from being updated.
 	DataLoss           CauseType = "DataLoss"
 	Cycle              CauseType = "Cycle"
 	NoOperator         CauseType = "NoOperator"

@@ -3,9 +3,12 @@ package flux
 import (
 	"cmp"
 	"context"
+	"strings"
 	"time"
 
+	"github.com/Masterminds/semver/v3"
 	"github.com/fluxcd/pkg/apis/meta"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/keelson-dev/keelson/internal/addon"
@@ -71,6 +74,34 @@ func (r Reported) Name() string { return r.name }
 // Is reports whether the status is of the given revision.
 func (r Reported) Is(revision Revision) bool {
 	return r.name == revision.Name && (revision.Digest == "" || r.digest == revision.Digest)
+}
+
+// Fits reports whether the revision may be one that the ref of a source's manifest selects.
+func (r Reported) Fits(source *object.Object) bool {
+	var manifest struct {
+		Spec struct {
+			Ref struct {
+				sourcev1.GitRepositoryRef
+				Digest string `json:"digest"`
+			} `json:"ref"`
+		} `json:"spec"`
+	}
+	_ = source.Decode(&manifest) // A source of another shape has no ref.
+	ref := manifest.Spec.Ref
+	name, hash, named := strings.Cut(r.name, "@")
+	switch {
+	case r.name == "" || ref.Digest+ref.Commit+ref.Name+ref.SemVer+ref.Tag+ref.Branch == "":
+		return true
+	case ref.Commit+ref.Digest != "":
+		return strings.Contains(cmp.Or(hash, r.name), cmp.Or(ref.Commit, ref.Digest))
+	case !named: // It was fetched by its commit or digest.
+		return false
+	case ref.Name == "" && ref.SemVer != "":
+		constraint, err := semver.NewConstraint(ref.SemVer)
+		version, versionErr := semver.NewVersion(strings.ReplaceAll(name, "_", "+"))
+		return err == nil && versionErr == nil && constraint.Check(version)
+	}
+	return name == cmp.Or(ref.Name, ref.Tag, ref.Branch)
 }
 
 // RequestReconcile asks whichever controller serves an object to look at its server now, as `flux reconcile` does.

@@ -45,7 +45,11 @@ func DriftOf(ctx context.Context, row engine.Row, rows []engine.Row) ([]Drift, e
 	}
 	var drifts []Drift
 	for i, d := range row.Differences {
-		drift := Drift{Ref: row.Drifted[i], Missing: d.Live == nil, Note: secrets.Redact(d.Note)}
+		drift := Drift{Ref: row.Drifted[i], Missing: d.Live == nil && d.Manifest != nil, Note: secrets.Redact(d.Note)}
+		if d.Manifest == nil {
+			drifts = append(drifts, drift)
+			continue
+		}
 		if masked := secret.MaskRef(d.Ref, append(slices.Clip(secrets.Comparisons), secret.CompareMarked(d.Manifest))...); masked != d.Ref {
 			drift.Ref = masked
 		}

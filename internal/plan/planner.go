@@ -37,6 +37,8 @@ type Request struct {
 	Shared, Take []object.Ref
 	// Removals are the objects that other AddonSets are told to delete.
 	Removals []Removal
+	// LeaveOut lists the kinds that Set may leave out for want of a CRD, and LeftOutBefore those that it has stored.
+	LeaveOut, LeftOutBefore []string
 	// loose lists the add-ons of no set that are deleted.
 	loose []object.Ref
 	// StandIns is set if local folders stand in for sources.
@@ -96,6 +98,10 @@ type entry struct {
 	outside bool
 	// emptied is set for an AddonSet that is left with no objects, and so goes.
 	emptied bool
+	// ignored is set if a mark on its live object has it ignored.
+	ignored *addon.Unit
+	// record is the newest of its Helm release, if any.
+	record *release.Record
 	// step is the action on its Helm release, if any.
 	step    Action
 	secrets releaseSecrets
@@ -116,8 +122,9 @@ func makeFrom(ctx context.Context, request Request, gather func(*planner, contex
 	p.others = sync.OnceValues(func() (ownership, error) { return p.readOthers(ctx) })
 	defer p.view.Close()
 	for _, phase := range []func(*planner, context.Context) error{
-		gather, (*planner).gatherOriginals, (*planner).checkTenants,
+		gather, (*planner).gatherIgnored, (*planner).gatherOriginals, (*planner).checkTenants,
 		(*planner).gatherReleases, (*planner).gatherRemovals, (*planner).gatherClaims, (*planner).gatherDropped, (*planner).compareObjects, (*planner).planDeletions,
+		(*planner).planUnapplied,
 	} {
 		if err := phase(p, ctx); err != nil {
 			return nil, errors.New(p.redact(err.Error()))
@@ -186,8 +193,8 @@ func (a *entry) suspended() bool {
 func (a *entry) idle() string {
 	unit := a.unit()
 	switch {
-	case unit.Ignored != "":
-		return "it is ignored: " + unit.Ignored
+	case a.ignoredUnit() != nil:
+		return "it is ignored: " + a.ignoredUnit().Ignored
 	case unit.ServedElsewhere():
 		return "it is served by " + unit.ServedBy
 	case a.item != nil && (a.suspended() || unit.Gate.Suspended):

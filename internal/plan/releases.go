@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/changeset"
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/fault"
@@ -47,6 +48,7 @@ func (p *planner) readReleases(ctx context.Context, a *entry) (release.Facts, er
 			return object.Ref{}, false
 		},
 	}
+	a.record = found.Current.Record
 	found.Replaced = facts.Replacing()
 	a.holds, a.former = found.Holds(), found.FormerOwners()
 	p.traceStored(ctx, a, found)
@@ -126,6 +128,9 @@ func (p *planner) showSteps(ctx context.Context, a *entry, facts release.Facts) 
 			a.KnownAfterApply = "the name of its release is in use"
 		case release.NoAction, release.RunTests, release.Adopt:
 			p.wantAsDeployed(a, record)
+			if record.CarriesValuesOver(facts.Spec) {
+				a.risk(Unapplied, d.Release.Ref(), "keeps values from before it was adopted, so apply will fail; %s", a.unit().Advice[addon.ReasonCarriedValues])
+			}
 			if d.Step == release.Adopt && record.Inherited {
 				a.step, a.Detail = Adopt, fmt.Sprintf("revision %d of %s %s, with no new revision", record.Number, record.ChartName, record.ChartVersion)
 			}

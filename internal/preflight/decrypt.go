@@ -30,18 +30,25 @@ type decrypter struct {
 	undecrypted map[string]error
 	// nameless marks the undecrypted ones in which not even the names of the objects can be read.
 	nameless map[string]bool
+	// fileSalts and itemSalts are those of the documents that each was decrypted from.
+	fileSalts map[string][]string
+	itemSalts map[*Item][]string
 }
 
 var encryptedKind = regexp.MustCompile(`(?m)^(kind: |\s"kind": ")ENC\[`)
 
 func newDecrypter() *decrypter {
-	return &decrypter{Decrypter: sops.Decrypter{Keys: sops.Keys{Ambient: true}}, decrypted: map[string]bool{}, undecrypted: map[string]error{}, nameless: map[string]bool{}}
+	return &decrypter{
+		Decrypter: sops.Decrypter{Keys: sops.Keys{Ambient: true}}, decrypted: map[string]bool{}, undecrypted: map[string]error{}, nameless: map[string]bool{},
+		fileSalts: map[string][]string{}, itemSalts: map[*Item][]string{},
+	}
 }
 
 func (d *decrypter) file(at manifest.Position, formatName string, data []byte) ([]byte, error) {
 	if at.File == manifest.StdinName {
 		return data, nil // It may have been through kustomize, so each object is decrypted alone.
 	}
+	d.Salts = nil
 	plain, err := d.File(formatName, data)
 	switch {
 	case errors.Is(err, sops.ErrMixed):
@@ -55,7 +62,7 @@ func (d *decrypter) file(at manifest.Position, formatName string, data []byte) (
 	case err != nil:
 		return nil, fmt.Errorf("the file cannot be decrypted: %w", err)
 	case !bytes.Equal(plain, data):
-		d.decrypted[at.File] = true
+		d.decrypted[at.File], d.fileSalts[at.File] = true, d.Salts
 	}
 	return plain, nil
 }
@@ -67,8 +74,13 @@ func (f *Folder) decrypt(item *Item) {
 	// A kustomization's inputs do not show in its objects' positions.
 	fromInputs := isKustomization(item.source.Root) && (u.GroupVersionKind().GroupKind() == object.Secret || fault.Mentions(u.Object, d.Secrets))
 	item.confidential = d.decrypted[file] || (fromInputs && len(d.decrypted) > 0)
+	d.Salts = slices.Clone(d.fileSalts[file])
+	if fromInputs {
+		d.Salts = slices.Concat(slices.Collect(maps.Values(d.fileSalts))...)
+	}
 	defer func() {
 		if item.confidential {
+			d.itemSalts[item] = slices.Compact(slices.Sorted(slices.Values(d.Salts)))
 			secret.Mark(u, secret.Holding(u.Object, d.InObjects))
 		}
 	}()
@@ -118,9 +130,11 @@ func (f *Folder) Decrypted() (objects []*object.Object) {
 	return objects
 }
 
-// markDecrypted adds the digest by which the set tells that the command has written the object.
-func markDecrypted(u *unstructured.Unstructured) {
-	annotate(u, apply.AnnotationDecrypted, object.Digest(u.Object))
+// markDecrypted adds the digest by which the set tells that the command has written the object. It is stored apart
+// from the object, and goes into the set's revision, so its salt must keep anyone without the key from testing a guess.
+func (f *Folder) markDecrypted(item *Item) {
+	u := item.source.Unstructured
+	annotate(u, apply.AnnotationDecrypted, object.Digest(f.decrypter.itemSalts[item], u.Object))
 }
 
 // stub is what a set may store of a decrypted object: its name, and what Keelson is told about it.

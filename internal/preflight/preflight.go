@@ -270,7 +270,7 @@ func (f *Folder) admit(ctx context.Context, source manifest.Object) {
 	}
 	object.FoldStringData(source.Unstructured)
 	if item.confidential && f.options.Cluster != nil {
-		markDecrypted(source.Unstructured)
+		f.markDecrypted(item)
 	}
 	f.add(item, object.FromUnstructured(source.Unstructured), f.options.Namespace)
 }

@@ -27,18 +27,21 @@ func (f *Folder) Outside() (items []*Item) {
 // Stored builds an add-on as the cluster has it, which tells its release or inventory. It fetches
 // nothing, and returns nil if there is no such add-on.
 func (f *Folder) Stored(ctx context.Context, ref object.Ref) (*Item, error) {
-	item := &Item{Frontend: f.frontendOf(ref.GroupKind())}
-	if item.Frontend == nil {
+	if f.frontendOf(ref.GroupKind()) == nil {
 		return nil, nil
 	}
-	env := observingEnv{folderEnv{f, item}}
-	stored, err := env.live(ctx, ref)
+	stored, err := folderEnv{f, &Item{}}.live(ctx, ref)
 	if stored == nil {
 		return nil, err
 	}
-	item.Object = stored
-	item.Unit, item.err = item.Frontend.Build(ctx, stored, env)
-	return item, nil
+	return f.AsStored(ctx, stored), nil
+}
+
+// AsStored builds an add-on as if the cluster had it so.
+func (f *Folder) AsStored(ctx context.Context, stored *object.Object) *Item {
+	item := &Item{Frontend: f.frontendOf(stored.Ref().GroupKind()), Object: stored}
+	item.Unit, item.err = item.Frontend.Build(ctx, stored, observingEnv{folderEnv{f, item}})
+	return item
 }
 
 // MayReplaceRelease reports whether an add-on of the folder may have a release under another name or namespace.

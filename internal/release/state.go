@@ -116,7 +116,24 @@ func (s *Spec) Policy(count FailureCount) Policy {
 // Answers reports whether the record is deployed from this very request, for a cluster with these
 // APIs. Then the chart is not needed.
 func (r *Record) Answers(spec *Spec, apis *cluster.APIs) bool {
-	return r.Deployed() && r.Note.Request == spec.Request() && r.Note.Adjust == spec.Adjust.digest() && r.SuitsAPIs(apis) && !r.forced(spec)
+	return r.Deployed() && r.Note.Request == spec.Request() && r.Note.Adjust == spec.Adjust.digest() && r.SuitsAPIs(apis) && !r.forced(spec) && !r.mustDropValues(spec)
+}
+
+// MayAnswer reports whether a release that Keelson leaves alone is what is asked for, as far as can be told without
+// rendering the chart. Another program's revision is judged by its chart's name and version, and by its values.
+func (r *Record) MayAnswer(ctx context.Context, spec *Spec) bool {
+	switch {
+	case !r.Deployed() || spec.Chart.Fetch == nil:
+		return false
+	case r.Note.Request != "":
+		return r.Note.Request == spec.Request()
+	case r.values != digestValues(spec.Values):
+		return false
+	case spec.Chart.Accepts != nil:
+		return spec.Chart.Accepts(r.ChartVersion)
+	}
+	chart, err := spec.Chart.Fetch(ctx, "")
+	return err != nil || (chart.Name == r.ChartName && chart.Version == r.ChartVersion)
 }
 
 // SuitsAPIs reports whether the APIs that the templates asked about are as they were then.
@@ -170,6 +187,10 @@ func (r *Record) CarriesValuesOver(spec *Spec) bool {
 	return r.values != "" && len(spec.Values) == 0 && !spec.Upgrade.ReuseValues
 }
 
+func (r *Record) mustDropValues(spec *Spec) bool {
+	return !spec.CarriedValues && r.CarriesValuesOver(spec)
+}
+
 // Classify names the state of a record, which is nil if there is none. The rendering is that of the
 // request, or nil if the record Answers it. No action of this process may be under way.
 func Classify(r *Record, spec *Spec, rendering *Rendering, now time.Time) State {
@@ -220,7 +241,7 @@ func (r *Record) equivalent(spec *Spec, rendering *Rendering) bool {
 // mayStay reports whether a revision may be what is asked for, by what can be told without rendering the chart.
 func (r *Record) mayStay(spec *Spec, chart *source.Chart) bool {
 	switch {
-	case !r.Deployed() || r.forced(spec) || r.ChartName != chart.Name:
+	case !r.Deployed() || r.forced(spec) || r.ChartName != chart.Name || r.mustDropValues(spec):
 		return false
 	case r.Note.Request == "": // Another program made the revision.
 		return (r.ChartVersion == chart.Version || r.Pin(spec) != "") && r.HasValues(spec)

@@ -82,6 +82,7 @@ func (d *Decrypter) decrypt(data []byte, from, to format, checkMAC bool) ([]byte
 	if o.key, err = d.dataKey(&o.metadata); err != nil {
 		return nil, err
 	}
+	d.Salts = append(d.Salts, fmt.Sprintf("%x", sha256.Sum256(append([]byte("keelson salt"), o.key...))))
 	if o.MACOnlyEncrypted {
 		seed := sha256.Sum256([]byte("sops"))
 		o.mac.Write(seed[:])

@@ -30,6 +30,8 @@ type Decrypter struct {
 	// InObjects holds those of them to look for in built objects: the values of objects and patches,
 	// and of other files the ones that cannot turn up by chance.
 	InObjects []string
+	// Salts has a digest of the data key of each document, in order. Only who can decrypt a document knows its salt.
+	Salts []string
 }
 
 type format int

@@ -29,6 +29,9 @@ type ApplyRequest struct {
 	// Encrypted objects are stored unchecked, for the cluster to decrypt.
 	Encrypted []*object.Object
 
+	// LeaveOut has the kinds to add to the set's, and with a final "-" those to withdraw.
+	LeaveOut []string
+
 	SkipReadiness, AllowDataLoss, TakeOwnership bool
 }
 
@@ -73,6 +76,9 @@ func (s *Session) CheckApply(ctx context.Context, request ApplyRequest) (*Apply,
 			return nil, err
 		}
 	}
+	if a.request.LeaveOut, err = addon.EditLeaveOut(s.Frontends, a.store.LeaveOut(request.Set), request.LeaveOut); err != nil {
+		return nil, err
+	}
 	if a.sharing, err = a.compareWithOtherSets(ctx, request); err != nil {
 		return nil, err
 	}
@@ -114,6 +120,7 @@ func (a *Apply) makePlan(ctx context.Context, deletionsOnly bool) (*plan.Plan, e
 	}
 	request.Set, request.Prune, request.AllowDataLoss = a.Set(), a.request.Prune, a.allowDataLoss
 	request.Shared, request.Take, request.Removals = a.sharing.shared, a.sharing.take, a.sets
+	request.LeaveOut, request.LeftOutBefore = a.request.LeaveOut, a.store.LeaveOut(a.request.Name)
 	request.StandIns, request.DeletionsOnly = a.standIns, deletionsOnly
 	a.planned, err = plan.Make(ctx, request)
 	return a.planned, err
@@ -178,6 +185,7 @@ func (a *Apply) Run(ctx context.Context) ([]engine.Row, error) {
 	a.session.reportHeirs(a.planned.Heirs)
 	rows, err := a.session.pursue(ctx, goal{
 		roots: slices.Concat([]object.Ref{set}, others, refresh.outside), heirs: a.planned.Heirs, decrypted: decrypted, confirmedBy: set,
+		refreshing: refresh.underWay,
 		reached: func(rows []engine.Row) (bool, error) {
 			row := find(rows, set)
 			if row != nil && row.Object != nil && row.Object.Generation > generation {
@@ -195,6 +203,9 @@ func (a *Apply) Run(ctx context.Context) ([]engine.Row, error) {
 			}
 			if done, err := removed(a.pending(rows)); !done || err != nil {
 				return done, err
+			}
+			if err := ignoredByHand(a.folder, rows); err != nil {
+				return true, err
 			}
 			return withoutDrift(within(rows, set))
 		},

@@ -6,6 +6,7 @@ import (
 
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/preflight"
 )
 
 // withoutDrift is the last part of apply's goal, for add-ons that are ready. It is not reached while an operator has
@@ -36,4 +37,18 @@ func withoutDrift(rows []engine.Row) (done bool, err error) {
 		return true, nil
 	}
 	return done, fmt.Errorf("the cluster is not as the manifests say, and keelson plan shows how:\n%w", errors.Join(errs...))
+}
+
+// ignoredByHand fails for an add-on that only its live object has Keelson leave alone. Unless it has a release, nothing
+// tells whether a change is waiting.
+func ignoredByHand(folder *preflight.Folder, rows []engine.Row) error {
+	for _, item := range folder.Items {
+		if item.Unit == nil || item.Unit.Ignored != "" || item.Unit.Release() != nil {
+			continue
+		}
+		if row := find(rows, item.Object.Ref()); row != nil && row.State == addon.Ignored {
+			return fmt.Errorf("%s %s; %s", row.Ref, row.Message, addon.AdviceIgnoredByHand)
+		}
+	}
+	return nil
 }

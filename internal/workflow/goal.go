@@ -29,6 +29,8 @@ type goal struct {
 	confirmedBy object.Ref
 	// decrypted holds the objects of which the sets have only the names.
 	decrypted map[object.Ref]*object.Object
+	// refreshing, if set, reports whether a source has yet to fetch the revision that was checked.
+	refreshing func(rows []engine.Row) bool
 	// shown, if set, narrows the rows that are shown.
 	shown func(engine.Row) bool
 }
@@ -89,6 +91,7 @@ func (s *Session) pursue(ctx context.Context, g goal) ([]engine.Row, error) {
 	var rows, shown []engine.Row
 	var failure error
 	var holder *lease.Holder
+	filter := readyFilter{}
 	led, err := runOrFollow(ctx, s.self, options, func(other lease.Holder) {
 		holder = &other
 		s.report.Note(other.String() + " holds the lease; watching")
@@ -97,7 +100,7 @@ func (s *Session) pursue(ctx context.Context, g goal) ([]engine.Row, error) {
 		shown = slices.DeleteFunc(slices.Clone(rows), func(row engine.Row) bool {
 			return !isBelow(row.Lineage, g.roots) || (g.shown != nil && !g.shown(row))
 		})
-		s.report.Progress(shown)
+		s.report.Progress(filter.apply(shown, !snapshot.Busy && (g.refreshing == nil || !g.refreshing(rows))))
 		failure = nil
 		if !snapshot.Busy && !g.handingOver(rows) {
 			done, failure = g.reached(rows)
@@ -108,6 +111,9 @@ func (s *Session) pursue(ctx context.Context, g goal) ([]engine.Row, error) {
 		return done
 	})
 	err = errors.Join(err, failure)
+	if shown != nil {
+		s.report.Progress(shown)
+	}
 	s.report.Finished(shown, led, err != nil)
 	if errors.Is(err, context.Canceled) {
 		err = errors.New("interrupted; run the command again to go on")

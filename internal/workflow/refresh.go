@@ -8,6 +8,7 @@ import (
 	"github.com/Masterminds/semver/v3"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/cluster"
@@ -23,6 +24,8 @@ import (
 // An add-on that reports another revision is asked to reconcile, once. What it then fetches is no
 // older than what the command saw.
 type refresh struct {
+	// sources are the manifests of the folder's sources that follow a server.
+	sources []*object.Object
 	checked []*checkedRevision
 	// outside lists the sources that the folder uses and does not define.
 	outside []object.Ref
@@ -59,6 +62,11 @@ func newRefresh(c *cluster.Cluster, folder *preflight.Folder) *refresh {
 		}
 		if revision := follower.RevisionOf(item.Unit); revision.Name != "" {
 			r.checked = append(r.checked, &checkedRevision{Revision: revision, manifest: item.Object})
+		}
+	}
+	for _, item := range folder.Items {
+		if kind, _ := flux.SourceKindOf(item.Object.Ref().GroupKind()); kind.Remote {
+			r.sources = append(r.sources, item.Object)
 		}
 	}
 	for _, item := range outside {
@@ -155,7 +163,29 @@ func (r *refresh) settled(ctx context.Context, rows []engine.Row, set object.Ref
 			return true, err
 		}
 	}
-	return true, nil
+	return true, r.suspendedBehind(rows)
+}
+
+// underWay reports whether a source is sure to move to another revision.
+func (r *refresh) underWay(rows []engine.Row) bool {
+	return slices.ContainsFunc(r.findLagging(rows), func(l lagging) bool {
+		return l.stage() == stageSources && (l.askedAt == "" || l.awaitsAnswer())
+	})
+}
+
+// suspendedBehind returns an error for a source of the folder that is suspended at another revision than its manifest names.
+func (r *refresh) suspendedBehind(rows []engine.Row) error {
+	for _, source := range r.sources {
+		row := find(rows, source.Ref())
+		if row == nil || row.Object == nil || row.Object.Annotations[keelsonv1.AnnotationContent] != "" {
+			continue
+		}
+		if reported := flux.ReportedBy(row.Object); reported.Suspended && !reported.Fits(source) {
+			return fmt.Errorf("%s is suspended at %s, and has a change of its ref waiting; to go on, %s",
+				row.Ref, reported.Name(), addon.Suspension{Addon: row.Ref, Field: addon.FieldSuspend})
+		}
+	}
+	return nil
 }
 
 // shortfall returns an error if the add-on has answered, and is still at an older revision. A source

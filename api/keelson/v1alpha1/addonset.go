@@ -47,6 +47,10 @@ type AddonSetSpec struct {
 	Delete []InventoryEntry `json:"delete,omitempty"`
 	// SkipReadiness lets dependants start without waiting for readiness. Hooks still run.
 	SkipReadiness bool `json:"skipReadiness,omitempty"`
+	// LeaveOut lists kinds, as "Kind.group", whose objects the set and the add-ons below it may leave out
+	// while the cluster has no CRD for them.
+	// +listType=set
+	LeaveOut []string `json:"leaveOut,omitempty"`
 	// Attempt is raised to have a stalled set, and everything in it, try again at once.
 	Attempt int64 `json:"attempt,omitempty"`
 }

@@ -13,6 +13,11 @@ const (
 	AnnotationRetry = "keelson.dev/retry-requested-at"
 	// AnnotationNetwork set to "true" or "false" says whether an add-on provides the pod network.
 	AnnotationNetwork = "keelson.dev/network"
+	// AnnotationLeaveOut lists kinds, as "Kind.group, ...", whose objects may be left out while the cluster has
+	// no CRD for them. It holds for the object that has it, and for all below an add-on that has it.
+	AnnotationLeaveOut = "keelson.dev/leave-out"
+	// AnnotationResetValues set to "true" lets a HelmChart without values drop those of a release that it adopted.
+	AnnotationResetValues = "keelson.dev/reset-values"
 	// AnnotationContent is set by `keelson apply` on an add-on whose chart came from a local path.
 	// It names the stored copy.
 	AnnotationContent = "keelson.dev/content"

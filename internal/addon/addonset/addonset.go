@@ -92,7 +92,7 @@ func (Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (*ad
 			Policy:    Policy(Taken(&set)),
 			Inventory: refsOf(set.Status.Inventory), Applied: set.Status.Revision,
 			Prune:         addon.PrunePolicy{Mode: addon.PruneIf(set.Spec.Prune), Delete: refsOf(set.Spec.Delete)},
-			SkipReadiness: set.Spec.SkipReadiness,
+			SkipReadiness: set.Spec.SkipReadiness, LeaveOut: set.Spec.LeaveOut,
 		},
 	}, requireRevision(&set)
 }

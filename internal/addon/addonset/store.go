@@ -35,6 +35,8 @@ type Request struct {
 	FileRecord string
 
 	Prune, SkipReadiness bool
+	// LeaveOut lists the kinds whose objects may be left out for want of a CRD.
+	LeaveOut []string
 	// Take lists the objects that the set is to own, although another set has them too.
 	Take []object.Ref
 	// Consent lists the objects and add-ons that may be deleted although data goes with them.
@@ -109,6 +111,14 @@ func (s *Store) Get(name string) *keelsonv1.AddonSet { return s.sets[name] }
 // Names lists the sets, in order.
 func (s *Store) Names() []string { return slices.Sorted(maps.Keys(s.sets)) }
 
+// LeaveOut returns the kinds that a set, if it exists, may leave out.
+func (s *Store) LeaveOut(name string) []string {
+	if set := s.sets[name]; set != nil {
+		return set.Spec.LeaveOut
+	}
+	return nil
+}
+
 // Taken returns the objects that a stored set takes from other sets.
 func Taken(set *keelsonv1.AddonSet) []object.Ref { return refsOf(set.Spec.Take) }
 
@@ -143,7 +153,7 @@ func (s *Store) Apply(ctx context.Context, request Request) (generation int64, e
 	set, err := s.write(ctx, request.Name, request.Objects, request.Content, func(set *keelsonv1.AddonSet) {
 		set.Spec.Origin, set.Spec.DefaultNamespace = request.Origin, request.DefaultNamespace
 		set.Spec.Prune, set.Spec.SkipReadiness = request.Prune, request.SkipReadiness
-		set.Spec.Take, set.Spec.Delete = entriesOf(request.Take), nil
+		set.Spec.Take, set.Spec.Delete, set.Spec.LeaveOut = entriesOf(request.Take), nil, request.LeaveOut
 		if request.FileRecord != "" {
 			metav1.SetMetaDataAnnotation(&set.ObjectMeta, manifest.RecordAnnotation, request.FileRecord)
 		}

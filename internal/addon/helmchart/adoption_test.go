@@ -126,6 +126,32 @@ func adoptionKeepsCarriedValues(s *site) {
 	s.chart.AwaitContains(warningText, "keeps values from before it was adopted")
 	s.ExpectHistory("app", "1 deployed")
 	s.shown.Expect(shownValues, `{"old":true}`)
+
+	s.chart.AwaitContains(warningText, "keelson.dev/reset-values=true")
+	s.chart.Patch(`{"metadata":{"annotations":{"keelson.dev/reset-values":"true"}}}`)
+	s.awaitRevision(2)
+	s.shown.Expect(shownValues, `{}`)
+}
+
+func carriedValuesFailApply(s *site) {
+	archive := s.pack("1.0.0", templates(showValues))
+	s.check(s.installAsK3s(archive, map[string]any{"old": true}))
+	s.Write("app.yaml", helmChart("app", content(archive)))
+	for range 2 {
+		if plan := s.Run("plan", "-f", "app.yaml", "--exit-code"); plan.Code != 2 || !strings.Contains(plan.Stdout, "keeps values from before it was adopted") {
+			s.t.Errorf("the plan does not tell of the values: %s", plan)
+		}
+		s.Fails([]string{"apply", "-f", "app.yaml", "--timeout", "1m"}, "helm get values app", "keelson.dev/reset-values")
+		s.ExpectHistory("app", "1 deployed")
+	}
+	s.Write("app.yaml", annotated(helmChart("app", content(archive)), "keelson.dev/reset-values: 'true'"))
+	if plan := s.OK("plan", "-f", "app.yaml").Stdout; !strings.Contains(plan, "values: old") || strings.Contains(plan, "apply will fail") {
+		s.t.Errorf("the plan does not drop the value:\n%s", plan)
+	}
+	s.OK("apply", "-f", "app.yaml", "--timeout", "1m")
+	s.shown.Expect(shownValues, `{}`)
+	s.ExpectNoWrites(func() { s.OK("apply", "-f", "app.yaml", "--timeout", "1m") })
+	s.OK("delete", "-f", "app.yaml", "--timeout", "1m")
 }
 
 func aForeignActionIsAwaited(s *site) {

@@ -35,6 +35,7 @@ func TestThroughApply(t *testing.T) {
 		{"killed between objects", killedBetweenObjects},
 		{"charts are checked before any write", chartsAreCheckedBeforeAnyWrite},
 		{"a checkout's dependencies", aCheckoutsDependenciesAreFetched},
+		{"values that Helm carried over", carriedValuesFailApply},
 		{"a webhook holds others back", aWebhookHoldsOthersBack},
 		{"an unready APIService", anUnreadyAPIServiceSpoilsNothing},
 	} {

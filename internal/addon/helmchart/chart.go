@@ -73,14 +73,16 @@ func isLocal(spec *helmv1.HelmChartSpec) bool {
 // that from the working directory.
 func (f *Frontend) ReadLocal(ctx context.Context, o *object.Object, dir string) ([]byte, error) {
 	var chart helmv1.HelmChart
-	if err := o.Decode(&chart); err != nil || !isLocal(&chart.Spec) || f.unitOf(&chart).Ignored != "" {
+	if err := o.Decode(&chart); err != nil || !isLocal(&chart.Spec) {
 		return nil, err
 	}
 	path := filepath.FromSlash(chart.Spec.Chart)
 	if beside := filepath.Join(dir, path); !filepath.IsAbs(path) && (exists(beside) || !exists(path)) {
 		path = beside
 	}
-	if !exists(path) {
+	if !exists(path) && f.unitOf(&chart).Ignored != "" {
+		return nil, nil
+	} else if !exists(path) {
 		return nil, fault.AtField(fmt.Errorf("there is no chart at %s; give the path of a folder or an archive, a URL, or a name with repo", path), "spec", "chart")
 	}
 	packed, err := f.charts.shared("path "+path, func() (*source.Chart, error) { return f.charts.fetcher.ChartFromFolder(ctx, path) })

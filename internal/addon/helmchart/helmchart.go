@@ -96,6 +96,9 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (
 			unit.Ignored, unit.Release().Jobs.Wanted = "", false
 			return unit, fault.Waitf("waits for its Job to be removed")
 		}
+		if unit.Advice[addon.ReasonIgnored] != "" {
+			_ = f.complete(ctx, chart, unit, jobs) // What cannot be read counts as a change that is waiting.
+		}
 		return unit, nil
 	}
 	if version := chart.Spec.HelmVersion; version != "" && version != "v3" {
@@ -109,13 +112,19 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (
 	if err := readAccount(ctx, env, unit, hasJobs); err != nil || malformed != nil {
 		return unit, cmp.Or(malformed, err)
 	}
+	return unit, f.complete(ctx, chart, unit, jobs)
+}
+
+// complete reads the chart's other inputs into its unit.
+func (f *Frontend) complete(ctx context.Context, chart *helmv1.HelmChart, unit *addon.Unit, jobs *jobs) error {
 	var config helmv1.HelmChartConfig
+	env := jobs.env
 	stored, err := env.Get(ctx, object.NewRef(configKind.GroupKind(), chart.Namespace, chart.Name))
 	if stored != nil {
 		err = fault.Stall(stored.Decode(&config))
 	}
 	if err != nil {
-		return unit, err
+		return err
 	}
 	jobs.config = config.Spec
 	configure(unit, &chart.Spec, &config.Spec)
@@ -126,8 +135,12 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (
 	unit.Release().Labels = map[string]string{helmv1.LabelConfigHash: hashLabel(unit.Release().Request())}
 	if unit.Release().Jobs.Wanted {
 		in.note(jobs.check(), "metadata", "name")
+	} else {
+		// A Job is not told of the annotation.
+		unit.Release().CarriedValues = chart.Annotations[keelsonv1.AnnotationResetValues] != "true"
+		unit.Advice[addon.ReasonCarriedValues] += ", or to drop them annotate it with " + keelsonv1.AnnotationResetValues + "=true"
 	}
-	return unit, in.err()
+	return in.err()
 }
 
 // decode returns the chart also when its timeout is malformed, which the schema lets through, so that
@@ -167,6 +180,7 @@ func (f *Frontend) unitOf(chart *helmv1.HelmChart) *addon.Unit {
 			release.ReasonImmutable:    "to have it made anew, delete that object and run: keelson retry " + chart.Name,
 			release.ReasonOtherRelease: "to replace it, set takeOwnership: true",
 			addon.ReasonDenied:         "bind the service account to a role that can manage the release's objects and Secrets",
+			addon.ReasonCarriedValues:  "add them to the HelmChart from: helm get values " + chart.Name + " --namespace " + cmp.Or(spec.TargetNamespace, chart.Namespace),
 			addon.ReasonNamespace:      "create it, or set createNamespace: true",
 		},
 	}
@@ -174,6 +188,9 @@ func (f *Frontend) unitOf(chart *helmv1.HelmChart) *addon.Unit {
 	switch manager := chart.Annotations[helmv1.AnnotationManagedBy]; {
 	case unmanaged:
 		unit.Ignored = "it has the annotation " + helmv1.AnnotationUnmanaged
+		if spec.Chart != "" || spec.ChartContent != "" {
+			unit.Advice[addon.ReasonIgnored] = "to go on, remove the annotation " + helmv1.AnnotationUnmanaged
+		}
 	case spec.Chart == "" && spec.ChartContent == "":
 		unit.Ignored = "it has neither chart nor chartContent"
 		unit.Warnings = append(unit.Warnings, addon.Warning{Field: []string{"spec"}, Message: "it is ignored, because " + unit.Ignored})

@@ -89,5 +89,8 @@ func TestDriftThatIsNotRepairedIsShownAndFailsApply(t *testing.T) {
 	w.config("app").Patch(`{"data": {"message": "edited"}}`)
 	w.Object("v1", "Secret", "values").Patch(`{"metadata": {"labels": {"a": "b"}}, "stringData": {"values.yaml": "login: hunter2 "}}`)
 	w.expectText(w.observedDrift(), `"before":"edited"`, `"kind":"Secret"`, "keelson apply or the operator restores it", "NOT hunter2")
+	w.Object("v1", "Secret", "values").Delete()
+	w.expectText(w.observedDrift(), `"name":"values","missing":true`)
+	w.Apply()
 	w.OK("delete", "-f", ".", "--timeout", "1m")
 }

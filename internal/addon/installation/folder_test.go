@@ -58,7 +58,7 @@ func TestFolderWithoutAnOperator(t *testing.T) {
 
 	step(t, "a bare cluster gets the network first, and each key once", func() {
 		var said string
-		writes := s.Writes(func() { said = s.Apply().Stderr })
+		writes := s.Writes(func() { said = s.Apply("--leave-out", "APIServer,Goldmane").Stderr })
 		if !strings.Contains(said, "Goldmane default is left out") {
 			t.Errorf("no warning of Goldmane in:\n%s", said)
 		}

@@ -2,6 +2,7 @@ package installation_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"golang.org/x/sync/errgroup"
@@ -70,6 +71,9 @@ func TestUnderAnOperator(t *testing.T) {
 		s.controllers.Await("{..imagePullPolicy}", "Never")
 		s.installation.AwaitContains(message("Warning"), "csi-node-driver is not updated")
 		s.csi.Expect("{..imagePullPolicy}", "IfNotPresent IfNotPresent")
+		if said := s.OK("status", "-o", "json").Stdout; !strings.Contains(said, `"drifted"`) {
+			t.Errorf("status does not tell of the change that waits:\n%s", said)
+		}
 	})
 	step(t, "a broken pair of the user's is reported and not overwritten", func() {
 		s.secret("node-certs").Patch(`{"stringData":{"tls.crt":"mine"}}`)

@@ -31,7 +31,7 @@ func policyOf(force bool) func(object.Ref, *object.Object, *object.Object) addon
 			return marked(desired, key, value) || (live != nil && marked(live, key, value))
 		}
 		return addon.ObjectPolicy{
-			OnConflict: addon.Yield,
+			OnConflict: addon.Yield, NoUpdate: exemptedByHand(desired, live),
 			Ignore: either("ssa", "ignore") || either("reconcile", "disabled") ||
 				(live == nil && displaced(desired)) || (live != nil && marked(desired, "ssa", "ifnotpresent")),
 			Recreate:      force || either("force", "enabled"),
@@ -39,6 +39,19 @@ func policyOf(force bool) func(object.Ref, *object.Object, *object.Object) addon
 			KeepHandEdits: either("ssa", "merge"),
 		}
 	}
+}
+
+// exemptedByHand names the mark that keeps an object from being updated, if only the live object has it.
+func exemptedByHand(desired, live *object.Object) string {
+	if live == nil || marked(desired, "ssa", "ifnotpresent") {
+		return ""
+	}
+	for _, mark := range [][2]string{{"reconcile", "disabled"}, {"ssa", "ignore"}} {
+		if marked(live, mark[0], mark[1]) && !marked(desired, mark[0], mark[1]) {
+			return "it is marked with " + keyPrefix + mark[0] + ": " + mark[1]
+		}
+	}
+	return ""
 }
 
 // spared reports whether a live object outlives its manifest. Flux's CRDs and its Namespace do,

@@ -16,9 +16,7 @@ import (
 // maintain looks after a release that is what it should be.
 func (x *executor) maintain(record *release.Record) (err error) {
 	rc, out := x.rc, &x.rc.Out
-	if record.CarriesValuesOver(x.spec) {
-		out.Warnings = append(out.Warnings, "the release keeps values from before it was adopted; the next upgrade drops them")
-	}
+	x.noteCarriedValues()
 	if left := record.Note.LeftCRDs; left != "" {
 		out.Warnings = append(out.Warnings, fmt.Sprintf("at revision %d, %s", record.Number, left))
 	}

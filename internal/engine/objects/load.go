@@ -34,6 +34,7 @@ func (x *executor) load() error {
 	var members []*member
 	var unknown []schema.GroupKind
 	var unserved []string
+	var leftOut []*object.Object
 	var ignored []object.Ref
 	seen := map[object.Ref]bool{}
 	for _, o := range objects {
@@ -55,7 +56,7 @@ func (x *executor) load() error {
 			continue
 		}
 		if warning := addon.Unserved(rc.Engine.Frontends, apis, m.Ref); warning != "" {
-			unserved = append(unserved, warning)
+			unserved, leftOut = append(unserved, warning), append(leftOut, o)
 			continue
 		}
 		seen[m.Ref], members = true, append(members, m)
@@ -63,7 +64,7 @@ func (x *executor) load() error {
 	slices.SortStableFunc(members, func(a, b *member) int { return cmp.Or(a.order()-b.order(), object.Compare(a.Ref, b.Ref)) })
 	x.revision, x.settings, x.members, x.unknown, x.unserved = x.set.Revision, used, members, unknown, unserved
 	x.ignored, x.claims, x.inspector, rc.Manifests = ignored, slices.Clone(ignored), reconcile.Inspector{}, nil
-	x.shared = map[object.Ref]*object.Object{}
+	x.shared, x.leftOut = map[object.Ref]*object.Object{}, leftOut
 	for _, m := range members {
 		rc.Manifests = append(rc.Manifests, m.desired)
 		if m.change.Policy.OnConflict.Shares() {

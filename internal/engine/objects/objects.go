@@ -28,8 +28,9 @@ type State struct {
 	claims, ignored []object.Ref
 	// unknown holds kinds that were not served when the members were placed in their namespaces.
 	unknown []schema.GroupKind
-	// unserved has a warning for each object that was passed over.
+	// unserved has a warning for each object that was passed over, and leftOut has those objects.
 	unserved []string
+	leftOut  []*object.Object
 	// inventory and applied run ahead of what is stored in the status.
 	inventory []object.Ref
 	applied   string
@@ -67,6 +68,7 @@ type member struct {
 	compared string
 	// answer is the server's to the write of a Job, until its run is recorded.
 	answer *object.Object
+	edit   edit
 	// unmarked is the manifest without its digest, once that is needed.
 	unmarked *object.Object
 	backoff  reconcile.Backoff
@@ -134,6 +136,7 @@ func (s *State) Reconcile(rc *reconcile.Context) error {
 		x.prune()
 	}
 	x.summarize(blocked)
+	x.noteUnapplied()
 	return x.conclude(x.awaitAlways(blocked))
 }
 

@@ -62,6 +62,7 @@ func (rc *Context) settings() registry.Settings {
 	}
 	if set := rc.Unit.Objects(); set != nil && rc.Stored != nil {
 		settings.Grace, settings.SkipReadiness = set.Prune.Grace != nil, set.SkipReadiness
+		settings.LeaveOut = addon.LeaveOutOf(nil, set.LeaveOut...).And(addon.LeaveOut(rc.annotation(keelsonv1.AnnotationLeaveOut)))
 		settings.Retry = fmt.Sprint(rc.Stored.Generation, rc.Stored.Annotations[keelsonv1.AnnotationRetry])
 	}
 	return settings

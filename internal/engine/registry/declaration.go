@@ -63,7 +63,8 @@ type Inherited struct {
 	// Grace says that what the set drops may yet be claimed, and is looked after until it is deleted.
 	Grace bool
 	// Resume tells a person how to end the suspension.
-	Resume addon.Suspension
+	Resume   addon.Suspension
+	LeaveOut addon.LeaveOut
 }
 
 // Declare replaces what the add-on has said of itself, and returns its settings with those of the sets above it.
@@ -113,6 +114,7 @@ func (r *Registry) inherited(ref object.Ref) Inherited {
 			all.Suspended, all.Resume = true, e.Resume
 		}
 		all.Deleting = all.Deleting || e.Deleting || e.retiring
+		all.LeaveOut = all.LeaveOut.And(e.LeaveOut)
 		all.Grace = all.Grace || e.Grace
 		all.SkipReadiness = all.SkipReadiness || e.SkipReadiness
 	}
