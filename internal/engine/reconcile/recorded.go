@@ -30,7 +30,8 @@ func (rc *Context) UseRecordedTrouble() (used bool) {
 		rc.describeError(wait)
 		return true
 	}
-	stalled := rc.RecordedStall() || record.Stalled
+	// The record is written a moment before the status.
+	stalled := rc.RecordedStall() || (record.Stalled && state == addon.Failed)
 	if state == addon.Waiting && record.WaitsFor != (object.Ref{}) {
 		stalled = stalled || rc.Registry.Status(record.WaitsFor).Stalled
 	}
