@@ -33,6 +33,9 @@ func TestExactVersionsWorkOffline(t *testing.T) {
 			w.config(name).Expect("{.data.message}", message)
 		}
 		w.Object(sourceAPI, "HelmRepository", "charts").Expect(ready, "False IndexationFailed")
+		if result := w.Run("status", "charts", "-n", "NAMESPACE", "--exit-code"); result.Code != 1 || !strings.Contains(result.Stdout, "Degraded") {
+			t.Errorf("status must agree with the condition: %s", result)
+		}
 	}
 	write("online")
 	w.OK("render", "-f", ".")

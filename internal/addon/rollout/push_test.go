@@ -48,6 +48,7 @@ func testWaves(w *world) {
 		w.Fails(fleetApply, "halted in wave canary", "Job NAMESPACE/broken", "keelson fleet undo NAMESPACE")
 		w.rollout.Expect(states, "a=Failed b=Pending c=Pending ")
 		w.expectVersions("v2", "v1", "v1")
+		w.expectAdvice("keelson status --context a", "keelson fleet undo NAMESPACE")
 		w.OK("fleet", "undo", "NAMESPACE")
 	})
 	w.expectVersions("v1", "v1", "v1")
@@ -89,6 +90,17 @@ func testWaves(w *world) {
 	w.expectVersions("v4", "v4", "v4")
 }
 
+func (w *world) expectAdvice(commands ...string) {
+	w.T.Helper()
+	result := w.OK("why", "Rollout/NAMESPACE")
+	_, next, _ := strings.Cut(result.Stdout, "Next: ")
+	for _, command := range commands {
+		if !strings.Contains(next, w.Expand(command)) {
+			w.T.Errorf("the next step lacks %q: %s", command, result)
+		}
+	}
+}
+
 func testApprovalAndSoak(w *world) {
 	w.writeRollout(threeContexts, "waves: [{name: canary, size: 1, soak: 1s}, {name: main, approval: true}]")
 	w.Write("version.yaml", keelsontest.ConfigMap("version", "${literal}"))
@@ -96,6 +108,7 @@ func testApprovalAndSoak(w *world) {
 		w.T.Fatalf("it does not say what it waits for: %s", result)
 	}
 	w.expectVersions("${literal}", "", "")
+	w.expectAdvice("keelson fleet approve NAMESPACE")
 	w.Fails([]string{"fleet", "undo", "NAMESPACE"}, "none to go back to")
 	w.Fails([]string{"fleet", "approve", "NAMESPACE", "--wave", "canary"}, "no wave \"canary\" that needs approval")
 	w.OK("fleet", "approve", "NAMESPACE")
