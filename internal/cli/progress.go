@@ -77,7 +77,7 @@ func (p *progress) show(rows []engine.Row) {
 		}
 		entry.name, entries = names[row.Ref], append(entries, entry)
 		// A line about a set would repeat the line about its member.
-		repeats := p.size == nil && row.Set != nil && cluster.Root(row.Ref) != row.Ref && names[row.WaitsFor] != ""
+		repeats := p.size == nil && row.Set != nil && names[row.WaitsFor] != "" && (cluster.Root(row.Ref) != row.Ref || cluster.Standing(row.WaitsFor).Ready)
 		if row.State != addon.Checking && row.Object != nil && row.Reason != addon.ReasonUnwritten && !repeats {
 			standing := cluster.Standing(row.Ref)
 			p.update(entry, string(standing.State), printable(standing.Message))

@@ -31,6 +31,8 @@ func (c *Cluster) advise(root object.Ref) (cause, next string) {
 	switch {
 	case status.Cause.Undone:
 		return cause, a.afterRemedy(next)
+	case status.Cause.Type == fault.Hook && status.State == addon.Applying:
+		return cause, "Helm waits for a hook; follow it with: " + a.hookLog()
 	case next != "":
 		return cause, next
 	case status.State == addon.Suspended:
@@ -88,8 +90,7 @@ func (a advisor) nextStep() string {
 	case fault.Immutable:
 		return "Undo the change to that field, or delete the object so that it is made anew."
 	case fault.Hook:
-		return fmt.Sprintf("Read the hook's log, fix the cause, and run %s: %s", a.keelson("retry", a.name),
-			a.kubectl("logs", "--namespace", subject.Namespace, subject.Kind+"/"+subject.Name))
+		return fmt.Sprintf("Read the hook's log, fix the cause, and run %s: %s", a.keelson("retry", a.name), a.hookLog())
 	case fault.SourceRefused:
 		return "Check the source's credentials, and the CA or host key that it is trusted by."
 	case fault.SourceUnreachable:
@@ -118,6 +119,11 @@ func (a advisor) nextStep() string {
 		return a.seeCluster() + " Fix that and apply again, or run: " + a.keelson("retry", a.name)
 	}
 	return ""
+}
+
+func (a advisor) hookLog() string {
+	hook := a.cause.Object
+	return a.kubectl("logs", "--namespace", hook.Namespace, hook.Kind+"/"+hook.Name)
 }
 
 func (a advisor) seeCluster() string {

@@ -2,6 +2,7 @@ package ui_test
 
 import (
 	"fmt"
+	"regexp"
 	"testing"
 	"time"
 
@@ -83,4 +84,27 @@ func TestALostCluster(t *testing.T) {
 	server.Kill()
 	b.awaitText("#offline", "keelson ui does not answer", "since")
 	b.await(colourOf("web"), grey)
+}
+
+func TestAWatchOfALostCluster(t *testing.T) {
+	e := keelsontest.New(t)
+	e.ChartOf("watched", keelsontest.ConfigMap("watched", ""))
+	e.Write("all.yaml", keelsontest.HelmChart("watched", ""))
+	e.Apply()
+	network, kubeconfig := newProxy(t, e)
+	watch := e.Start("status", "watched", "--watch", "--kubeconfig", kubeconfig)
+	awaitLast := func(line string) {
+		t.Helper()
+		sandboxtest.Eventually(t, func() error {
+			if shown := watch.Stdout(); !regexp.MustCompile(line + `.*\n$`).MatchString(shown) {
+				return fmt.Errorf("want %q last, got:\n%s", line, shown)
+			}
+			return nil
+		})
+	}
+	awaitLast("Ready +watched")
+	network.refuse()
+	awaitLast("Unknown +watched  the cluster has not answered since")
+	network.restore()
+	awaitLast("Ready +watched")
 }
