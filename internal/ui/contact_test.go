@@ -15,9 +15,7 @@ import (
 
 const green, grey = "rgb(23, 117, 63)", "rgb(92, 103, 118)"
 
-func colourOf(name string) string {
-	return fmt.Sprintf("getComputedStyle(document.querySelector(%q)).color", box(name)+" small")
-}
+var colourOfWeb = fmt.Sprintf("getComputedStyle(document.querySelector(%q)).color", box("web")+" small")
 
 func TestALostCluster(t *testing.T) {
 	e := keelsontest.On(t, sandboxtest.New(t))
@@ -28,7 +26,7 @@ func TestALostCluster(t *testing.T) {
 	network, kubeconfig := newProxy(t, e)
 	server, url := serve(e, "--kubeconfig", kubeconfig)
 	b := openBrowser(t, url)
-	b.await(colourOf("web"), green)
+	b.await(colourOfWeb, green)
 	b.awaitText("#notices", "No operator is running")
 
 	for _, outage := range []struct {
@@ -49,7 +47,7 @@ func TestALostCluster(t *testing.T) {
 		}
 
 		b.awaitText("#lost", "The cluster is lost", outage.says)
-		b.await(colourOf("web"), grey)
+		b.await(colourOfWeb, grey)
 		since := b.value("document.querySelector('#lost time').dateTime")
 		if must.Get(time.Parse(time.RFC3339, since)).IsZero() {
 			t.Errorf("%s: the page does not say since when", outage.name)
@@ -57,13 +55,13 @@ func TestALostCluster(t *testing.T) {
 		b.photograph(outage.name)
 		b.do(chromedp.Reload())
 		b.await("document.querySelector('#lost time').dateTime", since)
-		b.await(colourOf("web"), grey)
+		b.await(colourOfWeb, grey)
 
 		// By the time that the colours are back, the page has what happened meanwhile.
 		e.Create(keelsontest.HelmChart(outage.name, ""))
 		network.restore()
 		b.await(fmt.Sprintf("window.%[1]s ??= document.body.dataset.freshness === 'live' ? 'boxes: ' + document.querySelectorAll(%[2]q).length : null", outage.name, box(outage.name)), "boxes: 1")
-		b.await(colourOf("web"), green)
+		b.await(colourOfWeb, green)
 		b.await("document.querySelectorAll('#lost').length", "0")
 	}
 
@@ -83,7 +81,7 @@ func TestALostCluster(t *testing.T) {
 
 	server.Kill()
 	b.awaitText("#offline", "keelson ui does not answer", "since")
-	b.await(colourOf("web"), grey)
+	b.await(colourOfWeb, grey)
 }
 
 func TestAWatchOfALostCluster(t *testing.T) {

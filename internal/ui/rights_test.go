@@ -69,12 +69,12 @@ func TestUsersWhoMayOnlyRead(t *testing.T) {
 	b.click(box("web"))
 	b.awaitText("#history", "deployed")
 	b.await("'notices: ' + document.querySelectorAll('.notice, .warning').length", "notices: 0")
-	b.await(colourOf("web"), green)
+	b.await(colourOfWeb, green)
 
 	open("--kubeconfig", viewer)
 	followTheWait()
 	b.awaitText("#notices", "as last recorded", "may not list Secrets", "Whether an operator runs is not known")
-	b.await(colourOf("web"), grey)
+	b.await(colourOfWeb, grey)
 	b.awaitText(box(e.Namespace), "Degraded · AddonSet") // The cause is given only where it is.
 	b.photograph("viewer")
 
