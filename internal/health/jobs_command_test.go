@@ -16,16 +16,16 @@ const (
 	longTTL = 3600
 )
 
-func job(name, trouble string, ttl int) string {
+func job(trouble string, ttl int) string {
 	return fmt.Sprintf(`apiVersion: batch/v1
 kind: Job
-metadata: {name: %s, namespace: NAMESPACE}
+metadata: {name: migrate, namespace: NAMESPACE}
 spec:
   backoffLimit: 0
   ttlSecondsAfterFinished: %d
   template:
     metadata: {labels: {%s: %q}}
-    spec: {restartPolicy: Never, containers: [{name: main, image: "example.test/migrate:1"}]}`, name, ttl, sandbox.SimulateLabel, trouble)
+    spec: {restartPolicy: Never, containers: [{name: main, image: "example.test/migrate:1"}]}`, ttl, sandbox.SimulateLabel, trouble)
 }
 
 func dependant(name, on string) string {
@@ -58,7 +58,7 @@ func (f folder) expectRuns(want int, work func()) {
 func TestAFailedJobStaysFailedAfterItsTTL(t *testing.T) {
 	forInstallers(t, []string{"set", "HelmChart", "HelmRelease", "Kustomization", "healthChecks", "layer"}, func(f folder) {
 		failure := f.Expand("Job NAMESPACE/migrate failed")
-		f.putWithDependant(job("migrate", "fail", 0))
+		f.putWithDependant(job("fail", 0))
 		f.expectRuns(1, func() {
 			f.Fails(f.applying(), failure)
 			f.migrate().AwaitAbsent()
@@ -74,13 +74,13 @@ func TestAFailedJobStaysFailedAfterItsTTL(t *testing.T) {
 
 func TestAJobThatSucceededRunsAgainOnlyIfItChanges(t *testing.T) {
 	forInstallers(t, []string{"set", "HelmChart", "HelmRelease", "Kustomization"}, func(f folder) {
-		f.putWithDependant(job("migrate", "", 0), configMap("other", "1"))
+		f.putWithDependant(job("", 0), configMap("other", "1"))
 		f.expectRuns(1, func() { f.OK(f.applying()...) })
 		f.Object("v1", "ConfigMap", "after").UID()
 		f.migrate().AwaitAbsent()
 		f.ExpectNoWrites(func() { f.OK(f.applying()...) })
 
-		f.put(f.write(f.Env, job("migrate", "", 0), configMap("other", "2")), dependant("after", "Job/NAMESPACE/migrate"), dependant("later", "Job/NAMESPACE/migrate"))
+		f.put(f.write(f.Env, job("", 0), configMap("other", "2")), dependant("after", "Job/NAMESPACE/migrate"), dependant("later", "Job/NAMESPACE/migrate"))
 		if plan := f.OK(f.command("plan")...); strings.Contains(plan.Stdout, "+ Job") {
 			f.T.Fatalf("the plan runs the Job again:\n%s", plan)
 		}
@@ -88,7 +88,7 @@ func TestAJobThatSucceededRunsAgainOnlyIfItChanges(t *testing.T) {
 		f.Object("v1", "ConfigMap", "other").Expect("{.data.key}", "2")
 		f.Object("v1", "ConfigMap", "later").UID()
 
-		f.putWithDependant(strings.Replace(job("migrate", "", 0), "migrate:1", "migrate:2", 1), configMap("other", "2"))
+		f.putWithDependant(strings.Replace(job("", 0), "migrate:1", "migrate:2", 1), configMap("other", "2"))
 		if plan := f.OK(f.command("plan")...); !strings.Contains(plan.Stdout, "+ Job") {
 			f.T.Fatalf("the plan does not run the changed Job:\n%s", plan)
 		}
@@ -98,7 +98,7 @@ func TestAJobThatSucceededRunsAgainOnlyIfItChanges(t *testing.T) {
 
 func TestAJobThatEndedUnseenIsNoSuccess(t *testing.T) {
 	forInstallers(t, []string{"set", "HelmChart"}, func(f folder) {
-		f.put(f.write(f.Env, job("migrate", "hold", longTTL)))
+		f.put(f.write(f.Env, job("hold", longTTL)))
 		f.OK(f.applying("--no-wait")...)
 		f.expire()
 		f.expectRuns(0, func() {
@@ -116,14 +116,14 @@ func TestAJobThatEndedUnseenIsNoSuccess(t *testing.T) {
 
 func TestAJobThatExpiredBeforeRunsWereRecordedStaysReady(t *testing.T) {
 	forInstallers(t, []string{"set", "Kustomization"}, func(f folder) {
-		f.put(f.write(f.Env, job("migrate", "", 0), configMap("other", "1")))
+		f.put(f.write(f.Env, job("", 0), configMap("other", "1")))
 		f.OK(f.applying()...)
 		f.migrate().AwaitAbsent()
 		f.addon().Patch(`{"metadata":{"annotations":{"keelson.dev/jobs":null}}}`)
 		f.OK(f.command("plan", "--exit-code")...)
 		f.expectRuns(0, func() {
 			f.OK(f.applying()...)
-			f.put(f.write(f.Env, job("migrate", "", 0), configMap("other", "2")))
+			f.put(f.write(f.Env, job("", 0), configMap("other", "2")))
 			f.OK(f.applying()...)
 		})
 	})
@@ -131,7 +131,7 @@ func TestAJobThatExpiredBeforeRunsWereRecordedStaysReady(t *testing.T) {
 
 func TestRetryReplacesAFailedJobThatStillExists(t *testing.T) {
 	forInstallers(t, []string{"set", "HelmChart", "HelmRelease"}, func(f folder) {
-		f.put(f.write(f.Env, strings.Replace(job("migrate", "fail", 0), "ttlSecondsAfterFinished: 0", "", 1)))
+		f.put(f.write(f.Env, strings.Replace(job("fail", 0), "ttlSecondsAfterFinished: 0", "", 1)))
 		f.Fails(f.applying(), "migrate failed")
 		f.expectRuns(1, func() { f.Fails(f.retrying(), "migrate failed") })
 	})
@@ -140,7 +140,7 @@ func TestRetryReplacesAFailedJobThatStillExists(t *testing.T) {
 func TestAnOperatorKeepsAJobsVerdictOverARestart(t *testing.T) {
 	f := newFolder(t, "HelmChart")
 	operator := f.Operator()
-	f.putWithDependant(job("migrate", "fail", 0))
+	f.putWithDependant(job("fail", 0))
 	f.Fails(f.applying(), "migrate failed")
 	f.migrate().AwaitAbsent()
 	f.addon().AwaitContains(jobRecord, "failed")
@@ -155,7 +155,7 @@ func TestAnOperatorKeepsAJobsVerdictOverARestart(t *testing.T) {
 
 func TestAHookThatFailsAndExpiresAtOnceFailsTheRelease(t *testing.T) {
 	f := newFolder(t, "HelmRelease")
-	hook := strings.Replace(job("migrate", "fail", 0), "metadata: {", "metadata: {annotations: {helm.sh/hook: pre-install}, ", 1)
+	hook := strings.Replace(job("fail", 0), "metadata: {", "metadata: {annotations: {helm.sh/hook: pre-install}, ", 1)
 	f.put(f.write(f.Env, hook, configMap("app", "1")))
 	f.Fails(f.applying(), "migrate failed")
 	f.Object("v1", "ConfigMap", "app").ExpectAbsent()
@@ -163,13 +163,13 @@ func TestAHookThatFailsAndExpiresAtOnceFailsTheRelease(t *testing.T) {
 
 func TestAJobThatNoAddonAppliesKeepsItsVerdict(t *testing.T) {
 	f := newFolder(t, "healthChecks")
-	f.Create(job("migrate", "", longTTL))
+	f.Create(job("", longTTL))
 	f.put(f.write(f.Env, configMap("app", "1")))
 	f.OK(f.applying()...)
 	f.expire()
 	f.OK(f.applying()...)
 
-	f.Create(job("migrate", "fail", longTTL))
+	f.Create(job("fail", longTTL))
 	f.Fails(f.applying(), "migrate failed")
 	f.expire()
 	f.Fails(f.applying(), "migrate failed")
