@@ -96,7 +96,7 @@ Add-ons come after those that they wait for. A cause is given at the add-on that
 	}
 	s.output.register(cmd)
 	cmd.Flags().BoolVarP(&s.watch, "watch", "w", false, "go on showing changes until interrupted")
-	cmd.Flags().BoolVar(&s.exitCode, "exit-code", false, "exit with 1 unless there are add-ons, and all that are shown are ready")
+	cmd.Flags().BoolVar(&s.exitCode, "exit-code", false, "exit with 1 unless there are add-ons, and all that are shown are ready and have no drift to repair")
 	cmd.MarkFlagsMutuallyExclusive("watch", "exit-code")
 	return cmd
 }
@@ -126,7 +126,8 @@ func (s *statusCommand) run(cmd *cobra.Command, names []string) error {
 	if len(rows) == 0 {
 		report.Step("There are no add-ons; add some with: keelson apply -f PATH")
 	}
-	if s.exitCode && (!result.Ready || len(rows) == 0) {
+	differs := slices.ContainsFunc(rows, func(row engine.Row) bool { return len(row.Unrepaired()) > 0 })
+	if s.exitCode && (!result.Ready || differs || len(rows) == 0) {
 		return exitError{code: 1}
 	}
 	return nil

@@ -46,6 +46,13 @@ func printStatusNotes(report *console, cluster *explain.Cluster, rows []engine.R
 		stored.add(a.Stored, cluster.Name(a.Ref))
 	}
 	stored.print(report, "note: ")
+	var drift []warning
+	for _, row := range rows {
+		for _, difference := range row.Unrepaired() {
+			drift = append(drift, warning{kind: fmt.Sprint(difference.Remedy), text: "drift: " + cluster.Name(row.Ref) + ": " + difference.Note})
+		}
+	}
+	report.warnings.print(drift)
 	printNextSteps(report, cluster, rows)
 }
 

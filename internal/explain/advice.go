@@ -78,6 +78,9 @@ func (a advisor) nextStep() string {
 	case fault.MissingNamespace:
 		return fmt.Sprintf("Add %s to the manifests, or have the add-on create it.", subject)
 	case fault.MissingCRD:
+		if detail != "" {
+			return "Install the CRD of this kind, or accept that its objects are left out: add --leave-out " + shellescape.Quote(detail) + " to keelson apply."
+		}
 		return "Add the add-on or the CustomResourceDefinition that brings this kind, or turn off what uses it."
 	case fault.MissingDependency:
 		return fmt.Sprintf("Add %s to the manifests, or correct the reference to it.", cmp.Or(detail, subject.String()))
@@ -105,6 +108,8 @@ func (a advisor) nextStep() string {
 			return "Run: " + a.keelson("resume", cmp.Or(a.names()[subject], subject.Name))
 		}
 		return fmt.Sprintf("Set spec.%s of %s to false.", detail, subject)
+	case fault.Unmanaged:
+		return fmt.Sprintf("Remove the mark that keeps %s from being updated, or take the change out of its manifest.", subject)
 	case fault.DataLoss:
 		return "Move the data away, or consent to its loss with --allow-data-loss."
 	case fault.Cycle:

@@ -70,6 +70,8 @@ func TestAWaitThatHasEndedIsNotQuoted(t *testing.T) {
 	})
 	e.OK(fromCheckout...)
 	e.OK("status", "--exit-code")
+	e.Object("v1", "ConfigMap", "after-release").Patch(`{"data": {"key": "edited"}}`)
+	e.Fails([]string{"status", "--exit-code"}, "drift: after-release: ConfigMap NAMESPACE/after-release")
 }
 
 func TestStatusJudgesLiveObjectsWithoutTheirSource(t *testing.T) {

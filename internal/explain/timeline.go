@@ -93,8 +93,10 @@ func lastRollout(spans []Span) []Span {
 	for i := range spans {
 		byID[spans[i].ID], all = &spans[i], append(all, spans[i].ID)
 	}
-	for span := lastToEnd(all, byID); span != nil && !span.Critical; span = lastToEnd(span.after, byID) {
+	for span := lastToEnd(all, byID); span != nil && !span.Critical; {
 		span.Critical = true
+		beganLater := func(id string) bool { return byID[id] != nil && byID[id].Start.After(span.Start) }
+		span = lastToEnd(slices.DeleteFunc(slices.Clone(span.after), beganLater), byID)
 	}
 	return spans
 }

@@ -34,6 +34,7 @@ func TestLastRollout(t *testing.T) {
 		"a dependant's start":         {[]Span{estimated(span("a", 0.1, 1)), span("b", 0.5, 1, "a")}, "a:0.5* b:1*"},
 		"a recorded end stays":        {[]Span{span("a", 0.1, 1), span("b", 0.5, 2, "a")}, "a:1* b:2*"},
 		"an estimate after a restart": {[]Span{estimated(span("a", 0, 81)), estimated(span("b", 20, 51, "a"))}, "a:20* b:51*"},
+		"a dependency added later":    {[]Span{span("a", 0, 9, "b"), span("b", 2, 3)}, "a:9* b:3"},
 		"a cycle":                     {[]Span{span("a", 0, 3, "b"), span("b", 0, 5, "a")}, "a:3* b:5*"},
 	} {
 		var got []string

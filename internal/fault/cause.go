@@ -18,11 +18,11 @@ const (
 	ContainerFailed    CauseType = "ContainerFailed" // The pod, and the container as Detail.
 	Unschedulable      CauseType = "Unschedulable"
 	PodSecurity        CauseType = "PodSecurity"
-	Quota              CauseType = "Quota"            // The ResourceQuota's name as Detail.
-	MissingSecret      CauseType = "MissingSecret"    // The Secret.
-	MissingConfigMap   CauseType = "MissingConfigMap" // The ConfigMap.
-	MissingNamespace   CauseType = "MissingNamespace" // The Namespace.
-	MissingCRD         CauseType = "MissingCRD"
+	Quota              CauseType = "Quota"             // The ResourceQuota's name as Detail.
+	MissingSecret      CauseType = "MissingSecret"     // The Secret.
+	MissingConfigMap   CauseType = "MissingConfigMap"  // The ConfigMap.
+	MissingNamespace   CauseType = "MissingNamespace"  // The Namespace.
+	MissingCRD         CauseType = "MissingCRD"        // The kind as Detail, if its objects may be left out.
 	MissingDependency  CauseType = "MissingDependency" // The object, or else the reference as Detail.
 	Webhook            CauseType = "Webhook"
 	APIService         CauseType = "APIService"    // The APIService.

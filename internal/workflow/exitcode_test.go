@@ -124,7 +124,7 @@ func TestASuspendedAddonThatDiffersFailsApply(t *testing.T) {
 	e.ChartOf("app", keelsontest.ConfigMap("app", "{{ .Values.v }}"))
 	e.Write("all.yaml", keelsontest.Stream(keelsontest.HelmChart("app", "", "values: {v: one}"), keelsontest.ConfigMap("plain", "one")))
 	e.Apply()
-	for name, target := range map[string]string{"app": "HelmChart/app", "plain": "AddonSet/" + e.Namespace} {
+	for name, target := range map[string]string{"app": "HelmChart/NAMESPACE/app", "plain": "AddonSet/" + e.Namespace} {
 		e.OK("suspend", target)
 		expectAsTheFolderSays(e)
 		configMap(e, name).Patch(`{"data": {"key": "edited"}}`)
@@ -132,10 +132,10 @@ func TestASuspendedAddonThatDiffersFailsApply(t *testing.T) {
 		e.OK("resume", target)
 		expectAsTheFolderSays(e)
 	}
-	e.OK("suspend", "HelmChart/app")
+	e.OK("suspend", "HelmChart/NAMESPACE/app")
 	e.ChartOf("app", keelsontest.ConfigMap("app", "two"))
 	expectUnapplied(e, "keelson resume app")
-	e.OK("resume", "HelmChart/app")
+	e.OK("resume", "HelmChart/NAMESPACE/app")
 	e.OK("delete", "-f", ".", "--timeout", "1m")
 }
 
