@@ -104,6 +104,8 @@ type SetOutcome struct {
 	Members []Member
 	// Pruning is set while objects are being deleted, and Blocked while the set may not write.
 	Pruning, Blocked bool
+	// Unawaited is set once a set that skips readiness is applied, so that no command waits for its health.
+	Unawaited bool
 }
 
 // Member is one object of a set.

@@ -104,6 +104,13 @@ func TestNoWaitKeepsOrderWithoutReadiness(t *testing.T) {
 	e.Write("all.yaml", stream(helmChart("z", ""), helmChart("a", "z")))
 	expectOrder(t, e.Writes(func() { e.Apply("--no-wait") }), "patch", "never", "after")
 	e.Object("helm.cattle.io/v1", "HelmChart", "z").Expect(readyStatus, "False")
+	e.Object("keelson.dev/v1alpha1", "AddonSet", e.Namespace).Expect(readyStatus, "False")
+	e.Fails([]string{"status", "AddonSet/NAMESPACE", "--exit-code"})
+	operator := e.Operator()
+	chartOf(e, "a", configMap("after", "y"))
+	e.Apply("--no-wait")
+	e.Object("v1", "ConfigMap", "after").Expect("{.data.key}", "y")
+	operator.Interrupt()
 }
 
 func TestADependencyMayBeAnObjectInsideARelease(t *testing.T) {

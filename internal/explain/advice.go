@@ -33,6 +33,8 @@ func (c *Cluster) advise(root object.Ref) (cause, next string) {
 		return cause, a.afterRemedy(next)
 	case status.Cause.Type == fault.Hook && status.State == addon.Applying:
 		return cause, "Helm waits for a hook; follow it with: " + a.hookLog()
+	case status.Cause.Type == fault.ContainerFailed && status.State == addon.Failed:
+		return cause, fmt.Sprintf("Change the manifest, or run %s, once you know what to fix. %s", a.keelson("retry", a.name), next)
 	case next != "":
 		return cause, next
 	case status.State == addon.Suspended:

@@ -40,12 +40,16 @@ func settled(rows []engine.Row, ref object.Ref) (bool, error) {
 	switch row := find(rows, ref); {
 	case row == nil:
 		return true, fmt.Errorf("%s has been deleted", ref)
+	case unawaited(row):
+		return true, nil
 	case row.Stalled:
 		return true, errStalled
 	default:
 		return row.Ready, nil
 	}
 }
+
+func unawaited(row *engine.Row) bool { return row.Set != nil && row.Set.Unawaited }
 
 // handingOver reports whether an heir is still at work on an object that it gets. One that has to wait
 // for something else does not hold the command up.
@@ -71,7 +75,7 @@ func (g goal) confirmed(rows []engine.Row) bool {
 		return true
 	}
 	state, _ := addon.RecordedState(row.Object)
-	return state == addon.Ready
+	return state == addon.Ready || (unawaited(row) && (state == addon.Progressing || state == addon.Failed))
 }
 
 // pursue works until the goal is reached, and reports the progress. It returns the last rows of all add-ons.

@@ -137,7 +137,9 @@ func (s *State) Reconcile(rc *reconcile.Context) error {
 	}
 	x.summarize(blocked)
 	x.noteUnapplied()
-	return x.conclude(x.awaitAlways(blocked))
+	err := x.conclude(x.awaitAlways(blocked))
+	outcome.Unawaited = outcome.Unawaited && err == nil && rc.Out.Applied
+	return err
 }
 
 // conclude returns the error of a reconcile that got to its end.

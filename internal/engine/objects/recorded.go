@@ -40,9 +40,6 @@ func (x *executor) edgesMet(m *member) bool {
 // status may be old, or in an API's words for which applied is enough.
 func (x *executor) judgeInventory(readyByAPI bool) {
 	rc, out := x.rc, &x.rc.Out
-	if x.set.SkipReadiness {
-		return
-	}
 	var worst *member
 	budget, unready := explained, 0
 	for _, ref := range x.inventory {

@@ -20,7 +20,7 @@ func (x *executor) summarize(blocked error) {
 	var worst *member
 	var notPruned []string
 	unready := 0
-	out.Set.Blocked = blocked != nil && x.newRevision()
+	out.Set.Blocked, out.Set.Unawaited = blocked != nil && x.newRevision(), x.set.SkipReadiness
 	for _, m := range slices.Concat(x.members, x.dropped, x.inspectChecks()) {
 		if m.Addon && m.err == nil && (!m.Dropped || m.Live.Deleting()) {
 			m.Status = rc.Registry.StatusAt(m.Ref, m.Live)
@@ -37,9 +37,10 @@ func (x *executor) summarize(blocked error) {
 		out.Set.Blocked = out.Set.Blocked || (blocked != nil && m.due)
 		sum.Applied, sum.Serving = sum.Applied && m.Applied && !m.Dropped, sum.Serving && m.Serving
 		sum.ReadyByAPI = sum.ReadyByAPI && x.readyByAPI(m) && !out.Set.Blocked
-		if !m.Dropped && (m.Ready || (m.Applied && x.set.SkipReadiness && m.State != addon.Checking)) {
+		if !m.Dropped && m.Ready {
 			continue
 		}
+		out.Set.Unawaited = out.Set.Unawaited && !m.Dropped && m.Applied && m.State != addon.Checking
 		unready++
 		sum.Ready, sum.Stalled = false, sum.Stalled && m.Stalled
 		if worst == nil || urgency(m.Status) > urgency(worst.Status) {

@@ -38,7 +38,7 @@ func (x *executor) noteUnapplied() {
 	}
 	refused := slices.DeleteFunc(slices.Clone(x.leftOut), rc.Inherited.LeaveOut.Accepts)
 	switch {
-	case !out.Ready:
+	case !out.Ready && !out.Set.Unawaited:
 		return
 	case len(refused) > 0:
 		out.Cause = fault.Cause{Type: fault.MissingCRD, Detail: refused[0].Ref().GroupKind().String()}
@@ -50,6 +50,7 @@ func (x *executor) noteUnapplied() {
 		return
 	}
 	out.State, out.Ready, out.Applied, out.Stalled = addon.Waiting, false, false, true
+	out.WaitsFor = object.Ref{}
 }
 
 // noteEdit tells of an edit to a member that is encrypted in the manifests. It needs no key.
