@@ -29,6 +29,9 @@ type CauseRecord struct {
 	Own bool `json:"own,omitempty"`
 }
 
+// IsOfWait reports whether the record is of neither a failure nor an unhealthy object.
+func (r CauseRecord) IsOfWait() bool { return r.Failed == Inputs{} && r.Cause.In == object.Ref{} }
+
 // Inputs identifies what an add-on was built from.
 type Inputs struct {
 	// Object is a digest of the add-on's object, and Values that of its release's values, if they are known.

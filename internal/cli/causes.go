@@ -27,6 +27,9 @@ func (c *console) printCauses(rows []engine.Row) {
 		for line := range strings.Lines(log) {
 			text += "\n      | " + strings.TrimRight(printable(line), " ")
 		}
+		if slices.Contains(effects, text) || slices.Contains(causes, text) { // Another add-on checks the object too.
+			return
+		}
 		if isEffect {
 			effects = append(effects, text)
 		} else {

@@ -46,6 +46,11 @@ func printStatusNotes(report *console, cluster *explain.Cluster, rows []engine.R
 		stored.add(a.Stored, cluster.Name(a.Ref))
 	}
 	stored.print(report, "note: ")
+	printDrift(report, cluster, rows)
+	printNextSteps(report, cluster, rows)
+}
+
+func printDrift(report *console, cluster *explain.Cluster, rows []engine.Row) {
 	var drift []warning
 	for _, row := range rows {
 		for _, difference := range row.Unrepaired() {
@@ -53,7 +58,6 @@ func printStatusNotes(report *console, cluster *explain.Cluster, rows []engine.R
 		}
 	}
 	report.warnings.print(drift)
-	printNextSteps(report, cluster, rows)
 }
 
 // printNextSteps gives each step once, for the add-ons that have a cause and need a person.

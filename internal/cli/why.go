@@ -8,8 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/explain"
 	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/workflow"
 )
 
 func newWhyCommand(c *connection) *cobra.Command {
@@ -22,13 +24,22 @@ func newWhyCommand(c *connection) *cobra.Command {
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: completeAddons(c),
 		RunE: func(cmd *cobra.Command, names []string) error {
-			s, snapshot, row, err := c.lookUp(cmd, names[0])
+			s, snapshot, err := c.snapshot(cmd)
+			if err != nil {
+				return err
+			}
+			ref, err := workflow.SelectOne(snapshot.Rows, names[0], c.namespace)
 			if err != nil {
 				return err
 			}
 			unwatched := s.Unwatched(cmd.Context())
-			answer := explain.Of(snapshot).For(viewerOf(cmd, unwatched)).Why(row.Ref)
-			if unwatched && !row.Applied && answer.Cause != string(fault.NoOperator) {
+			cluster := explain.Of(snapshot).For(viewerOf(cmd, unwatched))
+			answer := cluster.Why(ref)
+			row := snapshot.Find(ref)
+			if row != nil {
+				printDrift(newConsole(cmd), cluster, []engine.Row{*row})
+			}
+			if unwatched && row != nil && !row.Applied && answer.Cause != string(fault.NoOperator) {
 				fmt.Fprintln(cmd.ErrOrStderr(), "note: no operator is running, so once the cause is gone, run keelson apply again")
 			}
 			if answer.Stored != "" {

@@ -143,7 +143,7 @@ func TestSuspendStopsChangesAndRepairs(t *testing.T) {
 	e.Apply()
 	e.OK("suspend", "app", "-n", "NAMESPACE")
 	e.Object("v1", "ConfigMap", "app").Patch(`{"data":{"key":"by hand"}}`)
-	e.Apply()
+	e.Fails(applyAll, "is not restored while suspended")
 	e.Object("v1", "ConfigMap", "app").Expect("{.data.key}", "by hand")
 	e.OK("resume", "app", "-n", "NAMESPACE")
 	e.Object("v1", "ConfigMap", "app").Expect("{.data.key}", "1")

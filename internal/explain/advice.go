@@ -33,8 +33,8 @@ func (c *Cluster) advise(root object.Ref) (cause, next string) {
 		return cause, a.afterRemedy(next)
 	case status.Cause.Type == fault.Hook && status.State == addon.Applying:
 		return cause, "Helm waits for a hook; follow it with: " + a.hookLog()
-	case status.Cause.Type == fault.ContainerFailed && status.State == addon.Failed:
-		return cause, fmt.Sprintf("Change the manifest, or run %s, once you know what to fix. %s", a.keelson("retry", a.name), next)
+	case status.State == addon.Failed && status.Stalled && status.Cause.KeepsPodsDown() && (!status.Applied || status.Cause.Type == fault.ContainerFailed):
+		return cause, fmt.Sprintf("That attempt has failed for good, so once the cause is gone, run %s or apply a change. %s", a.keelson("retry", a.name), next)
 	case next != "":
 		return cause, next
 	case status.State == addon.Suspended:
@@ -114,6 +114,8 @@ func (a advisor) nextStep() string {
 		return fmt.Sprintf("Remove the mark that keeps %s from being updated, or take the change out of its manifest.", subject)
 	case fault.DataLoss:
 		return "Move the data away, or consent to its loss with --allow-data-loss."
+	case fault.ReadyExpr:
+		return fmt.Sprintf("Change %s so that it meets the readyExpr, or change the expression.", subject)
 	case fault.Cycle:
 		return "Remove one dependency of the cycle."
 	case fault.NoOperator:

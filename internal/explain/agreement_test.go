@@ -126,7 +126,7 @@ func (v views) checkConditions(a namedAccount) error {
 	ready, reason := stored.Field(keelsontest.Condition("Ready", "status")), stored.Field(keelsontest.Condition("Ready", "reason"))
 	message := stored.Field(keelsontest.Condition("Ready", "message"))
 	switch {
-	case a.State == addon.Ignored && ready == "":
+	case a.State == addon.Ignored: // Its status is left alone too.
 	case a.Stored != "" && ready == "True" && strings.Contains(message, a.Message): // Flux's meaning, with the trouble beside it.
 	case (ready == "True") != a.Ready, a.Kind == "HelmChart" && reason != string(a.State), a.Root == a.ID() && !strings.Contains(message, a.Message):
 		return fmt.Errorf("the Ready condition of %s is %s, %s: %s; status says %+v", a.Name, ready, reason, message, a.Account)
@@ -159,7 +159,7 @@ func TestAllViewsAgreeOnEachState(t *testing.T) {
 	e := keelsontest.On(t, sandboxtest.New(t))
 	v := startViews(t, e)
 	for name, objects := range map[string]string{
-		"healthy": configMap("healthy", ""), "starting": deployment("starting", "hold"), "paused": configMap("paused", ""), "unmanaged": "",
+		"healthy": configMap("healthy", ""), "starting": deployment("starting", "hold"), "paused": configMap("paused", ""), "unmanaged": configMap("unmanaged", ""),
 		"hooked": strings.Replace(failingHook, ": fail}", ": hold}", 1), "held-up": configMap("held-up", ""),
 		"leaving": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: leaving, finalizers: [example.com/slow]}", "far": configMap("far", ""),
 		"waited": deployment("waited", "crash-loop"), "unwaited": deployment("unwaited", "image-pull"), "after-waited": configMap("after-waited", ""),
@@ -169,20 +169,24 @@ func TestAllViewsAgreeOnEachState(t *testing.T) {
 	e.Write("checked/all.yaml", deployment("checked", "crash-loop"))
 	e.Write("unchecked/all.yaml", deployment("unchecked", "crash-loop"))
 	e.Write("leaving.yaml", helmChart("leaving", ""))
-	e.Write("paused.yaml", helmChart("paused", ""))
+	e.Write("paused.yaml", stream(helmChart("paused", ""), helmChart("unmanaged", "")))
 	e.OK("apply", "-f", "leaving.yaml", "--name", "first")
 	e.OK("apply", "-f", "paused.yaml", "--name", "second")
 	e.OK("suspend", "paused")
 	e.Start("delete", "leaving", "--yes")
-	e.Create(stream(gitRepository("down", "http://"+closedPort(t)+"/repo"), kustomization("unfetched", "down", ""),
-		"apiVersion: helm.cattle.io/v1\nkind: HelmChart\nspec: {chart: app}\n"+
-			"metadata: {name: unmanaged, namespace: NAMESPACE, annotations: {helmcharts.helm.cattle.io/unmanaged: 'true'}}"))
+	e.Create(stream(gitRepository("down", "http://"+closedPort(t)+"/repo"), kustomization("unfetched", "down", "")))
+	e.Object("helm.cattle.io/v1", "HelmChart", "unmanaged").Patch(`{"metadata": {"annotations": {"helmcharts.helm.cattle.io/unmanaged": "true"}}}`)
+	e.ChartOf("valueless", configMap("valueless", ""))
+	e.Write("secretless/all.yaml", configMap("secretless", ""))
+	e.Write("behind/all.yaml", configMap("behind", ""))
 	e.Write("all.yaml", stream(
 		helmChart("healthy", ""), helmChart("starting", ""), helmChart("hooked", ""), helmChart("held-up", "waited"), helmChart("far", "held-up"),
 		gitRepository("repo", "https://git.example.com/repo"), helmRelease("waited", ""), helmRelease("unwaited", "install: {disableWait: true}"),
 		helmRelease("after-waited", "dependsOn: [{name: waited}]"), kustomization("checked", "repo", "wait: true"), kustomization("unchecked", "repo", ""),
+		kustomization("behind", "repo", "dependsOn: [{name: checked}]"),
+		kustomization("secretless", "repo", "postBuild: {substituteFrom: [{kind: Secret, name: absent-too}]}"), helmRelease("valueless", "valuesFrom: [{kind: Secret, name: absent}]"),
 	))
-	e.Start(fromCheckout...)
+	apply := e.Start(fromCheckout...)
 
 	v.awaitAgreement(map[string]expected{
 		"healthy":      {state: addon.Ready},
@@ -199,6 +203,9 @@ func TestAllViewsAgreeOnEachState(t *testing.T) {
 		"held-up":      {addon.Waiting, "CrashLoop", "waited"},
 		"far":          {addon.Waiting, "CrashLoop", "waited"},
 		"unwaited":     {addon.Degraded, "ImagePull", "unwaited"},
+		"behind":       {addon.Waiting, "CrashLoop", "checked"},
+		"secretless":   {addon.Waiting, "MissingSecret", "secretless"},
+		"valueless":    {addon.Waiting, "MissingSecret", "valueless"},
 		"checked":      {addon.Degraded, "CrashLoop", "checked"},
 		"unchecked":    {addon.Degraded, "CrashLoop", "unchecked"},
 	})
@@ -215,5 +222,15 @@ func TestAllViewsAgreeOnEachState(t *testing.T) {
 	e.OK("status", "--exit-code", "healthy", "paused")
 	if alone := e.Run("status", "far"); !strings.Contains(alone.Stdout, "is in a crash loop") {
 		t.Errorf("with no row to point to, status must give the cause: %s", alone)
+	}
+	if result := apply.Interrupt(); strings.Contains(result.Stderr, "next: behind") || !strings.Contains(result.Stderr, "next: checked") {
+		t.Errorf("apply must advise on the cause alone: %s", result)
+	}
+
+	v.operator.Interrupt()
+	e.Create("apiVersion: v1\nkind: Secret\nmetadata: {name: absent, namespace: NAMESPACE}\nstringData: {values.yaml: 'a: 1'}")
+	e.Create("apiVersion: v1\nkind: Secret\nmetadata: {name: absent-too, namespace: NAMESPACE}")
+	if result := e.OK("status", "secretless", "valueless"); strings.Contains(result.Stdout, "absent") || !strings.Contains(result.Stderr, "Run keelson apply again") {
+		t.Errorf("status still misses the Secret: %s", result)
 	}
 }

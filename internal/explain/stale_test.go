@@ -72,6 +72,19 @@ func TestAWaitThatHasEndedIsNotQuoted(t *testing.T) {
 	e.OK("status", "--exit-code")
 	e.Object("v1", "ConfigMap", "after-release").Patch(`{"data": {"key": "edited"}}`)
 	e.Fails([]string{"status", "--exit-code"}, "drift: after-release: ConfigMap NAMESPACE/after-release")
+	if result := e.OK("why", "after-release"); !strings.Contains(result.Stderr, "has drifted") {
+		t.Errorf("why hides the drift: %s", result)
+	}
+
+	e.Write("plain.yaml", deployment("broken", "crash-loop"))
+	e.Start("apply", "-f", "plain.yaml", "--name", "plain")
+	sandboxtest.Eventually(t, func() error {
+		status, why := e.OK("status", "-n", "NAMESPACE"), e.Run("why", "broken")
+		if !strings.Contains(status.Stdout, "crash loop") || !strings.Contains(why.Stdout, "crash loop") {
+			return fmt.Errorf("a plain object's trouble is hidden: %s\n%s", status, why)
+		}
+		return nil
+	})
 }
 
 func TestStatusJudgesLiveObjectsWithoutTheirSource(t *testing.T) {
@@ -111,7 +124,7 @@ func TestStatusJudgesLiveObjectsWithoutTheirSource(t *testing.T) {
 func TestARollbackIsToldWithoutItsPods(t *testing.T) {
 	e := keelsontest.On(t, sandboxtest.New(t))
 	e.Write("all.yaml", stream(gitRepository("repo", "https://git.example.com/repo"),
-		helmRelease("app", "upgrade: {timeout: 4s, remediation: {remediateLastFailure: true}}, rollback: {timeout: 5m}")))
+		helmRelease("app", "upgrade: {timeout: 8s, remediation: {remediateLastFailure: true}}, rollback: {timeout: 5m}")))
 	e.ChartOf("app", deployment("app", ""))
 	e.OK(fromCheckout...)
 	e.ChartOf("app", deployment("app", "crash-loop"))
@@ -122,6 +135,19 @@ func TestARollbackIsToldWithoutItsPods(t *testing.T) {
 		must.Succeed(t, json.Unmarshal([]byte(result.Stdout), &answer))
 		if answer.Cause != "CrashLoop" || !strings.Contains(answer.Summary, "was rolled back") || !strings.Contains(answer.Next, "keelson retry app") ||
 			strings.Contains(result.Stdout, "pod app-") || strings.Contains(result.Stdout, "kubectl logs") {
+			t.Errorf("why says: %s", result)
+		}
+	}
+}
+
+func TestAnUninstallKeepsItsCause(t *testing.T) {
+	e := keelsontest.On(t, sandboxtest.New(t))
+	e.Write("all.yaml", stream(gitRepository("repo", "https://git.example.com/repo"),
+		helmRelease("app", "install: {timeout: 8s, remediation: {remediateLastFailure: true}}")))
+	e.ChartOf("app", deployment("app", "image-pull"))
+	for range 2 { // The second process has only the status to go by.
+		e.Fails(fromCheckout, "was uninstalled, after: ", "image pull failed")
+		if result := e.OK("why", "app", "-o", "json"); !strings.Contains(result.Stdout, `"ImagePull"`) || strings.Contains(result.Stdout, "pod app-") {
 			t.Errorf("why says: %s", result)
 		}
 	}

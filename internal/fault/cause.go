@@ -36,6 +36,7 @@ const (
 	Suspended          CauseType = "Suspended" // The suspended add-on, and as Detail its field, unless `keelson suspend` did it.
 	Unmanaged          CauseType = "Unmanaged" // The add-on or object that a mark keeps from being updated.
 	DataLoss           CauseType = "DataLoss"
+	ReadyExpr          CauseType = "ReadyExpr" // The dependency.
 	Cycle              CauseType = "Cycle"
 	NoOperator         CauseType = "NoOperator"
 	AwaitingApproval   CauseType = "AwaitingApproval" // The wave as Detail.

@@ -85,7 +85,7 @@ func TestALostCluster(t *testing.T) {
 }
 
 func TestAWatchOfALostCluster(t *testing.T) {
-	e := keelsontest.New(t)
+	e := keelsontest.On(t, sandboxtest.New(t))
 	e.ChartOf("watched", keelsontest.ConfigMap("watched", ""))
 	e.Write("all.yaml", keelsontest.HelmChart("watched", ""))
 	e.Apply()

@@ -44,7 +44,7 @@ func (s *Server) Show(seen workflow.Observation) {
 	viewer.NoOperator = seen.Contact.Holder == workflow.HolderNobody
 	answers := explain.Of(seen.Snapshot).For(viewer)
 	next := &edition{Observation: seen, answers: answers, diagram: answers.Diagram()}
-	shown := within(next.diagram, s.namespace)
+	shown := within(next.diagram, seen.Rows, s.namespace)
 	next.overview, _ = json.Marshal(overview{ // It holds nothing that can fail.
 		Title: s.title, Namespace: s.namespace, Limits: seen.Limits, Nodes: nodesOf(shown, seen.Rows), Drawing: s.artist.draw(shown.Edges),
 		Timeline: answers.Timeline(seen.Rows), Fleets: s.rolloutsOf(seen),
@@ -54,10 +54,13 @@ func (s *Server) Show(seen workflow.Observation) {
 }
 
 // within keeps what is in a namespace, as keelson status does. An empty one keeps all.
-func within(all explain.Diagram, namespace string) (kept explain.Diagram) {
+func within(all explain.Diagram, rows []engine.Row, namespace string) (kept explain.Diagram) {
 	inside := map[string]bool{}
+	for _, row := range rows {
+		inside[row.Ref.ID()] = workflow.Concerns(row, namespace)
+	}
 	for _, each := range all.Nodes {
-		if namespace == "" || each.Namespace == namespace {
+		if namespace == "" || each.Namespace == namespace || inside[each.ID] {
 			kept.Nodes, inside[each.ID] = append(kept.Nodes, each), true
 		}
 	}

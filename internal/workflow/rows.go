@@ -5,6 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/utils/ptr"
+
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/addon/addonset"
 	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -14,7 +17,7 @@ import (
 func Select(rows []engine.Row, names []string, namespace string) ([]engine.Row, error) {
 	if namespace != "" {
 		rows = slices.DeleteFunc(slices.Clone(rows), func(row engine.Row) bool {
-			return row.Ref.Namespace != namespace && (row.Ref.Namespace != "" || len(names) == 0)
+			return !Concerns(row, namespace) && (row.Ref.Namespace != "" || len(names) == 0)
 		})
 	}
 	if len(names) == 0 {
@@ -44,6 +47,35 @@ func Select(rows []engine.Row, names []string, namespace string) ([]engine.Row, 
 		}
 	}
 	return chosen, nil
+}
+
+// Concerns reports whether an add-on is in a namespace, or is a set with no namespace that has an unready object there.
+func Concerns(row engine.Row, namespace string) bool {
+	if row.Ref.Namespace != "" || row.Set == nil {
+		return row.Ref.Namespace == namespace
+	}
+	return slices.ContainsFunc(row.Set.Members, func(m addon.Member) bool { return !m.Addon && !m.Ready && m.Ref.Namespace == namespace })
+}
+
+// SelectOne returns the add-on of a name, or else the one object of a set that has it.
+func SelectOne(rows []engine.Row, name, namespace string) (object.Ref, error) {
+	chosen, err := Select(rows, []string{name}, namespace)
+	if err == nil {
+		return chosen[0].Ref, nil
+	}
+	pattern, _ := object.ParsePattern(name) // Select has refused one that is malformed.
+	var matches []object.Ref
+	for _, row := range rows {
+		for _, m := range ptr.Deref(row.Set, addon.SetOutcome{}).Members {
+			if pattern.Matches(m.Ref) && (namespace == "" || m.Ref.Namespace == namespace) {
+				matches = append(matches, m.Ref)
+			}
+		}
+	}
+	if matches = object.Union(matches); len(matches) != 1 || find(rows, matches[0]) != nil {
+		return object.Ref{}, err
+	}
+	return matches[0], nil
 }
 
 func find(rows []engine.Row, ref object.Ref) *engine.Row {

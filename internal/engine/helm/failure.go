@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/health"
 	"github.com/keelson-dev/keelson/internal/release"
 )
+
+const noAttempt = "; no further attempt is made until you run: keelson retry "
 
 // actionError is the last failure as it is reported between attempts.
 func (x *executor) actionError(err error) error {
@@ -29,8 +32,12 @@ func (x *executor) gaveUp(record *release.Record) error {
 			failure = cmp.Or(record.Note.Undid, failure)
 		}
 	}
+	if failure == "" && x.rc.UseRecordedTrouble() && x.rc.Out.State == addon.Failed { // An uninstall leaves no record.
+		failure, _, _ = strings.Cut(x.rc.Out.Message, noAttempt)
+		cause = x.rc.Out.Cause
+	}
 	last := x.afterRemedy(fault.WithCause(cause, errors.New(cmp.Or(failure, "it failed"))))
-	err := fault.Stallf("%w; no further attempt is made until you run: keelson retry %s", last, x.rc.Ref.Name)
+	err := fault.Stallf("%w%s%s", last, noAttempt, x.rc.Ref.Name)
 	return fault.WithReason(addon.ReasonGaveUp, fault.WithLog(err, fault.Log(x.backoff.Err)))
 }
 

@@ -132,11 +132,15 @@ func (s *State) Reconcile(rc *reconcile.Context) error {
 		x.prune()
 	}
 	blocked := x.apply()
+	awaited := rc.Out.WaitsFor // By the set as a whole, if it is blocked.
 	if !x.prunesFirst() {
 		x.prune()
 	}
 	x.summarize(blocked)
 	x.noteUnapplied()
+	if blocked != nil && outcome.Blocked && !outcome.Pruning {
+		rc.Out.WaitsFor = cmp.Or(awaited, rc.Out.WaitsFor)
+	}
 	err := x.conclude(x.awaitAlways(blocked))
 	outcome.Unawaited = outcome.Unawaited && err == nil && rc.Out.Applied
 	return err
@@ -159,14 +163,24 @@ func (x *executor) conclude(blocked error) error {
 		if named := byRef(x.members)[out.WaitsFor]; named != nil && named.due {
 			return cmp.Or(rc.BuildErr, rc.AwaitEdges(named.Ref), rc.AwaitOthers())
 		}
-	case rc.Observing && !out.Ready && (out.Set.Blocked || (rc.RecordedStall() && !x.memberUnderWay())) && rc.UseRecordedTrouble():
-		out.WaitsFor = object.Ref{} // Whoever acts on the set knows why it has not been applied.
+	case rc.Observing && !out.Ready && (out.Set.Blocked || (rc.RecordedStall() && !x.memberUnderWay())) && x.useRecordedTrouble():
 	case out.Set.Blocked && !out.Set.Pruning:
 		return cmp.Or(rc.BuildErr, blocked)
 	case out.Ready:
 		return cmp.Or(rc.BuildErr, x.set.Unfinished)
 	}
 	return rc.BuildErr
+}
+
+// useRecordedTrouble goes by whoever acts on the set, which knows why it has not been applied.
+func (x *executor) useRecordedTrouble() (used bool) {
+	out := &x.rc.Out
+	worst := out.WaitsFor
+	out.WaitsFor = object.Ref{}
+	if used = x.rc.UseRecordedTrouble(); !used {
+		out.WaitsFor = worst
+	}
+	return used
 }
 
 func (x *executor) prunesFirst() bool { return x.set.Prune.Mode == addon.PruneFirst }

@@ -31,7 +31,8 @@ func (rc *Context) awaitConditions() error {
 		if !status.ReadyByAPI {
 			return rc.BlockedBy(condition.On, status, why)
 		}
-		return fault.WithReason(addon.ReasonDependency, fault.Waitf("waits for %s%s", condition.On.Name, why))
+		wait := fault.WithCause(fault.Cause{Type: fault.ReadyExpr, Object: condition.On}, fault.Waitf("waits for %s%s", condition.On.Name, why))
+		return fault.WithReason(addon.ReasonDependency, wait)
 	}
 	return nil
 }

@@ -26,7 +26,10 @@ func (rc *Context) UseRecordedTrouble() (used bool) {
 	record := addon.RecordedCause(rc.Stored.Annotations, message)
 	if rc.Unit.ServedElsewhere() {
 		record = addon.CauseRecord{Cause: addon.CauseInForeignStatus(message)}
-	} else if wait := rc.presentWait(state, record); wait != nil {
+	} else if state == addon.Failed && rc.Stored.Annotations[addon.AnnotationCause] != "" && record.IsOfWait() {
+		state = addon.Waiting // Flux's conditions tell of a missing input as of a failure.
+	}
+	if wait := rc.presentWait(state, record); wait != nil {
 		rc.describeError(wait)
 		return true
 	}
@@ -44,11 +47,13 @@ func (rc *Context) UseRecordedTrouble() (used bool) {
 // runs. It returns nil if only the record can tell.
 func (rc *Context) presentWait(state addon.State, record addon.CauseRecord) error {
 	switch missing := record.Cause.Object; {
+	case rc.Unit.ServedElsewhere():
+		return nil
 	case fault.IsWait(rc.BuildErr) && rc.Out.WaitsFor != (object.Ref{}) && record.Failed == (addon.Inputs{}):
 		return rc.BuildErr // It is for a source, which Flux's conditions tell like a failure.
 	case state != addon.Waiting:
 		return nil
-	case rc.Stored.Annotations[addon.AnnotationCause] == "" && len(rc.Node.DependsOn) > 0:
+	case rc.Stored.Annotations[addon.AnnotationCause] == "" && len(rc.Node.DependsOn) > 0, record.Cause.Type == fault.ReadyExpr:
 	case record.WaitsFor != (object.Ref{}):
 		// An edge that is inferred from a chart's templates is not in an observer's graph.
 		if !rc.Registry.Status(record.WaitsFor).Ready {
