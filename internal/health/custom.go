@@ -2,10 +2,13 @@ package health
 
 import (
 	"context"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/keelson-dev/keelson/internal/cluster"
@@ -39,7 +42,7 @@ func conditionsOf(o *object.Object) []customCondition {
 	var custom struct {
 		Status customStatus `json:"status"`
 	}
-	_ = o.Decode(&custom) // Conditions of another shape say nothing of a generation.
+	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(withConventionalStatus(o).Object, &custom) // The types fit.
 	return custom.Status.Conditions
 }
 
@@ -73,17 +76,40 @@ func refineCustom(ctx context.Context, view *cluster.View, o *object.Object) (Re
 	return judgeColumn(o, cell), nil
 }
 
+var (
+	fraction = regexp.MustCompile(`^(\d+) ?/ ?(\d+)$`)
+	// negative matches the words by which a Ready column says no. Any other word may be a kind's own for yes.
+	negative = regexp.MustCompile(`(?i)^(false|no|unknown|(not|un)[ _-]?(ready|healthy|available)|pending|progressing|degraded|failed|error)$`)
+)
+
 // judgeColumn goes by the Ready column of an object that has no Ready condition.
 func judgeColumn(o *object.Object, cell cluster.Cell) Result {
-	status, _ := o.ToUnstructured().Object["status"].(map[string]any)
+	fields, says := o.ToUnstructured().Object, strings.TrimSpace(cell.Text)
+	status, _ := fields["status"].(map[string]any)
+	replicas, _, _ := unstructured.NestedInt64(fields, "spec", "replicas")
 	// A count, such as that of ready replicas, is left out while it is zero.
-	isCount := cell.Type == "integer" || cell.Type == "number"
+	if says == "" && len(status) > 0 && (cell.Type == "integer" || cell.Type == "number") {
+		says = "0"
+	}
 	switch {
-	case cell.Type == "", isCount && len(status) > 0:
-	case cell.Text == "":
+	case cell.Type == "":
+	case says == "":
 		return unready(o.Ref(), "waits for its controller, which has not reported whether it is ready")
-	case strings.EqualFold(cell.Text, string(metav1.ConditionFalse)), strings.EqualFold(cell.Text, string(metav1.ConditionUnknown)):
-		return unready(o.Ref(), "is not ready: its Ready column says %s", cell.Text)
+	case replicas > 0 && (says == "0" || says == "0/0"): // Without replicas to go by, it may be scaled to zero.
+		return unready(o.Ref(), "has 0 of %d ready", replicas)
+	case negative.MatchString(says), fallsShort(says):
+		return unready(o.Ref(), "is not ready: its Ready column says %s", says)
 	}
 	return ready
+}
+
+// fallsShort reports whether a text is a fraction such as 2/3, and less than one.
+func fallsShort(says string) bool {
+	match := fraction.FindStringSubmatch(says)
+	if match == nil {
+		return false
+	}
+	have, _ := strconv.Atoi(match[1]) // Both are digits.
+	wanted, _ := strconv.Atoi(match[2])
+	return have < wanted
 }

@@ -115,11 +115,11 @@ func (e *Expressions) Compute(o *object.Object) Result {
 	if rules == nil || o.Deleting() {
 		return Compute(o)
 	}
-	u := o.ToUnstructured()
-	if observed, has, _ := unstructured.NestedInt64(u.Object, "status", "observedGeneration"); has && observed != o.Generation {
+	u, conventional := o.ToUnstructured(), withConventionalStatus(o)
+	if observed, has, _ := unstructured.NestedInt64(conventional.Object, "status", "observedGeneration"); has && observed != o.Generation {
 		return unready(ref, "waits for its controller")
 	}
-	detail := after(condition(u, "Ready").Message)
+	detail := after(condition(conventional, "Ready").Message)
 	for _, step := range []struct {
 		program cel.Program
 		result  Result

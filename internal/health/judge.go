@@ -58,7 +58,7 @@ func Missing(ref object.Ref) Result { return unready(ref, "does not exist") }
 // Compute reads readiness from the object alone. It follows the conventions of kstatus, as Helm and
 // Flux do, except that a Job must complete, an APIService must be available, and under OnDelete ready pods decide.
 func Compute(o *object.Object) Result {
-	ref, u := o.Ref(), o.ToUnstructured()
+	ref, u := o.Ref(), withConventionalStatus(o)
 	switch {
 	case o.Deleting():
 		return unready(ref, "is being deleted%s", heldBy(o))
