@@ -119,6 +119,8 @@ type Member struct {
 	Log            string
 	// Written is set once the set has nothing more to write to the object, and Checked for one of its Checks.
 	Written, Checked bool
+	// AppliedBy is the other add-on that applies a Checked object, if one does.
+	AppliedBy object.Ref
 	// PodFailure is set for a workload with a pod that cannot start or keeps failing.
 	PodFailure bool
 	// Finalizer is that of the member's policy, which only the set removes.

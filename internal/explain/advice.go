@@ -31,6 +31,9 @@ func (c *Cluster) advise(root object.Ref) (cause, next string) {
 	switch {
 	case status.Cause.Undone:
 		return cause, a.afterRemedy(next)
+	case status.Cause.Expires && status.State == addon.Failed:
+		return cause, "Fix what made it fail, then apply again or run " + a.keelson("retry", a.name) +
+			". Its pods do not stay; to keep their logs, drop its ttlSecondsAfterFinished or hook-failed delete policy."
 	case status.Cause.Type == fault.Hook && status.State == addon.Applying:
 		return cause, "Helm waits for a hook; follow it with: " + a.hookLog()
 	case status.State == addon.Failed && status.Stalled && status.Cause.KeepsPodsDown() && (!status.Applied || status.Cause.Type == fault.ContainerFailed):
@@ -75,6 +78,13 @@ func (a advisor) nextStep() string {
 		return "Give the pod a security context that meets the level, or change the namespace's pod-security.kubernetes.io/enforce label."
 	case fault.Quota:
 		return fmt.Sprintf("Raise ResourceQuota %s, or fit the add-on's requests and limits to it.", detail)
+	case fault.PodsRefused:
+		return "Create what its pods need, such as their ServiceAccount, or change what the API server refuses in them."
+	case fault.Paused:
+		return "Set spec.paused to false in its manifest. If it was paused by hand, run: " +
+			a.kubectl("rollout", "resume", "--namespace", subject.Namespace, "deployment/"+subject.Name)
+	case fault.Finalizer:
+		return "If it stays, check that the controller of the finalizer runs, and what it waits for: " + a.describe(subject)
 	case fault.MissingSecret, fault.MissingConfigMap:
 		return fmt.Sprintf("Create %s, or correct the reference to it.", subject)
 	case fault.MissingNamespace:
@@ -128,6 +138,14 @@ func (a advisor) nextStep() string {
 		return a.seeCluster() + " Fix that and apply again, or run: " + a.keelson("retry", a.name)
 	}
 	return ""
+}
+
+func (a advisor) describe(ref object.Ref) string {
+	args := []string{"describe", strings.ToLower(ref.GroupKind().String()), ref.Name}
+	if ref.Namespace != "" {
+		args = append(args, "--namespace", ref.Namespace)
+	}
+	return a.kubectl(args...)
 }
 
 func (a advisor) hookLog() string {

@@ -57,13 +57,43 @@ func Of(snapshot engine.Snapshot) *Cluster {
 			continue
 		}
 		for _, member := range row.Set.Members {
+			if member.Checked {
+				continue
+			}
 			// An add-on whose object could not be written knows less of that than its set does.
 			if own, known := c.subjects[member.Ref]; !known || (member.State == addon.Failed && own.State != addon.Failed) {
 				c.subjects[member.Ref] = subject{Status: member.Status, log: member.Log, row: own.row, holder: cmp.Or(own.holder, row.Ref)}
 			}
 		}
 	}
+	for _, row := range snapshot.Rows {
+		if row.Set != nil {
+			c.addChecks(row)
+		}
+	}
 	return c
+}
+
+// addChecks adds the objects that a set only waits for. The set holds one only if no other add-on answers for it.
+func (c *Cluster) addChecks(set engine.Row) {
+	for _, member := range set.Set.Members {
+		if !member.Checked {
+			continue
+		}
+		_, known := c.subjects[member.Ref]
+		applier, applied := c.subjects[member.AppliedBy]
+		switch {
+		case known:
+		case applied && !applier.Ready:
+			// A release lists no members, and its own status has the cause.
+			if checker := c.subjects[set.Ref]; checker.waitsFor == member.Ref {
+				checker.waitsFor = member.AppliedBy
+				c.subjects[set.Ref] = checker
+			}
+		default:
+			c.subjects[member.Ref] = subject{Status: member.Status, log: member.Log, holder: set.Ref}
+		}
+	}
 }
 
 // For returns the cluster as one viewer is to be advised about it.

@@ -19,6 +19,9 @@ const (
 	Unschedulable      CauseType = "Unschedulable"
 	PodSecurity        CauseType = "PodSecurity"
 	Quota              CauseType = "Quota"             // The ResourceQuota's name as Detail.
+	PodsRefused        CauseType = "PodsRefused"       // A controller cannot create its pods, for a reason of no other sort.
+	Paused             CauseType = "Paused"            // The Deployment.
+	Finalizer          CauseType = "Finalizer"         // The object that is being deleted.
 	MissingSecret      CauseType = "MissingSecret"     // The Secret.
 	MissingConfigMap   CauseType = "MissingConfigMap"  // The ConfigMap.
 	MissingNamespace   CauseType = "MissingNamespace"  // The Namespace.
@@ -54,13 +57,15 @@ type Cause struct {
 	In object.Ref `json:"in,omitzero"`
 	// Undone says that the revision which had the cause was rolled back or uninstalled, so its pods are gone.
 	Undone bool `json:"undone,omitempty"`
+	// Expires says that Object is deleted once it has failed, by a Job's TTL or a hook's delete policy.
+	Expires bool `json:"expires,omitempty"`
 }
 
 // KeepsPodsDown reports whether the cause was found in a workload, and is none that a healthy rollout
 // passes through, as it does a webhook that has no endpoints yet.
 func (c Cause) KeepsPodsDown() bool {
 	return c.In != (object.Ref{}) && slices.Contains([]CauseType{
-		ImagePull, OutOfMemory, CrashLoop, ContainerFailed, Unschedulable, PodSecurity, Quota, MissingSecret, MissingConfigMap,
+		ImagePull, OutOfMemory, CrashLoop, ContainerFailed, Unschedulable, PodSecurity, Quota, PodsRefused, MissingSecret, MissingConfigMap,
 	}, c.Type)
 }
 

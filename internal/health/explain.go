@@ -24,6 +24,9 @@ const (
 	// become ready sooner, at no cost in requests.
 	Patience = time.Second
 
+	// failedCreate is the reason that every controller gives for a pod that it could not create.
+	failedCreate = "FailedCreate"
+
 	logLines   = 10
 	logBytes   = 4096
 	logTimeout = 2 * time.Second
@@ -53,24 +56,46 @@ func explainByPods(ctx context.Context, view *cluster.View, o *object.Object, re
 		found := podProblem(pod)
 		result.PodFailure = found.message != "" && pod.Spec.NodeName != ""
 		if found.message == "" && pod.Status.Phase != corev1.PodSucceeded && !podReady(pod) {
-			found = reported(lastWarning(ctx, view, pod))
+			found = reported(lastWarning(ctx, view, pod).Message)
 		}
 		if found.message == "" {
 			continue
 		}
-		if o.Kind != object.Pod.Kind {
+		// A message may be recorded, and then outlasts a pod that expires.
+		if goesOnceFailed(o) {
+			found.cause.Expires = found.cause.Object.GroupKind() == object.Pod
+		} else if o.Kind != object.Pod.Kind {
 			found.message = "pod " + pod.Name + ": " + found.message
 		}
 		result.Log = tail(ctx, view.Cluster(), pod, found.container)
 		return result.with(found)
 	}
-	if refused := condition(o.ToUnstructured(), "ReplicaFailure"); refused.Status == "True" {
-		return result.with(reported(refused.Message))
+	u := o.ToUnstructured()
+	if refused := condition(u, "ReplicaFailure"); refused.Status == "True" {
+		return result.with(reportedBy(refused.Reason, refused.Message))
 	}
 	if len(pods) == 0 {
-		return result.with(reported(lastWarning(ctx, view, o)))
+		warning := lastWarning(ctx, view, o)
+		return result.with(reportedBy(warning.Reason, warning.Message))
+	}
+	// Only an event tells why a StatefulSet or a DaemonSet lacks some of its pods. One from before the newest pod is overtaken.
+	if int64(len(pods)) < rolloutOf(u).wanted {
+		warning := lastWarning(ctx, view, o)
+		if warning.Reason == failedCreate && !warning.LastTimestamp.Before(&pods[0].CreationTimestamp) && podReady(pods[0]) {
+			return result.with(reportedBy(warning.Reason, warning.Message))
+		}
 	}
 	return result
+}
+
+// goesOnceFailed reports whether the cluster or Helm deletes a Job or a hook that has failed, and its pods.
+func goesOnceFailed(o *object.Object) bool {
+	return o.Expires() || strings.Contains(o.Annotations["helm.sh/hook-delete-policy"], "hook-failed")
+}
+
+// HookCause is the cause of a wait for a hook, or of its failure, where its log is what tells more.
+func HookCause(hook *object.Object) fault.Cause {
+	return fault.Cause{Type: fault.Hook, Object: hook.Ref(), Expires: goesOnceFailed(hook)}
 }
 
 // problem is why an object is not ready. The zero value means that none was found.
@@ -84,6 +109,15 @@ type problem struct {
 // reported is a problem of which Kubernetes gives only a text.
 func reported(message string) problem {
 	return problem{message: message, cause: fault.CauseInText(message)}
+}
+
+// reportedBy is reported for a workload's own condition or event, which has a reason.
+func reportedBy(reason, message string) problem {
+	found := reported(message)
+	if reason == failedCreate || reason == "ReplicaSetCreateError" {
+		found.cause = cmp.Or(found.cause, fault.Cause{Type: fault.PodsRefused})
+	}
+	return found
 }
 
 func (r Result) with(found problem) Result {
@@ -183,7 +217,7 @@ func podReady(pod *corev1.Pod) bool {
 	})
 }
 
-func lastWarning(ctx context.Context, view *cluster.View, o metav1.Object) string {
+func lastWarning(ctx context.Context, view *cluster.View, o metav1.Object) corev1.Event {
 	found, _ := view.List(ctx, cluster.Query{
 		Kind: schema.GroupKind{Kind: "Event"}, Namespace: o.GetNamespace(),
 		Fields: "involvedObject.uid=" + string(o.GetUID()),
@@ -199,7 +233,7 @@ func lastWarning(ctx context.Context, view *cluster.View, o metav1.Object) strin
 			last = event
 		}
 	}
-	return last.Message
+	return last
 }
 
 // tail returns the end of a failed container's log, or else its termination message.

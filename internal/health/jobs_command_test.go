@@ -2,6 +2,7 @@ package health_test
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -64,11 +65,28 @@ func TestAFailedJobStaysFailedAfterItsTTL(t *testing.T) {
 			f.migrate().AwaitAbsent()
 			f.Fails(f.applying(), failure)
 		})
-		if status := f.Run("status"); !strings.Contains(status.Stdout, "backoff limit; to run it again") {
+		// Whether the message has the container's exit code depends on whether its pod was read in time.
+		status := f.Run("status")
+		if !regexp.MustCompile(`migrate failed: .*backoff limit.*keelson retry`).MatchString(status.Stdout) {
 			f.T.Fatalf("status does not tell of the failure:\n%s", status)
+		}
+		if said := status.Stdout + status.Stderr; strings.Contains(said, "kubectl logs") || strings.Contains(said, "pod migrate-") {
+			f.T.Fatalf("status names a pod that is gone:\n%s", status)
 		}
 		f.Object("v1", "ConfigMap", "after").ExpectAbsent()
 		f.expectRuns(1, func() { f.Fails(f.retrying(), failure) })
+	})
+}
+
+func TestAFailedCheckPointsToTheAddonThatHasTheJob(t *testing.T) {
+	forInstallers(t, []string{"Kustomization", "HelmChart"}, func(f folder) {
+		f.Write("repo/checker/all.yaml", configMap("checker", "1"))
+		f.put(f.write(f.Env, job("fail", 0)), kustomization("checker", "healthChecks: [{apiVersion: batch/v1, kind: Job, name: migrate, namespace: NAMESPACE}]"))
+		f.Fails(f.applying(), "migrate failed")
+		f.migrate().AwaitAbsent()
+		if why := f.Run("why", "checker"); !strings.Contains(why.Stdout, "keelson retry app") || strings.Contains(why.Stdout, "retry checker") {
+			f.T.Fatalf("the cause is not at app:\n%s", why)
+		}
 	})
 }
 

@@ -61,7 +61,7 @@ func Compute(o *object.Object) Result {
 	ref, u := o.Ref(), withConventionalStatus(o)
 	switch {
 	case o.Deleting():
-		return unready(ref, "is being deleted%s", heldBy(o))
+		return judgeDeletion(o)
 	case ref.GroupKind() == object.Job:
 		return judgeJob(ref, u)
 	case ref.GroupKind() == object.Pod && text(u, "status", "phase") == "Failed":
@@ -111,6 +111,15 @@ func judgeJob(ref object.Ref, u *unstructured.Unstructured) Result {
 		return ready
 	}
 	return unready(ref, "has not finished")
+}
+
+func judgeDeletion(o *object.Object) Result {
+	held := heldBy(o)
+	result := unready(o.Ref(), "is being deleted%s", held)
+	if held != "" {
+		result.Cause = fault.Cause{Type: fault.Finalizer, Object: o.Ref()}
+	}
+	return result
 }
 
 func heldBy(o *object.Object) string {

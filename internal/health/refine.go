@@ -109,9 +109,12 @@ func refineClaim(ctx context.Context, view *cluster.View, o *object.Object, judg
 	if className == "" || o.Annotations["volume.kubernetes.io/selected-node"] != "" {
 		return judged, nil
 	}
-	found, err := view.Get(ctx, object.NewRef(storageClass, "", className))
-	if found == nil {
+	classRef := object.NewRef(storageClass, "", className)
+	found, err := view.Get(ctx, classRef)
+	if err != nil {
 		return judged, err
+	} else if found == nil {
+		return judged.because(fault.Missing(classRef)), nil
 	}
 	var class storagev1.StorageClass
 	if err := found.Decode(&class); err != nil || ptr.Deref(class.VolumeBindingMode, "") != storagev1.VolumeBindingWaitForFirstConsumer {

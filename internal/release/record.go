@@ -16,6 +16,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/format"
 	"github.com/keelson-dev/keelson/internal/graph"
+	"github.com/keelson-dev/keelson/internal/health"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -184,8 +185,8 @@ func (r *Record) Cause() fault.Cause {
 	if r.Note.Format != 0 {
 		return r.Note.Cause
 	}
-	if r.FailedHook != (object.Ref{}) {
-		return fault.Cause{Type: fault.Hook, Object: r.FailedHook}
+	if at := slices.IndexFunc(r.Hooks, func(o *object.Object) bool { return o.Ref() == r.FailedHook }); at >= 0 {
+		return health.HookCause(r.Hooks[at])
 	}
 	return fault.CauseInText(r.Description)
 }

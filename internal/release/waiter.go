@@ -140,7 +140,7 @@ func (s *session) await(objects []*object.Object, timeout time.Duration, label s
 			worst = health.Explain(s.ctx, view, culprit, worst)
 		}
 		if label == hookLabel && culprit != nil && (worst.Cause.Type == "" || worst.Cause.Type == fault.ContainerFailed) {
-			worst.Cause = fault.Cause{Type: fault.Hook, Object: culprit.Ref()}
+			worst.Cause = health.HookCause(culprit)
 		}
 		worst.Message = label + worst.Message
 		return worst, nil

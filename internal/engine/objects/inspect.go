@@ -9,6 +9,7 @@ import (
 
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
+	"github.com/keelson-dev/keelson/internal/changeset"
 	"github.com/keelson-dev/keelson/internal/engine/reconcile"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/health"
@@ -85,10 +86,21 @@ func (x *executor) asApplied(m *member) (*object.Object, apply.Owner) {
 	return m.unmarked, owner.Original()
 }
 
+// applierOf returns the other add-on that applies an object, if there is one.
+func (x *executor) applierOf(ref object.Ref) object.Ref {
+	for _, peer := range x.rc.Registry.Describe(changeset.Object{Ref: ref}).Peers {
+		if peer.Wants {
+			return peer.Ref
+		}
+	}
+	return object.Ref{}
+}
+
 // inspectChecks returns the objects that the set waits for without applying them.
 func (x *executor) inspectChecks() []*member {
 	rc := x.rc
 	var checked []*member
+	budget := explained
 	for _, ref := range x.set.Checks {
 		m := &member{Member: addon.Member{Ref: rc.APIs.Place(ref, ""), Checked: true}}
 		if m.Ref == rc.Ref || rc.Deleting() {
@@ -101,8 +113,15 @@ func (x *executor) inspectChecks() []*member {
 		}
 		var result health.Result
 		m.Live, result, m.err = rc.Awaited(m.Ref, rc.Unit.Health)
+		if !result.Ready {
+			m.AppliedBy = x.applierOf(m.Ref)
+		}
+		if !result.Ready && budget > 0 && !x.listed(m.Ref) {
+			budget--
+			result = x.inspector.Explain(rc, m.Live, result)
+		}
 		m.Status = addon.Status{State: addon.Progressing, Message: rc.OneLine(result.Message), Applied: true, Serving: true, Stalled: result.Stalls()}
-		m.Cause = rc.RedactCause(result.Cause)
+		m.Cause, m.Log = rc.RedactCause(result.Cause), rc.Redact(result.Log)
 		switch {
 		case m.err != nil:
 			m.Status = x.statusOfError(m)

@@ -46,7 +46,8 @@ func (x *executor) prune() {
 		case change.Reason == changeset.Moving:
 			m.err, m.Deferred, m.postponed = rc.AwaitHeir(change), !rc.Deleting(), true
 		case change.Action == changeset.Delete && object.DeletionUnderWay(m.Live):
-			m.Status = addon.Status{State: addon.Removing, Message: health.Compute(m.Live).Message}
+			result := health.Compute(m.Live)
+			m.Status = addon.Status{State: addon.Removing, Message: result.Message, Cause: rc.RedactCause(result.Cause)}
 			if gates.any() == nil {
 				m.err = rc.Attempt(&m.backoff, func() error { return x.removeFinalizer(m) })
 			}

@@ -14,7 +14,7 @@ import (
 )
 
 // recordIsOutdated reports whether the stored status tells of a member that an observer knows better: one that
-// is written, or whose declared dependencies have since become ready.
+// is written or only checked, or whose declared dependencies have since become ready.
 func (x *executor) recordIsOutdated() bool {
 	rc := x.rc
 	if rc.Stored == nil || rc.Unit.ServedElsewhere() || rc.Deleting() {
@@ -22,9 +22,14 @@ func (x *executor) recordIsOutdated() bool {
 	}
 	state, message := addon.RecordedState(rc.Stored)
 	name, _, _ := strings.Cut(message, ": ")
-	at := slices.IndexFunc(x.members, func(m *member) bool { return strings.HasPrefix(name+" ", m.Ref.String()+" ") })
-	if at < 0 || (state != addon.Progressing && state != addon.Failed) {
+	named := func(ref object.Ref) bool { return strings.HasPrefix(name+" ", ref.String()+" ") }
+	if state != addon.Progressing && state != addon.Failed {
 		return false
+	}
+	at := slices.IndexFunc(x.members, func(m *member) bool { return named(m.Ref) })
+	if at < 0 {
+		checked := slices.ContainsFunc(rc.Out.Set.Members, func(m addon.Member) bool { return m.Checked && named(m.Ref) })
+		return checked && !slices.ContainsFunc(x.members, func(m *member) bool { return m.due })
 	}
 	m := x.members[at]
 	waited := addon.RecordedCause(rc.Stored.Annotations, "").WaitsFor == m.Ref
