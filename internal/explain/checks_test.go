@@ -37,6 +37,10 @@ func TestTheCauseOfAFailedCheckIsWhereTheObjectIsApplied(t *testing.T) {
 			}
 		}
 	}
+	alone := Of(engine.Snapshot{Rows: []engine.Row{{Ref: checker, Outcome: set(failed, addon.Member{Checked: true, AppliedBy: owner})}}})
+	if got := alone.Account(checker); !strings.HasSuffix(got.Next, "retry "+owner.ID()) {
+		t.Errorf("without the owner's row: got %+v", got)
+	}
 }
 
 func TestAdviceNamesOnlyWhatExists(t *testing.T) {

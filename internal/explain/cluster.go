@@ -34,6 +34,8 @@ type subject struct {
 type Cluster struct {
 	viewer   Viewer
 	subjects map[object.Ref]subject
+	// unlisted are holders that have no row.
+	unlisted []object.Ref
 	// graph is copied only for a question that needs it.
 	graph func() *graph.Graph
 	names func() map[object.Ref]string
@@ -47,7 +49,13 @@ func Of(snapshot engine.Snapshot) *Cluster {
 	if snapshot.Graph != nil {
 		c.graph = sync.OnceValue(snapshot.Graph)
 	}
-	c.names = sync.OnceValue(func() map[object.Ref]string { return Names(snapshot.Rows) })
+	c.names = sync.OnceValue(func() map[object.Ref]string {
+		names := Names(snapshot.Rows)
+		for _, ref := range c.unlisted {
+			names[ref] = ref.ID()
+		}
+		return names
+	})
 	c.roots = sync.OnceValue(c.findRoots)
 	for i, row := range snapshot.Rows {
 		c.subjects[row.Ref] = subject{row.Status, row.WaitsFor, row.Log, &snapshot.Rows[i], row.Ref}
@@ -90,6 +98,9 @@ func (c *Cluster) addChecks(set engine.Row) {
 				checker.waitsFor = member.AppliedBy
 				c.subjects[set.Ref] = checker
 			}
+		case !applied && member.AppliedBy != (object.Ref{}): // A command may show only the add-ons that it acts on.
+			c.subjects[member.Ref] = subject{Status: member.Status, log: member.Log, holder: member.AppliedBy}
+			c.unlisted = append(c.unlisted, member.AppliedBy)
 		default:
 			c.subjects[member.Ref] = subject{Status: member.Status, log: member.Log, holder: set.Ref}
 		}
