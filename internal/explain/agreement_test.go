@@ -195,7 +195,7 @@ func TestAllViewsAgreeOnEachState(t *testing.T) {
 		"paused":       {state: addon.Suspended},
 		"starting":     {addon.Progressing, "Progressing", "starting"},
 		"hooked":       {addon.Applying, "Hook", "hooked"},
-		"leaving":      {addon.Removing, "Removing", "leaving"},
+		"leaving":      {addon.Removing, "Finalizer", "leaving"},
 		"down":         {addon.Failed, "SourceUnreachable", "down"},
 		"unfetched":    {addon.Waiting, "SourceUnreachable", "down"},
 		"waited":       {addon.Degraded, "CrashLoop", "waited"},
