@@ -38,7 +38,7 @@ func TestTheCauseOfAFailedCheckIsWhereTheObjectIsApplied(t *testing.T) {
 		}
 	}
 	alone := Of(engine.Snapshot{Rows: []engine.Row{{Ref: checker, Outcome: set(failed, addon.Member{Checked: true, AppliedBy: owner})}}})
-	if got := alone.Account(checker); !strings.HasSuffix(got.Next, "retry "+owner.ID()) {
+	if got := alone.Account(alone.Root(checker)); !strings.HasSuffix(got.Next, "retry "+owner.ID()) {
 		t.Errorf("without the owner's row: got %+v", got)
 	}
 }

@@ -100,6 +100,7 @@ func (c *Cluster) addChecks(set engine.Row) {
 			}
 		case !applied && member.AppliedBy != (object.Ref{}): // A command may show only the add-ons that it acts on.
 			c.subjects[member.Ref] = subject{Status: member.Status, log: member.Log, holder: member.AppliedBy}
+			c.subjects[member.AppliedBy] = subject{Status: member.Status, waitsFor: member.Ref, holder: member.AppliedBy}
 			c.unlisted = append(c.unlisted, member.AppliedBy)
 		default:
 			c.subjects[member.Ref] = subject{Status: member.Status, log: member.Log, holder: set.Ref}
