@@ -122,6 +122,10 @@ func (a advisor) nextStep() string {
 		return fmt.Sprintf("Set spec.%s of %s to false.", detail, subject)
 	case fault.Unmanaged:
 		return fmt.Sprintf("Remove the mark that keeps %s from being updated, or take the change out of its manifest.", subject)
+	case fault.Gone:
+		if detail != "" {
+			return strings.ToUpper(detail[:1]) + detail[1:] + "."
+		}
 	case fault.DataLoss:
 		return "Move the data away, or consent to its loss with --allow-data-loss."
 	case fault.ReadyExpr:

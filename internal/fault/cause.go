@@ -38,6 +38,7 @@ const (
 	Held               CauseType = "Held"      // The layer.
 	Suspended          CauseType = "Suspended" // The suspended add-on, and as Detail its field, unless `keelson suspend` did it.
 	Unmanaged          CauseType = "Unmanaged" // The add-on or object that a mark keeps from being updated.
+	Gone               CauseType = "Gone"      // As Detail, how to have the object restored.
 	DataLoss           CauseType = "DataLoss"
 	ReadyExpr          CauseType = "ReadyExpr" // The dependency.
 	Cycle              CauseType = "Cycle"

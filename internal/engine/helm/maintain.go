@@ -114,6 +114,9 @@ func (x *executor) inspectObject(owner apply.Owner, desired *object.Object) (*ob
 		}
 		live, err = x.inspector.Repair(rc, owner, desired, live)
 	}
+	if live == nil && err == nil {
+		return nil, rc.Gone(desired), nil
+	}
 	result, healthErr := x.inspector.Health(rc, desired, live)
 	return live, result, cmp.Or(err, healthErr)
 }
