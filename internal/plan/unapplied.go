@@ -2,6 +2,7 @@ package plan
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
@@ -10,6 +11,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/changeset"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/preflight"
+	"github.com/keelson-dev/keelson/internal/release"
 )
 
 // gatherIgnored finds the add-ons that stay ignored for a mark which only their live object has.
@@ -90,7 +92,16 @@ func (a *entry) flagWaiting(ref object.Ref, advice string) {
 
 func (p *planner) planIdleRelease(ctx context.Context, a *entry, advice string) error {
 	spec, record := a.unit().Release().Spec, a.record
-	if !record.Answers(spec, p.Folder.APIs()) && (a.ignoredUnit() == nil || !record.MayAnswer(ctx, spec)) {
+	matches := record.Answers(spec, p.Folder.APIs())
+	if !matches && a.ignoredUnit() != nil {
+		var err error
+		if matches, err = p.Helm.Matches(ctx, record, spec, p.targetOf(a)); errors.Is(err, release.ErrNotCompared) {
+			a.note("%v", err)
+		} else if err != nil {
+			return err
+		}
+	}
+	if !matches {
 		a.flagWaiting(a.Ref, advice)
 		return nil
 	}

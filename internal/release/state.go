@@ -119,23 +119,6 @@ func (r *Record) Answers(spec *Spec, apis *cluster.APIs) bool {
 	return r.Deployed() && r.Note.Request == spec.Request() && r.Note.Adjust == spec.Adjust.digest() && r.SuitsAPIs(apis) && !r.forced(spec) && !r.mustDropValues(spec)
 }
 
-// MayAnswer reports whether a release that Keelson leaves alone is what is asked for, as far as can be told without
-// rendering the chart. Another program's revision is judged by its chart's name and version, and by its values.
-func (r *Record) MayAnswer(ctx context.Context, spec *Spec) bool {
-	switch {
-	case !r.Deployed() || spec.Chart.Fetch == nil:
-		return false
-	case r.Note.Request != "":
-		return r.Note.Request == spec.Request()
-	case r.values != digestValues(spec.Values):
-		return false
-	case spec.Chart.Accepts != nil:
-		return spec.Chart.Accepts(r.ChartVersion)
-	}
-	chart, err := spec.Chart.Fetch(ctx, "")
-	return err != nil || (chart.Name == r.ChartName && chart.Version == r.ChartVersion)
-}
-
 // SuitsAPIs reports whether the APIs that the templates asked about are as they were then.
 func (r *Record) SuitsAPIs(apis *cluster.APIs) bool { return r.Note.Asked.hold(apis) }
 

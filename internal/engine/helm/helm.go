@@ -49,6 +49,8 @@ type cache struct {
 	// secrets are those of the revision and the request that secretsOf identifies.
 	secrets   *release.Secrets
 	secretsOf string
+	// comparison is for a release that is left alone.
+	comparison comparison
 }
 
 // NewState returns the state of a release that has not been read yet.

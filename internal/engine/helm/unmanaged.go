@@ -1,9 +1,13 @@
 package helm
 
 import (
+	"errors"
+
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/engine/reconcile"
 	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/release"
 )
 
 // ObserveIgnored tells whether a release that Keelson leaves alone is what its add-on asks for, and is healthy. It
@@ -28,7 +32,11 @@ func (s *State) ObserveIgnored(rc *reconcile.Context) error {
 	}
 	out, advice := &rc.Out, rc.Unit.Advice[addon.ReasonIgnored]
 	out.Release = &addon.ReleaseOutcome{Record: x.record}
-	if !x.record.MayAnswer(rc.Ctx, x.spec) {
+	matches, err := x.matchesIgnored()
+	if err != nil {
+		return err
+	}
+	if !matches {
 		wait := fault.Waitf("has a change waiting, and is left alone because %s; %s", rc.Unit.Ignored, advice)
 		return fault.WithCause(fault.Cause{Type: fault.Unmanaged, Object: rc.Ref}, fault.Stall(wait))
 	}
@@ -37,6 +45,36 @@ func (s *State) ObserveIgnored(rc *reconcile.Context) error {
 		out.State, out.Message = addon.Ignored, rc.Unit.Ignored
 	}
 	return err
+}
+
+// comparison is whether a release that is left alone is what is asked for, and key identifies the two.
+type comparison struct {
+	key           string
+	done, matches bool
+	backoff       reconcile.Backoff
+}
+
+// matchesIgnored compares once for each revision and request, since that may render the chart.
+func (x *executor) matchesIgnored() (bool, error) {
+	rc, record, c := x.rc, x.record, &x.comparison
+	if !record.Deployed() {
+		return false, nil
+	}
+	if key := object.Digest(record.Number, record.Created, record.Note.Request, x.spec.Request()); c.key != key {
+		*c = comparison{key: key}
+	} else if c.done {
+		return c.matches, nil
+	}
+	err := rc.Attempt(&c.backoff, func() (err error) {
+		c.matches, err = x.actions.helm.Matches(rc.Ctx, record, x.spec, release.Target{APIs: rc.APIs, Cluster: rc.Target})
+		return err
+	})
+	c.done = err == nil
+	if errors.Is(err, release.ErrNotCompared) {
+		rc.Out.Warnings = append(rc.Out.Warnings, err.Error())
+		return true, nil
+	}
+	return c.matches, err
 }
 
 // noteCarriedValues tells of values that an adopted release has and its add-on does not. Dropping them unasked could
