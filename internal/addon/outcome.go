@@ -106,6 +106,8 @@ type SetOutcome struct {
 	Pruning, Blocked bool
 	// Unawaited is set once a set that skips readiness is applied, so that no command waits for its health.
 	Unawaited bool
+	// LeftOut tells of objects that are left out without consent, even while the status is about a member.
+	LeftOut string
 }
 
 // Member is one object of a set.

@@ -37,6 +37,9 @@ func (c *console) printCauses(rows []engine.Row) {
 		}
 	}
 	for _, row := range rows {
+		if row.Set != nil && row.Set.LeftOut != "" && !strings.Contains(row.Message, row.Set.LeftOut) {
+			causes = append(causes, printable(row.Ref.String()+": "+row.Set.LeftOut))
+		}
 		if row.Set == nil || row.State == addon.Waiting || row.WaitsFor == (object.Ref{}) {
 			add(row.Ref, row.Status, row.Log, false)
 			continue

@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/explain"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/manifest"
+	"github.com/keelson-dev/keelson/internal/preflight"
 )
 
 // console is the workflow.Reporter of a command.
@@ -19,6 +21,8 @@ type console struct {
 	viewer   explain.Viewer
 	// progress is set from the first call of Progress until Finished.
 	progress *progress
+	// leftOut holds the warnings of objects that are left out, which their sets repeat.
+	leftOut []string
 }
 
 func newConsole(cmd *cobra.Command) *console {
@@ -38,6 +42,9 @@ func (c *console) Step(text string)    { fmt.Fprintln(c.stderr, printable(text))
 func (c *console) Problems(problems manifest.Problems) {
 	c.warnings.print(warningsOfProblems(problems))
 	for _, problem := range problems {
+		if problem.Kind == preflight.KindUnserved {
+			c.leftOut = append(c.leftOut, problem.Message)
+		}
 		if problem.Severity == manifest.Error {
 			c.Step("error: " + fault.HideLogins(problem.String()))
 		}
@@ -56,7 +63,7 @@ func (c *console) Finished(rows []engine.Row, unwatched, failed bool) {
 		c.progress.end()
 		c.progress = nil
 	}
-	c.warnings.print(warningsOfRows(rows))
+	c.warnings.print(warningsOfRows(c.withoutTold(rows)))
 	if unwatched {
 		c.Note("no operator is running, so nothing watches the cluster now; keelson run keeps it ready")
 	}
@@ -64,4 +71,13 @@ func (c *console) Finished(rows []engine.Row, unwatched, failed bool) {
 		c.viewer.NoOperator = unwatched
 		c.printCauses(rows)
 	}
+}
+
+// withoutTold returns the rows without the warnings that Problems has printed with their file and line.
+func (c *console) withoutTold(rows []engine.Row) []engine.Row {
+	rows = slices.Clone(rows)
+	for i, row := range rows {
+		rows[i].Warnings = slices.DeleteFunc(slices.Clone(row.Warnings), func(text string) bool { return slices.Contains(c.leftOut, text) })
+	}
+	return rows
 }

@@ -19,6 +19,9 @@ import (
 	keelsonschema "github.com/keelson-dev/keelson/internal/schema"
 )
 
+// KindUnserved is the kind of the warning for an object that its set will pass over.
+const KindUnserved = "unserved kind"
+
 func (item *Item) rendered() []*object.Object {
 	if item.Rendering == nil || item.Rendering.Err != nil {
 		return nil
@@ -33,7 +36,7 @@ func (f *Folder) checkRendered(ctx context.Context) {
 	for _, item := range f.Items {
 		if warning := addon.Unserved(f.options.Frontends, f.apis, item.Object.Ref()); warning != "" {
 			item.unserved = true
-			f.Problems = append(f.Problems, manifest.Problem{Position: item.at(), Severity: manifest.Warning, Message: warning, Kind: "unserved kind"})
+			f.Problems = append(f.Problems, manifest.Problem{Position: item.at(), Severity: manifest.Warning, Message: warning, Kind: KindUnserved})
 		} else if _, known := f.checker.Namespaced(item.Object.Ref().GroupKind()); !known && item.Parent == nil {
 			f.checkSchema(item, checker)
 			f.replace(item)

@@ -80,6 +80,8 @@ func judge(m *memo, outcome addon.Outcome, deleting bool) verdict {
 		return failed(cmp.Or(outcome.Reason, fluxmeta.ReconciliationFailedReason))
 	case outcome.Set.Blocked && outcome.Reason == addon.ReasonDependency:
 		return failed(fluxmeta.DependencyNotReadyReason)
+	case outcome.Set.Blocked && outcome.State == addon.Suspended:
+		return failed(string(addon.Suspended))
 	case outcome.Set.Blocked:
 		return progressing
 	}

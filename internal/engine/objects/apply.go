@@ -63,7 +63,7 @@ func (x *executor) apply() (blocked error) {
 // admit returns why a member that is due may not be written now.
 func (x *executor) admit(m *member, blocked error) error {
 	if blocked != nil && !x.isPrerequisite(m) && !x.writesWhileObserving(m) {
-		return blocked
+		return x.blockedMember(m, blocked)
 	}
 	x.rc.RetryWithConsent(&m.backoff)
 	if err := x.rc.InBackoff(&m.backoff); err != nil {

@@ -16,10 +16,10 @@ import (
 func (x *executor) gateSet() error {
 	rc := x.rc
 	switch {
+	case x.suspended():
+		return x.stallSuspended("is not applied")
 	case rc.Observing:
-		return addon.ErrNotApplied
-	case rc.Inherited.Suspended:
-		return fault.WithCause(rc.Inherited.Resume.Cause(), fault.Stall(fault.Waitf("is not applied while the set is suspended; to go on, %s", rc.Inherited.Resume)))
+		return x.awaitWriter()
 	case rc.Inherited.Deleting:
 		return fault.Waitf("is about to be removed")
 	case rc.Unit.Gate.Blocked != nil:

@@ -159,13 +159,13 @@ func (x *executor) conclude(blocked error) error {
 	case notFetched:
 		rc.UseRecordedTrouble()
 		return nil
-	case rc.Observing && !out.Ready && x.recordIsOutdated():
+	case rc.Observing && !x.suspended() && !out.Ready && x.recordIsOutdated():
 		if named := byRef(x.members)[out.WaitsFor]; named != nil && named.due {
 			return cmp.Or(rc.BuildErr, rc.AwaitEdges(named.Ref), rc.AwaitOthers())
 		}
-	case rc.Observing && !out.Ready && (out.Set.Blocked || (rc.RecordedStall() && !x.memberUnderWay())) && x.useRecordedTrouble():
+	case rc.Observing && !x.suspended() && !out.Ready && (out.Set.Blocked || (rc.RecordedStall() && !x.memberUnderWay())) && x.useRecordedTrouble():
 	case out.Set.Blocked && !out.Set.Pruning:
-		return cmp.Or(rc.BuildErr, blocked)
+		return cmp.Or(rc.BuildErr, x.blockedSet(blocked))
 	case out.Ready:
 		return cmp.Or(rc.BuildErr, x.set.Unfinished)
 	}

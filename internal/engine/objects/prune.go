@@ -163,10 +163,10 @@ func (x *executor) remove(m *member, gates pruneGates) error {
 func (x *executor) gateDeleting() error {
 	rc := x.rc
 	switch {
+	case x.suspended() && !rc.Deleting():
+		return x.stallSuspended("is not removed")
 	case rc.Observing:
 		return fault.Waitf("has not been removed yet")
-	case rc.Inherited.Suspended && !rc.Deleting():
-		return fault.Stall(fault.Waitf("is not removed while the set is suspended"))
 	}
 	if err := reconcile.First(rc.AwaitWrites, rc.AwaitDeclarations); err != nil || !rc.Deleting() {
 		return err

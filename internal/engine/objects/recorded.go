@@ -116,8 +116,11 @@ func (x *executor) followStatus() error {
 	rc.Declare(rc.Unit.Facts, registry.Declaration{Owner: x.set.Owner, Claims: x.inventory, Inventory: x.inventory, Built: true})
 	ready, err := rc.UseRecordedStatus()
 	switch {
+	case ready && x.newRevision() && x.suspended():
+		rc.Out.State = addon.Suspended
+		return x.stallSuspended("is not applied")
 	case ready && x.newRevision():
-		return addon.ErrNotApplied
+		return x.awaitWriter()
 	case ready || (err == nil && rc.RecordedAsApplied()):
 		x.judgeInventory(ready)
 	}

@@ -20,7 +20,7 @@ func (x *executor) noteUnapplied() {
 	var waiting *member
 	for _, m := range x.members {
 		switch advice := m.change.Policy.UpdateAdvice(); {
-		case m.Live == nil && m.due && m.written && !rc.Writing() && m.change.Policy.Ownership == addon.Owned:
+		case m.gone() && !rc.Writing():
 			_, _ = x.inspector.Repair(rc, x.set.Owner, m.desired, nil) // It is gone, which is only noted here.
 		case m.err != nil || m.Live == nil || m.due || m.shared() || m.createOnly() || m.leftToPeer():
 		case m.encrypted():
@@ -37,12 +37,18 @@ func (x *executor) noteUnapplied() {
 		}
 	}
 	refused := slices.DeleteFunc(slices.Clone(x.leftOut), rc.Inherited.LeaveOut.Accepts)
+	if len(refused) > 0 {
+		out.Set.LeftOut = fmt.Sprintf("%s is left out, since the cluster has no CRD for it; %s", object.Abridge(object.Refs(refused)), addon.LeaveOutAdvice(refused...))
+	}
 	switch {
 	case !out.Ready && !out.Set.Unawaited:
 		return
+	case len(refused) > 0 && rc.AwaitDeclarations() != nil: // A set above may have accepted the kind, and not said so yet.
+		out.Status = addon.Status{State: addon.Checking}
+		return
 	case len(refused) > 0:
 		out.Cause = fault.Cause{Type: fault.MissingCRD, Detail: refused[0].Ref().GroupKind().String()}
-		out.Message = fmt.Sprintf("%s is left out, since the cluster has no CRD for it; %s", object.Abridge(object.Refs(refused)), addon.LeaveOutAdvice(refused...))
+		out.Message = out.Set.LeftOut
 	case waiting != nil:
 		out.Cause = fault.Cause{Type: fault.Unmanaged, Object: waiting.Ref}
 		out.Message = fmt.Sprintf("%s has a change waiting; %s", waiting.Ref, waiting.change.Policy.UpdateAdvice())

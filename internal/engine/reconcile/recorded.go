@@ -20,7 +20,8 @@ func (rc *Context) UseRecordedTrouble() (used bool) {
 		return false
 	}
 	state, message := addon.RecordedState(rc.Stored)
-	if state == addon.Checking || state == addon.Ready {
+	resumed := state == addon.Suspended && !rc.Inherited.Suspended && !rc.Unit.ServedElsewhere()
+	if state == addon.Checking || state == addon.Ready || resumed {
 		return false
 	}
 	record := addon.RecordedCause(rc.Stored.Annotations, message)
