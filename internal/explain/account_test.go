@@ -42,7 +42,7 @@ func causeTypes(t *testing.T) (types []fault.CauseType) {
 
 func TestEachStateAndCauseSurvivesItsConditions(t *testing.T) {
 	pod, workload := object.NewRef(object.Pod, "web", "app-0"), object.Ref{Group: "apps", Kind: "StatefulSet", Namespace: "web", Name: "app"}
-	degrading := "ImagePull OutOfMemory CrashLoop ContainerFailed Unschedulable PodSecurity Quota MissingSecret MissingConfigMap "
+	degrading := "ImagePull OutOfMemory CrashLoop ContainerFailed Unschedulable PodSecurity Quota MissingSecret MissingConfigMap PodsRefused "
 	for _, state := range []addon.State{addon.Waiting, addon.Applying, addon.Progressing, addon.Failed, addon.Suspended, addon.Removing} {
 		for _, sort := range causeTypes(t) {
 			written := addon.Outcome{Status: addon.Status{State: state, Message: "is so", Cause: fault.Cause{Type: sort, Object: pod, Detail: "main", In: workload}}}
