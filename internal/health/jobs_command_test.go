@@ -67,7 +67,7 @@ func TestAFailedJobStaysFailedAfterItsTTL(t *testing.T) {
 		})
 		// Whether the message has the container's exit code depends on whether its pod was read in time.
 		status := f.Run("status")
-		if !regexp.MustCompile(`migrate failed: .*backoff limit.*keelson retry`).MatchString(status.Stdout) {
+		if !regexp.MustCompile(`migrate.* failed: .*backoff limit.*keelson retry`).MatchString(status.Stdout) {
 			f.T.Fatalf("status does not tell of the failure:\n%s", status)
 		}
 		if said := status.Stdout + status.Stderr; strings.Contains(said, "kubectl logs") || strings.Contains(said, "pod migrate-") {
