@@ -27,6 +27,8 @@ func aloneAndBesideAnOperator(t *testing.T, newEnv func(testing.TB) *keelsontest
 	}
 }
 
+func ownCluster(t testing.TB) *keelsontest.Env { return keelsontest.On(t, sandboxtest.New(t)) }
+
 func expectExit(e *keelsontest.Env, result keelsontest.Result, code int, parts ...string) {
 	e.T.Helper()
 	for _, part := range parts {
@@ -189,7 +191,6 @@ func TestASuspendedSourceWithAnotherRefFailsApply(t *testing.T) {
 }
 
 func TestObjectsWithoutACRDFailApplyUntilTheirKindIsAccepted(t *testing.T) {
-	ownCluster := func(t testing.TB) *keelsontest.Env { return keelsontest.On(t, sandboxtest.New(t)) }
 	aloneAndBesideAnOperator(t, ownCluster, func(_ *testing.T, e *keelsontest.Env) {
 		const source, alerts, sets = "--source=git=.work", "Alert.notification.toolkit.fluxcd.io", "ResourceSet.fluxcd.controlplane.io"
 		e.Write("all.yaml", gitFolder("url: 'http://127.0.0.1:1/none'"))
@@ -221,7 +222,7 @@ func TestObjectsWithoutACRDFailApplyUntilTheirKindIsAccepted(t *testing.T) {
 }
 
 func TestAnEditOfAnEncryptedSecretIsShownWithoutTheKeyAndRepairedWithIt(t *testing.T) {
-	aloneAndBesideAnOperator(t, keelsontest.New, func(t *testing.T, e *keelsontest.Env) {
+	aloneAndBesideAnOperator(t, ownCluster, func(t *testing.T, e *keelsontest.Env) {
 		key, secret := sopstest.NewKey(t), e.Object("v1", "Secret", "login")
 		withoutKey := *e
 		e.Vars = append(e.Vars[:len(e.Vars):len(e.Vars)], "SOPS_AGE_KEY="+key.Identity)
