@@ -128,7 +128,8 @@ func (p *controlPlane) startEtcd(address string) string {
 	return client
 }
 
-// join starts the first node's controller manager alone, so that it is the one that leads.
+// join waits for a leader, so that the first node is the one that leads, and for the node's ready mirror
+// pod, since a rollout orders the nodes by their health.
 func (p *controlPlane) join(n *node) {
 	sandboxtest.Eventually(p.t, n.serverReady)
 	must.Get(n.client.CoreV1().Nodes().Create(p.t.Context(), &corev1.Node{
@@ -137,6 +138,13 @@ func (p *controlPlane) join(n *node) {
 	p.write(n.dir.Manifest(kubeadm.ControllerManager), p.controllerManagerManifest(n))
 	sandboxtest.Eventually(p.t, func() error {
 		_, err := n.client.CoordinationV1().Leases(kubeadm.Namespace).Get(p.t.Context(), kubeadm.ControllerManager, metav1.GetOptions{})
+		return err
+	})
+	sandboxtest.Eventually(p.t, func() error {
+		mirror, err := n.client.CoreV1().Pods(kubeadm.Namespace).Get(p.t.Context(), kubeadm.ControllerManager+"-"+n.name, metav1.GetOptions{})
+		if err == nil && (len(mirror.Status.ContainerStatuses) == 0 || !mirror.Status.ContainerStatuses[0].Ready) {
+			return fmt.Errorf("%s is not ready", mirror.Name)
+		}
 		return err
 	})
 }
