@@ -1,12 +1,12 @@
 package apply
 
 import (
-	"bytes"
 	"maps"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/keelson-dev/keelson/internal/object"
@@ -28,11 +28,11 @@ func (o Owner) Edited(live *unstructured.Unstructured) bool {
 			own = own.Union(fieldsOf(entry))
 		}
 	}
-	hashes := slices.Collect(slices.Chunk(last.Fields, hashSize))
-	isRecorded := func(path string, value any) bool {
-		hash := hashField(path, value)
-		return slices.ContainsFunc(hashes, func(known []byte) bool { return bytes.Equal(known, hash) })
+	hashes := sets.New[string]()
+	for hash := range slices.Chunk(last.Fields, hashSize) {
+		hashes.Insert(string(hash))
 	}
+	isRecorded := func(path string, value any) bool { return hashes.Has(string(hashField(path, value))) }
 	intact := 0
 	for _, text := range []string{"/metadata/labels", "/metadata/annotations", "/data", "/binaryData", "/type", "/immutable"} {
 		var path fieldpath.Path
