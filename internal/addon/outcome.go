@@ -1,6 +1,8 @@
 package addon
 
 import (
+	"strings"
+
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -44,6 +46,11 @@ type Status struct {
 	Applied, Serving, ReadyByAPI, Ready bool
 	// Stalled says that it will not get ready without a person's help.
 	Stalled bool
+}
+
+// About returns the message without the name of its subject.
+func (s Status) About(ref object.Ref) string {
+	return strings.TrimPrefix(strings.TrimPrefix(s.Message, ref.String()+" "), ref.String()+": ")
 }
 
 // AllReady is the status of what is ready in every sense.

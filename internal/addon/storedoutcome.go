@@ -2,6 +2,7 @@ package addon
 
 import (
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 
@@ -11,17 +12,14 @@ import (
 
 // StoredOutcome is all that an add-on's own object tells of it, for a reader who may not read what it installed.
 func StoredOutcome(o *object.Object) Outcome {
-	state, message := RecordedState(o)
-	conditions := ConditionsOf(o)
+	state, message, _ := StoredState(o)
 	var trouble string
-	if ready := meta.FindStatusCondition(conditions, "Ready"); ready != nil {
+	if ready := meta.FindStatusCondition(ConditionsOf(o), "Ready"); ready != nil {
 		_, trouble, _ = strings.Cut(ready.Message, notHealthy)
 	}
 	switch {
 	case state == Ready && trouble != "":
 		state, message = Progressing, trouble
-	case state == Checking && o.Ref().Kind == "AddonsLayer" && len(conditions) > 0:
-		state, message = layerState(conditions[0].Type), conditions[0].Message
 	case state == Checking:
 		message = "has no recorded status for its present spec"
 	}
@@ -32,6 +30,19 @@ func StoredOutcome(o *object.Object) Outcome {
 	}
 	status.Message, status.Cause = message, record.Cause
 	return Outcome{Status: status, WaitsFor: record.WaitsFor}
+}
+
+// StoredState is RecordedState for layers too, with the time of the condition that tells it.
+func StoredState(o *object.Object) (state State, message string, since time.Time) {
+	conditions := ConditionsOf(o)
+	if ready := meta.FindStatusCondition(conditions, "Ready"); ready != nil {
+		state, message = RecordedState(o)
+		return state, message, ready.LastTransitionTime.Time
+	}
+	if o.Ref().Kind == "AddonsLayer" && len(conditions) > 0 {
+		return layerState(conditions[0].Type), conditions[0].Message, conditions[0].LastTransitionTime.Time
+	}
+	return Checking, "", time.Time{}
 }
 
 // layerState reads the one condition of a layer, which is named after its state.

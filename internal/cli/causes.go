@@ -23,7 +23,7 @@ func (c *console) printCauses(rows []engine.Row) {
 		if cluster.Root(ref) != ref && shown.Find(ref) != nil {
 			status.Message, log, isEffect = cluster.Standing(ref).Message, "", true
 		}
-		text := printable(ref.String() + ": " + strings.TrimPrefix(strings.TrimPrefix(status.Message, ref.String()+" "), ref.String()+": "))
+		text := printable(ref.String() + ": " + status.About(ref))
 		for line := range strings.Lines(log) {
 			text += "\n      | " + strings.TrimRight(printable(line), " ")
 		}

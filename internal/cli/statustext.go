@@ -15,9 +15,6 @@ import (
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
-// namesInLine bounds the add-ons or objects that one line lists.
-const namesInLine = 3
-
 func printStatusTable(w io.Writer, cluster *explain.Cluster, addons []addonStatus) {
 	shown := map[string]bool{}
 	for _, a := range addons {
@@ -32,7 +29,11 @@ func printStatusTable(w io.Writer, cluster *explain.Cluster, addons []addonStatu
 			detail = strings.TrimPrefix(cluster.Why(a.Ref).Summary, a.Name+" ")
 		}
 		if len(a.Drifted) > 0 {
-			detail += "; drift in " + abridged(a.Drifted, object.Ref.String)
+			var drifted []string
+			for _, ref := range a.Drifted {
+				drifted = append(drifted, ref.String())
+			}
+			detail += "; drift in " + object.ListBriefly(drifted)
 		}
 		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\n", a.Name, cmp.Or(a.Namespace, "-"), a.Kind, a.State, printable(detail))
 	}
@@ -91,19 +92,8 @@ func (b *byText) add(text, name string) {
 
 func (b byText) print(report *console, prefix string) {
 	for _, each := range b {
-		report.Step(prefix + abridged(each.names, strings.Clone) + ": " + each.text)
+		report.Step(prefix + object.ListBriefly(each.names) + ": " + each.text)
 	}
-}
-
-func abridged[T any](items []T, name func(T) string) string {
-	var names []string
-	for _, item := range items[:min(len(items), namesInLine)] {
-		names = append(names, name(item))
-	}
-	if rest := len(items) - len(names); rest > 0 {
-		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), rest)
-	}
-	return strings.Join(names, ", ")
 }
 
 func age(since time.Time) string { return duration.HumanDuration(time.Since(since)) }

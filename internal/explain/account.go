@@ -6,8 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -72,7 +70,7 @@ func (c *Cluster) pointer(ref, root object.Ref) string {
 	case cause.holder == ref && next == own.waitsFor:
 		return own.Message
 	case cause.holder == ref:
-		return root.String() + " " + cause.about(root)
+		return root.String() + " " + cause.About(root)
 	}
 	// The engine's own words also say what the wait is for, such as a CRD.
 	text, _, _ := strings.Cut(own.Message, ": ")
@@ -84,11 +82,6 @@ func (c *Cluster) pointer(ref, root object.Ref) string {
 		text += "; the cause is in " + c.Name(cause.holder)
 	}
 	return text
-}
-
-// about returns the message without the subject's name.
-func (s subject) about(ref object.Ref) string {
-	return strings.TrimPrefix(strings.TrimPrefix(s.Message, ref.String()+" "), ref.String()+": ")
 }
 
 // Account is Standing with what a person does about it.
@@ -117,18 +110,13 @@ func (c *Cluster) Account(ref object.Ref) Account {
 // compareWithStored returns the time of the stored status if that agrees on readiness, and else why it does not.
 func (c *Cluster) compareWithStored(own subject, ready bool) (since time.Time, differs string) {
 	stored := own.row.Object
-	state, _ := addon.RecordedState(stored)
-	conditions := addon.ConditionsOf(stored)
-	if state == addon.Checking && len(conditions) == 1 { // A layer has one condition, named after its state.
-		state = map[bool]addon.State{true: addon.Ready, false: addon.Waiting}[conditions[0].Type == "Deployed"]
-		conditions[0].Type = "Ready"
-	}
+	state, _, changed := addon.StoredState(stored)
 	switch {
 	case state == addon.Checking:
 		return since, ""
 	case (state == addon.Ready) == ready:
 		// The conditions of k3s's API have no time.
-		return cmp.Or(meta.FindStatusCondition(conditions, "Ready").LastTransitionTime.Time, stored.Reported).UTC(), ""
+		return cmp.Or(changed, stored.Reported).UTC(), ""
 	case own.ReadyByAPI && !own.Ready:
 		return since, "kubectl shows it as ready, which in its API only means applied"
 	case !c.viewer.NoOperator:

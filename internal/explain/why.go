@@ -66,6 +66,6 @@ func (c *Cluster) summary(refs []object.Ref) string {
 	case status.Message == "":
 		return text + ": " + strings.ToLower(string(status.State))
 	default:
-		return text + ": " + status.about(root)
+		return text + ": " + status.About(root)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -97,6 +98,15 @@ func Abridge(refs []Ref) string {
 		return refs[0].String()
 	}
 	return fmt.Sprintf("%s (and %d more)", refs[0], len(refs)-1)
+}
+
+// ListBriefly joins the first few names, and counts the others.
+func ListBriefly(names []string) string {
+	const shown = 3
+	if len(names) <= shown {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
 }
 
 // IsContainer reports whether deleting an object of the kind deletes the objects in it, or of it.

@@ -49,7 +49,7 @@ func (x *executor) summarize(blocked error) {
 	}
 	out.Warnings = append(out.Warnings, x.unserved...)
 	if len(notPruned) > 0 {
-		out.Warnings = append(out.Warnings, "no longer in the manifests, and not pruned: "+abridge(notPruned))
+		out.Warnings = append(out.Warnings, "no longer in the manifests, and not pruned: "+object.ListBriefly(notPruned))
 	}
 	if sum.Applied && rc.BuildErr == nil && !rc.Deleting() {
 		x.applied = x.revision
@@ -151,12 +151,4 @@ func count(n int, noun string) string {
 		return "1 " + noun
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
-}
-
-func abridge(items []string) string {
-	const shown = 3
-	if len(items) <= shown {
-		return strings.Join(items, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(items[:shown], ", "), len(items)-shown)
 }
