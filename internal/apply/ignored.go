@@ -1,12 +1,10 @@
 package apply
 
 import (
-	"strconv"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/keelson-dev/keelson/internal/object"
@@ -54,8 +52,8 @@ func (o Owner) withIgnored(manifest, live *unstructured.Unstructured) (*unstruct
 	// rest is the live object without what is ignored.
 	rest := live.DeepCopy()
 	for _, path := range paths {
-		copyAt(result.Object, live.Object, path)
-		clearAt(rest.Object, path)
+		object.CopyAt(result.Object, live.Object, path)
+		object.ClearAt(rest.Object, path)
 	}
 	for _, entry := range live.GetManagedFields() {
 		if entry.Operation != metav1.ManagedFieldsOperationApply || entry.Manager == o.Manager || isEditor(entry.Manager) || entry.Subresource == "status" {
@@ -81,61 +79,6 @@ func (o Owner) restoreMarks(result, manifest *unstructured.Unstructured) {
 	}
 	o.Controller = nil // The manifest has its reference already.
 	o.mark(result)
-}
-
-// copyAt makes to agree with from at a JSON pointer. It adds the maps that lead there, but no list and no item of one.
-func copyAt(to, from any, path []string) {
-	step, last := path[0], len(path) == 1
-	theirs, exists := childAt(from, step)
-	own, present := childAt(to, step)
-	fields, isMap := to.(map[string]any)
-	switch {
-	case last && isMap && exists:
-		fields[step] = runtime.DeepCopyJSONValue(theirs)
-	case last && isMap:
-		delete(fields, step)
-	case last && present && exists:
-		index, _ := strconv.Atoi(step)
-		to.([]any)[index] = runtime.DeepCopyJSONValue(theirs)
-	case last:
-	case present && own != nil:
-		copyAt(own, theirs, path[1:])
-	case isMap && exists:
-		added := map[string]any{}
-		if _, leads := theirs.(map[string]any); leads {
-			copyAt(added, theirs, path[1:])
-		}
-		if len(added) > 0 {
-			fields[step] = added
-		}
-	}
-}
-
-// clearAt puts nil at a JSON pointer.
-func clearAt(value any, path []string) {
-	child, found := childAt(value, path[0])
-	switch fields, isMap := value.(map[string]any); {
-	case !found:
-	case len(path) > 1:
-		clearAt(child, path[1:])
-	case isMap:
-		fields[path[0]] = nil
-	default:
-		index, _ := strconv.Atoi(path[0])
-		value.([]any)[index] = nil
-	}
-}
-
-func childAt(parent any, step string) (child any, found bool) {
-	switch parent := parent.(type) {
-	case map[string]any:
-		child, found = parent[step]
-	case []any:
-		if index, err := strconv.Atoi(step); err == nil && index >= 0 && index < len(parent) {
-			return parent[index], true
-		}
-	}
-	return child, found
 }
 
 // ignoresAny reports whether a write of the manifest has to know the live values.

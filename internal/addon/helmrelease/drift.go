@@ -60,39 +60,9 @@ func exempt(rules flux.IgnoreRules, desired, live *object.Object) *object.Object
 	}
 	wanted, found := desired.ToUnstructured(), live.ToUnstructured()
 	for _, path := range paths {
-		follow(wanted.Object, found.Object, path)
-	}
-	return object.FromUnstructured(wanted)
-}
-
-// follow makes wanted agree with found at a path, if wanted has anything there.
-func follow(wanted, found any, path []string) {
-	step, last := path[0], len(path) == 1
-	own, present := descend(wanted, step)
-	theirs, kept := descend(found, step)
-	fields, isMap := wanted.(map[string]any)
-	switch {
-	case !present:
-	case !last:
-		follow(own, theirs, path[1:])
-	case isMap && kept:
-		fields[step] = theirs
-	case isMap:
-		delete(fields, step)
-	case kept:
-		index, _ := strconv.Atoi(step)
-		wanted.([]any)[index] = theirs
-	}
-}
-
-func descend(node any, step string) (child any, found bool) {
-	switch node := node.(type) {
-	case map[string]any:
-		child, found = node[step]
-	case []any:
-		if index, err := strconv.Atoi(step); err == nil && index >= 0 && index < len(node) {
-			return node[index], true
+		if object.HasAt(wanted.Object, path) {
+			object.CopyAt(wanted.Object, found.Object, path)
 		}
 	}
-	return child, found
+	return object.FromUnstructured(wanted)
 }
