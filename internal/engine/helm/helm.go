@@ -125,14 +125,7 @@ func (x *executor) read() (err error) {
 func (x *executor) facts(rendering *release.Rendering) release.Facts {
 	return release.Facts{
 		Spec: x.spec, Releases: x.releases, Rendering: rendering, Count: x.failures, Removing: x.rc.Deleting(), Now: time.Now(),
-		WantedBy: func(ref object.Ref) (object.Ref, bool) {
-			for _, peer := range x.rc.Registry.Describe(changeset.Object{Ref: ref}).Peers {
-				if peer.Wants {
-					return peer.Ref, true
-				}
-			}
-			return object.Ref{}, false
-		},
+		WantedBy: x.rc.Registry.WantedBy,
 	}
 }
 

@@ -9,7 +9,6 @@ import (
 
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
-	"github.com/keelson-dev/keelson/internal/changeset"
 	"github.com/keelson-dev/keelson/internal/engine/reconcile"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/health"
@@ -86,16 +85,6 @@ func (x *executor) asApplied(m *member) (*object.Object, apply.Owner) {
 	return m.unmarked, owner.Original()
 }
 
-// applierOf returns the other add-on that applies an object, if there is one.
-func (x *executor) applierOf(ref object.Ref) object.Ref {
-	for _, peer := range x.rc.Registry.Describe(changeset.Object{Ref: ref}).Peers {
-		if peer.Wants {
-			return peer.Ref
-		}
-	}
-	return object.Ref{}
-}
-
 // inspectChecks returns the objects that the set waits for without applying them.
 func (x *executor) inspectChecks() []*member {
 	rc := x.rc
@@ -114,7 +103,7 @@ func (x *executor) inspectChecks() []*member {
 		var result health.Result
 		m.Live, result, m.err = rc.Awaited(m.Ref, rc.Unit.Health)
 		if !result.Ready {
-			m.AppliedBy = x.applierOf(m.Ref)
+			m.AppliedBy, _ = rc.Registry.WantedBy(m.Ref)
 		}
 		if !result.Ready && budget > 0 && !x.listed(m.Ref) {
 			budget--

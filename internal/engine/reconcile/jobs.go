@@ -13,7 +13,6 @@ import (
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
-	"github.com/keelson-dev/keelson/internal/changeset"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/health"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -195,10 +194,8 @@ func (rc *Context) awaitedJob(ref object.Ref, live *object.Object) (result healt
 	if last.Manifest != "" {
 		return rc.healthOfOwnRun(ref, last), true, nil
 	}
-	for _, peer := range rc.Registry.Describe(changeset.Object{Ref: ref}).Peers {
-		if peer.Wants {
-			return rc.jobOfPeer(ref, peer.Ref)
-		}
+	if peer, wanted := rc.Registry.WantedBy(ref); wanted {
+		return rc.jobOfPeer(ref, peer)
 	}
 	if !recorded && live == nil {
 		return health.Result{}, false, nil

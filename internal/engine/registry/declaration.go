@@ -145,13 +145,17 @@ func (r *Registry) record(ref object.Ref, next Declaration) {
 	if r.marks.replace(ref, old.marks(), next.marks()) {
 		r.notify(onMarks(marks{next.Site, next.Owner.String()}))
 	}
-	claimed := r.claims.replace(ref, old.places(old.Claims), next.places(next.Claims))
+	claims := next.places(next.Claims)
+	claimed := r.claims.replace(ref, old.places(old.Claims), claims)
 	listed := r.inventories.replace(ref, old.places(old.Inventory), next.places(next.Inventory))
 	if claimed || listed || old.Built != next.Built || old.Settings != next.Settings {
 		r.notify(onGraph)
 	}
 	if claimed {
 		r.notify(onClaims(ref))
+		for _, at := range claims {
+			r.notify(onClaimant(at))
+		}
 	}
 	if next.Deleting && !old.Deleting {
 		r.notifyLeaving(ref)

@@ -45,6 +45,20 @@ func (h *Handle) Describe(o changeset.Object) changeset.Object {
 	return o
 }
 
+// WantedBy returns another add-on that applies an object. If there is none, the add-on is woken by the next claim.
+func (h *Handle) WantedBy(ref object.Ref) (object.Ref, bool) {
+	r := h.registry
+	defer r.lock()()
+	at := place{h.site, ref}
+	for _, other := range object.Union(r.claims[at]) {
+		if other != h.ref && h.peer(other, at).Wants {
+			return other, true
+		}
+	}
+	h.subscribe(onClaimant(at))
+	return object.Ref{}, false
+}
+
 func (h *Handle) peer(other object.Ref, at place) changeset.Peer {
 	r := h.registry
 	e, inherited := r.at(other), r.inherited(other)

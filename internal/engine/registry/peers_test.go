@@ -103,6 +103,22 @@ func TestAnAddonIsWokenWhenTheOwnerOfAnObjectBecomesKnown(t *testing.T) {
 	}
 }
 
+func TestAnAddonIsWokenWhenAnObjectThatItAskedAboutIsClaimed(t *testing.T) {
+	f, refs := newFixture(t, giver, heir, other), []object.Ref{x}
+	if by, wanted := f.declare(giver, Declaration{}).WantedBy(x); wanted {
+		t.Fatalf("%s wants it before any has declared", by)
+	}
+	f.declare(other, Declaration{Claims: refs, Site: "far"})
+	f.declare(heir, Declaration{Claims: []object.Ref{named("unrelated")}})
+	f.expectDue(giver, false)
+
+	f.declare(heir, Declaration{Claims: refs})
+	f.expectDue(giver, true)
+	if by, _ := f.begin(giver).WantedBy(x); by != heir {
+		t.Errorf("it is wanted by %v, want the heir", by)
+	}
+}
+
 func TestAnAddonThatLeavesIsFreed(t *testing.T) {
 	f, refs := newFixture(t, root), []object.Ref{x}
 	f.declare(root, Declaration{})

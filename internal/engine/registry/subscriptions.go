@@ -5,6 +5,7 @@ import "github.com/keelson-dev/keelson/internal/object"
 // topic is something that an add-on can wait for.
 type topic struct {
 	kind  topicKind
+	site  string
 	ref   object.Ref
 	marks marks
 }
@@ -16,6 +17,7 @@ const (
 	declarationTopic
 	inputTopic
 	claimsTopic
+	claimantTopic
 	marksTopic
 	graphTopic
 	settledTopic
@@ -32,6 +34,9 @@ func onInput(ref object.Ref) topic { return topic{kind: inputTopic, ref: ref} }
 
 // onClaims is a change of what an add-on wants. Its subscribers are built again, and are not ready meanwhile.
 func onClaims(ref object.Ref) topic { return topic{kind: claimsTopic, ref: ref} }
+
+// onClaimant is the declaration by which an add-on comes to want an object.
+func onClaimant(at place) topic { return topic{kind: claimantTopic, site: at.site, ref: at.ref} }
 
 // onMarks is the declaration by which an add-on becomes known as the owner with those marks.
 func onMarks(m marks) topic { return topic{kind: marksTopic, marks: m} }
