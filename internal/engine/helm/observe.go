@@ -27,22 +27,11 @@ func (x *executor) observe(record *release.Record, answered bool) error {
 	case rc.BuildErr != nil && !notFetched:
 		return rc.BuildErr
 	case rc.UseRecordedTrouble():
-		rc.Out.Stalled = rc.Out.Stalled || (rc.Out.State == addon.Failed && x.needsHelp(record))
 		return x.judgeInterrupted(record)
 	case notFetched && record.Deployed():
 		return x.maintain(record)
 	}
 	return rc.AwaitOthers()
-}
-
-// needsHelp reports whether Keelson, wherever it acts on the release, has stalled. The record says
-// so even where the API's status has no word for it.
-func (x *executor) needsHelp(record *release.Record) bool {
-	rc := x.rc
-	if record == nil || rc.BuildErr != nil || rc.Unit.ServedElsewhere() || release.Classify(record, x.spec, nil, rc.Now) != release.Failed {
-		return false
-	}
-	return x.failures.Failures >= stallAfter || release.Decide(x.facts(nil))[0].Step == release.GiveUp
 }
 
 // followStatus goes by the stored Ready condition for whether the release is what is asked for, and by

@@ -34,7 +34,7 @@ func (rc *Context) UseRecordedTrouble() (used bool) {
 		rc.describeError(wait)
 		return true
 	}
-	// The record is written a moment before the status.
+	// A first failure's record is written a moment before its status.
 	stalled := rc.RecordedStall() || (record.Stalled && state == addon.Failed)
 	if state == addon.Waiting && record.WaitsFor != (object.Ref{}) {
 		stalled = stalled || rc.Registry.Status(record.WaitsFor).Stalled

@@ -107,26 +107,41 @@ func (rc *Context) Store(ctx context.Context, outcome addon.Outcome) error {
 	return errors.Join(err, rc.storeStatusObjects(ctx, report.StatusObjects))
 }
 
+// storeOwn makes two writes, and a command may read the object between them. The annotations go first, so
+// that a status has its cause. The record of a failure outlasts its status, since only it tells which
+// inputs that status is of.
 func (rc *Context) storeOwn(ctx context.Context, report addon.Report) error {
-	c, same := rc.Engine.Cluster, rc.Object == rc.Stored
-	// A shared status holds only for the version that was read, or for what the annotations alone have made of that.
-	var version string
-	if report.SharedStatus {
-		version = rc.Stored.ResourceVersion
+	first, second := rc.storeAnnotations, rc.storeStatus
+	if addon.RecordedCause(rc.Stored.Annotations, "").Failed != (addon.Inputs{}) {
+		first, second = second, first
+	}
+	err := first(ctx, report)
+	if err == nil {
+		err = second(ctx, report)
 	}
 	// The change behind a conflict starts another reconcile.
-	superseded := func(err error) bool {
-		return apierrors.IsConflict(err) && report.SharedStatus || apierrors.IsNotFound(err) && rc.Deleting()
+	if apierrors.IsConflict(err) && report.SharedStatus || apierrors.IsNotFound(err) && rc.Deleting() {
+		return nil
 	}
-	if annotations := Changed(rc.Stored.Annotations, report.Annotations); len(annotations) > 0 {
-		annotated, err := c.PatchMetadata(ctx, rc.Ref, metav1.ObjectMeta{UID: rc.Stored.UID, ResourceVersion: version, Annotations: annotations})
-		if superseded(err) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		version = annotated.ResourceVersion
+	return err
+}
+
+func (rc *Context) storeAnnotations(ctx context.Context, report addon.Report) error {
+	changes := metav1.ObjectMeta{UID: rc.Stored.UID, Annotations: Changed(rc.Stored.Annotations, report.Annotations)}
+	if len(changes.Annotations) == 0 {
+		return nil
 	}
+	if report.SharedStatus {
+		changes.ResourceVersion = rc.Stored.ResourceVersion
+	}
+	written, err := rc.Engine.Cluster.PatchMetadata(ctx, rc.Ref, changes)
+	if err == nil {
+		rc.keepWritten(written)
+	}
+	return err
+}
+
+func (rc *Context) storeStatus(ctx context.Context, report addon.Report) error {
 	if report.Status == nil {
 		return nil
 	}
@@ -142,23 +157,27 @@ func (rc *Context) storeOwn(ctx context.Context, report addon.Report) error {
 	}
 	patch := []operation{{"test", "/metadata/uid", rc.Stored.UID}, {"add", "/status", rc.withTiming(report.Status)}}
 	if report.SharedStatus {
-		patch = append(patch, operation{"replace", "/metadata/resourceVersion", version})
+		patch = append(patch, operation{"replace", "/metadata/resourceVersion", rc.Stored.ResourceVersion})
 	}
-	written, err := c.Patch(ctx, rc.Ref, types.JSONPatchType, patch, "status")
-	if superseded(err) {
-		return nil
-	} else if err != nil {
+	written, err := rc.Engine.Cluster.Patch(ctx, rc.Ref, types.JSONPatchType, patch, "status")
+	if err != nil {
 		return err
 	}
 	rc.publisher.sent, rc.publisher.stored = wanted, statusDigest(written)
-	if written.Generation == rc.Stored.Generation {
-		rc.Stored = written
-		if same {
-			rc.Object = written
-		}
-	}
+	rc.keepWritten(written)
 	rc.sendEvents(ctx, written, report.Events)
 	return nil
+}
+
+// keepWritten lets the next write start from this one, unless the spec has changed meanwhile.
+func (rc *Context) keepWritten(written *object.Object) {
+	if written.Generation != rc.Stored.Generation {
+		return
+	}
+	if rc.Object == rc.Stored {
+		rc.Object = written
+	}
+	rc.Stored = written
 }
 
 // digestOfJSON identifies a status, less its timing.
