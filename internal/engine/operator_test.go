@@ -182,7 +182,8 @@ func TestAWaitEndsWithItsCause(t *testing.T) {
 func TestTwoCommandsTakeTurns(t *testing.T) {
 	first, second := keelsontest.New(t), keelsontest.New(t)
 	first.Write("a.yaml", deployment("slow", sandbox.SimulateHold))
-	second.Write("a.yaml", configMap("second", "x"))
+	chartOf(second, "app", configMap("second", "x"))
+	second.Write("a.yaml", helmChart("app", ""))
 	holder := first.Start(applyAll...)
 	holder.AwaitOutput(t, "has 0 of 1 ready")
 	waiter := second.Start(applyAll...)
@@ -191,7 +192,7 @@ func TestTwoCommandsTakeTurns(t *testing.T) {
 
 	releasePods(t, first)
 	for _, result := range []keelsontest.Result{holder.Wait(), waiter.Wait()} {
-		if result.Code != 0 || !strings.Contains(result.Stderr, "nothing watches") {
+		if result.Code != 0 || !strings.Contains(result.Stderr, "nothing watches") || strings.Contains(result.Stderr, "Removed") {
 			t.Fatal(result)
 		}
 	}

@@ -45,6 +45,13 @@ type driver struct {
 	visit    func(engine.Snapshot) bool
 	// handedOver is set once the lease has been given away. If it comes back, it is kept.
 	handedOver bool
+	// restarted is set from a change of engine until the new one first rests. Until then it lacks rows that were shown.
+	restarted bool
+}
+
+func (d *driver) show(snapshot engine.Snapshot) (done bool) {
+	d.restarted = d.restarted && snapshot.Busy
+	return !d.restarted && d.visit(snapshot)
 }
 
 // follow observes while another works, and takes over if the lease becomes free. Behind another
@@ -69,11 +76,12 @@ func (d *driver) follow(ctx context.Context, elector *lease.Elector, other lease
 		default:
 		}
 		// A fleet's command holds the hub's lease while it pushes to the hub.
-		return d.visit(snapshot) && (other.Role != lease.RoleCommand || other.SameProcess(d.self))
+		return d.show(snapshot) && (other.Role != lease.RoleCommand || other.SameProcess(d.self))
 	})
 	if !errors.Is(err, errLeaseWon) {
 		return false, err
 	}
+	d.restarted = true
 	return d.lead(ctx, <-won, elector)
 }
 
@@ -87,14 +95,14 @@ func (d *driver) lead(ctx, leading context.Context, elector *lease.Elector) (led
 	}
 	e, done := engine.New(d.options), false
 	err = watch(work, e, func(snapshot engine.Snapshot) bool {
-		done = d.visit(snapshot)
+		done = d.show(snapshot)
 		return done || (successor.Load() != nil && e.DrainIfIdle())
 	})
 	if err != nil || done {
 		return successor.Load() == nil, err
 	}
 	elector.Resign()
-	d.handedOver = true
+	d.handedOver, d.restarted = true, true
 	if elector, err = lease.Elect(d.options.Cluster, d.self, lease.RetryPeriod); err != nil {
 		return false, err
 	}
