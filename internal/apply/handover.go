@@ -14,21 +14,27 @@ import (
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
-// AnnotationReclaiming is on an object that a release has taken back and has yet to write.
+// AnnotationReclaiming is on an object that a release has got back and has yet to write.
 const AnnotationReclaiming = "keelson.dev/reclaiming"
 
 // HandOver moves an object from one owner to another by its metadata alone, so that nothing restarts.
 // The new owner inherits the old one's fields, unless it is a release that has written the object already.
+// Any other release finds AnnotationReclaiming on it, since it may have no revision to make.
 // An object that from does not own is left alone.
 func HandOver(ctx context.Context, c *cluster.Cluster, ref object.Ref, from, to Owner) error {
-	return handOver(ctx, c, ref, from, to, nil)
+	return handOver(ctx, c, ref, from, to, func(live metav1.Object) bool { return !to.isSet() && !MarkedByBoth(live, from, to) })
+}
+
+// Take is HandOver for a release whose revision is about to write the object.
+func (a Applier) Take(ctx context.Context, ref object.Ref, from Owner) error {
+	return handOver(ctx, a.Cluster, ref, from, a.Owner, func(metav1.Object) bool { return false })
 }
 
 // Reclaim takes an object from another owner and writes it, with no revision to record that the write is
 // due. The object itself records that, so call Reclaim again for one that has AnnotationReclaiming.
 func (a Applier) Reclaim(ctx context.Context, desired *object.Object, from Owner) error {
 	ref := desired.Ref()
-	if err := handOver(ctx, a.Cluster, ref, from, a.Owner, new("true")); err != nil {
+	if err := handOver(ctx, a.Cluster, ref, from, a.Owner, func(metav1.Object) bool { return true }); err != nil {
 		return err
 	}
 	if _, err := a.WriteRevision(ctx, a.Owner.WithMetadata(desired), nil, Options{Force: true}); err != nil {
@@ -44,14 +50,17 @@ func MarkedByBoth(live metav1.Object, a, b Owner) bool {
 	return a.String() != b.String() && hasAll(live.GetAnnotations(), a.Annotations) && hasAll(live.GetAnnotations(), b.Annotations)
 }
 
-func handOver(ctx context.Context, c *cluster.Cluster, ref object.Ref, from, to Owner, reclaiming *string) error {
+func handOver(ctx context.Context, c *cluster.Cluster, ref object.Ref, from, to Owner, reclaiming func(live metav1.Object) bool) error {
 	err := retryIfChanged(func() error {
 		live, err := c.Fetch(ctx, ref, "")
 		if live == nil || !from.Owns(live) || (to.Owns(live) && !MarkedByBoth(live, from, to)) {
 			return err
 		}
 		change := handOverPatch(live, from, to)
-		change.Metadata.Annotations[AnnotationReclaiming] = reclaiming
+		change.Metadata.Annotations[AnnotationReclaiming] = nil
+		if reclaiming(live) {
+			change.Metadata.Annotations[AnnotationReclaiming] = new("true")
+		}
 		patch, err := json.Marshal(change)
 		if err != nil {
 			return err
@@ -86,9 +95,8 @@ func handOverPatch(live *unstructured.Unstructured, from, to Owner) metadataPatc
 	var old, next metav1.ObjectMeta
 	from.mark(&old)
 	to.mark(&next)
-	toSet := to.Annotations[AnnotationOwner] != ""
 	// A set writes again once its digest is gone, so it does not matter whether it wrote before or after the release.
-	written := !toSet && MarkedByBoth(live, from, to)
+	written := !to.isSet() && MarkedByBoth(live, from, to)
 	old.Annotations[AnnotationDigest] = ""
 	if written { // No write follows that would remove it.
 		old.Annotations[AnnotationApplied] = ""
@@ -115,7 +123,7 @@ func handOverPatch(live *unstructured.Unstructured, from, to Owner) metadataPatc
 	}), next.OwnerReferences...)
 	switch entries := live.GetManagedFields(); {
 	case from.Manager == to.Manager:
-	case toSet:
+	case to.isSet():
 		patch.Metadata.ManagedFields = mergeAsApplied(entries, from.Manager, to.Manager)
 	case written:
 		patch.Metadata.ManagedFields = withoutManager(entries, from.Manager)

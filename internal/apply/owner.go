@@ -119,6 +119,8 @@ func OwnerOf(live metav1.Object) string {
 // String describes the owner as OwnerOf describes its objects.
 func (o Owner) String() string { return OwnerOf(&metav1.ObjectMeta{Annotations: o.Annotations}) }
 
+func (o Owner) isSet() bool { return o.Annotations[AnnotationOwner] != "" }
+
 // Owns reports whether an object carries the owner's marks.
 func (o Owner) Owns(live metav1.Object) bool {
 	if o.Recognizes != nil {

@@ -49,7 +49,7 @@ func (o Owner) driftOf(manifest, live *unstructured.Unstructured) (Drift, *updat
 	if marked := o.withHookWrites(manifest, live); marked != nil {
 		live, drift.Unmarked = marked, true
 	}
-	if text := live.GetAnnotations()[AnnotationApplied]; text != "" && o.Annotations[AnnotationOwner] != "" {
+	if text := live.GetAnnotations()[AnnotationApplied]; text != "" && o.isSet() {
 		manifest = manifest.DeepCopy()
 		annotate(manifest, AnnotationApplied, text)
 	}

@@ -7,8 +7,9 @@ import (
 	"github.com/keelson-dev/keelson/internal/keelsontest"
 )
 
+const refused = "apiVersion: v1\nkind: Service\nmetadata: {name: bad}\nspec: {ports: [{port: 99999}]}"
+
 func TestARefusedMoveChangesNothing(t *testing.T) {
-	const refused = "apiVersion: v1\nkind: Service\nmetadata: {name: bad}\nspec: {ports: [{port: 99999}]}"
 	const marks = `{.metadata.uid} {.metadata.annotations.meta\.helm\.sh/release-name} {.metadata.annotations.keelson\.dev/owner}`
 	e := keelsontest.New(t)
 	moving := e.Object("v1", "ConfigMap", "moving")
@@ -87,4 +88,42 @@ func TestASetRemovesWhatAReleaseHadPatchedIn(t *testing.T) {
 	e.Write("all.yaml", stream(helmChart("app", ""), configMap("moving", "2")))
 	e.Apply()
 	moving.Expect("{.data}", `{"key":"2"}`)
+}
+
+// A HelmRelease repairs no drift by default, so nothing else would restore the object.
+func TestAReleaseWritesWhatIsHandedBackToIt(t *testing.T) {
+	const addons = `apiVersion: source.toolkit.fluxcd.io/v1
+kind: GitRepository
+metadata: {name: repo, namespace: NAMESPACE}
+spec: {interval: 1h, url: "https://git.example.com/repo"}
+---
+apiVersion: helm.toolkit.fluxcd.io/v2
+kind: HelmRelease
+metadata: {name: app, namespace: NAMESPACE}
+spec: {interval: 1h, chart: {spec: {chart: ./charts/app, reconcileStrategy: Revision, sourceRef: {kind: GitRepository, name: repo}}}}`
+	const seen = `{.metadata.annotations.meta\.helm\.sh/release-name} {.data.key} {.metadata.annotations.keelson\.dev/reclaiming}`
+	e := keelsontest.New(t)
+	moving, apply := e.Object("v1", "ConfigMap", "moving"), []string{"apply", "-f", "all.yaml", "--name", "NAMESPACE", "--source", "repo=.", "--prune"}
+	chartOf(e, "app", configMap("moving", "chart"))
+	e.Write("all.yaml", addons)
+	e.OK(apply...)
+	uid := moving.UID()
+
+	chartOf(e, "app", refused)
+	chartOf(e, "heir", configMap("moving", "heir"))
+	e.Write("all.yaml", stream(addons, helmChart("heir", "")))
+	e.Fails(apply, "Service NAMESPACE/bad")
+	moving.Expect(seen, "heir heir ")
+
+	// The heir goes while the release cannot come for the object.
+	e.OK("suspend", "HelmRelease/app", "-n", e.Namespace)
+	chartOf(e, "app", configMap("moving", "chart"))
+	e.Remove("charts/heir")
+	e.Write("all.yaml", addons)
+	e.OK(apply...)
+	e.OK("delete", "HelmChart/heir", "-n", e.Namespace)
+	e.OK("resume", "HelmRelease/app", "-n", e.Namespace)
+	e.OK(apply...)
+	moving.Expect("{.metadata.uid} "+seen, uid+" app chart ")
+	e.ExpectHistory("app", "1 deployed")
 }

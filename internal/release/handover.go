@@ -71,7 +71,7 @@ func (s *session) handOver(ref object.Ref) error {
 	if !moves {
 		return nil
 	}
-	return apply.HandOver(s.ctx, s.Cluster, ref, from, s.applier.Owner)
+	return s.applier.Take(s.ctx, ref, from)
 }
 
 // movedAway reports whether an object that the failed revision dropped is another add-on's now, so that a
