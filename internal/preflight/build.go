@@ -146,7 +146,11 @@ func (env folderEnv) Get(ctx context.Context, ref object.Ref) (*object.Object, e
 	item := env.look(ref)
 	switch {
 	case item == nil:
-		return env.live(ctx, ref)
+		live, err := env.live(ctx, ref)
+		if live != nil && env.byRef[ref] == nil && env.prunes(live, env.item) {
+			return nil, nil
+		}
+		return live, err
 	case item.invalid:
 		return nil, fault.Waitf("is not checked in full, because %s has errors", ref)
 	case !item.tentative || item.Frontend != nil:

@@ -7,6 +7,7 @@ import (
 
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/addon/addonset"
+	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -33,6 +34,19 @@ func (f *Folder) checkRemovals(ctx context.Context) {
 			f.report(item, manifest.Error, f.refusalOf(ctx, item.Object.Ref()))
 		}
 	}
+}
+
+// prunes reports whether applying the folder deletes a stored object that the folder lacks. The set
+// reader does not count, since a set is built from what its members are.
+func (f *Folder) prunes(stored *object.Object, reader *Item) bool {
+	drops := func(owner apply.Owner) bool { return owner.Owns(stored) && !owner.Keeps(stored) }
+	if f.options.Prune && drops(apply.SetOwner(addonset.Ref(f.options.Set))) {
+		return stored.Annotations[apply.AnnotationDecrypted] == "" // One that a fleet leaves encrypted is no item.
+	}
+	return slices.ContainsFunc(f.Items, func(set *Item) bool {
+		membersKnown := set.err == nil && set.revision != ""
+		return set != reader && membersKnown && !set.Unit.Gate.Suspended && set.Unit.Objects().Prune.Deletes() && drops(set.Unit.Objects().Owner)
+	})
 }
 
 // refusalOf returns why a layer or a Kustomization will not prune, or nil if all that has left it has moved.

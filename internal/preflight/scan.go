@@ -4,8 +4,6 @@ import (
 	"context"
 	"slices"
 
-	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
-	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/flux/bootstrap"
@@ -71,15 +69,9 @@ func (f *Folder) addStoredUsers(ctx context.Context) (failures manifest.Problems
 		return nil
 	}
 	var names []string
-	var pruners []apply.Owner
-	if f.options.Prune {
-		pruners = append(pruners, apply.SetOwner(object.Ref{Group: keelsonv1.GroupName, Kind: keelsonv1.AddonSetKind, Name: f.options.Set}))
-	}
 	for _, item := range f.Items {
 		if item.local != nil {
 			names = append(names, item.Object.Name)
-		} else if item.err == nil && item.Unit != nil && item.Unit.Objects() != nil && item.Unit.Objects().Prune.Deletes() {
-			pruners = append(pruners, item.Unit.Objects().Owner)
 		}
 	}
 	for _, frontend := range f.options.Frontends {
@@ -90,7 +82,7 @@ func (f *Folder) addStoredUsers(ctx context.Context) (failures manifest.Problems
 		for _, o := range stored {
 			u := o.ToUnstructured()
 			uses := slices.ContainsFunc(fault.Leaves(u.Object["spec"]), func(leaf string) bool { return slices.Contains(names, leaf) })
-			if uses && f.byRef[o.Ref()] == nil && !slices.ContainsFunc(pruners, func(owner apply.Owner) bool { return owner.Owns(o) }) {
+			if uses && f.byRef[o.Ref()] == nil && !f.prunes(o, nil) {
 				f.add(&Item{source: manifest.Object{Unstructured: u}}, o, o.Namespace)
 			}
 		}
