@@ -120,14 +120,17 @@ func (f *feed) put(o *object.Object, gone bool) []change {
 
 // unlockAndAnnounce releases mu and then tells the readers and handlers of the changes.
 func (f *feed) unlockAndAnnounce(changes []change) {
-	views := map[*View]bool{}
+	views := map[*View][]change{}
 	for _, c := range changes {
 		subject := c.current
 		if subject == nil {
 			subject = c.old
 		}
-		maps.Copy(views, f.readers[f.groupOf(subject)])
-		maps.Copy(views, f.readers[everything])
+		for _, group := range []string{f.groupOf(subject), everything} {
+			for view := range f.readers[group] {
+				views[view] = append(views[view], c)
+			}
+		}
 	}
 	handlers := f.handlers
 	f.mu.Unlock()
@@ -136,8 +139,8 @@ func (f *feed) unlockAndAnnounce(changes []change) {
 			handle(c.old, c.current)
 		}
 	}
-	for view := range views {
-		view.wake()
+	for view, seen := range views {
+		view.announce(seen)
 	}
 }
 

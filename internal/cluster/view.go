@@ -13,6 +13,8 @@ import (
 type View struct {
 	cluster *Cluster
 	wake    func()
+	// OnChange, if set before the first read, is called in place of wake for each change of an object.
+	OnChange func(old, current *object.Object)
 
 	mu sync.Mutex
 	// read is true for what was read since the last Sweep.
@@ -27,6 +29,16 @@ type subscription struct {
 // NewView returns a view that calls wake, which must not block. The caller must Close it.
 func (c *Cluster) NewView(wake func()) *View {
 	return &View{cluster: c, wake: wake, read: map[subscription]bool{}}
+}
+
+func (v *View) announce(changes []change) {
+	if v.OnChange == nil {
+		v.wake()
+		return
+	}
+	for _, c := range changes {
+		v.OnChange(c.old, c.current)
+	}
 }
 
 // Cluster returns the cluster that the view reads.

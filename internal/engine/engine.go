@@ -8,8 +8,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"maps"
-	"reflect"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -175,13 +173,5 @@ func (e *Engine) follow(ctx context.Context, kinds []schema.GroupVersionKind) (a
 
 // observe tells the registry of a change to an object of a followed kind.
 func (e *Engine) observe(old, current *object.Object) {
-	e.registry.Observe(cmp.Or(current, old).Ref(), inputsDiffer(old, current))
-}
-
-// inputsDiffer reports whether more has changed of an object than its status and its finalizers. If a status
-// counted as an input, two add-ons that quote each other could rebuild each other without end.
-func inputsDiffer(old, current *object.Object) bool {
-	return old == nil || current == nil || old.UID != current.UID || old.Generation != current.Generation ||
-		old.Deleting() != current.Deleting() || !maps.Equal(addon.InputAnnotations(old), addon.InputAnnotations(current)) ||
-		!maps.Equal(old.Labels, current.Labels) || !reflect.DeepEqual(old.OwnerReferences, current.OwnerReferences)
+	e.registry.Observe(cmp.Or(current, old).Ref(), reconcile.InputsDiffer(old, current))
 }

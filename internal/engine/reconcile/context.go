@@ -70,6 +70,13 @@ type State struct {
 func NewState(e *Engine, ref object.Ref, frontend addon.Frontend) *State {
 	s := &State{Engine: e, Ref: ref, Frontend: frontend, API: frontend.API()}
 	s.inputs = e.Cluster.NewView(func() { e.Registry.Invalidate(ref) })
+	s.inputs.OnChange = func(old, current *object.Object) {
+		if onlyReportDiffers(old, current) {
+			s.Wake()
+		} else {
+			e.Registry.Invalidate(ref)
+		}
+	}
 	s.live, s.Direct = e.Cluster.NewView(s.Wake), e.Cluster.NewView(s.Wake)
 	return s
 }
