@@ -67,6 +67,12 @@ func TestRareShapesEndAsTheModelSays(t *testing.T) {
 			"move cm2 chart2, move cm3 chart2, add cm4 chart2, kill after cm-write 3 | revert"},
 		{"a later revision finishes a move", "apply: add layer1 top, add chart1 top, add cm1 layer1, add cm2 layer1 | " +
 			"move cm2 chart1, kill after cm-write 1 | set chart1 pre-hook-fails | revert"},
+		{"a layer quotes its failing heir", "follow: add layer1 top, add layer2 top, depend layer2 layer1, add cm1 layer1, add cm2 layer1 | " +
+			"move cm1 layer2, set cm1 refused, add cm3 layer2, set cm3 refused"},
+		{"an heir waits for a giver that is being removed", "follow: add release1 top, add kust1 top, set kust1 generated, add cm1 kust1, add cm2 kust1, add cm3 kust1 | " +
+			"remove kust1, overtake after cm-write 1 | revert, depend release1 kust1, move cm1 release1, move cm2 release1, move cm3 release1"},
+		{"a move comes with the removal of a config", "operator-git: add chart1 top, set chart1 values-object, add chart2 top, add cm1 chart1, add cm2 chart2 | " +
+			"move cm1 chart2, unset chart1 values-object"},
 	} {
 		h, err := model.Parse(c.text)
 		if err != nil {

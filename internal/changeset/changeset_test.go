@@ -161,6 +161,7 @@ func TestWhatAReleaseWants(t *testing.T) {
 		"still wanted by its owner":       {careful, upgrade, cs.Object{Live: moved, Peers: peers(wants)}, cs.Refuse, cs.Contested},
 		"the release is wanted twice":     {onInstall, install, cs.Object{Ref: spec.Ref(), Peers: peers(wants)}, cs.Refuse, cs.Contested},
 		"in its revision, and taken":      {careful, upgrade, cs.Object{Live: moved, Listed: true, Peers: peers(wants)}, cs.Adopt, cs.TakesOwnership},
+		"in a failed install, and taken":  {careful, install, cs.Object{Live: moved, Listed: true, Peers: peers(wants)}, cs.Refuse, cs.Contested},
 		"a leftover that is wanted":       {careful, upgrade, cs.Object{Live: moved, Listed: true, Leftover: true, Peers: peers(wants)}, cs.Refuse, cs.Contested},
 		"a leftover that may be wanted":   {releaseWith(false, true), upgrade, cs.Object{Live: moved, Listed: true, Leftover: true, Peers: peers(cs.Peer{Wants: true, Unbuilt: true})}, cs.Refuse, cs.Contested},
 		"a leftover that comes back":      {careful, upgrade, cs.Object{Live: moved, Listed: true, Leftover: true, Peers: peers(cs.Peer{})}, cs.Move, cs.Released},
@@ -214,6 +215,7 @@ func TestWhatIsDropped(t *testing.T) {
 		"given to an heir at rest":          {pruning, none, heir(cs.Peer{Wants: true, Lists: true}), cs.HandOver, cs.Moving},
 		"given to an observed heir":         {pruning, none, heir(cs.Peer{Wants: true, Pending: true, Lists: true, Observed: true}), cs.HandOver, cs.Moving},
 		"not to one that does not list it":  {pruning, none, heir(cs.Peer{Wants: true, Pending: true, Observed: true}), cs.Keep, cs.Moving},
+		"nor does one that waits for it":    {pruning, removing, heir(cs.Peer{Wants: true, Pending: true, After: true}), cs.HandOver, cs.Moving},
 		"a suspended heir holds up no end":  {pruning, removing, heir(cs.Peer{Wants: true, Pending: true, Suspended: true}), cs.HandOver, cs.Moving},
 		"an add-on whose objects must move": {pruning, none, cs.Object{Live: own, Transfer: &cs.Transfer{Heir: isTaker}}, cs.Keep, cs.Moving},
 	})

@@ -65,6 +65,8 @@ type Peer struct {
 	Observed, Suspended bool
 	// Above: it is a set that applies the add-on, directly or not. Below: the add-on applies it.
 	Above, Below bool
+	// After: it waits for the add-on, which is being removed.
+	After bool
 	// Undeclared: its inputs have changed since it said what it wants. Unbuilt: it could not say.
 	Undeclared, Unbuilt bool
 	// Writing: it may be writing the object from an earlier revision right now.

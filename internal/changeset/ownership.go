@@ -124,7 +124,9 @@ func (d decider) inRelease(o Object) Change {
 	claimant, claimed := o.claimant()
 	holder, held := o.holder()
 	owns := o.Live != nil && d.owner.Owns(o.Live)
-	marks, inRevision := OwnerOf(o.Live, d.owner, d.Former), o.Listed && !o.Leftover
+	marks := OwnerOf(o.Live, d.owner, d.Former)
+	// Helm checks every existing object for an install, even one that a failed install listed.
+	inRevision := o.Listed && !o.Leftover && (d.Revision != Install || o.Live == nil)
 	switch {
 	case !owns && o.Live != nil && marks.Owns(o.Live):
 		return Change{Action: Move, Reason: Replaced, Peer: Peer{Ref: d.Addon, Owner: marks}}

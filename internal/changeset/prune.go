@@ -66,7 +66,7 @@ func (d decider) toHeir(o Object, heir Peer) Change {
 		return Change{Action: HandOver, Reason: Moving, Peer: heir} // The heir has written it, and will not come for it again.
 	case heir.Owner.Owns(o.Live):
 		return Change{Action: Forget, Reason: NotOwned, Peer: heir}
-	case heir.Takes() && (!heir.Suspended || !d.Removing), heir.Undeclared && !heir.Observed:
+	case heir.Takes() && (!d.Removing || (!heir.Suspended && !heir.After)), heir.Undeclared && !heir.Observed:
 	case heir.Lists, d.Removing:
 		return Change{Action: HandOver, Reason: Moving, Peer: heir}
 	}

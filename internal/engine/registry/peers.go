@@ -69,12 +69,20 @@ func (h *Handle) peer(other object.Ref, at place) changeset.Peer {
 		Wants: !inherited.Deleting && slices.Contains(r.claims[at], other), Pending: pending, Lists: slices.Contains(r.inventories[at], other),
 		Observed: e.Observed, Suspended: inherited.Suspended || e.Paused, Above: slices.Contains(r.graph.Lineage(h.ref), other),
 		Below: slices.Contains(r.graph.Lineage(other), h.ref), Undeclared: r.undeclared[other], Unbuilt: !e.Built,
-		Writing: pending && !e.Observed && (e.Acting || r.undeclared[other]),
+		Writing: pending && !e.Observed && (e.Acting || r.undeclared[other]), After: r.at(h.ref).Deleting && r.comesAfter(other, h.ref),
 	}
 	if e.Shared != nil {
 		peer.Manifest, peer.OnConflict = e.Shared(at.ref)
 	}
 	return peer
+}
+
+// comesAfter reports whether a node, or a set that has it and not the other, declares that it follows the other.
+func (r *Registry) comesAfter(ref, other object.Ref) bool {
+	shared := r.graph.Lineage(other)
+	return slices.ContainsFunc(r.graph.Lineage(ref), func(above object.Ref) bool {
+		return !slices.Contains(shared, above) && r.graph.Follows(above, other)
+	})
 }
 
 // transferFrom returns an object of an add-on, or of one below it, that an heir has yet to take.
