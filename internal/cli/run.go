@@ -48,7 +48,7 @@ It serves the whole cluster; --namespace narrows only HelmCharts, as it does on 
 				return err
 			}
 			process.Config, process.Frontends, process.Log = config, frontends, slog.New(handler)
-			process.Lockdown, process.Flags = settings.Lockdown, givenFlags(cmd.Flags())
+			process.Lockdown, process.Flags = settings.Lockdown, append(givenFlags(cmd.Flags()), settings.Klusterlet.Inherited(os.Getenv).Flags()...)
 			if os.Getenv("GOGC") == "" {
 				debug.SetGCPercent(operatorGCPercent)
 			}
@@ -66,5 +66,6 @@ It serves the whole cluster; --namespace narrows only HelmCharts, as it does on 
 	operator.RegisterLockdownFlags(flags, &settings.Lockdown)
 	flags.BoolVar(&settings.HelmRelease.Helm3Defaults, "helm3-defaults", false, "for HelmReleases, install client-side and keep hooks from post-renderers, as older Flux does")
 	registerKustomizationFlags(cmd, &settings.Kustomization)
+	settings.Klusterlet.Register(flags)
 	return cmd
 }

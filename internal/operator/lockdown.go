@@ -18,27 +18,24 @@ func RegisterLockdownFlags(flags *pflag.FlagSet, lockdown *addon.Lockdown) {
 	flags.StringVar(&lockdown.DefaultServiceAccount, "default-service-account", "", "service account to impersonate for namespaced add-ons that name none")
 }
 
-// PublishedLockdown returns the tenant flags of the operator that last held the lease. They outlast
+// ReadPublishedFlags sets flags to the values of the operator that last held the lease. They outlast
 // it, or a command that runs while it restarts would install a tenant's chart with its user's rights.
 // A user who may not read the lease cannot take it either, and so needs none.
-func PublishedLockdown(ctx context.Context, c *cluster.Cluster) (addon.Lockdown, error) {
-	var lockdown addon.Lockdown
+func ReadPublishedFlags(ctx context.Context, c *cluster.Cluster, flags *pflag.FlagSet) error {
 	stored, err := c.Fetch(ctx, lease.Ref, "")
 	if apierrors.IsForbidden(err) {
-		return lockdown, nil
+		return nil
 	}
 	if stored == nil {
-		return lockdown, err
+		return err
 	}
 	notice, err := readNotice(stored)
 	if err != nil {
-		return lockdown, err
+		return err
 	}
-	flags := pflag.NewFlagSet("run", pflag.ContinueOnError)
 	flags.ParseErrorsAllowlist.UnknownFlags = true
-	RegisterLockdownFlags(flags, &lockdown)
 	if err := flags.Parse(notice.Flags); err != nil {
-		return lockdown, fmt.Errorf("read the operator's flags from the annotation %s of %s: %w", annotationNotice, lease.Ref, err)
+		return fmt.Errorf("read the operator's flags from the annotation %s of %s: %w", annotationNotice, lease.Ref, err)
 	}
-	return lockdown, nil
+	return nil
 }

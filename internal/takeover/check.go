@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/keelson-dev/keelson/internal/addon"
+	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/plan"
@@ -53,6 +54,9 @@ func (t *Takeover) Check(ctx context.Context, request Request) error {
 		item := cmp.Or(items[planned.Ref], &preflight.Item{})
 		if err := t.checkPending(ctx, item.Unit); err != nil {
 			return err
+		}
+		if set := item.Unit.Objects(); set != nil && fault.IsStall(set.Unfinished) {
+			t.note("%s would stall: %v", planned.Ref, set.Unfinished)
 		}
 		t.adopts[planned.Ref] = (planned.NewRevision || planned.Action == plan.Adopt) && runsHelmItself(item.Unit)
 		if slices.ContainsFunc(request.Accepted, func(pattern object.Pattern) bool { return pattern.Matches(planned.Ref) }) {
@@ -106,6 +110,8 @@ func (t *Takeover) harmsOf(planned *plan.Addon) (harms []string) {
 		switch {
 		case change.Action == plan.Delete:
 			add("%s would be deleted", change.Ref)
+		case redeploysAgent(change):
+			add("the agent of %s would be deployed anew", change.Ref)
 		case t.isAddon(change.Ref) && change.Action == plan.Create:
 			add("%s would be created", change.Ref)
 		case t.isAddon(change.Ref) && changes(change, "spec"):

@@ -37,6 +37,8 @@ var (
 	kraanController  = &controller{name: "kraan-controller", api: "addonslayer"}
 	tigeraController = &controller{name: "tigera-operator", api: "installation"}
 
+	klusterletController = &controller{name: "klusterlet-addon-controller", api: "klusterlet", flags: klusterletFlags}
+
 	fluxOperator = &controller{name: "flux-operator", evidence: addon.API{
 		Kind:     schema.GroupVersionKind{Group: "fluxcd.controlplane.io", Version: "v1", Kind: "FluxInstance"},
 		Original: addon.Original{Namespaces: flux.Namespaces, Images: []string{"flux-operator"}},
@@ -52,6 +54,8 @@ var originals = map[string]original{
 	"kraan":  {[]*controller{kraanController, helmController, sourceController}, (*Takeover).inspectKraan},
 	"flux":   {[]*controller{fluxOperator, kustomizeController, sourceWatcher, helmController, sourceController}, (*Takeover).inspectFlux},
 	"tigera": {[]*controller{tigeraController}, (*Takeover).inspectTigera},
+
+	"klusterlet": {[]*controller{klusterletController}, (*Takeover).inspectKlusterlet},
 }
 
 // Originals names what can be taken over.

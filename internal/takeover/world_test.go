@@ -181,7 +181,7 @@ func (w *world) takeOver(args ...string) string {
 func TestBadRequests(t *testing.T) {
 	w := newWorld(t, sandboxtest.Shared(t))
 	for says, args := range map[string][]string{
-		"flux, k3s, kraan or tigera":                   {"argo"},
+		"flux, k3s, klusterlet, kraan or tigera":       {"argo"},
 		"name what to take over from":                  {},
 		"the controllers are kraan-controller, helm-c": {"kraan", "--keep", "kustomize-controller"},
 		"leave out --namespace":                        {"flux", "-n", "flux-system"},

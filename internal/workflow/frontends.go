@@ -29,6 +29,7 @@ type Settings struct {
 	HelmChart     helmchart.Options
 	HelmRelease   helmrelease.Options
 	Kustomization kustomization.Options
+	Klusterlet    klusterlet.Options
 }
 
 // Frontends returns one front end for each kind of add-on.
@@ -45,7 +46,7 @@ func Frontends(settings Settings) []addon.Frontend {
 		kustomization.New(fetcher, settings.Kustomization),
 		&installation.Frontend{},
 		controllermanager.Frontend{},
-		klusterlet.Frontend{Getenv: os.Getenv, Lockdown: settings.Lockdown},
+		klusterlet.Frontend{Options: settings.Klusterlet, Getenv: os.Getenv, Lockdown: settings.Lockdown},
 		rollout.Frontend{Options: settings.Rollout, Apply: settings.push, Pack: settings.pack},
 	}, fluxsource.New(fetcher), artifactgenerator.New(fetcher, lockdown))
 }

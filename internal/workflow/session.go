@@ -6,6 +6,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/spf13/pflag"
 	"k8s.io/client-go/rest"
 
 	"github.com/keelson-dev/keelson/internal/addon"
@@ -51,13 +52,16 @@ func NewSession(settings Settings, report Reporter) *Session {
 	return &Session{Frontends: Frontends(settings), Helm: release.New(self.Identity()), settings: settings, self: self, report: report}
 }
 
-// Connect opens the cluster until ctx ends, and takes on the tenant flags of its operator.
+// Connect opens the cluster until ctx ends, and takes on its operator's flags for tenants and for a hub's images.
 func (s *Session) Connect(ctx context.Context, config *rest.Config) (err error) {
 	if s.Cluster, err = cluster.Connect(ctx, config); err != nil {
 		return err
 	}
-	s.settings.Lockdown, err = operator.PublishedLockdown(ctx, s.Cluster)
-	if s.settings.Lockdown.Enabled() {
+	flags := pflag.NewFlagSet("run", pflag.ContinueOnError)
+	operator.RegisterLockdownFlags(flags, &s.settings.Lockdown)
+	s.settings.Klusterlet.Register(flags)
+	err = operator.ReadPublishedFlags(ctx, s.Cluster, flags)
+	if flags.NFlag() > 0 {
 		s.Frontends = Frontends(s.settings)
 	}
 	return err

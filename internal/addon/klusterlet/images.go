@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -56,11 +55,11 @@ func (b *build) imagesOf(name string) (map[string]string, error) {
 type imageTable func(key string) (string, error)
 
 // imageTable returns the manifest of exactly the hub's version. Only where there is no manifest at
-// all do the images come from the environment.
+// all do the images come from the options.
 func (b *build) imageTable() (imageTable, error) {
 	manifests, err := b.env.List(b.ctx, imageManifests)
 	if len(manifests) == 0 {
-		return b.imageFromEnvironment, err
+		return b.imageFromOptions, err
 	}
 	version, err := b.hubVersion()
 	if err != nil {
@@ -78,19 +77,18 @@ func (b *build) imageTable() (imageTable, error) {
 			return manifest.Data[key], nil
 		}, o.Decode(&manifest)
 	}
-	return nil, fault.Stallf("no image manifest has the label %s=%s; add one, or set HUB_VERSION to the hub's version", labelRelease, version)
+	return nil, fault.Stallf("no image manifest has the label %s=%s; add one, or give keelson run the hub's version with --%s", labelRelease, version, flagVersion)
 }
 
-func (b *build) imageFromEnvironment(key string) (string, error) {
-	variable := strings.Replace(strings.ToUpper(key), "MULTICLUSTER_OPERATORS_", "MULTICLUSTER_OPERATOR_", 1)
-	if image := b.Getenv(variable); image != "" {
+func (b *build) imageFromOptions(key string) (string, error) {
+	if image := cmp.Or(b.Images[key], b.Inherited(b.Getenv).Images[key]); image != "" {
 		return image, nil
 	}
-	return "", fault.Stallf("no ConfigMap has the label %s, and %s is not set", imageManifests.Labels, variable)
+	return "", fault.Stallf("no ConfigMap has the label %s, and %s is not set, nor %s in --%s", imageManifests.Labels, imageVariable(key), key, flagImages)
 }
 
 func (b *build) hubVersion() (string, error) {
-	if version := b.Getenv("HUB_VERSION"); version != "" {
+	if version := cmp.Or(b.HubVersion, b.Inherited(b.Getenv).HubVersion); version != "" {
 		return version, nil
 	}
 	found, err := b.env.List(b.ctx, hubs)

@@ -29,7 +29,8 @@ var kind = agentv1.SchemeGroupVersion.WithKind(agentv1.KlusterletAddonConfigKind
 
 // Frontend translates KlusterletAddonConfigs.
 type Frontend struct {
-	// Getenv reads HUB_VERSION, and the variables that name images.
+	Options
+	// Getenv reads the original's variables, which stand in for the options that are not set.
 	Getenv func(string) string
 	// Lockdown may name the account, in each cluster's namespace, that writes the add-ons.
 	Lockdown addon.Lockdown
@@ -41,6 +42,7 @@ func (Frontend) API() addon.API {
 		Name: "klusterlet", Kind: kind, Parallel: parallelConfigs,
 		Original: addon.Original{
 			Name: "klusterlet-addon-controller", Namespaces: []string{"open-cluster-management"},
+			Leases: []string{"klusterlet-addon-controller-lock"},
 			Images: []string{"klusterlet-addon-controller", "klusterlet-addon-controller-rhel8", "klusterlet-addon-controller-rhel9"},
 		},
 	}
