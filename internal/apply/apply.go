@@ -66,6 +66,7 @@ func (a Applier) Apply(ctx context.Context, u *unstructured.Unstructured, option
 	}
 	if !options.DryRun {
 		a.Cluster.Remember(result)
+		result = a.afterApply(ctx, result)
 	}
 	return result, nil
 }

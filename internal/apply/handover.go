@@ -121,7 +121,7 @@ func handOverPatch(live *unstructured.Unstructured, from, to Owner) metadataPatc
 	patch.Metadata.OwnerReferences = append(slices.DeleteFunc(live.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {
 		return from.Controller != nil && owner.UID == from.Controller.UID
 	}), next.OwnerReferences...)
-	switch entries := live.GetManagedFields(); {
+	switch entries := withoutSharedMarks(live.GetManagedFields(), from); {
 	case from.Manager == to.Manager:
 	case to.isSet():
 		patch.Metadata.ManagedFields = mergeAsApplied(entries, from.Manager, to.Manager)

@@ -40,7 +40,7 @@ func (a Applier) Write(ctx context.Context, manifest *unstructured.Unstructured,
 		}
 	}
 	options.Force = true
-	shared := live != nil && (!a.Owner.Owns(live) || live.Annotations[AnnotationDigest] == "" || a.Owner.ignoresAny(u) ||
+	shared := live != nil && (!a.Owner.Owns(live) || live.Annotations[AnnotationDigest] == "" || a.Owner.ignoresAny(u) || a.Owner.compatible() ||
 		slices.ContainsFunc(live.Managers, func(manager string) bool { return manager != a.Owner.Manager && manager != cluster.ControllerManager }))
 	return a.applyAround(ctx, u, shared, options, func(live *unstructured.Unstructured) history {
 		if OwnerOf(live) == "" {

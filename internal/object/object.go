@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,6 +23,8 @@ type Object struct {
 	metav1.ObjectMeta
 	// Managers names the field managers of everything but the status. The field sets are dropped.
 	Managers []string
+	// Patched names Keelson's annotations that a manager has by an update, and not only by an apply.
+	Patched []string
 	// Edited is when those managers last changed the object, and Reported when its status was last
 	// written. The API server keeps both to the second.
 	Edited, Reported time.Time
@@ -60,6 +64,16 @@ func (o *Object) noteManager(entry map[string]any) {
 	if entry["subresource"] != "status" {
 		manager, _ := entry["manager"].(string)
 		o.Managers, latest = append(o.Managers, manager), &o.Edited
+	}
+	if entry["operation"] == string(metav1.ManagedFieldsOperationUpdate) {
+		found, _, _ := unstructured.NestedFieldNoCopy(entry, "fieldsV1", "f:metadata", "f:annotations")
+		annotations, _ := found.(map[string]any)
+		for field := range annotations {
+			if strings.HasPrefix(field, "f:keelson.dev/") {
+				o.Patched = append(o.Patched, strings.TrimPrefix(field, "f:"))
+			}
+		}
+		slices.Sort(o.Patched)
 	}
 	text, _ := entry["time"].(string)
 	if when, err := time.Parse(time.RFC3339, text); err == nil && when.After(*latest) {

@@ -136,13 +136,13 @@ func (p *planner) originalWritesDefaults(ref object.Ref) bool {
 	})
 }
 
-// conflictsOf lists the fields of a conflict, but for those that stay with their managers.
+// conflictsOf lists the fields of a conflict, but for Keelson's own and those that stay with their managers.
 func conflictsOf(err error, kept apply.KeptFields) string {
 	var conflicts []string
 	if status, ok := errors.AsType[*apierrors.StatusError](err); ok && status.ErrStatus.Details != nil {
 		for _, cause := range status.ErrStatus.Details.Causes {
 			path := strings.TrimPrefix(cause.Field, ".")
-			if !slices.ContainsFunc(kept, func(field apply.KeptField) bool { return field.Path == path }) {
+			if !apply.IsAddedAnnotation(cause.Field) && !slices.ContainsFunc(kept, func(field apply.KeptField) bool { return field.Path == path }) {
 				conflicts = append(conflicts, path+" is in "+cause.Message)
 			}
 		}

@@ -16,7 +16,7 @@ func statusIsFluxs(w *world) {
 	app.Expect(message, "Applied revision: "+w.revision)
 	app.Expect(inventory, "NAMESPACE_a__ConfigMap NAMESPACE_a__b_rbac.authorization.k8s.io_Role")
 	app.Expect("{.status.observedGeneration} {.metadata.finalizers[0]} {.status.history[0].lastReconciledStatus}", "1 finalizers.fluxcd.io ReconciliationSucceeded")
-	w.config("a").Expect(owner+" {.metadata.managedFields[*].manager}{.metadata.ownerReferences}", "app kustomize-controller")
+	w.config("a").Await(owner+" {.metadata.managedFields[*].manager}{.metadata.ownerReferences}", "app kustomize-controller kustomize-controller")
 
 	w.config("a").Patch(`{"data":{"key":"edited"}}`)
 	w.config("a").Await(value, "1")

@@ -27,6 +27,9 @@ func (x *executor) inspect(m *member, budget *int) {
 	if m.err == nil && watched && !m.due && !m.createOnly() && policy.NoUpdate == "" && !m.leftToPeer() && !m.encrypted() {
 		m.Live, m.err = x.inspector.Repair(rc, owner, desired, m.Live)
 	}
+	if m.err == nil && watched && rc.Writing() && m.marksShared != m.Live.ResourceVersion && owner.HasUnsharedMarks(m.Live) {
+		m.err = x.shareMarks(m)
+	}
 	m.Status, m.Log, m.PodFailure = addon.AllReady, "", false
 	if decided && !recorded.Ready {
 		x.showUnready(m, recorded, new(int))
@@ -44,6 +47,17 @@ func (x *executor) inspect(m *member, budget *int) {
 		// It is no stall, since the peer may be about to write the same.
 		m.State, m.Ready, m.Message = addon.Waiting, false, fmt.Sprintf("has the other content that %s gives it; keep it in only one of them", m.change.Peer.Ref)
 	}
+}
+
+// shareMarks finishes a write that was interrupted, or made by an earlier release.
+func (x *executor) shareMarks(m *member) error {
+	return x.rc.Attempt(&m.backoff, func() error {
+		err := x.rc.Applier(x.set.Owner).ShareMarks(x.rc.Ctx, m.Ref)
+		if err == nil {
+			m.marksShared = m.Live.ResourceVersion
+		}
+		return err
+	})
 }
 
 func (x *executor) showUnready(m *member, result health.Result, budget *int) {

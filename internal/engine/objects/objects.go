@@ -71,7 +71,9 @@ type member struct {
 	edit   edit
 	// unmarked is the manifest without its digest, once that is needed.
 	unmarked *object.Object
-	backoff  reconcile.Backoff
+	// marksShared is the resource version at which the marks were last shared, or the server refused that.
+	marksShared string
+	backoff     reconcile.Backoff
 	// err is why the member is not applied, or not removed.
 	err error
 }
