@@ -27,7 +27,7 @@ const (
 )
 
 func k3sFlags(s settings) (flags []string) {
-	for _, name := range []string{"controller-name", "namespace", "job-cluster-role"} {
+	for _, name := range []string{"controller-name", "namespace", "job-cluster-role", "job-resources", "job-tolerations"} {
 		if value := k3sSetting(s, name); value != "" {
 			flags = append(flags, "--"+name+"="+value)
 		}

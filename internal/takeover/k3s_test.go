@@ -103,3 +103,32 @@ func TestK3s(t *testing.T) {
 	w.Object("batch/v1", "Job", "helm-install-second").ExpectAbsent()
 	own.UID()
 }
+
+// Unless the role is carried over, Keelson binds cluster-admin, and k3s cannot change that binding back.
+func TestSettingsFromThePodsEnvironment(t *testing.T) {
+	w := newWorld(t, sandboxtest.Shared(t))
+	w.define("HelmChart.helm.cattle.io", "HelmChartConfig.helm.cattle.io")
+	w.Create(`{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {NAME: overridden, TOLERATIONS: '[{"operator":"Exists"}]', other: fleet}}
+---
+{apiVersion: v1, kind: Secret, metadata: {name: settings}, stringData: {role: hunter2}}
+` + controller("helm-controller", "rancher/helm-controller:v0.16.21", "", `
+      envFrom: [{prefix: JOB_, configMapRef: {name: settings}}, {prefix: CONTROLLER_, configMapRef: {name: settings}}, {secretRef: {name: absent, optional: true}}],
+      env: [
+        {name: JOB_CLUSTER_ROLE, valueFrom: {fieldRef: {fieldPath: spec.serviceAccountName}}},
+        {name: WHO, valueFrom: {configMapKeyRef: {name: settings, key: other}}},
+        {name: APP, valueFrom: {fieldRef: {fieldPath: "metadata.labels['app']"}}},
+        {name: CONTROLLER_NAME, value: $(WHO)-$(APP)},
+        {name: JOB_RESOURCES, valueFrom: {configMapKeyRef: {name: settings, key: absent, optional: true}}}]`))
+	defer w.deployment("helm-controller").Delete()
+	w.says(w.look(0, "k3s", "--dry-run"),
+		`-- --controller-name=fleet-helm-controller --job-cluster-role=controller '--job-tolerations=[{"operator":"Exists"}]'`+"\n")
+
+	t.Log("a setting from a Secret is neither guessed nor printed")
+	w.deployment("helm-controller").Patch(`{"spec":{"template":{"spec":{"containers":[{"name":"manager","image":"rancher/helm-controller:v0.16.21",
+		"env":[{"name":"JOB_CLUSTER_ROLE","valueFrom":{"secretKeyRef":{"name":"settings","key":"role"}}}]}]}}}}`)
+	output := w.look(1, "k3s")
+	w.says(output, "Refused:", "--job-cluster-role=$(JOB_CLUSTER_ROLE)", "write the value into the Deployment")
+	if strings.Contains(output, "hunter2") {
+		t.Errorf("the Secret is printed:\n%s", output)
+	}
+}

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 )
 
-// settings reads how a controller is set up from its container.
+// settings reads how a controller is set up from its container, whose variables readSettings has resolved.
 type settings struct {
 	container *corev1.Container
 	namespace string
@@ -69,12 +69,10 @@ func (s settings) gate(name string, byDefault bool) bool {
 	return byDefault
 }
 
-// variable is "" for one that comes from a Secret or a ConfigMap.
+// variable returns the last value of that name.
 func (s settings) variable(name string) (value string) {
 	for _, variable := range s.container.Env {
-		if from := variable.ValueFrom; variable.Name == name && from != nil && from.FieldRef != nil && from.FieldRef.FieldPath == "metadata.namespace" {
-			value = s.namespace
-		} else if variable.Name == name {
+		if variable.Name == name {
 			value = variable.Value
 		}
 	}

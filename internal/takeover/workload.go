@@ -44,10 +44,13 @@ func (t *Takeover) findWorkloads(ctx context.Context, c *controller, deployments
 		if !genuine {
 			continue
 		}
-		container := api.Original.ContainerIn(&d.Spec.Template.Spec)
+		given, err := readSettings(ctx, t.cluster, d, api.Original.ContainerIn(&d.Spec.Template.Spec))
+		if err != nil {
+			return nil, err
+		}
 		w := &Workload{
 			Ref: object.NewRef(object.Deployment, d.Namespace, d.Name), Replicas: ptr.Deref(d.Spec.Replicas, 1),
-			controller: c, deployment: d, settings: settings{container, d.Namespace},
+			controller: c, deployment: d, settings: given,
 		}
 		if w.Stopped = w.Replicas == 0; w.Stopped {
 			before, _ := strconv.ParseInt(d.Annotations[addon.AnnotationStopped], 10, 32) // A person has stopped one without it.
