@@ -29,7 +29,7 @@ type update struct {
 }
 
 func newUpdate(manifest, live *unstructured.Unstructured, owner Owner, last history) *update {
-	manifest, left := owner.withIgnored(manifest, live)
+	manifest, left := owner.withIgnored(owner.withEmptyStructs(manifest, live), live)
 	u := &update{owner: owner, last: last, live: live, whole: manifest.DeepCopy(), applied: managedFields{fields: fieldpath.NewSet()}}
 	object.FoldStringData(u.whole)
 	sent, kept := withoutKeptFields(manifest, live, owner, last)
