@@ -105,7 +105,7 @@ func (l *loader) documents(file string, text []byte) iter.Seq[document] {
 					break
 				}
 				l.aliasBytes = g.aliasBytes
-				c := converter{file: file, linesBefore: s.linesBefore}
+				c := converter{file: file, linesBefore: s.linesBefore, yaml12: l.yaml12}
 				value, lines := c.convert(root)
 				if value == nil && len(c.flaws) == 0 {
 					continue

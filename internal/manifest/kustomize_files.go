@@ -74,7 +74,9 @@ func (b *build) ReadFile(path string) ([]byte, error) {
 
 func (b *build) resourceFile(file place, data []byte) []byte {
 	before := len(b.problems)
+	b.yaml12 = true
 	objects := b.parse(file.name, data)
+	b.yaml12 = false
 	b.sources[file.resolved] = objects
 	b.count(len(objects))
 	found := slices.Clone(b.problems[before:])
@@ -104,6 +106,8 @@ func (b *build) count(objects int) {
 
 // configFile checks a patch or another file that configures the build.
 func (b *build) configFile(file place, data []byte) []byte {
+	b.yaml12 = true
+	defer func() { b.yaml12 = false }()
 	if text, ok := b.decodeText(file.name, data); ok {
 		for doc := range b.documents(file.name, text) {
 			if cause := Damage(doc.source); cause != "" {

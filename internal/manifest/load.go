@@ -69,6 +69,8 @@ type loader struct {
 	fileCount, objectCount, aliasBytes int
 	totalBytes                         int64
 	halted                             bool
+	// yaml12 is set while a file is read for kustomize, to which words such as yes and off are text.
+	yaml12 bool
 }
 
 func (l *loader) result() Result {

@@ -18,6 +18,8 @@ type converter struct {
 	linesBefore int
 	flaws       Problems
 	aliasDepth  int
+	// yaml12 keeps words such as yes and off as text.
+	yaml12 bool
 }
 
 // flaw records a problem at line, unless it is met through an alias: then it was recorded at the anchor.
@@ -136,7 +138,7 @@ func (c *converter) key(node *yaml.Node) (string, bool) {
 
 // scalar reads a value by the rules of YAML 1.1, as kubectl does; the parser itself follows 1.2.
 func (c *converter) scalar(node *yaml.Node) any {
-	if node.Style == 0 || node.Tag == "!!bool" {
+	if (node.Style == 0 && !c.yaml12) || node.Tag == "!!bool" {
 		switch node.Value {
 		case "y", "Y", "yes", "Yes", "YES", "on", "On", "ON":
 			return true
