@@ -120,6 +120,7 @@ func (p *planner) dryRun(ctx context.Context, w *want, manifest, live *unstructu
 	}
 	switch taken := conflictsOf(written.Conflict, written.Kept); {
 	case taken == "", w.change.Action == Move:
+	case err == nil && w.decided.Reason == changeset.Inherited && len(diffObjects(live, written.Object)) == 0: // It is not written.
 	case w.writer == byAction:
 		w.shownBy.risk(OtherOwner, ref, "takes fields by force: %s", taken)
 	default:

@@ -74,6 +74,9 @@ func (p *planner) compareObjects(ctx context.Context) error {
 // decide asks changeset about an object, as the engine will.
 func (p *planner) decide(w *want, live *object.Object, placeholder bool) error {
 	switch {
+	case w.by.unit().Objects().Ignores(w.desired):
+		w.decided = changeset.DecideOne(w.by.unit(), w.by.facts(), changeset.Object{Ref: w.desired.Ref(), Desired: w.desired})
+		return nil // The engine does not look at the live object either.
 	case w.writer != asNamespace && w.writer != asCRD:
 	case live == nil:
 		w.decided = changeset.Change{Action: changeset.Create}

@@ -79,6 +79,10 @@ func TestFlux(t *testing.T) {
 	w.refused("flux", "Deployment NAMESPACE/plain: its pods will restart")
 	edited("apps/kustomization.yaml", "resources: [absent.yaml]")
 	w.refused("flux", "Kustomization NAMESPACE/apps: what would change cannot be told", "absent.yaml")
+
+	t.Log("it plans no change to the controllers, which it holds back")
+	edited("cluster/all.yaml", strings.ReplaceAll(root, "v1.9.0", "v1.9.1"))
+	w.says(w.look(0, "flux", "--dry-run", "-o", "json"), `"done": false`)
 	w.commit(repo, inGit)
 
 	t.Log("it does not replace a record of its own that it cannot read")
