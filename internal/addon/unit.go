@@ -42,6 +42,8 @@ type Unit struct {
 	Health *health.Expressions
 	// ReadyWithoutHealth says that the API calls a deployed release, or a written set, ready whatever its health.
 	ReadyWithoutHealth bool
+	// ReadyWithoutAddress says that the API does not wait for a load balancer's address, which a dependant may bring.
+	ReadyWithoutAddress bool
 	// Recorded is what the stored status says, for an API that has no Ready condition. An engine that
 	// only observes uses it where it cannot compute the status itself.
 	Recorded *Status

@@ -23,6 +23,8 @@ type Result struct {
 	Unconfirmed bool
 	// PodFailure is set by Explain for a pod that has a node, and cannot start or keeps failing.
 	PodFailure bool
+	// AwaitsAddress is set for a load balancer that lacks only its address, which kstatus does not wait for.
+	AwaitsAddress bool
 	// Message names the object and the cause; it is empty when the object is ready.
 	Message string
 	// Note is what a person should know of an object that is ready.

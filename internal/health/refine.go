@@ -48,7 +48,9 @@ func refineService(o *object.Object) (Result, error) {
 		return Result{}, err
 	}
 	if service.Spec.Type == corev1.ServiceTypeLoadBalancer && len(service.Status.LoadBalancer.Ingress)+len(service.Spec.ExternalIPs) == 0 {
-		return unready(o.Ref(), "has no load balancer address; the cluster may have no controller that assigns one"), nil
+		result := unready(o.Ref(), "has no load balancer address; the cluster may have no controller that assigns one")
+		result.AwaitsAddress = true
+		return result, nil
 	}
 	return ready, nil
 }

@@ -128,7 +128,7 @@ func (b *build) newUnit() *addon.Unit {
 	unit := &addon.Unit{
 		Content: &addon.Release{Spec: spec}, Memo: b.memo, Gate: addon.Gate{Suspended: hr.Spec.Suspend},
 		ServiceAccount:     b.options.ServiceAccount(b.object.Ref(), hr.Spec.ServiceAccountName),
-		ReadyWithoutHealth: waitsForLess(spec.Install), Drift: uncompared,
+		ReadyWithoutHealth: waitsForLess(spec.Install), ReadyWithoutAddress: true, Drift: uncompared,
 		Advice: map[string]string{
 			release.ReasonNotOwned:     "to adopt it, remove disableTakeOwnership",
 			release.ReasonOtherRelease: "choose another releaseName, or uninstall that release",

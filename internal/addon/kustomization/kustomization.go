@@ -164,7 +164,8 @@ func (b *build) newUnit(stored *kustomizev1.Kustomization) *addon.Unit {
 		set.Applied = last.Digest
 	}
 	unit := &addon.Unit{
-		Content: set, Memo: b.memo, Gate: addon.Gate{Suspended: spec.Suspend, MembersContinue: true}, ReadyWithoutHealth: !spec.Wait,
+		Content: set, Memo: b.memo, Gate: addon.Gate{Suspended: spec.Suspend, MembersContinue: true},
+		ReadyWithoutHealth: !spec.Wait, ReadyWithoutAddress: true,
 		ServiceAccount: b.options.ServiceAccount(ref, spec.ServiceAccountName),
 		Advice:         map[string]string{addon.ReasonNamespace: "add it to the manifests, since targetNamespace does not create it"},
 	}

@@ -72,6 +72,7 @@ func (x *executor) inspect(record *release.Record) (addon.Status, error) {
 	rc, owner := x.rc, x.spec.Owner()
 	owner.HookRuns = record.HookRuns()
 	worst, serving, unready := health.Result{Ready: true}, true, 0
+	onlyAddresses := rc.Unit.ReadyWithoutAddress
 	var culprit *object.Object
 	var failure error
 	for _, desired := range record.Objects {
@@ -81,6 +82,7 @@ func (x *executor) inspect(record *release.Record) (addon.Status, error) {
 			continue
 		}
 		serving = serving && !object.IsWebhookConfiguration(desired.Ref().GroupKind())
+		onlyAddresses = onlyAddresses && result.AwaitsAddress
 		unready++
 		if worst.Ready || gravity(desired, result) > gravity(culprit, worst) {
 			worst, culprit = result, live
@@ -97,7 +99,8 @@ func (x *executor) inspect(record *release.Record) (addon.Status, error) {
 	if culprit != nil {
 		x.unhealthy = culprit.Ref()
 	}
-	status := addon.Status{State: addon.Progressing, Message: worst.Message, Cause: worst.Cause, Applied: true, Serving: serving, ReadyByAPI: rc.Unit.ReadyWithoutHealth}
+	status := addon.Status{State: addon.Progressing, Message: worst.Message, Cause: worst.Cause, Applied: true, Serving: serving}
+	status.ReadyByAPI = rc.Unit.ReadyWithoutHealth || onlyAddresses
 	if worst.Failed {
 		status.State, status.Stalled = addon.Failed, worst.Stalls()
 	}

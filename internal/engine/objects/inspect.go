@@ -66,6 +66,7 @@ func (x *executor) showUnready(m *member, result health.Result, budget *int) {
 		result = x.inspector.Explain(x.rc, m.Live, result)
 	}
 	m.Status = addon.Status{State: addon.Progressing, Message: x.rc.OneLine(result.Message), Applied: true, Stalled: result.Stalls()}
+	m.ReadyByAPI = result.AwaitsAddress && x.rc.Unit.ReadyWithoutAddress
 	m.Cause, m.PodFailure, m.Log = x.rc.RedactCause(result.Cause, m.desired), result.PodFailure, x.rc.Redact(result.Log, m.desired)
 	if result.Failed {
 		m.State = addon.Failed
@@ -124,6 +125,7 @@ func (x *executor) inspectChecks() []*member {
 			result = x.inspector.Explain(rc, m.Live, result)
 		}
 		m.Status = addon.Status{State: addon.Progressing, Message: rc.OneLine(result.Message), Applied: true, Serving: true, Stalled: result.Stalls()}
+		m.ReadyByAPI = result.AwaitsAddress && rc.Unit.ReadyWithoutAddress
 		m.Cause, m.Log = rc.RedactCause(result.Cause), rc.Redact(result.Log)
 		switch {
 		case m.err != nil:
