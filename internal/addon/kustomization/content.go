@@ -148,9 +148,7 @@ func (f *finisher) finishObject(member *addon.Previewed) bool {
 		return false
 	}
 	f.checkFields(member)
-	object.FoldStringData(u)
-	delete(u.Object, "status")
-	unstructured.RemoveNestedField(u.Object, "metadata", "creationTimestamp")
+	normalize(u)
 	labels, annotations := ownerLabels(f.object.Ref()), map[string]string{}
 	if common := f.ks.Spec.CommonMetadata; common != nil {
 		labels, annotations = merged(common.Labels, labels), common.Annotations

@@ -15,11 +15,15 @@ import (
 
 const fluxManager = "kustomize-controller"
 
+// fluxLabels are those of the Kustomization app.
+func (w *world) fluxLabels() map[string]string {
+	return map[string]string{"kustomize.toolkit.fluxcd.io/name": "app", "kustomize.toolkit.fluxcd.io/namespace": w.Namespace}
+}
+
 // applyAsFlux applies a ConfigMap of the Kustomization app as kustomize-controller does, and returns its annotations.
 func (w *world) applyAsFlux(name, text string, dryRun ...string) map[string]string {
 	w.T.Helper()
-	built := corev1ac.ConfigMap(name, w.Namespace).WithData(map[string]string{"key": text}).
-		WithLabels(map[string]string{"kustomize.toolkit.fluxcd.io/name": "app", "kustomize.toolkit.fluxcd.io/namespace": w.Namespace})
+	built := corev1ac.ConfigMap(name, w.Namespace).WithData(map[string]string{"key": text}).WithLabels(w.fluxLabels())
 	applied, err := w.Cluster.Client.CoreV1().ConfigMaps(w.Namespace).Apply(w.T.Context(), built, metav1.ApplyOptions{FieldManager: fluxManager, Force: true, DryRun: dryRun})
 	must.Succeed(w.T, err)
 	if live := w.config(name).Get(); !cmp.Equal(live.GetLabels(), applied.Labels) || w.config(name).Field(value) != applied.Data["key"] {

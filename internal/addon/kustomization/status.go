@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/keelson-dev/keelson/internal/addon"
+	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/flux"
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -43,7 +44,7 @@ func (f *Frontend) Report(o *object.Object, unit *addon.Unit, outcome addon.Outc
 	}
 
 	conditions, v := flux.NewConditions(status.Conditions, o.Generation), judge(m, outcome, o.Deleting())
-	v = reportHealth(conditions, &ks, v, status.LastAttemptedRevision != ks.Status.LastAttemptedRevision)
+	v = reportHealth(conditions, &ks, v, checksHealth(&ks, outcome), status.LastAttemptedRevision != ks.Status.LastAttemptedRevision)
 	conditions.Set(fluxmeta.ReadyCondition, v.status, v.reason, v.message)
 	conditions.Announce(fluxmeta.ReadyCondition, metav1.ConditionFalse)
 	outcome.Message = v.message
@@ -99,6 +100,7 @@ func judge(m *memo, outcome addon.Outcome, deleting bool) verdict {
 		verdict verdict
 	}{
 		{func(m addon.Member) bool { return unwritten(m) && m.State == addon.Failed }, failed(fluxmeta.ReconciliationFailedReason)},
+		{func(member addon.Member) bool { return unwritten(member) && m.lacksPrerequisite(member) }, failed(fluxmeta.ReconciliationFailedReason)},
 		{unwritten, progressing},
 		{func(m addon.Member) bool { return m.Dropped && !m.Written && m.State == addon.Failed }, failed(fluxmeta.PruneFailedReason)},
 	} {
@@ -120,6 +122,20 @@ func judge(m *memo, outcome addon.Outcome, deleting bool) verdict {
 	return v
 }
 
+// lacksPrerequisite reports whether a member waits for a namespace or a kind that its own build does not bring.
+func (m *memo) lacksPrerequisite(member addon.Member) bool {
+	return member.Reason == addon.ReasonNamespace || (member.Cause.Type == fault.MissingCRD &&
+		!slices.ContainsFunc(object.Definitions(m.content.objects), func(d object.Definition) bool { return d.Kind == member.Ref.GroupKind() }))
+}
+
+// checksHealth reports whether there is anything to wait for.
+func checksHealth(ks *kustomizev1.Kustomization, outcome addon.Outcome) bool {
+	if !ks.Spec.Wait {
+		return len(ks.Spec.HealthChecks) > 0
+	}
+	return !outcome.ReadyByAPI || outcome.Set == nil || len(outcome.Set.Members) > 0
+}
+
 func describe(m addon.Member) string {
 	if name := m.Ref.String(); !strings.HasPrefix(m.Message, name) {
 		return name + ": " + cmp.Or(m.Message, "is being checked")
@@ -129,7 +145,7 @@ func describe(m addon.Member) string {
 
 // reportHealth sets Healthy, whose time is when the wait began. It makes a failure of a wait that
 // has outlasted the timeout; the watch goes on, so that can still end well.
-func reportHealth(conditions *flux.Conditions, ks *kustomizev1.Kustomization, v verdict, newRevision bool) verdict {
+func reportHealth(conditions *flux.Conditions, ks *kustomizev1.Kustomization, v verdict, checks, newRevision bool) verdict {
 	const kind, timedOut = fluxmeta.HealthyCondition, "not healthy within the timeout"
 	before := conditions.Get(kind)
 	if before != nil && before.Status != metav1.ConditionTrue && (newRevision || before.ObservedGeneration != ks.Generation || !v.ofHealth) {
@@ -137,7 +153,7 @@ func reportHealth(conditions *flux.Conditions, ks *kustomizev1.Kustomization, v 
 		before = nil
 	}
 	switch {
-	case !ks.Spec.Wait && len(ks.Spec.HealthChecks) == 0:
+	case !checks:
 		conditions.Remove(kind)
 	case v.status == metav1.ConditionTrue:
 		conditions.Set(kind, v.status, fluxmeta.SucceededReason, "Health check passed")

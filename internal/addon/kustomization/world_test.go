@@ -71,6 +71,12 @@ func TestOperator(t *testing.T) {
 		"any add-on takes CEL checks":               celForCharts,
 		"apply seals what it decrypts":              sealedFolder,
 
+		"like Flux: its Job is not made again":            typedJobStays,
+		"like Flux: a CRD's placeholder CA is left out":   placeholderCA,
+		"like Flux: yes and no are text":                  wordsStayText,
+		"like Flux: an address may come from a dependant": addressComesLater,
+		"like Flux: a missing kind or namespace fails":    missingPrerequisites,
+
 		"fault 1: moving or renaming deletes nothing":     movesDeleteNothing,
 		"fault 2: nothing falls out of the inventory":     inventoryHolds,
 		"fault 3: force recreates only what it must":      forceIsCareful,
