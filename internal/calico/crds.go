@@ -5,10 +5,12 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/keelson-dev/keelson/internal/calico/datastore"
 )
 
-// CRDs returns the definitions that Calico stores its state in. Their schemas are open, so they only
-// stand in where the cluster lacks one: full definitions from Calico's release take their place.
+// CRDs returns the definitions that Calico stores its state in. They check less than those of Calico's
+// release, so they only stand in where the cluster lacks one.
 func CRDs() []KubeObject {
 	return transform(definitions(), func(crd *apiextensionsv1.CustomResourceDefinition) KubeObject { return crd })
 }
@@ -21,43 +23,37 @@ func StorageKinds() []schema.GroupKind {
 }
 
 func definitions() []*apiextensionsv1.CustomResourceDefinition {
-	var crds []*apiextensionsv1.CustomResourceDefinition
-	for _, kind := range []string{
-		"BGPConfiguration", "BGPFilter", "BGPPeer", "BlockAffinity", "CalicoNodeStatus", "ClusterInformation",
-		"FelixConfiguration", "GlobalNetworkPolicy", "GlobalNetworkSet", "HostEndpoint", "IPAMBlock", "IPAMConfig",
-		"IPAMHandle", "IPPool", "IPReservation", "StagedGlobalNetworkPolicy", "Tier",
-	} {
-		crds = append(crds, openCRD(storageGroup, "v1", kind, apiextensionsv1.ClusterScoped))
-	}
-	for _, kind := range []string{"NetworkPolicy", "NetworkSet", "StagedKubernetesNetworkPolicy", "StagedNetworkPolicy"} {
-		crds = append(crds, openCRD(storageGroup, "v1", kind, apiextensionsv1.NamespaceScoped))
-	}
-	controllers := openCRD(storageGroup, "v1", kubeControllersKind.Kind, apiextensionsv1.ClusterScoped)
-	policy := openCRD("policy.networking.k8s.io", "v1alpha2", "ClusterNetworkPolicy", apiextensionsv1.ClusterScoped)
+	policy := definition("policy.networking.k8s.io", "v1alpha2", datastore.ClusterNetworkPolicy())
 	// The API server demands this annotation of every CRD in a k8s.io group.
 	policy.Annotations = map[string]string{apiextensionsv1.KubeAPIApprovedAnnotation: "https://github.com/kubernetes-sigs/network-policy-api/pull/347"}
-	for _, crd := range []*apiextensionsv1.CustomResourceDefinition{controllers, policy} {
-		crd.Spec.Versions[0].Subresources = &apiextensionsv1.CustomResourceSubresources{Status: &apiextensionsv1.CustomResourceSubresourceStatus{}}
-		crds = append(crds, crd)
+	var crds []*apiextensionsv1.CustomResourceDefinition
+	for _, kind := range datastore.Kinds() {
+		crds = append(crds, definition(storageGroup, "v1", kind))
 	}
-	return crds
+	return append(crds, policy)
 }
 
-func openCRD(group, version, kind string, scope apiextensionsv1.ResourceScope) *apiextensionsv1.CustomResourceDefinition {
-	plural, singular := meta.UnsafeGuessKindToResource(schema.GroupVersionKind{Kind: kind})
+func definition(group, version string, kind datastore.Kind) *apiextensionsv1.CustomResourceDefinition {
+	plural, singular := meta.UnsafeGuessKindToResource(schema.GroupVersionKind{Kind: kind.Name})
+	scope := apiextensionsv1.ClusterScoped
+	if kind.Namespaced {
+		scope = apiextensionsv1.NamespaceScoped
+	}
+	served := apiextensionsv1.CustomResourceDefinitionVersion{
+		Name: version, Served: true, Storage: true,
+		Schema: &apiextensionsv1.CustomResourceValidation{OpenAPIV3Schema: kind.Schema()},
+	}
+	if kind.StatusSubresource {
+		served.Subresources = &apiextensionsv1.CustomResourceSubresources{Status: &apiextensionsv1.CustomResourceSubresourceStatus{}}
+	}
 	return &apiextensionsv1.CustomResourceDefinition{
 		TypeMeta:   metav1.TypeMeta{APIVersion: apiextensionsv1.SchemeGroupVersion.String(), Kind: "CustomResourceDefinition"},
 		ObjectMeta: metav1.ObjectMeta{Name: plural.Resource + "." + group},
 		Spec: apiextensionsv1.CustomResourceDefinitionSpec{
-			Group: group,
-			Scope: scope,
-			Names: apiextensionsv1.CustomResourceDefinitionNames{Kind: kind, ListKind: kind + "List", Plural: plural.Resource, Singular: singular.Resource},
-			Versions: []apiextensionsv1.CustomResourceDefinitionVersion{{
-				Name: version, Served: true, Storage: true,
-				Schema: &apiextensionsv1.CustomResourceValidation{
-					OpenAPIV3Schema: &apiextensionsv1.JSONSchemaProps{Type: "object", XPreserveUnknownFields: new(true)},
-				},
-			}},
+			Group:    group,
+			Scope:    scope,
+			Names:    apiextensionsv1.CustomResourceDefinitionNames{Kind: kind.Name, ListKind: kind.Name + "List", Plural: plural.Resource, Singular: singular.Resource},
+			Versions: []apiextensionsv1.CustomResourceDefinitionVersion{served},
 		},
 	}
 }
