@@ -66,7 +66,7 @@ spec:
                         minimum: 0
                         type: integer
                       strategy:
-                        description: Strategy is for Typha only.
+                        description: Strategy is for Typha, Goldmane and Whisker.
                         properties:
                           rollingUpdate:
                             properties:
@@ -129,6 +129,23 @@ spec:
                                       type: object
                                     name:
                                       type: string
+                                    ports:
+                                      description: Ports is for the API server only,
+                                        which listens on the first.
+                                      items:
+                                        description: ContainerPort is a port of a
+                                          container.
+                                        properties:
+                                          containerPort:
+                                            format: int32
+                                            type: integer
+                                          name:
+                                            type: string
+                                        required:
+                                        - containerPort
+                                        - name
+                                        type: object
+                                      type: array
                                     readinessProbe:
                                       description: ProbeOverride adjusts the timing
                                         of a probe that the container already has.
@@ -214,6 +231,23 @@ spec:
                                       type: object
                                     name:
                                       type: string
+                                    ports:
+                                      description: Ports is for the API server only,
+                                        which listens on the first.
+                                      items:
+                                        description: ContainerPort is a port of a
+                                          container.
+                                        properties:
+                                          containerPort:
+                                            format: int32
+                                            type: integer
+                                          name:
+                                            type: string
+                                        required:
+                                        - containerPort
+                                        - name
+                                        type: object
+                                      type: array
                                     readinessProbe:
                                       description: ProbeOverride adjusts the timing
                                         of a probe that the container already has.
@@ -273,9 +307,13 @@ spec:
                                   type: string
                                 description: NodeSelector adds to the default.
                                 type: object
+                              priorityClassName:
+                                description: PriorityClassName is for the API server,
+                                  Goldmane and Whisker.
+                                type: string
                               terminationGracePeriodSeconds:
                                 description: TerminationGracePeriodSeconds is for
-                                  Typha only.
+                                  Typha, Goldmane and Whisker.
                                 format: int64
                                 type: integer
                               tolerations:
@@ -298,8 +336,8 @@ spec:
                                 nullable: true
                                 type: array
                               topologySpreadConstraints:
-                                description: TopologySpreadConstraints is for Typha
-                                  only.
+                                description: TopologySpreadConstraints is for those
+                                  and Typha.
                                 x-kubernetes-preserve-unknown-fields: true
                             type: object
                         type: object
@@ -560,7 +598,7 @@ spec:
                         minimum: 0
                         type: integer
                       strategy:
-                        description: Strategy is for Typha only.
+                        description: Strategy is for Typha, Goldmane and Whisker.
                         properties:
                           rollingUpdate:
                             properties:
@@ -623,6 +661,23 @@ spec:
                                       type: object
                                     name:
                                       type: string
+                                    ports:
+                                      description: Ports is for the API server only,
+                                        which listens on the first.
+                                      items:
+                                        description: ContainerPort is a port of a
+                                          container.
+                                        properties:
+                                          containerPort:
+                                            format: int32
+                                            type: integer
+                                          name:
+                                            type: string
+                                        required:
+                                        - containerPort
+                                        - name
+                                        type: object
+                                      type: array
                                     readinessProbe:
                                       description: ProbeOverride adjusts the timing
                                         of a probe that the container already has.
@@ -708,6 +763,23 @@ spec:
                                       type: object
                                     name:
                                       type: string
+                                    ports:
+                                      description: Ports is for the API server only,
+                                        which listens on the first.
+                                      items:
+                                        description: ContainerPort is a port of a
+                                          container.
+                                        properties:
+                                          containerPort:
+                                            format: int32
+                                            type: integer
+                                          name:
+                                            type: string
+                                        required:
+                                        - containerPort
+                                        - name
+                                        type: object
+                                      type: array
                                     readinessProbe:
                                       description: ProbeOverride adjusts the timing
                                         of a probe that the container already has.
@@ -767,9 +839,13 @@ spec:
                                   type: string
                                 description: NodeSelector adds to the default.
                                 type: object
+                              priorityClassName:
+                                description: PriorityClassName is for the API server,
+                                  Goldmane and Whisker.
+                                type: string
                               terminationGracePeriodSeconds:
                                 description: TerminationGracePeriodSeconds is for
-                                  Typha only.
+                                  Typha, Goldmane and Whisker.
                                 format: int64
                                 type: integer
                               tolerations:
@@ -792,8 +868,8 @@ spec:
                                 nullable: true
                                 type: array
                               topologySpreadConstraints:
-                                description: TopologySpreadConstraints is for Typha
-                                  only.
+                                description: TopologySpreadConstraints is for those
+                                  and Typha.
                                 x-kubernetes-preserve-unknown-fields: true
                             type: object
                         type: object
@@ -960,7 +1036,7 @@ spec:
                         minimum: 0
                         type: integer
                       strategy:
-                        description: Strategy is for Typha only.
+                        description: Strategy is for Typha, Goldmane and Whisker.
                         properties:
                           rollingUpdate:
                             properties:
@@ -1023,6 +1099,23 @@ spec:
                                       type: object
                                     name:
                                       type: string
+                                    ports:
+                                      description: Ports is for the API server only,
+                                        which listens on the first.
+                                      items:
+                                        description: ContainerPort is a port of a
+                                          container.
+                                        properties:
+                                          containerPort:
+                                            format: int32
+                                            type: integer
+                                          name:
+                                            type: string
+                                        required:
+                                        - containerPort
+                                        - name
+                                        type: object
+                                      type: array
                                     readinessProbe:
                                       description: ProbeOverride adjusts the timing
                                         of a probe that the container already has.
@@ -1108,6 +1201,23 @@ spec:
                                       type: object
                                     name:
                                       type: string
+                                    ports:
+                                      description: Ports is for the API server only,
+                                        which listens on the first.
+                                      items:
+                                        description: ContainerPort is a port of a
+                                          container.
+                                        properties:
+                                          containerPort:
+                                            format: int32
+                                            type: integer
+                                          name:
+                                            type: string
+                                        required:
+                                        - containerPort
+                                        - name
+                                        type: object
+                                      type: array
                                     readinessProbe:
                                       description: ProbeOverride adjusts the timing
                                         of a probe that the container already has.
@@ -1167,9 +1277,13 @@ spec:
                                   type: string
                                 description: NodeSelector adds to the default.
                                 type: object
+                              priorityClassName:
+                                description: PriorityClassName is for the API server,
+                                  Goldmane and Whisker.
+                                type: string
                               terminationGracePeriodSeconds:
                                 description: TerminationGracePeriodSeconds is for
-                                  Typha only.
+                                  Typha, Goldmane and Whisker.
                                 format: int64
                                 type: integer
                               tolerations:
@@ -1192,8 +1306,8 @@ spec:
                                 nullable: true
                                 type: array
                               topologySpreadConstraints:
-                                description: TopologySpreadConstraints is for Typha
-                                  only.
+                                description: TopologySpreadConstraints is for those
+                                  and Typha.
                                 x-kubernetes-preserve-unknown-fields: true
                             type: object
                         type: object
@@ -1371,7 +1485,7 @@ spec:
                         minimum: 0
                         type: integer
                       strategy:
-                        description: Strategy is for Typha only.
+                        description: Strategy is for Typha, Goldmane and Whisker.
                         properties:
                           rollingUpdate:
                             properties:
@@ -1434,6 +1548,23 @@ spec:
                                       type: object
                                     name:
                                       type: string
+                                    ports:
+                                      description: Ports is for the API server only,
+                                        which listens on the first.
+                                      items:
+                                        description: ContainerPort is a port of a
+                                          container.
+                                        properties:
+                                          containerPort:
+                                            format: int32
+                                            type: integer
+                                          name:
+                                            type: string
+                                        required:
+                                        - containerPort
+                                        - name
+                                        type: object
+                                      type: array
                                     readinessProbe:
                                       description: ProbeOverride adjusts the timing
                                         of a probe that the container already has.
@@ -1519,6 +1650,23 @@ spec:
                                       type: object
                                     name:
                                       type: string
+                                    ports:
+                                      description: Ports is for the API server only,
+                                        which listens on the first.
+                                      items:
+                                        description: ContainerPort is a port of a
+                                          container.
+                                        properties:
+                                          containerPort:
+                                            format: int32
+                                            type: integer
+                                          name:
+                                            type: string
+                                        required:
+                                        - containerPort
+                                        - name
+                                        type: object
+                                      type: array
                                     readinessProbe:
                                       description: ProbeOverride adjusts the timing
                                         of a probe that the container already has.
@@ -1578,9 +1726,13 @@ spec:
                                   type: string
                                 description: NodeSelector adds to the default.
                                 type: object
+                              priorityClassName:
+                                description: PriorityClassName is for the API server,
+                                  Goldmane and Whisker.
+                                type: string
                               terminationGracePeriodSeconds:
                                 description: TerminationGracePeriodSeconds is for
-                                  Typha only.
+                                  Typha, Goldmane and Whisker.
                                 format: int64
                                 type: integer
                               tolerations:
@@ -1603,8 +1755,8 @@ spec:
                                 nullable: true
                                 type: array
                               topologySpreadConstraints:
-                                description: TopologySpreadConstraints is for Typha
-                                  only.
+                                description: TopologySpreadConstraints is for those
+                                  and Typha.
                                 x-kubernetes-preserve-unknown-fields: true
                             type: object
                         type: object

@@ -18,6 +18,9 @@ type Env interface {
 	// Find is Get for a kind of which thousands of objects are read. They share the watch of the
 	// query, where Get would start one for each.
 	Find(ctx context.Context, query cluster.Query, ref object.Ref) (*object.Object, error)
+	// Live is Get for the object as the cluster has it. It neither waits for a set that is about to write
+	// the object nor comes after it, so two add-ons may read each other's objects.
+	Live(ctx context.Context, ref object.Ref) (*object.Object, error)
 	// Previous returns the Memo of the add-on's last Unit, or nil.
 	Previous() any
 	// Stored returns the add-on's own object as the cluster has it, or nil. Unlike a manifest, that

@@ -50,6 +50,8 @@ type API struct {
 	Companions []schema.GroupVersionKind
 	// Uses names the APIs whose kinds an object of this one may need or apply.
 	Uses []string
+	// Partners are add-ons that do part of each other's work, so a command that acts on one acts on all.
+	Partners []object.Ref
 	// Unserved are kinds that people write beside this one, and that Keelson has no controller for. A
 	// set passes over their objects, with a warning, unless the cluster knows the kind.
 	Unserved  []schema.GroupKind

@@ -45,6 +45,9 @@ func (c *computation) readEnv(path *field.Path, text string) {
 	for _, w := range c.workloads() {
 		containers = slices.Concat(containers, w.containers, w.initContainers)
 	}
+	for _, k := range Companions() {
+		containers = append(containers, k.component().workload(CompanionSpec{}).containers...)
+	}
 	for _, container := range sortedKeys(c.env) {
 		c.refuse(required(path, container, containers...)...)
 		for _, name := range sortedKeys(c.env[container]) {

@@ -46,7 +46,7 @@ func peerProfile(name string) pki.Profile {
 	}
 }
 
-// Certificates is the key material with which Typha and Felix are to recognise each other.
+// Certificates is the key material with which Calico's programs are to recognise each other.
 type Certificates struct {
 	// Stage says how far a change of CA has come.
 	Stage pki.Stage
@@ -56,9 +56,10 @@ type Certificates struct {
 	Issued   []string
 	Warnings []Warning
 
-	home string
-	ca   keySecret
-	// pairs are Felix's, Typha's and the external one, in that order.
+	// home is the namespace of the master copies, and domain the cluster's.
+	home, domain string
+	ca           keySecret
+	// pairs are Felix's, Typha's and the external one, in that order, and then the companions'.
 	pairs               []keySecret
 	outgoing            pki.Bundle
 	userCA, systemRoots []byte
@@ -67,7 +68,10 @@ type Certificates struct {
 // A keySecret is one of the Secrets in the operator's namespace.
 type keySecret struct {
 	pki.Holder
-	name string
+	// hashKey is the annotation that holds the hash of the pair.
+	name, hashKey string
+	// companion is "" for a pair of the Installation.
+	companion Companion
 	// stored is nil if the Secret does not exist.
 	stored *corev1.Secret
 	// supplied marks the user's own pair, which is checked and copied but never written.
@@ -95,16 +99,9 @@ func PlanCertificates(facts *Facts, now time.Time) (*Certificates, error) {
 		return c, nil
 	}
 
-	rotation := pki.Rotation{Signer: c.ca.Pair}
-	var managed []*keySecret
-	for i := range c.pairs {
-		if pair := &c.pairs[i]; !pair.supplied {
-			managed = append(managed, pair)
-			rotation.Holders = append(rotation.Holders, pair.Holder)
-		}
-	}
+	rotation, managed := c.rotation()
 	c.outgoing = rotation.Outgoing(now)
-	rotation, err := rotation.Advance(c.delivered(facts), now)
+	rotation, err := rotation.Advance(len(c.undelivered(facts)) == 0, now)
 	if err != nil {
 		return nil, err
 	}
@@ -112,7 +109,7 @@ func PlanCertificates(facts *Facts, now time.Time) (*Certificates, error) {
 		pair.Holder = rotation.Holders[i]
 		if pair.Reissued != nil {
 			c.Issued = append(c.Issued, pair.name+": "+pair.Reissued.Detail)
-			if facts.DaemonSets.Get(Namespace, NodeName) != nil {
+			if pair.companion == "" && facts.DaemonSets.Get(Namespace, NodeName) != nil {
 				pair.renewed = string(pair.Reissued.Reason)
 			}
 			if facts.Preview {
@@ -125,6 +122,18 @@ func PlanCertificates(facts *Facts, now time.Time) (*Certificates, error) {
 	return c, nil
 }
 
+// rotation has a holder for each pair that Keelson issues.
+func (c *Certificates) rotation() (rotation pki.Rotation, managed []*keySecret) {
+	rotation.Signer = c.ca.Pair
+	for i := range c.pairs {
+		if pair := &c.pairs[i]; !pair.supplied {
+			managed = append(managed, pair)
+			rotation.Holders = append(rotation.Holders, pair.Holder)
+		}
+	}
+	return rotation, managed
+}
+
 func placeholder() pki.Pair {
 	return pki.Pair{Cert: []byte("(a certificate, issued when this is applied)"), Key: []byte("(a key, made when this is applied)")}
 }
@@ -133,19 +142,22 @@ func placeholder() pki.Pair {
 // Planning again would then only make other keys.
 func (c *Certificates) Unstored(facts *Facts, now time.Time) bool {
 	current := storedCertificates(facts)
-	same := func(a, b keySecret) bool { return reflect.DeepEqual(a.stored, b.stored) }
+	same := func(a, b keySecret) bool { return a.name == b.name && reflect.DeepEqual(a.stored, b.stored) }
 	return len(c.Issued) > 0 && now.Before(c.WakeAt) && c.home == current.home && same(c.ca, current.ca) &&
 		slices.EqualFunc(c.pairs, current.pairs, same) && bytes.Equal(c.userCA, current.userCA) && bytes.Equal(c.systemRoots, current.systemRoots)
 }
 
-// ListCertificates describes the stored certificates, sound or not.
-func ListCertificates(facts *Facts) []pki.Info {
+// ListCertificates describes the stored certificates of a companion, or with "" of the Installation, sound or not.
+func ListCertificates(facts *Facts, of Companion) []pki.Info {
 	c := storedCertificates(facts)
 	var list []pki.Info
 	for _, secret := range append([]keySecret{c.ca}, c.pairs...) {
-		if leaf := secret.Pair.Leaf(); leaf != nil {
+		if leaf := secret.Pair.Leaf(); leaf != nil && secret.companion == of {
 			list = append(list, pki.Describe(c.home, secret.name, leaf, !secret.supplied))
 		}
+	}
+	if of != "" {
+		return list
 	}
 	roots, _ := pki.ParseBundle(c.userCA)
 	for _, root := range roots {
@@ -156,9 +168,10 @@ func ListCertificates(facts *Facts) []pki.Info {
 
 func storedCertificates(facts *Facts) *Certificates {
 	c := &Certificates{
-		Stage: pki.Settled,
-		home:  facts.operatorNamespace(),
-		ca:    readKeySecret(facts, caName, caProfile()),
+		Stage:  pki.Settled,
+		home:   facts.operatorNamespace(),
+		domain: facts.clusterDomain(),
+		ca:     readKeySecret(facts, caName, caProfile()),
 		pairs: []keySecret{
 			readKeySecret(facts, nodePairName, peerProfile("typha-client")),
 			readKeySecret(facts, typhaPairName, peerProfile("typha-server")),
@@ -166,6 +179,11 @@ func storedCertificates(facts *Facts) *Certificates {
 		},
 		userCA:      []byte(facts.input(userCAName)[userCAKey]),
 		systemRoots: facts.SystemRoots,
+	}
+	for _, k := range Companions() {
+		if facts.Has(k) {
+			c.pairs = append(c.pairs, readCompanionPair(facts, k, c.domain))
+		}
 	}
 	// The roots are hashed into pod templates, so they must not follow the machine that Keelson runs on.
 	if bundle := facts.ConfigMaps.Get(Namespace, BundleName); bundle != nil {
@@ -176,7 +194,10 @@ func storedCertificates(facts *Facts) *Certificates {
 
 func readKeySecret(facts *Facts, name string, profile pki.Profile) keySecret {
 	stored := facts.Secrets.Get(facts.operatorNamespace(), name)
-	s := keySecret{name: name, stored: stored, Holder: pki.Holder{Profile: profile, Pair: pki.FromSecret(stored)}}
+	s := keySecret{name: name, hashKey: hashKey(facts.operatorNamespace(), name), stored: stored, Holder: pki.Holder{Profile: profile, Pair: pki.FromSecret(stored)}}
+	if name == whiskerPairName {
+		s.hashKey = hashKey(Namespace, name) // As tigera-operator writes it.
+	}
 	if stored == nil {
 		return s
 	}
@@ -189,7 +210,7 @@ func readKeySecret(facts *Facts, name string, profile pki.Profile) keySecret {
 	s.Requested = pki.RotationRequested(stored, leaf)
 	// The issuer's name is no guide under a CA of the user's, but the hash on the Secret is.
 	if leaf != nil && (strings.HasPrefix(leaf.Issuer.CommonName, signerName) ||
-		stored.Annotations[hashKey(facts.operatorNamespace(), name)] == pairHash(s.Pair) && !profile.CA) {
+		stored.Annotations[s.hashKey] == pairHash(s.Pair) && !profile.CA) {
 		s.Former, _ = pki.ParseBundle([]byte(stored.Annotations[formerSignersAnnotation]))
 		s.renewed = stored.Annotations[renewedAnnotation]
 		return s
@@ -271,15 +292,21 @@ func (c *Certificates) checkUsers(s keySecret, roots pki.Bundle, now time.Time) 
 	return nil
 }
 
-// delivered reports whether every Felix and Typha has started with the present bundle and pairs.
-func (c *Certificates) delivered(facts *Facts) bool {
+// undelivered names the workloads whose pods have not all started with the present bundles and pairs.
+func (c *Certificates) undelivered(facts *Facts) []string {
 	bundle := facts.ConfigMaps.Get(Namespace, BundleName)
 	carries := func(template *corev1.PodTemplateSpec, hashes map[string]string) bool {
-		return bundle != nil && bundle.Data[bundleKey] == c.bundle() && maps.Equal(template.Annotations, union(template.Annotations, hashes))
+		return bundle != nil && bundle.Data[bundleKey] == c.trust().text() && maps.Equal(template.Annotations, union(template.Annotations, hashes))
 	}
 	node, typha := facts.DaemonSets.Get(Namespace, NodeName), facts.Deployments.Get(Namespace, TyphaName)
-	return (node == nil || daemonSetRolledOut(node) && carries(&node.Spec.Template, c.nodeHashes())) &&
-		(typha == nil || deploymentRolledOut(typha) && carries(&typha.Spec.Template, c.typhaHashes()))
+	behind := map[string]bool{
+		NodeName:  node != nil && (!daemonSetRolledOut(node) || !carries(&node.Spec.Template, c.nodeHashes())),
+		TyphaName: typha != nil && (!deploymentRolledOut(typha) || !carries(&typha.Spec.Template, c.typhaHashes())),
+	}
+	for _, k := range Companions() {
+		behind[k.Workload()] = facts.Has(k) && !c.deliveredTo(k, facts)
+	}
+	return trueKeys(behind)
 }
 
 func (c *Certificates) wake(now time.Time, times ...time.Time) {

@@ -341,7 +341,7 @@ func TestSuppliedPairs(t *testing.T) {
 			t.Error("the user's Secrets are rendered")
 		}
 		var listed []string
-		for _, info := range calico.ListCertificates(f.facts()) {
+		for _, info := range calico.ListCertificates(f.facts(), "") {
 			listed = append(listed, fmt.Sprint(info.Name, " ", info.Managed))
 		}
 		want := []string{"tigera-ca-private true", "node-certs false", "typha-certs false", "typha-certs-noncluster-host true", "typha-ca false"}

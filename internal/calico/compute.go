@@ -2,13 +2,13 @@
 //
 // Nothing here touches a cluster. A caller reads Inputs into Facts, then calls Compute,
 // PlanCertificates and Render. The first two can refuse, so every check precedes the first write.
+// A Companion has its own Compute and Certificates, and the same Render.
 package calico
 
 import (
 	"fmt"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	operatorv1 "github.com/keelson-dev/keelson/api/operator/v1"
@@ -30,7 +30,7 @@ const (
 	CSIName             = "csi-node-driver"
 )
 
-// Computed is an accepted Installation with nothing left to decide.
+// Computed is an accepted Installation, or a companion of one, with nothing left to decide.
 type Computed struct {
 	// Spec belongs in status.computed, from where the next Compute takes what must not change.
 	Spec operatorv1.InstallationSpec
@@ -40,7 +40,7 @@ type Computed struct {
 	// WaitingForPool is set while there is no enabled pool. Until there is, Render leaves Calico out, so prune nothing.
 	WaitingForPool bool
 
-	uid             types.UID
+	owner           owner
 	digests         map[string]string
 	env             map[string]map[string]string
 	appArmorProfile string
@@ -48,6 +48,11 @@ type Computed struct {
 	ownPools, activePools []operatorv1.IPPool
 	inherited             inherited
 	manageKubeProxy       bool
+
+	// The rest is set for a companion.
+	companion     Companion
+	companionSpec CompanionSpec
+	hostNetwork   bool
 }
 
 // A Warning is about something that has no effect or needs attention, but stops nothing.
@@ -63,7 +68,7 @@ func (w Warning) String() string { return w.Field + ": " + w.Message }
 // It returns nil with the errors if there are any, and changes none of its arguments.
 func Compute(installation, overlay *operatorv1.Installation, facts *Facts) (*Computed, []Warning, field.ErrorList) {
 	c := &computation{
-		Computed: Computed{Spec: *installation.Spec.DeepCopy(), Version: Version, uid: installation.UID},
+		Computed: Computed{Spec: *installation.Spec.DeepCopy(), Version: Version, owner: owner{operatorv1.InstallationKind, operatorv1.DefaultName, installation.UID}},
 		facts:    facts,
 		previous: installation.Status.Computed.DeepCopy(),
 	}
@@ -122,6 +127,13 @@ func (c *computation) refuse(errs ...*field.Error) { c.errs = append(c.errs, err
 
 func (c *computation) warn(path *field.Path, format string, args ...any) {
 	c.warnings = append(c.warnings, Warning{path.String(), fmt.Sprintf(format, args...)})
+}
+
+// warnUnused warns of those fields of the spec that are set.
+func (c *computation) warnUnused(set map[string]bool) {
+	for _, name := range trueKeys(set) {
+		c.warn(specPath(name), "has no effect: it concerns parts of Calico that Keelson does not run")
+	}
 }
 
 func (c *computation) checkName(name string) {

@@ -161,10 +161,9 @@ func TestReportsEveryErrorAndItsOrigin(t *testing.T) {
 func TestWarnings(t *testing.T) {
 	for _, tc := range [][]string{
 		// The start of the only warning, then the objects.
-		{"", installation("controlPlaneReplicas: 2, nonPrivileged: Disabled, fipsMode: Disabled")},
+		{"", installation("controlPlaneReplicas: 3, nonPrivileged: Disabled, fipsMode: Disabled")},
 		{"spec.proxy: has no effect", installation("proxy: {noProxy: a}")},
 		{"spec.calicoNodeWindowsDaemonSet: has no effect", installation("calicoNodeWindowsDaemonSet: {spec: {}}")},
-		{"Goldmane[default]: Keelson does not serve", installation(""), object("operator.tigera.io/v1", "Goldmane", "", "default", "")},
 		{"spec.kubernetesProvider: using TKG, though the cluster looks like RKE2", installation("kubernetesProvider: TKG"), configMap("kube-system", "rke2", "")},
 		{"ConfigMap[kube-system/kubeadm-config]: states no pod network", pools("{cidr: 10.0.0.0/16}"), kubeadm("dnsDomain: a")},
 		{pool0 + ".cidr: 10.0.0.0/8 overlaps the range of Services", pools("{cidr: 10.0.0.0/8}"), apiService},

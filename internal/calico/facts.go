@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -26,6 +27,8 @@ type Facts struct {
 	OperatorNamespace string
 	// Kinds are those that the API server serves.
 	Kinds []schema.GroupKind
+	// KubernetesMinor is the minor version of the API server, or 0.
+	KubernetesMinor int
 	// SystemRoots are public CAs in PEM. They are used only until the cluster has a trust bundle.
 	SystemRoots []byte
 	// Preview says that nothing will be stored, so a placeholder stands for each key that is due.
@@ -42,15 +45,17 @@ type Facts struct {
 	Deployments    Objects[appsv1.Deployment]
 	ImageSets      Objects[operatorv1.ImageSet]
 
-	pools           Objects[resourceOf[poolSpec]]
-	felix           Objects[resourceOf[felixSpec]]
-	bgp             Objects[resourceOf[bgpSpec]]
-	kubeControllers Objects[resourceOf[kubeControllersSpec]]
-	tiers           Objects[resourceOf[struct{}]]
-	networks        Objects[resourceOf[openShiftNetworkSpec]]
-	infrastructures Objects[openShiftInfrastructure]
-	// companions are the kinds, among companionKinds, that have an object.
-	companions []string
+	pools                 Objects[resourceOf[poolSpec]]
+	felix                 Objects[resourceOf[felixSpec]]
+	bgp                   Objects[resourceOf[bgpSpec]]
+	kubeControllers       Objects[resourceOf[kubeControllersSpec]]
+	tiers                 Objects[metav1.PartialObjectMetadata]
+	networks              Objects[resourceOf[openShiftNetworkSpec]]
+	infrastructures       Objects[openShiftInfrastructure]
+	policies, connections Objects[metav1.PartialObjectMetadata]
+	clusterInformation    Objects[resourceOf[clusterInformationSpec]]
+	apiServices           Objects[resourceOf[apiServiceSpec]]
+	companions            map[Companion]Objects[metav1.PartialObjectMetadata]
 }
 
 // Objects holds the objects of one kind.
@@ -87,17 +92,27 @@ func (f *Facts) Add(object *unstructured.Unstructured) error {
 		imageSetKind: f.ImageSets.add, poolKind: f.pools.add, felixKind: f.felix.add, bgpKind: f.bgp.add,
 		kubeControllersKind: f.kubeControllers.add, tierKind: f.tiers.add,
 		networkKind: f.networks.add, infrastructureKind: f.infrastructures.add,
+		policyKind: f.policies.add, connectionKind: f.connections.add, clusterInformationKind: f.clusterInformation.add, apiServiceKind: f.apiServices.add,
 	}[gvk]
 	switch {
 	case gvk == secretKind:
 		return f.addSecret(object)
 	case ok:
 		return store(object)
-	case slices.Contains(Companions(), gvk.GroupKind()):
-		f.companions = append(f.companions, gvk.Kind)
-		return nil
+	case gvk.Group == operatorv1.GroupName && slices.Contains(Companions(), Companion(gvk.Kind)):
+		return f.addCompanion(Companion(gvk.Kind), object)
 	}
 	return fmt.Errorf("%s is not an input of an Installation", gvk)
+}
+
+func (f *Facts) addCompanion(kind Companion, object *unstructured.Unstructured) error {
+	if f.companions == nil {
+		f.companions = map[Companion]Objects[metav1.PartialObjectMetadata]{}
+	}
+	objects := f.companions[kind]
+	err := objects.add(object)
+	f.companions[kind] = objects
+	return err
 }
 
 // addSecret does with a folder's stringData what the API server would.
@@ -113,71 +128,6 @@ func (f *Facts) addSecret(object *unstructured.Unstructured) error {
 		secret.Data[key] = []byte(text)
 	}
 	return nil
-}
-
-// An Input selects objects that Facts should hold. A kind that is not served has none.
-type Input struct {
-	Kind      schema.GroupVersionKind
-	Namespace string
-	// Name is empty for all that carry Labels.
-	Name   string
-	Labels map[string]string
-}
-
-// Inputs lists every object that the result for these Installations depends on. Overlay may be nil.
-func (f *Facts) Inputs(installation, overlay *operatorv1.Installation) []Input {
-	inputs := []Input{
-		{Kind: nodeKind}, {Kind: imageSetKind}, {Kind: poolKind},
-		{Kind: endpointSliceKind, Namespace: metav1.NamespaceDefault, Labels: map[string]string{discoveryv1.LabelServiceName: apiServiceName}},
-	}
-	want := func(kind schema.GroupVersionKind, namespace string, names ...string) {
-		for _, name := range names {
-			inputs = append(inputs, Input{Kind: kind, Namespace: namespace, Name: name})
-		}
-	}
-	want(configMapKind, metav1.NamespaceSystem, kubeadmConfigName, "aws-auth", "eks-certificates-controller", "rke2")
-	want(serviceKind, metav1.NamespaceSystem, "kube-dns", "rke2-coredns-rke2-coredns")
-	want(daemonSetKind, metav1.NamespaceSystem, "aws-node", kubeProxyName, NodeName, "canal")
-	want(serviceKind, metav1.NamespaceDefault, apiServiceName)
-	want(networkKind, "", "cluster")
-	want(infrastructureKind, "", "cluster")
-
-	want(configMapKind, f.operatorNamespace(), endpointConfigName, birdTemplatesName, bgpLayoutName)
-	pullSecrets := installation.Spec.ImagePullSecrets
-	if overlay != nil && len(overlay.Spec.ImagePullSecrets) > 0 {
-		pullSecrets = overlay.Spec.ImagePullSecrets
-	}
-	for _, secret := range pullSecrets {
-		if secret.Name != "" {
-			want(secretKind, f.operatorNamespace(), secret.Name)
-		}
-	}
-
-	want(configMapKind, Namespace, BundleName, activeOperatorName)
-	want(daemonSetKind, Namespace, NodeName)
-	want(deploymentKind, Namespace, TyphaName)
-	want(felixKind, "", "default")
-	want(bgpKind, "", "default")
-	want(kubeControllersKind, "", "default")
-	want(tierKind, "", policyTier)
-	for _, kind := range companionKinds {
-		want(operatorv1.SchemeGroupVersion.WithKind(kind), "", "default")
-	}
-	return append(inputs, f.CertificateInputs()...)
-}
-
-// CertificateInputs are those of Inputs that ListCertificates needs.
-func (f *Facts) CertificateInputs() []Input {
-	inputs := []Input{{Kind: configMapKind, Namespace: f.operatorNamespace(), Name: userCAName}}
-	for _, name := range []string{caName, nodePairName, typhaPairName, externalPairName} {
-		inputs = append(inputs, Input{Kind: secretKind, Namespace: f.operatorNamespace(), Name: name})
-	}
-	return inputs
-}
-
-// Companions are the kinds that come with an Installation in Calico's stock manifest.
-func Companions() []schema.GroupKind {
-	return transform(companionKinds, func(kind string) schema.GroupKind { return schema.GroupKind{Group: operatorv1.GroupName, Kind: kind} })
 }
 
 func (f *Facts) operatorNamespace() string {
@@ -198,4 +148,16 @@ func (f *Facts) input(name string) map[string]string {
 		return configMap.Data
 	}
 	return nil
+}
+
+// kubeadmSetting returns what a pattern's group first matches in kubeadm's configuration, or "".
+func (f *Facts) kubeadmSetting(line *regexp.Regexp) string {
+	if config := f.ConfigMaps.Get(metav1.NamespaceSystem, kubeadmConfigName); config != nil {
+		for _, key := range sortedKeys(config.Data) {
+			if match := line.FindStringSubmatch(config.Data[key]); match != nil {
+				return match[1]
+			}
+		}
+	}
+	return ""
 }

@@ -4,12 +4,9 @@ import (
 	"fmt"
 	"path"
 	"regexp"
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
-
-	operatorv1 "github.com/keelson-dev/keelson/api/operator/v1"
 )
 
 // The images, by the last part of their default names.
@@ -21,6 +18,10 @@ const (
 	kubeControllersImage = "kube-controllers"
 	csiImage             = "csi"
 	registrarImage       = "node-driver-registrar"
+	apiServerImage       = "apiserver"
+	goldmaneImage        = "goldmane"
+	whiskerImage         = "whisker"
+	whiskerBackendImage  = "whisker-backend"
 
 	defaultImagePath = "calico"
 	imageSetPrefix   = "calico-"
@@ -77,9 +78,14 @@ func (c *computation) chooseDigests() {
 		c.forbid(c.digests[image.Image] != "" && c.digests[image.Image] != image.Digest, images.Index(i), image.Image+" already has another digest")
 		c.digests[image.Image] = image.Digest
 	}
-	for _, name := range c.imagesInUse() {
-		if name := path.Join(defaultImagePath, name); !slices.ContainsFunc(set.Spec.Images, func(i operatorv1.Image) bool { return i.Image == name }) {
-			c.refuse(field.Required(images, "add the digest of "+name))
+	c.requireDigests(c.imagesInUse())
+}
+
+func (c *computation) requireDigests(names []string) {
+	for _, name := range names {
+		name = path.Join(defaultImagePath, name)
+		if _, listed := c.digests[name]; c.ImageSet != "" && !listed {
+			c.refuse(field.Required(objectPath("ImageSet", c.ImageSet).Child("spec", "images"), "add the digest of "+name))
 		}
 	}
 }

@@ -21,14 +21,12 @@ var inheritedRecord = format.Record{
 }
 
 // inherited is what tigera-operator put in calico-node's pods that no Installation states: it came from
-// that operator's own pod, or from its other controllers. Dropping it would restart every node.
+// that operator's own pod. Dropping it would restart every node.
 type inherited struct {
-	Version     int                  `json:"version"`
-	Endpoint    endpoint             `json:"endpoint,omitzero"`
-	DNSPolicy   corev1.DNSPolicy     `json:"dnsPolicy,omitempty"`
-	DNSConfig   *corev1.PodDNSConfig `json:"dnsConfig,omitempty"`
-	Goldmane    string               `json:"goldmane,omitempty"`
-	HostAliases []corev1.HostAlias   `json:"hostAliases,omitempty"`
+	Version   int                  `json:"version"`
+	Endpoint  endpoint             `json:"endpoint,omitzero"`
+	DNSPolicy corev1.DNSPolicy     `json:"dnsPolicy,omitempty"`
+	DNSConfig *corev1.PodDNSConfig `json:"dnsConfig,omitempty"`
 }
 
 // inherit reads the live pod template once, at adoption. From then on the record is read instead,
@@ -55,8 +53,6 @@ func (c *computation) inherit() {
 	if overrideOf(c.Spec.CalicoNodeDaemonSet).Spec.Template.Spec.DNSConfig == nil {
 		c.inherited.DNSConfig = pod.DNSConfig
 	}
-	c.inherited.Goldmane = nodeVariable(pod, goldmaneVariable)
-	c.inherited.HostAliases = pod.HostAliases
 }
 
 // nodeVariable returns the value of a variable of the calico-node container, or "".

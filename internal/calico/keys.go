@@ -4,7 +4,7 @@ import (
 	"crypto/sha1"
 	"fmt"
 	"maps"
-	"slices"
+	"net"
 	"strings"
 	"time"
 
@@ -16,13 +16,6 @@ import (
 )
 
 const (
-	// BundleName is the ConfigMap with what Typha and Felix trust.
-	BundleName     = "tigera-ca-bundle"
-	bundleKey      = "tigera-ca-bundle.crt"
-	systemRootsKey = "ca-bundle.crt"
-	bundleDir      = "/etc/pki/tls/certs"
-	bundlePath     = bundleDir + "/" + bundleKey
-
 	hashPrefix        = "hash.operator.tigera.io/"
 	certificatePrefix = "certificates.operator.tigera.io/"
 )
@@ -51,14 +44,12 @@ func (r renderer) keys() []KubeObject {
 	c := r.certificates
 	objects := r.master(c.ca)
 	for _, pair := range c.pairs {
-		objects = slices.Concat(objects, r.master(pair), r.own(c.secret(pair)))
+		objects = append(objects, r.master(pair)...)
+		if pair.companion == "" {
+			objects = append(objects, r.own(pair.secret())...)
+		}
 	}
-	bundle := &corev1.ConfigMap{
-		ObjectMeta: named(BundleName),
-		Data:       map[string]string{bundleKey: c.bundle(), "ca.crt": c.bundle(), systemRootsKey: string(c.systemRoots)},
-	}
-	bundle.Annotations = c.bundleHashes()
-	return append(objects, r.own(bundle)...)
+	return append(objects, r.own(c.trust().configMap(BundleName))...)
 }
 
 // master returns the patch for a Secret in the operator's namespace, or nothing for the user's own.
@@ -66,7 +57,7 @@ func (r renderer) master(s keySecret) []KubeObject {
 	if s.supplied {
 		return nil
 	}
-	secret := r.certificates.secret(s)
+	secret := s.secret()
 	secret.Namespace = r.certificates.home
 	if len(s.Former) > 0 {
 		secret.Annotations[formerSignersAnnotation] = string(s.Former.PEM())
@@ -74,7 +65,11 @@ func (r renderer) master(s keySecret) []KubeObject {
 	if s.renewed != "" {
 		secret.Annotations[renewedAnnotation] = s.renewed
 	}
-	patch := untyped(secretKind, r.own(secret)[0])
+	holder := r.owner
+	if companion := r.facts.companion(s.companion); companion != nil {
+		holder = owner{string(s.companion), companion.Name, companion.UID}
+	}
+	patch := untyped(secretKind, holder.own(secret)[0])
 	if len(s.Former) == 0 && s.stored != nil && metav1.HasAnnotation(s.stored.ObjectMeta, formerSignersAnnotation) {
 		must(unstructured.SetNestedField(patch.Object, nil, "metadata", "annotations", formerSignersAnnotation))
 	}
@@ -82,13 +77,13 @@ func (r renderer) master(s keySecret) []KubeObject {
 }
 
 // secret returns the copy of a pair that pods mount.
-func (c *Certificates) secret(s keySecret) *corev1.Secret {
+func (s keySecret) secret() *corev1.Secret {
 	secret := &corev1.Secret{ObjectMeta: named(s.name), Data: map[string][]byte{}}
 	if s.supplied {
 		maps.Copy(secret.Data, s.stored.Data)
 	}
 	secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey] = s.Pair.Cert, s.Pair.Key
-	secret.Annotations = map[string]string{hashKey(c.home, s.name): pairHash(s.Pair)}
+	secret.Annotations = s.hashes()
 	if leaf := s.Pair.Leaf(); leaf != nil {
 		issuer := leaf.Issuer.CommonName
 		secret.Labels = map[string]string{certificatePrefix + "signer": labelValue(issuer)}
@@ -98,67 +93,24 @@ func (c *Certificates) secret(s keySecret) *corev1.Secret {
 		if len(leaf.DNSNames) > 0 {
 			secret.Annotations[certificatePrefix+"dns-names"] = strings.Join(leaf.DNSNames, ",")
 		}
+		if len(leaf.IPAddresses) > 0 {
+			secret.Annotations[certificatePrefix+"ip-sans"] = strings.Join(transform(leaf.IPAddresses, net.IP.String), ",")
+		}
 	}
 	return secret
 }
 
-type bundleEntry struct {
-	namespace, name string
-	pem             []byte
-}
-
-// bundleEntries are what Typha and Felix trust, in order of name.
-func (c *Certificates) bundleEntries() []bundleEntry {
-	entries := []bundleEntry{{c.home, caName, slices.Concat(c.outgoing.PEM(), c.ca.Pair.Cert)}}
-	for _, pair := range []keySecret{c.node(), c.typha()} {
-		if pair.supplied {
-			entries = append(entries, bundleEntry{c.home, pair.name, pair.Pair.Cert})
-		}
-	}
-	if len(c.userCA) > 0 {
-		entries = append(entries, bundleEntry{Namespace, userCAName, c.userCA})
-	}
-	slices.SortFunc(entries, func(a, b bundleEntry) int { return strings.Compare(a.name, b.name) })
-	return entries
-}
-
-func (c *Certificates) bundle() string {
-	var text strings.Builder
-	for _, entry := range c.bundleEntries() {
-		fmt.Fprintf(&text, "# certificate name: %s/%s\n%s\n\n", entry.namespace, entry.name, entry.pem)
-	}
-	return text.String()
-}
-
-func (c *Certificates) bundleMounts() []corev1.VolumeMount {
-	mounts := []corev1.VolumeMount{mountReadOnly(BundleName, bundleDir)}
-	if len(c.systemRoots) > 0 {
-		mounts = append(mounts, mountFile(BundleName, systemRootsKey, "/etc/pki/tls/cert.pem"))
-	}
-	return mounts
-}
-
-func (c *Certificates) bundleHashes() map[string]string {
-	hashes := map[string]string{}
-	for _, entry := range c.bundleEntries() {
-		hashes[hashKey(entry.namespace, entry.name)] = hash(entry.pem)
-	}
-	if len(c.systemRoots) > 0 {
-		hashes[hashPrefix+"system"] = hash(c.systemRoots)
-	}
-	return hashes
-}
+func (s keySecret) hashes() map[string]string { return map[string]string{s.hashKey: pairHash(s.Pair)} }
 
 func (c *Certificates) typhaHashes() map[string]string {
-	return union(c.bundleHashes(), map[string]string{hashKey(c.home, typhaPairName): pairHash(c.typha().Pair)})
+	return union(c.trust().hashes(), c.typha().hashes())
 }
 
 // nodeHashes cover Felix's pair from its first renewal on. A rollout is the only proof that every
 // node has loaded it, but tigera-operator's templates lack this hash and adoption must not add it.
 func (c *Certificates) nodeHashes() map[string]string {
-	hashes := c.bundleHashes()
-	if c.node().renewed != "" {
-		hashes[hashKey(c.home, nodePairName)] = pairHash(c.node().Pair)
+	if c.node().renewed == "" {
+		return c.trust().hashes()
 	}
-	return hashes
+	return union(c.trust().hashes(), c.node().hashes())
 }

@@ -30,18 +30,20 @@ var (
 	daemonSetKind     = appsv1.SchemeGroupVersion.WithKind("DaemonSet")
 	deploymentKind    = appsv1.SchemeGroupVersion.WithKind("Deployment")
 	imageSetKind      = operatorv1.SchemeGroupVersion.WithKind(operatorv1.ImageSetKind)
+	connectionKind    = operatorv1.SchemeGroupVersion.WithKind("ManagementClusterConnection")
+	apiServiceKind    = schema.GroupVersionKind{Group: "apiregistration.k8s.io", Version: "v1", Kind: "APIService"}
 
-	poolKind            = schema.GroupVersionKind{Group: storageGroup, Version: "v1", Kind: "IPPool"}
-	felixKind           = schema.GroupVersionKind{Group: storageGroup, Version: "v1", Kind: "FelixConfiguration"}
-	bgpKind             = schema.GroupVersionKind{Group: storageGroup, Version: "v1", Kind: "BGPConfiguration"}
-	kubeControllersKind = schema.GroupVersionKind{Group: storageGroup, Version: "v1", Kind: "KubeControllersConfiguration"}
-	tierKind            = schema.GroupVersionKind{Group: storageGroup, Version: "v1", Kind: "Tier"}
-	policyKind          = schema.GroupVersionKind{Group: publicGroup, Version: "v3", Kind: "NetworkPolicy"}
-	networkKind         = schema.GroupVersionKind{Group: openShiftGroup, Version: "v1", Kind: "Network"}
-	infrastructureKind  = schema.GroupVersionKind{Group: openShiftGroup, Version: "v1", Kind: "Infrastructure"}
+	poolKind               = schema.GroupVersionKind{Group: storageGroup, Version: "v1", Kind: "IPPool"}
+	felixKind              = schema.GroupVersionKind{Group: storageGroup, Version: "v1", Kind: "FelixConfiguration"}
+	bgpKind                = schema.GroupVersionKind{Group: storageGroup, Version: "v1", Kind: "BGPConfiguration"}
+	kubeControllersKind    = schema.GroupVersionKind{Group: storageGroup, Version: "v1", Kind: "KubeControllersConfiguration"}
+	tierKind               = schema.GroupVersionKind{Group: storageGroup, Version: "v1", Kind: "Tier"}
+	policyKind             = schema.GroupVersionKind{Group: storageGroup, Version: "v1", Kind: "NetworkPolicy"}
+	globalPolicyKind       = schema.GroupVersionKind{Group: storageGroup, Version: "v1", Kind: "GlobalNetworkPolicy"}
+	clusterInformationKind = schema.GroupVersionKind{Group: storageGroup, Version: "v1", Kind: "ClusterInformation"}
+	networkKind            = schema.GroupVersionKind{Group: openShiftGroup, Version: "v1", Kind: "Network"}
+	infrastructureKind     = schema.GroupVersionKind{Group: openShiftGroup, Version: "v1", Kind: "Infrastructure"}
 
-	// companionKinds come with an Installation in Calico's stock manifest.
-	companionKinds = []string{"APIServer", "Goldmane", "Whisker"}
 	// enterpriseKinds are served only where Calico Enterprise's CRDs are installed.
 	enterpriseKinds = []string{
 		"LogCollector", "LogStorage", "Compliance", "IntrusionDetection",
@@ -83,6 +85,12 @@ func (r resourceOf[S]) visibleMetadata() operatorv1.Metadata {
 type bgpSpec struct {
 	BindMode             string            `json:"bindMode,omitempty"`
 	ProgramClusterRoutes operatorv1.Toggle `json:"programClusterRoutes,omitempty"`
+}
+
+type clusterInformationSpec struct {
+	CalicoVersion string `json:"calicoVersion"`
+	ClusterGUID   string `json:"clusterGUID"`
+	ClusterType   string `json:"clusterType"`
 }
 
 type kubeControllersSpec struct {

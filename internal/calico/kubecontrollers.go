@@ -1,8 +1,6 @@
 package calico
 
 import (
-	"slices"
-
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -20,12 +18,12 @@ func (r renderer) kubeControllers() []KubeObject {
 		Spec: corev1.PodSpec{
 			PriorityClassName: clusterCritical,
 			NodeSelector:      r.Spec.ControlPlaneNodeSelector,
-			Tolerations:       r.kubeControllersTolerations(),
+			Tolerations:       distinct(r.controlPlaneTolerations(criticalAddons())),
 			Containers:        []corev1.Container{r.kubeControllersContainer()},
 			Volumes:           []corev1.Volume{configMapVolume(BundleName)},
 		},
 	}
-	template.Annotations = r.certificates.bundleHashes()
+	template.Annotations = r.certificates.trust().hashes()
 	deployment := r.deployment(KubeControllersName, 1, template)
 	deployment.Spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType
 
@@ -33,10 +31,14 @@ func (r renderer) kubeControllers() []KubeObject {
 	if port == 0 {
 		return r.own(deployment)
 	}
-	metrics := service(KubeControllersName+"-metrics", KubeControllersName, corev1.ServicePort{Name: "metrics-port", Port: port, TargetPort: intstr.FromInt32(port)})
-	metrics.Labels, metrics.Annotations = podsOf(KubeControllersName).MatchLabels, scrape(&port)
+	return r.own(deployment, metricsService(KubeControllersName, port))
+}
+
+func metricsService(workload string, port int32) *corev1.Service {
+	metrics := service(workload+"-metrics", workload, corev1.ServicePort{Name: "metrics-port", Port: port, TargetPort: intstr.FromInt32(port)})
+	metrics.Labels, metrics.Annotations = podsOf(workload).MatchLabels, scrape(&port)
 	metrics.Spec.ClusterIP = corev1.ClusterIPNone
-	return r.own(deployment, metrics)
+	return metrics
 }
 
 // kubeControllersMetricsPort is 0 until kube-controllers has written its own configuration.
@@ -68,13 +70,4 @@ func (r renderer) kubeControllersContainer() corev1.Container {
 		LivenessProbe:   liveness,
 		ReadinessProbe:  probe(run(checker, "-r"), 30, 10),
 	}
-}
-
-func (r renderer) kubeControllersTolerations() []corev1.Toleration {
-	own := []corev1.Toleration{
-		{Key: masterRole, Effect: corev1.TaintEffectNoSchedule},
-		{Key: controlPlaneRole, Effect: corev1.TaintEffectNoSchedule},
-		criticalAddons(),
-	}
-	return distinct(slices.Concat(r.Spec.ControlPlaneTolerations, own, r.platformTolerations()))
 }

@@ -41,7 +41,7 @@ func (r renderer) node() []KubeObject {
 			// The cluster's DNS runs on the network that this pod has yet to bring up.
 			DNSPolicy:      cmp.Or(override.DNSPolicy, r.inherited.DNSPolicy, corev1.DNSDefault),
 			DNSConfig:      cmp.Or(override.DNSConfig, r.inherited.DNSConfig),
-			HostAliases:    r.inherited.HostAliases,
+			HostAliases:    r.facts.goldmaneAlias(),
 			InitContainers: r.nodeInitContainers(),
 			Containers:     []corev1.Container{r.nodeContainer()},
 			Volumes:        r.nodeVolumes(),

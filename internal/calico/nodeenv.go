@@ -9,8 +9,6 @@ import (
 	operatorv1 "github.com/keelson-dev/keelson/api/operator/v1"
 )
 
-const goldmaneVariable = "FELIX_FLOWLOGSGOLDMANESERVER"
-
 func (r renderer) nodeEnv() environment {
 	var env environment
 	env.set("DATASTORE_TYPE", "kubernetes")
@@ -28,8 +26,10 @@ func (r renderer) nodeEnv() environment {
 	env.set("FELIX_TYPHACERTFILE", "/"+nodePairName+"/tls.crt")
 	env.set("FELIX_TYPHAKEYFILE", "/"+nodePairName+"/tls.key")
 	env.set("NO_DEFAULT_POOLS", "true")
-	env.setAny(goldmaneVariable, r.inherited.Goldmane)
-	env.setIf(r.inherited.Goldmane != "", "FELIX_FLOWLOGSFLUSHINTERVAL", "15")
+	if r.facts.goldmaneAlias() != nil {
+		env.set("FELIX_FLOWLOGSGOLDMANESERVER", goldmaneAddress(goldmaneHost))
+		env.set("FELIX_FLOWLOGSFLUSHINTERVAL", "15")
+	}
 	env.setAny("FELIX_TYPHACN", r.certificates.typha().Profile.CommonName)
 	env.setAny("FELIX_TYPHAURISAN", r.certificates.typha().Profile.URI)
 	r.addRoutingEnv(&env)

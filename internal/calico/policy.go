@@ -27,8 +27,10 @@ const (
 	StageConfiguration
 	// StageNetwork has calico-node and Typha. Neither may wait for the other to be ready.
 	StageNetwork
-	// StagePods has what runs on the pod network, and cannot stop without it.
+	// StagePods has what runs on the pod network, and cannot stop without it, with its policies.
 	StagePods
+	// StageTraffic has what must not exist without those: the APIService, and the policy that denies all else.
+	StageTraffic
 )
 
 // Ownership says what may be done to an object.
@@ -67,14 +69,21 @@ func PolicyOf(kind schema.GroupKind, namespace, name string) Policy {
 		if name == activeOperatorName {
 			return Policy{Stage: StageConfiguration, Ownership: Shared}
 		}
+	case apiServiceKind.Kind:
+		return Policy{Stage: StageTraffic}
 	case "ServiceAccount", "ClusterRole", "ClusterRoleBinding":
+		if name == passthroughName {
+			return Policy{Stage: StageTraffic}
+		}
 		return Policy{Stage: StageConfiguration, Protected: name == NodeName || name == cniPluginName}
-	case felixKind.Kind, bgpKind.Kind, networkKind.Kind:
+	case felixKind.Kind, bgpKind.Kind, networkKind.Kind, tierKind.Kind:
 		return Policy{Stage: StageConfiguration, Ownership: Shared}
 	case poolKind.Kind:
 		return Policy{Stage: StageConfiguration, Ownership: Orphaned}
-	case policyKind.Kind:
-		// Calico's API server stores these, and it needs the pod network.
+	case policyKind.Kind, globalPolicyKind.Kind:
+		if name == policyTier+"."+defaultDenyName {
+			return Policy{Stage: StageTraffic}
+		}
 		return Policy{Stage: StagePods}
 	case daemonSetKind.Kind, deploymentKind.Kind:
 		if namespace != Namespace {

@@ -111,14 +111,9 @@ func (c *computation) platformCIDRs() (cidrs []netip.Prefix, source *field.Path)
 				texts = append(texts, entry.CIDR)
 			}
 		}
-	} else if config := c.facts.ConfigMaps.Get(metav1.NamespaceSystem, kubeadmConfigName); config != nil {
+	} else if c.facts.ConfigMaps.Get(metav1.NamespaceSystem, kubeadmConfigName) != nil {
 		source = objectPath("ConfigMap", metav1.NamespaceSystem+"/"+kubeadmConfigName)
-		for _, key := range sortedKeys(config.Data) {
-			if match := podSubnetLine.FindStringSubmatch(config.Data[key]); match != nil {
-				texts = strings.Split(match[1], ",")
-				break
-			}
-		}
+		texts = strings.Split(c.facts.kubeadmSetting(podSubnetLine), ",")
 	}
 	for _, text := range texts {
 		if cidr, err := netip.ParsePrefix(strings.TrimSpace(text)); err == nil {

@@ -124,9 +124,13 @@ func (r renderer) account(name, securityContext string, rules []rbacv1.PolicyRul
 	}
 	return []KubeObject{
 		&corev1.ServiceAccount{ObjectMeta: named(name)},
-		&rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: name}, Rules: rules},
+		clusterRole(name, rules...),
 		clusterBinding(name, name, name),
 	}
+}
+
+func clusterRole(name string, rules ...rbacv1.PolicyRule) *rbacv1.ClusterRole {
+	return &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: name}, Rules: rules}
 }
 
 func clusterBinding(name, role string, accounts ...string) *rbacv1.ClusterRoleBinding {

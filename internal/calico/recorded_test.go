@@ -15,6 +15,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -27,6 +28,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	operatorv1 "github.com/keelson-dev/keelson/api/operator/v1"
@@ -56,6 +58,7 @@ func sharedFiles(t *testing.T, pattern string) map[string]string {
 func TestRecordings(t *testing.T) {
 	t.Parallel()
 	files := sharedFiles(t, "cases/installation/valid/*.yaml")
+	maps.Copy(files, sharedFiles(t, "cases/companions/*.yaml"))
 	server := newSite(t)
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		recording, ok := files[name+".expected"]
@@ -79,6 +82,7 @@ func TestRecordings(t *testing.T) {
 				}
 			}
 			fillPlaceholders(s.given, recorded, pairs, as[corev1.ConfigMap](t, got[bundleID]).Data["ca-bundle.crt"])
+			s.fillAlias(recorded)
 			compare(t, recorded, got)
 			if s.given.stored["Network cluster"] != nil {
 				s.Object("config.openshift.io/v1", "Network", "cluster").Expect("{.status}",
@@ -99,10 +103,11 @@ func TestRecordings(t *testing.T) {
 					t.Errorf("%s has been changed and changed back", id)
 				}
 			}
-			if revisions := s.list(schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "replicasets"}); len(revisions) != 2 {
-				t.Errorf("two Deployments have %d ReplicaSets", len(revisions))
+			deployments := slices.DeleteFunc(slices.Collect(maps.Values(got)), func(o *unstructured.Unstructured) bool { return o.GetKind() != "Deployment" })
+			if revisions := s.list(schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "replicasets"}); len(revisions) != len(deployments) {
+				t.Errorf("%d Deployments have %d ReplicaSets", len(deployments), len(revisions))
 			}
-			if name == "minimal" || name == "openshift" {
+			if name == "minimal" || name == "openshift" || name == "quickstart" {
 				s.ExpectNoWrites(func() { s.Apply() })
 			}
 			if name == "minimal" {
@@ -202,7 +207,13 @@ func TestCRDsHaveCalicosNames(t *testing.T) {
 func compare(t *testing.T, recorded, installed objects) {
 	want, got := map[string]any{}, map[string]any{}
 	for id, o := range recorded {
-		if o.GetKind() != "Installation" {
+		if o.GetAPIVersion() == "projectcalico.org/v3" {
+			o = withoutEnterprisePeers(t, asStored(o))
+			if o.GetKind() != "Tier" {
+				o.SetLabels(labels.Merge(o.GetLabels(), calico.ManagedByLabels()))
+			}
+		}
+		if !isAddon(o.GetKind()) {
 			want[id] = normalised(t, o)
 		}
 	}
@@ -212,6 +223,15 @@ func compare(t *testing.T, recorded, installed objects) {
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("(-recorded +installed):\n%s", diff)
 	}
+}
+
+func withoutEnterprisePeers(t *testing.T, policy *unstructured.Unstructured) *unstructured.Unstructured {
+	if rules, found, _ := unstructured.NestedSlice(policy.Object, "spec", "egress"); found {
+		enterprise := regexp.MustCompile(`k8s-app == '(tigera-(prometheus|dex|linseed)|calico-manager)'`)
+		rules = slices.DeleteFunc(rules, func(rule any) bool { return enterprise.MatchString(fmt.Sprint(rule)) })
+		must.Succeed(t, unstructured.SetNestedSlice(policy.Object, rules, "spec", "egress"))
+	}
+	return policy
 }
 
 // normalised drops what the recordings leave out, and spells out rules as single permissions.
@@ -224,7 +244,8 @@ func normalised(t *testing.T, o *unstructured.Unstructured) map[string]any {
 		// The deliberate differences.
 		"metadata labels keelson.dev/managed", "metadata annotations keelson.dev/owner", "metadata annotations keelson.dev/applied-digest",
 		"metadata annotations keelson.dev/applied",
-		"metadata annotations " + calico.InheritedAnnotation,
+		"metadata annotations " + calico.InheritedAnnotation, "metadata annotations " + calico.FirstKeysAnnotation,
+		"metadata annotations projectcalico.org/metadata", "data default.conf",
 	} {
 		unstructured.RemoveNestedField(o.Object, strings.Fields(path)...)
 	}
@@ -269,6 +290,8 @@ func fillPlaceholders(w *world, recorded objects, pairs map[string]pki.Pair, sys
 			return base64.StdEncoding.EncodeToString(pairs[o.GetName()].Cert)
 		case text == "<bytes>" && key == "tls.key":
 			return base64.StdEncoding.EncodeToString(pairs[o.GetName()].Key)
+		case text == "<bytes>" && key == "caBundle":
+			return base64.StdEncoding.EncodeToString(pairs["calico-apiserver-certs"].Cert)
 		case text == "<bytes>":
 			return base64.StdEncoding.EncodeToString([]byte(as[corev1.Secret](w.T, w.stored["Secret "+home+"/"+o.GetName()]).StringData[key]))
 		case text == "<hash>" && subject == "system":

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
 
 	operatorv1 "github.com/keelson-dev/keelson/api/operator/v1"
@@ -39,14 +40,9 @@ type Object struct {
 	Policy
 }
 
-// Render returns every object of the installation, in order of Stage. The caller may change them.
+// Render returns every object of an Installation or a companion, in order of Stage. The caller may change them.
 func Render(computed *Computed, facts *Facts, certificates *Certificates) []Object {
-	r := renderer{computed, facts, certificates}
-	parts := slices.Concat(CRDs(), r.operatorNamespace(), r.pools())
-	if !r.WaitingForPool {
-		parts = slices.Concat(parts, r.namespace(), r.keys(), r.pullSecrets(), r.rbac(), r.dataplane(),
-			r.openShiftNetwork(), r.typha(), r.node(), r.kubeControllers(), r.csi(), r.policies())
-	}
+	parts := renderer{computed, facts, certificates}.parts()
 	objects := transform(parts, func(part KubeObject) Object {
 		kind := part.GetObjectKind().GroupVersionKind().GroupKind()
 		o := Object{part.DeepCopyObject().(KubeObject), PolicyOf(kind, part.GetNamespace(), part.GetName())}
@@ -59,13 +55,31 @@ func Render(computed *Computed, facts *Facts, certificates *Certificates) []Obje
 	return objects
 }
 
+func (r renderer) parts() []KubeObject {
+	if r.companion != "" {
+		return r.companionObjects()
+	}
+	parts := slices.Concat(CRDs(), r.operatorNamespace(), r.pools())
+	if r.WaitingForPool {
+		return parts
+	}
+	return slices.Concat(parts, r.namespace(), r.keys(), r.pullSecrets(), r.rbac(), r.dataplane(),
+		r.openShiftNetwork(), r.typha(), r.node(), r.kubeControllers(), r.csi(), r.policies())
+}
+
 // Unfinished says what is left to do once the objects of Render are applied and healthy, or returns "".
 func Unfinished(computed *Computed, facts *Facts, certificates *Certificates) string {
 	switch {
+	case computed.companion != "":
+		return computed.companion.unfinished(facts, certificates)
 	case computed.WaitingForPool:
 		return "waits for an enabled IPPool; create one, or list one in spec.calicoNetwork.ipPools"
 	case certificates.Stage != pki.Settled:
-		return "is rotating its CA, at stage " + string(certificates.Stage)
+		rest := "is rotating its CA, at stage " + string(certificates.Stage)
+		if behind := certificates.undelivered(facts); len(behind) > 0 {
+			rest += ", and waits for " + strings.Join(behind, ", ")
+		}
+		return rest
 	case computed.bpf() != facts.runsBPF():
 		return "is switching to the dataplane " + string(computed.Spec.CalicoNetwork.LinuxDataplane)
 	}
@@ -78,14 +92,21 @@ type renderer struct {
 	certificates *Certificates
 }
 
-// own gives objects their kind, the common labels and the Installation as their owner.
-func (r renderer) own(objects ...KubeObject) []KubeObject {
+// An owner is an Installation or a companion. Its UID is empty until it is stored.
+type owner struct {
+	kind, name string
+	uid        types.UID
+}
+
+func (r renderer) own(objects ...KubeObject) []KubeObject { return r.owner.own(objects...) }
+
+// own gives objects their kind, the common labels and their owner reference.
+func (o owner) own(objects ...KubeObject) []KubeObject {
 	return transform(objects, func(object KubeObject) KubeObject {
-		object.SetLabels(withCommonLabels(object.GetName(), object.GetLabels()))
-		if r.uid != "" {
-			owner := &metav1.ObjectMeta{Name: operatorv1.DefaultName, UID: r.uid}
+		object.SetLabels(o.withCommonLabels(object.GetName(), object.GetLabels()))
+		if o.uid != "" {
 			object.SetOwnerReferences([]metav1.OwnerReference{
-				*metav1.NewControllerRef(owner, operatorv1.SchemeGroupVersion.WithKind(operatorv1.InstallationKind)),
+				*metav1.NewControllerRef(&metav1.ObjectMeta{Name: o.name, UID: o.uid}, operatorv1.SchemeGroupVersion.WithKind(o.kind)),
 			})
 		}
 		return withKind(object)
@@ -99,13 +120,13 @@ func withKind(object KubeObject) KubeObject {
 	return object
 }
 
-func withCommonLabels(name string, labels map[string]string) map[string]string {
+func (o owner) withCommonLabels(name string, labels map[string]string) map[string]string {
 	app := cmp.Or(labels[appLabel], labelValue(name))
 	return union(map[string]string{
 		appLabel:                      app,
 		"app.kubernetes.io/name":      app,
-		"app.kubernetes.io/instance":  operatorv1.DefaultName,
-		"app.kubernetes.io/component": operatorv1.InstallationKind + "." + operatorv1.GroupName,
+		"app.kubernetes.io/instance":  o.name,
+		"app.kubernetes.io/component": o.kind + "." + operatorv1.GroupName,
 		"app.kubernetes.io/part-of":   "Calico",
 		managedByLabel:                managedBy,
 	}, labels)

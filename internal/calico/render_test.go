@@ -152,7 +152,7 @@ var renderCases = []struct {
 		csiID + " spec.template.spec.containers.1.env.3.value=TLS_AES_128_GCM_SHA256",
 	}},
 	{"policies", []string{
-		installation(""), object("projectcalico.org/v3", "NetworkPolicy", "a", "a", ""), calicoObject("Tier", "name: calico-system", ""),
+		installation(""), companion(calico.APIServer, ""),
 		calicoObject("KubeControllersConfiguration", "name: default", "prometheusMetricsPort: 9094"),
 		configMap(home, "kubernetes-services-endpoint", "KUBERNETES_SERVICE_HOST: 192.0.2.1, KUBERNETES_SERVICE_PORT: '8443'"),
 	}, []string{
@@ -248,9 +248,9 @@ func TestKeepsWhatTigeraOperatorAddedButNotLaterEdits(t *testing.T) {
 			live.Annotations = nil
 		}
 		pod := &live.Spec.Template.Spec
-		pod.DNSPolicy, pod.HostAliases = corev1.DNSClusterFirstWithHostNet, []corev1.HostAlias{{IP: host}}
+		pod.DNSPolicy = corev1.DNSClusterFirstWithHostNet
 		pod.Containers[0].Env = []corev1.EnvVar{
-			{Name: "KUBERNETES_SERVICE_HOST", Value: host}, {Name: "KUBERNETES_SERVICE_PORT", Value: "443"}, {Name: "FELIX_FLOWLOGSGOLDMANESERVER", Value: "goldmane:7443"},
+			{Name: "KUBERNETES_SERVICE_HOST", Value: host}, {Name: "KUBERNETES_SERVICE_PORT", Value: "443"},
 		}
 		w.stored[nodeID] = untyped(t, live)
 	}
@@ -258,7 +258,7 @@ func TestKeepsWhatTigeraOperatorAddedButNotLaterEdits(t *testing.T) {
 	wantFields(t, w.render(), nodePod+"dnsPolicy=Default", nodeEnv+"KUBERNETES_SERVICE_HOST=")
 
 	kept := []string{
-		nodePod + "dnsPolicy=ClusterFirstWithHostNet", nodePod + "hostAliases.0.ip=10.96.0.1", nodeEnv + "15.value=goldmane:7443", nodeEnv + "16.value=15",
+		nodePod + "dnsPolicy=ClusterFirstWithHostNet",
 		typhaEnv + "KUBERNETES_SERVICE_HOST.value=10.96.0.1", cniID + " data.config~https://10.96.0.1:443",
 	}
 	tamper(false, "10.96.0.1")

@@ -1,6 +1,7 @@
 package calico_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -55,11 +56,19 @@ func dryRun(t *testing.T, server client.Client, o *unstructured.Unstructured) *u
 
 func TestServerAcceptsEveryRenderedObject(t *testing.T) {
 	server := connect(t)
+	var all []objects
 	for _, tc := range renderCases {
-		w := newWorld(t, tc.given...)
-		for id, o := range w.render() {
-			// Calico's own API server is not running, and kube-proxy's patch needs a kube-proxy.
-			if o.GetAPIVersion() != "projectcalico.org/v3" && o.GetKind() != "CustomResourceDefinition" && !strings.Contains(id, "kube-proxy") && o.GetKind() != "Network" {
+		all = append(all, newWorld(t, tc.given...).render())
+	}
+	for _, tc := range companionCases {
+		all = append(all, quickstart(t, tc.given...).previewCompanions())
+	}
+	sent := map[string]bool{}
+	for _, rendered := range all {
+		for id, o := range rendered {
+			// kube-proxy's patch needs a kube-proxy.
+			if text := fmt.Sprint(o.Object); !sent[text] && o.GetKind() != "CustomResourceDefinition" && !strings.Contains(id, "kube-proxy") && o.GetKind() != "Network" {
+				sent[text] = true
 				dryRun(t, server, o)
 			}
 		}

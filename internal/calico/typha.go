@@ -122,18 +122,22 @@ func (r renderer) typhaContainer(grace int64) corev1.Container {
 		Image:           r.image(typhaImage),
 		Env:             env,
 		Ports:           []corev1.ContainerPort{{Name: TyphaName, ContainerPort: typhaPort, Protocol: corev1.ProtocolTCP}},
-		SecurityContext: runAs(10001, 10001),
+		SecurityContext: unprivileged(),
 		VolumeMounts:    append(r.certificates.bundleMounts(), mountReadOnly(typhaPairName, "/"+typhaPairName)),
 		LivenessProbe:   probe(httpGet(healthPort, "/liveness"), 60, 10),
 		ReadinessProbe:  probe(httpGet(healthPort, "/readiness"), 30, 10),
 	}
 }
 
-// typhaTolerations let Typha start on a node that has no network yet, but not stay on one that is being drained.
 func (r renderer) typhaTolerations() []corev1.Toleration {
 	if len(r.Spec.ControlPlaneTolerations) > 0 {
 		return slices.Clone(r.Spec.ControlPlaneTolerations)
 	}
+	return bootstrapTolerations()
+}
+
+// bootstrapTolerations let a pod start on a node that has no network yet, but not stay on one that is being drained.
+func bootstrapTolerations() []corev1.Toleration {
 	tolerations := []corev1.Toleration{criticalAddons()}
 	for _, key := range []string{
 		masterRole, controlPlaneRole, corev1.TaintNodeNotReady, corev1.TaintNodeNetworkUnavailable, "node.cloudprovider.kubernetes.io/uninitialized",

@@ -37,22 +37,14 @@ func (c *computation) checkSupport() {
 	c.forbid(spec.NonPrivileged == string(operatorv1.Enabled), specPath("nonPrivileged"), "Calico no longer has this mode")
 	c.forbid(spec.FIPSMode == operatorv1.Enabled, specPath("fipsMode"), "Calico no longer has this mode")
 
-	for _, name := range trueKeys(map[string]bool{
-		"controlPlaneReplicas":             *spec.ControlPlaneReplicas != defaultControlPlaneReplicas,
+	c.warnUnused(map[string]bool{
 		"proxy":                            spec.Proxy != nil,
 		"serviceCIDRs":                     len(spec.ServiceCIDRs) > 0,
 		"calicoNodeWindowsDaemonSet":       spec.CalicoNodeWindowsDaemonSet != nil,
 		"calicoWindowsUpgradeDaemonSet":    spec.CalicoWindowsUpgradeDaemonSet != nil,
 		"cni.installMode":                  spec.CNI.InstallMode == operatorv1.CNIInstallModeCalicoOnly,
 		"calicoNetwork.multiInterfaceMode": network.MultiInterfaceMode == operatorv1.MultiInterfaceModeMultus,
-	}) {
-		c.warn(specPath(name), "has no effect: it concerns parts of Calico that Keelson does not run")
-	}
-	for _, kind := range companionKinds {
-		if slices.Contains(c.facts.companions, kind) {
-			c.warn(objectPath(kind, "default"), "Keelson does not serve this kind; Calico runs without it")
-		}
-	}
+	})
 }
 
 // checkEnums repeats the CRD's rules, which a folder has not yet been through.

@@ -48,6 +48,10 @@ func (c *computation) checkOverrides() {
 		c.forbid(budget.Spec.MinAvailable != nil && budget.Spec.MaxUnavailable != nil, path, "set minAvailable or maxUnavailable, not both")
 		c.refuse(oneOf(path.Child("unhealthyPodEvictionPolicy"), ptr.Deref(budget.Spec.UnhealthyPodEvictionPolicy, ""), "IfHealthyBudget", "AlwaysAllow")...)
 	}
+	c.checkWorkloads()
+}
+
+func (c *computation) checkWorkloads() {
 	for _, w := range c.workloads() {
 		if w.override != nil {
 			c.checkWorkload(w)
@@ -64,19 +68,25 @@ func (c *computation) checkWorkload(w workload) {
 	c.checkNodeSelector(path.Child("nodeSelector"), pod.NodeSelector)
 	c.checkTolerations(path.Child("tolerations"), pod.Tolerations)
 	c.checkAffinity(path.Child("affinity"), pod.Affinity)
-	c.checkContainers(path.Child("containers"), pod.Containers, w.containers, w.name != CSIName)
-	c.checkContainers(path.Child("initContainers"), pod.InitContainers, w.initContainers, false)
+	c.checkContainers(path.Child("containers"), pod.Containers, w.containers, w.extras)
+	c.checkContainers(path.Child("initContainers"), pod.InitContainers, w.initContainers, nil)
 
 	for _, name := range trueKeys(map[string]bool{
-		"template.spec.dnsPolicy":                     w.name != NodeName && pod.DNSPolicy != "",
-		"template.spec.dnsConfig":                     w.name != NodeName && pod.DNSConfig != nil,
-		"template.spec.terminationGracePeriodSeconds": w.name != TyphaName && pod.TerminationGracePeriodSeconds != nil,
-		"template.spec.topologySpreadConstraints":     w.name != TyphaName && pod.TopologySpreadConstraints != nil,
-		"strategy": w.name != TyphaName && spec.Strategy != nil,
+		dnsPolicyField:   pod.DNSPolicy != "",
+		dnsConfigField:   pod.DNSConfig != nil,
+		gracePeriodField: pod.TerminationGracePeriodSeconds != nil,
+		spreadField:      pod.TopologySpreadConstraints != nil,
+		priorityField:    pod.PriorityClassName != "",
+		strategyField:    spec.Strategy != nil,
 	}) {
-		c.warn(root.Child("spec", name), "has no effect on %s", w.name)
+		if !w.takes(name) {
+			c.warn(root.Child("spec", name), "has no effect on %s", w.name)
+		}
 	}
 
+	if name := pod.PriorityClassName; name != "" {
+		c.refuseEach(path.Child("priorityClassName"), name, validation.IsDNS1123Subdomain(name))
+	}
 	c.refuse(oneOf(path.Child("dnsPolicy"), pod.DNSPolicy, "Default", "ClusterFirst", "ClusterFirstWithHostNet", "None")...)
 	c.forbid(pod.DNSPolicy == corev1.DNSNone && len(ptr.Deref(pod.DNSConfig, corev1.PodDNSConfig{}).Nameservers) == 0,
 		path.Child("dnsPolicy"), "None needs dnsConfig.nameservers")
@@ -195,7 +205,7 @@ func (c *computation) checkPodAffinity(path *field.Path, affinity *corev1.PodAff
 	}
 }
 
-func (c *computation) checkContainers(path *field.Path, overrides []operatorv1.ContainerOverride, names []string, probed bool) {
+func (c *computation) checkContainers(path *field.Path, overrides []operatorv1.ContainerOverride, names, extras []string) {
 	seen := map[string]bool{}
 	for i, override := range overrides {
 		path, name := path.Index(i), currentName(override.Name)
@@ -205,8 +215,15 @@ func (c *computation) checkContainers(path *field.Path, overrides []operatorv1.C
 		seen[name] = true
 		if !slices.Contains(names, name) {
 			c.warn(path, "has no effect: %q is not among the containers %v", override.Name, names)
-		} else if !probed && (override.LivenessProbe != nil || override.ReadinessProbe != nil) {
+		} else if !slices.Contains(extras, probesField) && (override.LivenessProbe != nil || override.ReadinessProbe != nil) {
 			c.warn(path, "the probe settings have no effect: %s has no probes", name)
+		}
+		if len(override.Ports) > 0 && !slices.Contains(extras, portsField) {
+			c.warn(path.Child(portsField), "has no effect on %s", name)
+		}
+		for j, port := range override.Ports {
+			c.refuseEach(path.Child(portsField).Index(j).Child("name"), port.Name, validation.IsValidPortName(port.Name))
+			c.refuseEach(path.Child(portsField).Index(j).Child("containerPort"), port.ContainerPort, validation.IsValidPortNum(int(port.ContainerPort)))
 		}
 		c.checkResources(path.Child("resources"), override.Resources)
 		c.checkProbe(path.Child("livenessProbe"), override.LivenessProbe)

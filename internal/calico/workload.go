@@ -14,24 +14,45 @@ import (
 	operatorv1 "github.com/keelson-dev/keelson/api/operator/v1"
 )
 
-// A workload ties one of the four to the fields of the Installation that adjust it.
+// A workload ties a DaemonSet or a Deployment to the fields that adjust it.
 type workload struct {
 	name, field                string
 	override                   *operatorv1.WorkloadOverride
 	component                  operatorv1.ComponentName
 	containers, initContainers []string
+	// extras are the fields that it takes, of those that only some do.
+	extras []string
 }
 
+// The fields of an override's spec, or of its containers, that only some workloads take.
+const (
+	dnsPolicyField   = "template.spec.dnsPolicy"
+	dnsConfigField   = "template.spec.dnsConfig"
+	gracePeriodField = "template.spec.terminationGracePeriodSeconds"
+	spreadField      = "template.spec.topologySpreadConstraints"
+	priorityField    = "template.spec.priorityClassName"
+	strategyField    = "strategy"
+	probesField      = "probes"
+	portsField       = "ports"
+)
+
+func (w workload) takes(field string) bool { return slices.Contains(w.extras, field) }
+
 func (c *Computed) workloads() []workload {
+	if c.companion != "" {
+		return []workload{c.companion.component().workload(c.companionSpec)}
+	}
 	spec := &c.Spec
 	return []workload{
 		{NodeName, "calicoNodeDaemonSet", spec.CalicoNodeDaemonSet, operatorv1.ComponentNameNode, []string{NodeName},
-			trueKeys(map[string]bool{flexContainer: c.flexVolume(), bootstrapContainer: true, cniContainer: c.calicoCNI()})},
-		{TyphaName, "typhaDeployment", spec.TyphaDeployment, operatorv1.ComponentNameTypha, []string{TyphaName}, nil},
+			trueKeys(map[string]bool{flexContainer: c.flexVolume(), bootstrapContainer: true, cniContainer: c.calicoCNI()}),
+			[]string{probesField, dnsPolicyField, dnsConfigField}},
+		{TyphaName, "typhaDeployment", spec.TyphaDeployment, operatorv1.ComponentNameTypha, []string{TyphaName}, nil,
+			[]string{probesField, gracePeriodField, spreadField, strategyField}},
 		{KubeControllersName, "calicoKubeControllersDeployment", spec.CalicoKubeControllersDeployment,
-			operatorv1.ComponentNameKubeControllers, []string{KubeControllersName}, nil},
+			operatorv1.ComponentNameKubeControllers, []string{KubeControllersName}, nil, []string{probesField}},
 		{CSIName, "csiNodeDriverDaemonSet", spec.CSINodeDriverDaemonSet, "",
-			trueKeys(map[string]bool{csiContainer: c.csiDriver(), registrarContainer: c.csiDriver()}), nil},
+			trueKeys(map[string]bool{csiContainer: c.csiDriver(), registrarContainer: c.csiDriver()}), nil, nil},
 	}
 }
 
@@ -52,7 +73,7 @@ func (r renderer) deployment(name string, replicas int32, template corev1.PodTem
 	}
 }
 
-// complete adds to a template what all four workloads have in common, and the user's override.
+// complete adds to a template what all workloads have in common, and the user's override.
 // It returns the override's settings for the workload itself.
 func (r renderer) complete(name string, template *corev1.PodTemplateSpec) (_ metav1.ObjectMeta, minReadySeconds int32) {
 	workloads := r.workloads()
@@ -65,7 +86,7 @@ func (r renderer) complete(name string, template *corev1.PodTemplateSpec) (_ met
 		template.Labels["operator.tigera.io/host-networked"] = "true"
 	}
 	addMetadata(&template.ObjectMeta, override.Spec.Template.Metadata)
-	template.Labels = withCommonLabels(name, template.Labels)
+	template.Labels = r.owner.withCommonLabels(name, template.Labels)
 
 	pod.ServiceAccountName = name
 	pod.ImagePullSecrets = distinct(r.Spec.ImagePullSecrets)

@@ -146,10 +146,13 @@ func (w *world) installations() (base, overlay *operatorv1.Installation) {
 	return base, as[operatorv1.Installation](w.T, w.stored["Installation overlay"])
 }
 
-// facts holds only what Inputs asks for, so a test fails if the package reads anything that it does not list.
-func (w *world) facts() *calico.Facts {
+func (w *world) facts() *calico.Facts { return w.factsFor((*calico.Facts).Inputs) }
+
+// factsFor holds only what is asked for, so a test fails if the package reads anything that it does not list.
+func (w *world) factsFor(list func(*calico.Facts, *operatorv1.Installation, *operatorv1.Installation) []calico.Input) *calico.Facts {
 	facts := &calico.Facts{Kinds: w.kinds, Offline: w.offline, SystemRoots: []byte(w.roots)}
-	inputs := facts.Inputs(w.installations())
+	base, overlay := w.installations()
+	inputs := list(facts, base, overlay)
 	for _, o := range w.stored {
 		facts.Kinds = append(slices.Clip(facts.Kinds), o.GroupVersionKind().GroupKind())
 		if slices.ContainsFunc(inputs, func(in calico.Input) bool {

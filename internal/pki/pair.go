@@ -12,6 +12,7 @@ import (
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"fmt"
+	"net"
 	"net/url"
 	"slices"
 	"time"
@@ -46,7 +47,9 @@ type Profile struct {
 	// CommonName and URI name the holder. Where both are set, a certificate passes with either.
 	CommonName, URI string
 	DNSNames        []string
-	Usages          []x509.ExtKeyUsage
+	// IPs are issued, and not checked.
+	IPs    []net.IP
+	Usages []x509.ExtKeyUsage
 	// CA is set for a certificate that signs others.
 	CA bool
 
@@ -118,6 +121,7 @@ func (p Profile) template(now time.Time) (*x509.Certificate, error) {
 	template := &x509.Certificate{
 		Subject:               pkix.Name{CommonName: p.CommonName},
 		DNSNames:              p.DNSNames,
+		IPAddresses:           p.IPs,
 		NotBefore:             now.Add(-backdate),
 		NotAfter:              now.Add(p.Lifetime),
 		KeyUsage:              x509.KeyUsageDigitalSignature | x509.KeyUsageKeyEncipherment,

@@ -146,7 +146,7 @@ func (env folderEnv) Get(ctx context.Context, ref object.Ref) (*object.Object, e
 	item := env.look(ref)
 	switch {
 	case item == nil:
-		live, err := env.live(ctx, ref)
+		live, err := env.Live(ctx, ref)
 		if live != nil && env.byRef[ref] == nil && env.prunes(live, env.item) {
 			return nil, nil
 		}
@@ -158,7 +158,7 @@ func (env folderEnv) Get(ctx context.Context, ref object.Ref) (*object.Object, e
 	}
 	// A Kustomization can tell the names of encrypted variables, and says itself which stay unknown.
 	_, previews := env.item.Frontend.(addon.Previewer)
-	if live, err := env.live(ctx, ref); previews && (live != nil || err != nil) {
+	if live, err := env.Live(ctx, ref); previews && (live != nil || err != nil) {
 		return live, err
 	} else if !previews && sops.IsEncrypted(item.source.Unstructured) {
 		return nil, fault.Waitf("is not checked in full, because %s stays encrypted", ref)
@@ -191,10 +191,10 @@ func (env folderEnv) HasCluster() bool { return env.options.Cluster != nil }
 func (env folderEnv) Previous() any { return env.memos[env.item.Object.Ref()] }
 
 func (env folderEnv) Stored(ctx context.Context) (*object.Object, error) {
-	return env.live(ctx, env.item.Object.Ref())
+	return env.Live(ctx, env.item.Object.Ref())
 }
 
-func (env folderEnv) live(ctx context.Context, ref object.Ref) (*object.Object, error) {
+func (env folderEnv) Live(ctx context.Context, ref object.Ref) (*object.Object, error) {
 	if env.options.Cluster == nil {
 		return nil, nil
 	}
@@ -220,7 +220,7 @@ func (env folderEnv) List(ctx context.Context, query cluster.Query) (found []*ob
 	}
 	if env.options.Cluster != nil {
 		found, err = env.view().List(ctx, query)
-		found = slices.DeleteFunc(found, func(o *object.Object) bool { return env.byRef[o.Ref()] != nil })
+		found = slices.DeleteFunc(found, func(o *object.Object) bool { return env.byRef[o.Ref()] != nil || env.prunes(o, env.item) })
 	}
 	for _, item := range env.Items {
 		o := item.Object
@@ -244,7 +244,7 @@ func (env folderEnv) APIs() *cluster.APIs { return env.apis }
 func (env folderEnv) Artifact(ctx context.Context, ref object.Ref) (any, error) {
 	item := env.look(ref)
 	if item == nil {
-		stored, err := env.live(ctx, ref)
+		stored, err := env.Live(ctx, ref)
 		if err != nil {
 			return nil, err
 		} else if stored == nil {

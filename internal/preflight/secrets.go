@@ -53,11 +53,11 @@ func (f *Folder) Deployed(ctx context.Context, stored *Item) *release.Spec {
 type liveOnlyEnv struct{ observingEnv }
 
 func (env liveOnlyEnv) Get(ctx context.Context, ref object.Ref) (*object.Object, error) {
-	return env.live(ctx, ref)
+	return env.Live(ctx, ref)
 }
 
 func (env liveOnlyEnv) Peek(ctx context.Context, ref object.Ref) (*object.Object, error) {
-	return env.live(ctx, ref)
+	return env.Live(ctx, ref)
 }
 
 // redact removes the secrets of an item from a message.

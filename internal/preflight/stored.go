@@ -30,7 +30,7 @@ func (f *Folder) Stored(ctx context.Context, ref object.Ref) (*Item, error) {
 	if f.frontendOf(ref.GroupKind()) == nil {
 		return nil, nil
 	}
-	stored, err := folderEnv{f, &Item{}}.live(ctx, ref)
+	stored, err := folderEnv{f, &Item{}}.Live(ctx, ref)
 	if stored == nil {
 		return nil, err
 	}
@@ -51,7 +51,7 @@ func (f *Folder) MayReplaceRelease(ctx context.Context) bool {
 		if content == nil {
 			return false
 		}
-		stored, err := folderEnv{f, item}.live(ctx, item.Object.Ref())
+		stored, err := folderEnv{f, item}.Live(ctx, item.Object.Ref())
 		return err != nil || (stored != nil && !content.IsOnlyReleaseIn(stored.Annotations))
 	})
 }

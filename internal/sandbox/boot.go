@@ -97,10 +97,12 @@ func (c *Cluster) prepare(host string, opts Options) (*kubernetes.Clientset, err
 	if err := writeConfig(c.dir, opts); err != nil {
 		return nil, err
 	}
-	if c.egress, err = serveEgress(c.dir.path(egressSocket)); err != nil {
+	client, err := kubernetes.NewForConfig(system)
+	if err != nil {
 		return nil, err
 	}
-	return kubernetes.NewForConfig(system)
+	c.egress, err = serveEgress(c.dir.path(egressSocket), aggregatedAPIs{client})
+	return client, err
 }
 
 // populate adds the nodes, and waits until a pod in the default namespace could be admitted and scheduled.

@@ -10,18 +10,18 @@ import (
 
 // serveEgress starts the proxy through which the API server makes every call to a webhook, an aggregated API, a
 // Service or a node. The sandbox's simulated addresses belong to somebody's real network, so only loopback gets through.
-func serveEgress(socket string) (*http.Server, error) {
+func serveEgress(socket string, aggregated aggregatedAPIs) (*http.Server, error) {
 	listener, err := net.Listen("unix", socket)
 	if err != nil {
 		return nil, fmt.Errorf("%w; a socket's path is limited to about 100 bytes, so try a shorter TMPDIR", err)
 	}
-	server := &http.Server{Handler: http.HandlerFunc(tunnel)}
+	server := &http.Server{Handler: http.HandlerFunc(aggregated.tunnel)}
 	go server.Serve(listener) //nolint:errcheck // It returns when the server is closed.
 	return server, nil
 }
 
 // tunnel answers a CONNECT request. It writes its own status line, the only part that the API server reports.
-func tunnel(w http.ResponseWriter, r *http.Request) {
+func (a aggregatedAPIs) tunnel(w http.ResponseWriter, r *http.Request) {
 	client, buffered, err := http.NewResponseController(w).Hijack()
 	if err != nil {
 		return
@@ -30,8 +30,10 @@ func tunnel(w http.ResponseWriter, r *http.Request) {
 
 	target, ok := loopbackAddress(r.Host)
 	if !ok {
-		fmt.Fprint(client, "HTTP/1.1 403 the sandbox runs no containers and reaches only loopback\r\n\r\n")
-		return
+		if target, ok = a.simulate(r.Context(), r.Host); !ok {
+			fmt.Fprint(client, "HTTP/1.1 403 the sandbox runs no containers and reaches only loopback\r\n\r\n")
+			return
+		}
 	}
 	server, err := net.Dial("tcp", target.String())
 	if err != nil {

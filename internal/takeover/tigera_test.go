@@ -36,7 +36,7 @@ func TestTigera(t *testing.T) {
 	w := newWorld(t, sandboxtest.Shared(t))
 	w.leaveAsTigeraOperator()
 	installation, node := w.Object("operator.tigera.io/v1", "Installation", "default"), w.Object("apps/v1", "DaemonSet", "calico-system/calico-node")
-	installation.Patch(`{"metadata":{"finalizers":["tigera.io/operator-cleanup","operator.tigera.io/installation-controller","operator.tigera.io/goldmane-controller"]}}`)
+	installation.Patch(`{"metadata":{"finalizers":["tigera.io/operator-cleanup","operator.tigera.io/installation-controller","operator.tigera.io/gatewayapi-controller"]}}`)
 	// This comes from tigera-operator's own pod, and is in no spec.
 	node.PatchAs("operator", `{"spec":{"template":{"spec":{"dnsPolicy":"ClusterFirstWithHostNet"}}}}`)
 
@@ -68,7 +68,7 @@ func TestTigera(t *testing.T) {
 	w.Object("coordination.k8s.io/v1", "Lease", "operator-lock").Delete()
 	result := takeover.Wait()
 	t.Log(result)
-	w.says(result.Stdout, "operator.tigera.io/goldmane-controller is for a part of Calico that Keelson does not serve", "took over 1 add-on from tigera")
+	w.says(result.Stdout, "operator.tigera.io/gatewayapi-controller is for a part of Calico that Keelson does not serve", "took over 1 add-on from tigera")
 	node.Expect(`{.metadata.annotations.keelson\.dev/owner}`, "Installation.operator.tigera.io/default")
 	w.deployment("tigera-operator").Expect(replicas, "0")
 	w.deployment("tenants").Expect(replicas, "2")

@@ -44,7 +44,7 @@ func Frontends(settings Settings) []addon.Frontend {
 		helmrelease.New(fetcher, settings.HelmRelease),
 		addonslayer.New(),
 		kustomization.New(fetcher, settings.Kustomization),
-		&installation.Frontend{},
+	}, new(installation.Frontend).WithCompanions(), []addon.Frontend{
 		controllermanager.Frontend{},
 		klusterlet.Frontend{Options: settings.Klusterlet, Getenv: os.Getenv, Lockdown: settings.Lockdown},
 		rollout.Frontend{Options: settings.Rollout, Apply: settings.push, Pack: settings.pack},

@@ -25,13 +25,13 @@ type Metadata struct {
 type WorkloadOverrideSpec struct {
 	// +kubebuilder:validation:Minimum=0
 	MinReadySeconds *int32 `json:"minReadySeconds,omitempty"`
-	// Strategy is for Typha only.
+	// Strategy is for Typha, Goldmane and Whisker.
 	Strategy *TyphaDeploymentStrategy `json:"strategy,omitempty"`
 	// +optional
 	Template PodTemplateOverride `json:"template,omitzero"`
 }
 
-// TyphaDeploymentStrategy replaces the limits of Typha's rolling update.
+// TyphaDeploymentStrategy replaces the limits of a Deployment's rolling update.
 type TyphaDeploymentStrategy struct {
 	RollingUpdate *appsv1.RollingUpdateDeployment `json:"rollingUpdate,omitempty"`
 }
@@ -67,9 +67,11 @@ type PodOverride struct {
 	// +kubebuilder:validation:Type=object
 	// +kubebuilder:pruning:PreserveUnknownFields
 	DNSConfig *corev1.PodDNSConfig `json:"dnsConfig,omitempty"`
-	// TerminationGracePeriodSeconds is for Typha only.
+	// TerminationGracePeriodSeconds is for Typha, Goldmane and Whisker.
 	TerminationGracePeriodSeconds *int64 `json:"terminationGracePeriodSeconds,omitempty"`
-	// TopologySpreadConstraints is for Typha only.
+	// PriorityClassName is for the API server, Goldmane and Whisker.
+	PriorityClassName string `json:"priorityClassName,omitempty"`
+	// TopologySpreadConstraints is for those and Typha.
 	// +kubebuilder:validation:Schemaless
 	// +kubebuilder:pruning:PreserveUnknownFields
 	TopologySpreadConstraints []corev1.TopologySpreadConstraint `json:"topologySpreadConstraints,omitempty"`
@@ -81,6 +83,14 @@ type ContainerOverride struct {
 	Resources      *corev1.ResourceRequirements `json:"resources,omitempty"`
 	LivenessProbe  *ProbeOverride               `json:"livenessProbe,omitempty"`
 	ReadinessProbe *ProbeOverride               `json:"readinessProbe,omitempty"`
+	// Ports is for the API server only, which listens on the first.
+	Ports []ContainerPort `json:"ports,omitempty"`
+}
+
+// ContainerPort is a port of a container.
+type ContainerPort struct {
+	Name          string `json:"name"`
+	ContainerPort int32  `json:"containerPort"`
 }
 
 // ProbeOverride adjusts the timing of a probe that the container already has.

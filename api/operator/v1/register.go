@@ -1,4 +1,4 @@
-// Package v1 holds Installation, ImageSet and TigeraStatus, the API that installs Calico.
+// Package v1 holds Installation and the kinds that go with it, the API that installs Calico.
 //
 // +kubebuilder:object:generate=true
 // +groupName=operator.tigera.io
@@ -16,13 +16,16 @@ const (
 	InstallationKind = "Installation"
 	ImageSetKind     = "ImageSet"
 	TigeraStatusKind = "TigeraStatus"
+	APIServerKind    = "APIServer"
+	GoldmaneKind     = "Goldmane"
+	WhiskerKind      = "Whisker"
 )
 
 // The names that an Installation may have.
 const (
 	DefaultName = "default"
 	OverlayName = "overlay"
-	// LegacyName is admitted but never read.
+	// LegacyName is admitted but never read. An APIServer of that name stands in for "default".
 	LegacyName = "tigera-secure"
 )
 
@@ -38,13 +41,17 @@ const (
 	AppArmorAnnotation = "tech-preview.operator.tigera.io/node-apparmor-profile"
 )
 
+// HostNetworkAnnotation on an APIServer is "true" or "false", in place of what the provider implies.
+const HostNetworkAnnotation = "keelson.dev/host-network"
+
 // SchemeGroupVersion is the group and version of this package's types.
 var SchemeGroupVersion = schema.GroupVersion{Group: GroupName, Version: "v1"}
 
 // AddToScheme registers this package's types.
 func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(SchemeGroupVersion,
-		&Installation{}, &InstallationList{}, &ImageSet{}, &ImageSetList{}, &TigeraStatus{}, &TigeraStatusList{})
+		&Installation{}, &InstallationList{}, &ImageSet{}, &ImageSetList{}, &TigeraStatus{}, &TigeraStatusList{},
+		&APIServer{}, &APIServerList{}, &Goldmane{}, &GoldmaneList{}, &Whisker{}, &WhiskerList{})
 	metav1.AddToGroupVersion(scheme, SchemeGroupVersion)
 	return nil
 }

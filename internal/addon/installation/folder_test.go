@@ -52,16 +52,12 @@ func TestFolderWithoutAnOperator(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	const spec = "imagePullSecrets: [{name: login}], "
-	s.Write("neighbours.yaml", neighbours+companion("APIServer")+companion("Goldmane"))
+	s.Write("neighbours.yaml", neighbours)
 	s.Write("calico.yaml", installation(spec+"typhaMetricsPort: 9093"))
 	metrics := s.Object("v1", "Service", "calico-system/calico-typha-metrics")
 
 	step(t, "a bare cluster gets the network first, and each key once", func() {
-		var said string
-		writes := s.Writes(func() { said = s.Apply("--leave-out", "APIServer,Goldmane").Stderr })
-		if !strings.Contains(said, "Goldmane default is left out") {
-			t.Errorf("no warning of Goldmane in:\n%s", said)
-		}
+		writes := s.Writes(func() { s.Apply() })
 		expectOrder(t, writes, "secrets/tigera-ca-private", "secrets/typha-certs", "daemonsets/calico-node", "deployments/calico-kube-controllers", "deployments/web")
 		keys := slices.DeleteFunc(writes, func(r sandbox.Request) bool { return r.Resource != "secrets" || r.Namespace != "tigera-operator" })
 		if len(keys) != 5 {

@@ -1,9 +1,10 @@
-// Package installation is the front end of tigera-operator's Installation. Package calico says what
+// Package installation is the front end of tigera-operator's Installation and its companions. Package calico says what
 // to install; this one reads the facts for it, and tells the outcome in the API's words.
 package installation
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,7 +17,6 @@ import (
 
 	operatorv1 "github.com/keelson-dev/keelson/api/operator/v1"
 	"github.com/keelson-dev/keelson/internal/addon"
-	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/calico"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/graph"
@@ -29,6 +29,12 @@ const (
 )
 
 var kind = operatorv1.SchemeGroupVersion.WithKind(operatorv1.InstallationKind)
+
+// controllerFinalizers are what tigera-operator's controllers put on the Installation, for the parts that Keelson serves.
+var controllerFinalizers = []string{
+	"operator.tigera.io/installation-controller", "operator.tigera.io/apiserver-controller",
+	"operator.tigera.io/goldmane-controller", "operator.tigera.io/whisker-controller",
+}
 
 // Frontend serves Installations. The zero value is ready for use.
 type Frontend struct {
@@ -44,8 +50,8 @@ func (*Frontend) API() addon.API {
 	return addon.API{
 		Name: "installation", Kind: kind,
 		Companions: []schema.GroupVersionKind{kind.GroupVersion().WithKind(operatorv1.ImageSetKind), statusKind},
-		Unserved:   calico.Companions(),
-		Finalizer:  finalizer, OtherFinalizers: []string{"operator.tigera.io/installation-controller"},
+		Partners:   partners(),
+		Finalizer:  finalizer, OtherFinalizers: controllerFinalizers,
 		Original: addon.Original{
 			Name: "tigera-operator", Namespaces: []string{"tigera-operator"},
 			Leases: []string{"operator-lock"}, Images: []string{"tigera/operator"}, WritesDefaults: true, InstallsOwnVersion: true,
@@ -58,6 +64,7 @@ type memo struct {
 	computed *calico.Computed
 	refusals field.ErrorList
 	issued   []string
+	hasTier  bool
 }
 
 // Build turns the Installation named "default", and the overlay, into Calico's objects.
@@ -74,26 +81,17 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (
 		return &addon.Unit{Content: addon.Artifact{}}, refusal{field.Invalid(field.NewPath("metadata", "name"), o.Name, why)}
 	}
 
-	owner := apply.SetOwner(o.Ref())
-	owner.Labels, owner.Exclusive = calico.ManagedByLabels(), true
-	unit := &addon.Unit{
-		Content: &addon.ObjectSet{Owner: owner, Policy: policyOf, Prune: addon.PrunePolicy{Mode: addon.PruneLast}},
-		Facts:   graph.Facts{Needs: calicoKinds(), Provides: []graph.Fact{graph.NetworkFact()}},
-		Memo:    &memo{},
-	}
-	stored, err := env.Stored(ctx)
+	unit := newUnit(o)
+	// Calico's kinds are needed for as long as it runs, so that CRDs of the user's own are removed after it.
+	unit.Facts, unit.Memo = graph.Facts{Needs: kindFacts(calico.StorageKinds()), Provides: []graph.Fact{graph.NetworkFact()}}, &memo{}
+	stored, err := readStored(ctx, env, o, unit)
 	if err != nil {
-		return unit, err
-	} else if stored == nil || (stored.Deleting() && o.UID == "") {
-		stored = o
-	}
-	if unit.Objects().Inventory, err = inventoryOf(stored); err != nil {
 		return unit, err
 	}
 	unit.Warnings = strandedFinalizers(stored)
 	if stored.Deleting() {
 		f.unstored.Delete(stored.UID)
-		return unit, prepareRemoval(ctx, env, stored, unit)
+		return unit, errors.Join(prepareRemoval(ctx, env, stored, nodeRef, unit), awaitCompanions(ctx, env, unit.Objects()))
 	}
 	return unit, f.build(ctx, env, o, stored, unit)
 }
@@ -103,9 +101,9 @@ func (f *Frontend) build(ctx context.Context, env addon.Env, o, stored *object.O
 	if err != nil {
 		return err
 	}
-	facts, err := observe(ctx, env, installation, overlay)
+	facts, err := observe(ctx, env, installation, overlay, (*calico.Facts).Inputs)
 	if err != nil {
-		return fault.WithReason(string(operatorv1.ResourceReadError), err)
+		return err
 	}
 	if err := calico.CheckStored(facts); err != nil {
 		return err
@@ -126,33 +124,15 @@ func (f *Frontend) build(ctx context.Context, env addon.Env, o, stored *object.O
 	now := f.now()
 	certificates, err := f.planCertificates(stored.UID, facts, now)
 	if err != nil {
-		return fault.WithReason(string(operatorv1.CertificateError), fault.Stall(err))
+		return certificateError(err)
 	}
-	found.issued = certificates.Issued
-	warn(unit, certificates.Warnings)
-	if !certificates.WakeAt.IsZero() {
-		// A timer stands still while its machine sleeps.
-		unit.Recheck = min(certificates.WakeAt.Sub(now), time.Hour)
-	}
-
-	var objects []*object.Object
-	for _, rendered := range calico.Render(computed, facts, certificates) {
-		converted, err := toObject(rendered)
-		if err != nil {
-			return err
-		}
-		objects = append(objects, converted)
-	}
+	found.issued, found.hasTier = certificates.Issued, calico.HasTier(computed, facts)
 	set := unit.Objects()
-	set.Revision, set.Prune.Mode = object.Digest(objects), addon.PruneIf(!computed.WaitingForPool)
-	set.Load = func(context.Context) ([]*object.Object, error) { return objects, nil }
+	set.Prune.Mode = addon.PruneIf(!computed.WaitingForPool)
 	if len(set.Inventory) == 0 {
 		set.Inventory = inheritedPools(facts)
 	}
-	if rest := calico.Unfinished(computed, facts, certificates); rest != "" {
-		set.Unfinished = fault.Waitf("%s", rest)
-	}
-	return nil
+	return render(unit, computed, facts, certificates, now)
 }
 
 func (f *Frontend) now() time.Time {
@@ -201,6 +181,10 @@ func invalid(err error) error {
 	return fault.WithReason(string(operatorv1.InvalidConfigurationError), fault.Stall(err))
 }
 
+func certificateError(err error) error {
+	return fault.WithReason(string(operatorv1.CertificateError), fault.Stall(err))
+}
+
 func warn(unit *addon.Unit, warnings []calico.Warning) {
 	for _, warning := range warnings {
 		unit.Warnings = append(unit.Warnings, addon.Warning{Field: pathOf(warning.Field), Message: warning.String()})
@@ -226,7 +210,7 @@ func pathOf(text string) []string {
 func strandedFinalizers(stored *object.Object) []addon.Warning {
 	var warnings []addon.Warning
 	for _, name := range stored.Finalizers {
-		if part, ok := strings.CutPrefix(name, operatorv1.GroupName+"/"); ok && part != "installation-controller" {
+		if strings.HasPrefix(name, operatorv1.GroupName+"/") && !slices.Contains(controllerFinalizers, name) {
 			warnings = append(warnings, addon.Warning{Message: fmt.Sprintf(
 				"the finalizer %s is for a part of Calico that Keelson does not serve; remove it by hand before you delete the Installation", name)})
 		}

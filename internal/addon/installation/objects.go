@@ -3,26 +3,76 @@ package installation
 import (
 	"context"
 	"encoding/pem"
-	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/crypto/x509roots/fallback/bundle"
-	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/keelson-dev/keelson/internal/addon"
+	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/calico"
-	"github.com/keelson-dev/keelson/internal/cluster"
+	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
-func inventoryOf(installation *object.Object) ([]object.Ref, error) {
-	refs, err := addon.AnnotatedInventory(installation)
-	return slices.DeleteFunc(refs, func(ref object.Ref) bool { return !deletable(ref) }), err
+// newUnit returns the empty set of an Installation or a companion.
+func newUnit(o *object.Object) *addon.Unit {
+	marks := apply.SetOwner(o.Ref())
+	marks.Labels, marks.Exclusive = calico.ManagedByLabels(), true
+	owner := marks
+	owner.Recognizes = func(live metav1.Object) bool {
+		return marks.Owns(live) || (apply.OwnerOf(live) == "" && calico.IsSystemPolicy(live))
+	}
+	return &addon.Unit{Content: &addon.ObjectSet{Owner: owner, Policy: policyOf, Prune: addon.PrunePolicy{Mode: addon.PruneLast}}}
+}
+
+// readStored returns the object as the cluster has it, or else o, and gives the unit its inventory.
+func readStored(ctx context.Context, env addon.Env, o *object.Object, unit *addon.Unit) (*object.Object, error) {
+	stored, err := env.Stored(ctx)
+	if err != nil {
+		return nil, err
+	} else if stored == nil || (stored.Deleting() && o.UID == "") {
+		stored = o
+	}
+	refs, err := addon.AnnotatedInventory(stored)
+	for _, ref := range refs {
+		// A policy that is listed under Calico's API is the same object, and must not be pruned as another.
+		if deletable(ref) {
+			unit.Objects().Inventory = append(unit.Objects().Inventory, object.NewRef(calico.StorageKindOf(ref.GroupKind()), ref.Namespace, ref.Name))
+		}
+	}
+	return stored, err
+}
+
+// render gives the unit its objects, and what it has still to do once they are ready.
+func render(unit *addon.Unit, computed *calico.Computed, facts *calico.Facts, certificates *calico.Certificates, now time.Time) error {
+	warn(unit, certificates.Warnings)
+	if !certificates.WakeAt.IsZero() {
+		// A timer stands still while its machine sleeps.
+		unit.Recheck = min(certificates.WakeAt.Sub(now), time.Hour)
+	}
+	if rest := calico.Unfinished(computed, facts, certificates); rest != "" {
+		unit.Objects().Unfinished = fault.Waitf("%s", rest)
+	}
+	return load(unit, calico.Render(computed, facts, certificates))
+}
+
+func load(unit *addon.Unit, rendered []calico.Object) error {
+	var objects []*object.Object
+	for _, o := range rendered {
+		converted, err := toObject(o)
+		if err != nil {
+			return err
+		}
+		objects = append(objects, converted)
+	}
+	set := unit.Objects()
+	set.Revision, set.Load = object.Digest(objects), func(context.Context) ([]*object.Object, error) { return objects, nil }
+	return nil
 }
 
 // inheritedPools starts the inventory, so that a pool which is no longer listed goes even if it predates Keelson.
@@ -35,42 +85,9 @@ func inheritedPools(facts *calico.Facts) []object.Ref {
 	return refs
 }
 
-// prepareRemoval reads no spec, so that an invalid Installation can be deleted too.
-func prepareRemoval(ctx context.Context, env addon.Env, installation *object.Object, unit *addon.Unit) error {
-	node, err := env.Get(ctx, object.NewRef(object.DaemonSet, calico.Namespace, calico.NodeName))
-	if err != nil {
-		return err
-	}
-	// The garbage collector may have done its part of the orphaning already.
-	if slices.Contains(installation.Finalizers, metav1.FinalizerOrphanDependents) || (node != nil && !metav1.IsControlledBy(node, installation)) {
-		unit.Orphan = "it was deleted without its dependents"
-		return nil
-	}
-	if len(unit.Objects().Inventory) > 0 {
-		return nil
-	}
-	// Keelson has applied nothing, but tigera-operator may have. These are the kinds whose order matters.
-	for _, kind := range []schema.GroupKind{
-		object.DaemonSet, object.Deployment, object.Namespace, {Kind: rbacv1.ServiceAccountKind},
-		{Group: rbacv1.GroupName, Kind: "ClusterRole"}, {Group: rbacv1.GroupName, Kind: "ClusterRoleBinding"},
-	} {
-		found, err := env.List(ctx, cluster.Query{Kind: kind, Labels: labels.FormatLabels(calico.ManagedByLabels()), MetadataOnly: true})
-		if err != nil {
-			return err
-		}
-		for _, o := range found {
-			if metav1.IsControlledBy(o, installation) && deletable(o.Ref()) {
-				unit.Objects().Inventory = append(unit.Objects().Inventory, o.Ref())
-			}
-		}
-	}
-	return nil
-}
-
-// calicoKinds are needed for as long as Calico runs, so that CRDs of the user's own are removed after it.
-func calicoKinds() []graph.Fact {
+func kindFacts(kinds []schema.GroupKind) []graph.Fact {
 	var facts []graph.Fact
-	for _, kind := range calico.StorageKinds() {
+	for _, kind := range kinds {
 		facts = append(facts, graph.KindFact(kind))
 	}
 	return facts

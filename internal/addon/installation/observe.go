@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	operatorv1 "github.com/keelson-dev/keelson/api/operator/v1"
 	"github.com/keelson-dev/keelson/internal/addon"
@@ -20,10 +21,18 @@ import (
 	"github.com/keelson-dev/keelson/internal/pki"
 )
 
-// reader is the part of addon.Env that a cluster.View has too.
+// reader is the part of addon.Env that the inputs are read through.
 type reader interface {
 	Get(ctx context.Context, ref object.Ref) (*object.Object, error)
+	Live(ctx context.Context, ref object.Ref) (*object.Object, error)
 	List(ctx context.Context, query cluster.Query) ([]*object.Object, error)
+}
+
+// viewReader reads the cluster alone.
+type viewReader struct{ *cluster.View }
+
+func (v viewReader) Live(ctx context.Context, ref object.Ref) (*object.Object, error) {
+	return v.Get(ctx, ref)
 }
 
 // readInstallations returns o with the identity and status of stored, and the overlay if there is one.
@@ -39,15 +48,20 @@ func readInstallations(ctx context.Context, env addon.Env, o, stored *object.Obj
 	return installation, overlay, err
 }
 
-// decode can fail for a stored object too, since some fields have open schemas.
 func decode(o *object.Object) (*operatorv1.Installation, error) {
+	spec, err := specOf[operatorv1.InstallationSpec](o)
+	return &operatorv1.Installation{ObjectMeta: o.ObjectMeta, Spec: spec}, err
+}
+
+// specOf can fail for a stored object too, since some fields have open schemas.
+func specOf[S any](o *object.Object) (S, error) {
 	var content struct {
-		Spec operatorv1.InstallationSpec `json:"spec"`
+		Spec S `json:"spec"`
 	}
 	if err := o.Decode(&content); err != nil {
-		return nil, invalid(err)
+		return content.Spec, invalid(err)
 	}
-	return &operatorv1.Installation{ObjectMeta: o.ObjectMeta, Spec: content.Spec}, nil
+	return content.Spec, nil
 }
 
 // statusOf reads the status whatever the state of the spec.
@@ -59,26 +73,36 @@ func statusOf(o *object.Object) operatorv1.InstallationStatus {
 	return content.Status
 }
 
-func observe(ctx context.Context, env addon.Env, installation, overlay *operatorv1.Installation) (*calico.Facts, error) {
+// inputsOf lists what an Installation or a companion reads.
+type inputsOf func(facts *calico.Facts, installation, overlay *operatorv1.Installation) []calico.Input
+
+func observe(ctx context.Context, env addon.Env, installation, overlay *operatorv1.Installation, inputs inputsOf) (*calico.Facts, error) {
 	home, err := findHome(ctx, env)
-	if err != nil {
-		return nil, err
-	}
 	facts := &calico.Facts{Offline: !env.HasCluster(), OperatorNamespace: home}
-	for _, resource := range env.APIs().Preferred() {
+	apis := env.APIs()
+	if server, err := version.ParseGeneric(apis.Version.GitVersion); err == nil {
+		facts.KubernetesMinor = int(server.Minor())
+	}
+	for _, resource := range apis.Preferred() {
 		facts.Kinds = append(facts.Kinds, schema.GroupKind{Group: resource.Group, Kind: resource.Kind})
 	}
-	return facts, read(ctx, env, facts, facts.Inputs(installation, overlay))
+	if err == nil {
+		err = read(ctx, env, facts, inputs(facts, installation, overlay))
+	}
+	if err != nil {
+		return nil, fault.WithReason(string(operatorv1.ResourceReadError), err)
+	}
+	return facts, nil
 }
 
 // findHome returns the namespace in which a running Calico's keys are kept, or "" for the usual one.
 func findHome(ctx context.Context, from reader) (string, error) {
 	var annotations []map[string]string
-	bundle, err := from.Get(ctx, object.NewRef(object.ConfigMap, calico.Namespace, calico.BundleName))
+	bundle, err := from.Live(ctx, object.NewRef(object.ConfigMap, calico.Namespace, calico.BundleName))
 	if bundle != nil {
 		annotations = append(annotations, bundle.Annotations)
 	}
-	node, nodeErr := from.Get(ctx, object.NewRef(object.DaemonSet, calico.Namespace, calico.NodeName))
+	node, nodeErr := from.Live(ctx, nodeRef)
 	var workload struct {
 		Spec struct {
 			Template metav1.PartialObjectMetadata `json:"template"`
@@ -107,8 +131,12 @@ func read(ctx context.Context, from reader, facts *calico.Facts, inputs []calico
 		case input.Name == "":
 			found, err = from.List(ctx, cluster.Query{Kind: kind, Namespace: input.Namespace, Labels: labels.Set(input.Labels).String()})
 		default:
+			get := from.Get
+			if input.Live {
+				get = from.Live
+			}
 			var o *object.Object
-			if o, err = from.Get(ctx, object.NewRef(kind, input.Namespace, input.Name)); o != nil {
+			if o, err = get(ctx, object.NewRef(kind, input.Namespace, input.Name)); o != nil {
 				found = append(found, o)
 			}
 		}
@@ -157,13 +185,17 @@ var _ addon.CertificateKeeper = (*Frontend)(nil)
 
 // Certificates lists those of Typha and Felix.
 func (*Frontend) Certificates(ctx context.Context, view *cluster.View) ([]pki.Info, error) {
-	home, err := findHome(ctx, view)
+	return listCertificates(ctx, view, "")
+}
+
+func listCertificates(ctx context.Context, view *cluster.View, of calico.Companion) ([]pki.Info, error) {
+	home, err := findHome(ctx, viewReader{view})
 	facts := &calico.Facts{OperatorNamespace: home}
 	if err == nil {
-		err = read(ctx, view, facts, facts.CertificateInputs())
+		err = read(ctx, viewReader{view}, facts, facts.CertificateInputs())
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read Calico's certificates: %w", err)
 	}
-	return calico.ListCertificates(facts), nil
+	return calico.ListCertificates(facts, of), nil
 }

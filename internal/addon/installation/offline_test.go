@@ -12,18 +12,17 @@ import (
 
 func TestRenderIsTheSameEachTime(t *testing.T) {
 	e := keelsontest.Offline(t)
-	e.Write("calico.yaml", installation("")+named("overlay", "registry: registry.test/")+companion("Whisker"))
+	e.Write("calico.yaml", installation("")+named("overlay", "registry: registry.test/")+companion("Goldmane")+companion("Whisker"))
 	first := e.OK("render", "-f", ".")
 	if second := e.OK("render", "-f", "."); second.Stdout != first.Stdout {
 		t.Error("two renderings differ")
 	}
-	for _, want := range []string{"image: registry.test/calico/node:v3.32.0", "tls.key: '***'", "name: ippools.crd.projectcalico.org"} {
+	for _, want := range []string{
+		"image: registry.test/calico/node:v3.32.0", "image: registry.test/calico/whisker:v3.32.0", "tls.key: '***'", "name: ippools.crd.projectcalico.org",
+	} {
 		if !strings.Contains(first.Stdout, want) {
 			t.Errorf("the rendering lacks %q", want)
 		}
-	}
-	if strings.Contains(first.Stdout, "Whisker") || !strings.Contains(first.Stderr, "Whisker default is left out") {
-		t.Errorf("Whisker is rendered, or gets no warning: %s", first.Stderr)
 	}
 }
 
@@ -71,8 +70,4 @@ func TestRealManifests(t *testing.T) {
 			}
 		})
 	}
-}
-
-func companion(kind string) string {
-	return "---\n{apiVersion: " + operatorAPI + ", kind: " + kind + ", metadata: {name: default}}\n"
 }

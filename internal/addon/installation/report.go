@@ -27,7 +27,12 @@ type verdict struct {
 
 var available = verdict{operatorv1.ComponentAvailable, operatorv1.AllObjectsAvailable, "All objects available"}
 
-// Report gives the Installation's status, and the TigeraStatuses "calico" and "ippools".
+// buildFailures are the reasons that Build gives to its errors.
+var buildFailures = []operatorv1.TigeraStatusReason{
+	operatorv1.InvalidConfigurationError, operatorv1.CertificateError, operatorv1.ResourceReadError, operatorv1.ResourceNotFound,
+}
+
+// Report gives the Installation's status, and the TigeraStatuses "calico", "ippools" and "tiers".
 func (*Frontend) Report(o *object.Object, unit *addon.Unit, outcome addon.Outcome) (addon.Report, error) {
 	var report addon.Report
 	found, _ := unit.Memo.(*memo)
@@ -47,15 +52,24 @@ func (*Frontend) Report(o *object.Object, unit *addon.Unit, outcome addon.Outcom
 	}
 	report.Status = status
 	report.StatusObjects = []addon.StatusObject{mirror("calico", overall, o.Generation), mirror("ippools", judgePools(found, outcome, overall), o.Generation)}
+	tiers := mirror("tiers", judgeMembers(outcome, "Tier", "NetworkPolicy", "GlobalNetworkPolicy"), o.Generation)
+	if !found.hasTier {
+		tiers.Status = nil
+	}
+	report.StatusObjects = append(report.StatusObjects, tiers)
 	for _, line := range found.issued {
 		report.Events = append(report.Events, addon.Event{Reason: "CertificateIssued", Message: line})
 	}
-	if outcome.Set == nil {
-		return report, nil
-	}
 	var err error
-	report.Annotations, err = addon.AnnotateInventory(outcome.Set.Inventory)
+	report.Annotations, err = inventoryAnnotation(outcome)
 	return report, err
+}
+
+func inventoryAnnotation(outcome addon.Outcome) (map[string]string, error) {
+	if outcome.Set == nil {
+		return nil, nil
+	}
+	return addon.AnnotateInventory(outcome.Set.Inventory)
 }
 
 func judge(outcome addon.Outcome) verdict {
@@ -71,7 +85,7 @@ func judge(outcome addon.Outcome) verdict {
 	switch {
 	case outcome.Ready:
 		return available
-	case slices.Contains([]operatorv1.TigeraStatusReason{operatorv1.InvalidConfigurationError, operatorv1.CertificateError, operatorv1.ResourceReadError}, reason):
+	case slices.Contains(buildFailures, reason):
 		return verdict{operatorv1.ComponentDegraded, reason, outcome.Message}
 	case outcome.State == addon.Failed:
 		return verdict{operatorv1.ComponentDegraded, operatorv1.ResourceUpdateError, outcome.Message}
@@ -83,15 +97,20 @@ func judge(outcome addon.Outcome) verdict {
 
 func judgePools(found *memo, outcome addon.Outcome, overall verdict) verdict {
 	aboutPools := func(err *field.Error) bool { return strings.HasPrefix(err.Field, "spec.calicoNetwork.ipPools") }
-	switch {
-	case slices.ContainsFunc(found.refusals, aboutPools):
+	if slices.ContainsFunc(found.refusals, aboutPools) {
 		return overall
-	case outcome.Set == nil || len(outcome.Set.Members) == 0:
+	}
+	return judgeMembers(outcome, "IPPool")
+}
+
+// judgeMembers goes by the Installation's objects of some kinds.
+func judgeMembers(outcome addon.Outcome, kinds ...string) verdict {
+	if outcome.Set == nil || len(outcome.Set.Members) == 0 {
 		return verdict{operatorv1.ComponentProgressing, operatorv1.ResourceNotReady, "waits for the Installation; see TigeraStatus calico"}
 	}
 	for _, m := range outcome.Set.Members {
 		switch {
-		case m.Ref.Kind != "IPPool" || m.Ready:
+		case !slices.Contains(kinds, m.Ref.Kind) || m.Ready:
 		case m.State == addon.Failed:
 			return verdict{operatorv1.ComponentDegraded, operatorv1.ResourceUpdateError, m.Message}
 		default:

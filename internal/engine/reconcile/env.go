@@ -35,6 +35,10 @@ func (e env) Peek(ctx context.Context, ref object.Ref) (*object.Object, error) {
 	})
 }
 
+func (e env) Live(ctx context.Context, ref object.Ref) (*object.Object, error) {
+	return e.rc.getInput(ctx, ref)
+}
+
 func (e env) read(ref object.Ref, follow bool, live func() (*object.Object, error)) (*object.Object, error) {
 	rc := e.rc
 	overlay := rc.Registry.Overlay(ref, follow)

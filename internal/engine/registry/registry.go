@@ -203,7 +203,8 @@ func (r *Registry) order() []object.Ref {
 }
 
 func (r *Registry) inScope(ref object.Ref) bool {
-	return r.options.Scope == nil || r.options.Scope(r.graph.Lineage(ref))
+	picked := func(ref object.Ref) bool { return r.options.Scope(r.graph.Lineage(ref)) }
+	return r.options.Scope == nil || picked(ref) || slices.ContainsFunc(r.options.APIs[ref.GroupKind()].Partners, picked)
 }
 
 func sortedRefs(set map[object.Ref]bool) []object.Ref {
