@@ -57,6 +57,12 @@ func TestCompanions(t *testing.T) {
 		s.Fails([]string{"delete", "Installation/default", "--allow-data-loss"}, "nothing was changed", "which is part of")
 	})
 
+	// The sets would restore what the next steps delete.
+	for _, name := range []string{"core", "more"} {
+		set := s.Object("keelson.dev/v1alpha1", "AddonSet", name)
+		set.Patch(`{"metadata":{"finalizers":null}}`)
+		set.Delete()
+	}
 	s.Operator("--apis", "installation")
 	step(t, "a failing companion says so, and leaves the Installation ready", func() {
 		s.statusOf("whisker").Await(is("Available"), "True")
