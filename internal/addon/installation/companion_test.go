@@ -124,10 +124,10 @@ func TestPlanShowsWhatACompanionChangesElsewhere(t *testing.T) {
 		func() { s.Write("flows.yaml", "# Removed.\n") },
 	} {
 		change()
-		if said := s.OK("plan", "-f", ".").Stdout; !strings.Contains(said, restart) {
+		if said := s.OK("plan", "-f", ".", "--prune").Stdout; !strings.Contains(said, restart) {
 			t.Errorf("the plan lacks %s:\n%s", restart, said)
 		}
-		s.Apply()
+		s.Apply("--prune")
 		s.OK("plan", "-f", ".", "--exit-code")
 	}
 }
