@@ -109,6 +109,8 @@ func TestFolderWithoutAnOperator(t *testing.T) {
 		s.Fails([]string{"certs", "rotate", "typha-ca"}, "is your own")
 	})
 	step(t, "removal goes in reverse, and keeps the pool", func() {
+		// Wherever Calico has run, its pools have blocks.
+		s.Create("---\n{apiVersion: " + calicoAPI + ", kind: IPAMBlock, metadata: {name: node}, spec: {cidr: 192.168.0.0/26}}")
 		writes := s.Writes(func() { s.OK("delete", "-f", ".", "--timeout", "1m") })
 		expectOrder(t, writes, "deployments/web", "deployments/calico-kube-controllers", "daemonsets/calico-node", "clusterrolebindings/calico-cni-plugin",
 			"namespaces/calico-system", "customresourcedefinitions/bgppeers.crd.projectcalico.org")

@@ -22,6 +22,7 @@ func (x *executor) declare() {
 	d.Shared = func(ref object.Ref) (*object.Object, addon.Conflict) {
 		return shared[ref], set.PolicyOf(ref, nil, nil).OnConflict
 	}
+	d.Spares = func(ref object.Ref) bool { return set.PolicyOf(ref, nil, nil).Orphan }
 	switch {
 	case rc.Deleting():
 	case x.revision == "":

@@ -87,12 +87,12 @@ func (x *executor) checkAddon(m *member, pruner apply.Pruner) error {
 	}
 	guard := rc.Pruner(m.Ref, theirs.Owner).InBatchOf(pruner)
 	below := changeset.DeletedAmong(rc.Registry.DeletedBelow(m.Ref))
-	guard.DeletedWith = theirs.Inventory
+	guard.DeletedWith = slices.DeleteFunc(slices.Clone(theirs.Inventory), theirs.Leaves)
 	guard.DeletedByOthers = func(ref object.Ref, live metav1.Object) bool {
 		return below(ref, live) || pruner.DeletedByOthers(ref, live)
 	}
 	guard.Network = apply.NetworkOf(m.Live, true)
-	return guard.Check(rc.Ctx, theirs.Inventory)
+	return guard.Check(rc.Ctx, guard.DeletedWith)
 }
 
 // garbageCollected picks what the inventory does not list, and the garbage collector will delete with the

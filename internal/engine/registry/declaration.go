@@ -36,10 +36,17 @@ type Declaration struct {
 	PrunesLast bool
 	// Orphans is set when deleting the add-on would leave what it has in place.
 	Orphans bool
+	// Spares, if set, picks the objects that stay even when deleting the add-on removes the rest.
+	Spares func(object.Ref) bool
 	// Originals lists the original controllers that it installs.
 	Originals []addon.InstalledOriginal
 	// Content names the stored files of each add-on in a set's manifests, under the tenant flags.
 	Content map[object.Ref]string
+}
+
+// Leaves reports whether one of the add-on's objects stays when the add-on is deleted.
+func (d Declaration) Leaves(ref object.Ref) bool {
+	return d.Orphans || (d.Spares != nil && d.Spares(ref))
 }
 
 // Settings are the part of a declaration that others act on.

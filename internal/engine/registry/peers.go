@@ -159,7 +159,7 @@ func (h *Handle) DeletedBelow(set object.Ref) map[object.Ref]bool {
 		if e := r.at(holder); !e.Orphans && e.Site == "" {
 			for _, ref := range slices.Concat(e.Inventory, e.Claims) {
 				_, wanted := r.claimant(ref, holder)
-				deleted[ref] = !wanted && ref.GroupKind() != object.PVC
+				deleted[ref] = !wanted && !e.Leaves(ref) && ref.GroupKind() != object.PVC
 			}
 		}
 	}
@@ -173,7 +173,10 @@ func (h *Handle) BeingRemoved(ref object.Ref) bool {
 	site := r.at(h.ref).Site
 	return slices.ContainsFunc(r.inventories[place{site, ref}], func(holder object.Ref) bool {
 		_, wanted := r.claimant(ref, holder)
-		return !wanted && !r.at(holder).Orphans && (r.inherited(holder).Deleting || (site == "" && r.at(ref).retiring))
+		if r.inherited(holder).Deleting {
+			return !wanted && !r.at(holder).Leaves(ref)
+		}
+		return !wanted && !r.at(holder).Orphans && site == "" && r.at(ref).retiring
 	})
 }
 
