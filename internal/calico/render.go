@@ -18,6 +18,7 @@ import (
 
 const (
 	appLabel       = "k8s-app"
+	componentLabel = "app.kubernetes.io/component"
 	managedByLabel = "app.kubernetes.io/managed-by"
 	// managedBy keeps tigera-operator's name: it is in every pod template, and marks a pool as the Installation's.
 	managedBy = "tigera-operator"
@@ -27,6 +28,14 @@ const (
 
 // ManagedByLabels returns the label that the Installation's objects have, whether Keelson or tigera-operator made them.
 func ManagedByLabels() map[string]string { return map[string]string{managedByLabel: managedBy} }
+
+// LabelsOf returns those that tell the objects of an Installation, or of a companion, from the others'. Pools have no component.
+func LabelsOf(kind string) map[string]string {
+	if kind == operatorv1.InstallationKind {
+		return ManagedByLabels()
+	}
+	return union(ManagedByLabels(), map[string]string{componentLabel: kind + "." + operatorv1.GroupName})
+}
 
 // KubeObject is a Kubernetes object, typed or not.
 type KubeObject interface {
@@ -123,12 +132,12 @@ func withKind(object KubeObject) KubeObject {
 func (o owner) withCommonLabels(name string, labels map[string]string) map[string]string {
 	app := cmp.Or(labels[appLabel], labelValue(name))
 	return union(map[string]string{
-		appLabel:                      app,
-		"app.kubernetes.io/name":      app,
-		"app.kubernetes.io/instance":  o.name,
-		"app.kubernetes.io/component": o.kind + "." + operatorv1.GroupName,
-		"app.kubernetes.io/part-of":   "Calico",
-		managedByLabel:                managedBy,
+		appLabel:                     app,
+		"app.kubernetes.io/name":     app,
+		"app.kubernetes.io/instance": o.name,
+		componentLabel:               o.kind + "." + operatorv1.GroupName,
+		"app.kubernetes.io/part-of":  "Calico",
+		managedByLabel:               managedBy,
 	}, labels)
 }
 

@@ -45,7 +45,8 @@ func (f *Folder) prunes(stored *object.Object, reader *Item) bool {
 	}
 	return slices.ContainsFunc(f.Items, func(set *Item) bool {
 		membersKnown := set.err == nil && set.revision != ""
-		return set != reader && membersKnown && !set.Unit.Gate.Suspended && set.Unit.Objects().Prune.Deletes() && drops(set.Unit.Objects().Owner)
+		return set != reader && membersKnown && !set.Unit.Gate.Suspended && set.Unit.Objects().Prune.Deletes() &&
+			drops(set.Unit.Objects().Owner) && set.Unit.Objects().Claims(stored.Ref())
 	})
 }
 

@@ -22,7 +22,7 @@ import (
 // newUnit returns the empty set of an Installation or a companion.
 func newUnit(o *object.Object) *addon.Unit {
 	marks := apply.SetOwner(o.Ref())
-	marks.Labels, marks.Exclusive = calico.ManagedByLabels(), true
+	marks.Labels, marks.Exclusive = calico.LabelsOf(o.Ref().Kind), true
 	owner := marks
 	owner.Recognizes = func(live metav1.Object) bool {
 		return marks.Owns(live) || (apply.OwnerOf(live) == "" && calico.IsSystemPolicy(live))
