@@ -36,7 +36,7 @@ func kubeadmPolicy(ref object.Ref, _, _ *object.Object) addon.ObjectPolicy {
 	switch {
 	case ref.GroupKind() == object.Pod:
 		return addon.ObjectPolicy{Stage: 2}
-	case ref == kubeadm.LedgerRef, ref == kubeadm.SignerRef:
+	case ref == kubeadm.LedgerRef, ref == kubeadm.SignerRef, ref == kubeadm.KubeadmConfigRef:
 		return addon.ObjectPolicy{Stage: 1, Ownership: addon.Shared}
 	}
 	return addon.ObjectPolicy{Stage: 1}
@@ -117,8 +117,8 @@ func (b *build) installerImage(ctx context.Context) (string, error) {
 
 func (b *build) observe(ctx context.Context) (*kubeadm.Facts, error) {
 	facts := &kubeadm.Facts{Status: statusOf(b.stored).KubeControllerManagerStatus, Preview: b.preview()}
-	var errs [6]error
-	var ledger *corev1.ConfigMap
+	var errs [7]error
+	var ledger, config *corev1.ConfigMap
 	var lease *coordinationv1.Lease
 	pods := func(selector string) cluster.Query {
 		return cluster.Query{Kind: object.Pod, Namespace: kubeadm.Namespace, Labels: selector}
@@ -130,6 +130,10 @@ func (b *build) observe(ctx context.Context) (*kubeadm.Facts, error) {
 	facts.Installers, errs[4] = list[corev1.Pod](ctx, b.env, pods(kubeadm.InstallerLabel+"="+kubeadm.InstallerName))
 	// The lease is renewed every few seconds, and matters only when the next node is picked.
 	lease, errs[5] = get[coordinationv1.Lease](ctx, b.env.Peek, leaseRef)
+	config, errs[6] = get[corev1.ConfigMap](ctx, b.env.Get, kubeadm.KubeadmConfigRef)
+	if config != nil {
+		facts.ClusterConfiguration = config.Data[kubeadm.ClusterConfigurationKey]
+	}
 	if ledger != nil {
 		// A ConfigMap without the key must not pass for no ledger.
 		facts.Ledger = cmp.Or(ledger.Data[kubeadm.LedgerKey], "{}")
@@ -141,15 +145,11 @@ func (b *build) observe(ctx context.Context) (*kubeadm.Facts, error) {
 		return facts, err
 	}
 
-	endpoints, endpointsErr := get[discoveryv1.EndpointSlice](ctx, b.env.Get, endpointsRef)
+	endpoints, err := get[discoveryv1.EndpointSlice](ctx, b.env.Get, endpointsRef)
 	if endpoints != nil {
 		facts.APIServers = len(endpoints.Endpoints)
 	}
-	config, err := get[corev1.ConfigMap](ctx, b.env.Get, kubeadm.KubeadmConfigRef)
-	if config != nil {
-		facts.ClusterConfiguration = config.Data["ClusterConfiguration"]
-	}
-	return facts, errors.Join(endpointsErr, err)
+	return facts, err
 }
 
 // get returns nil for an object that does not exist.

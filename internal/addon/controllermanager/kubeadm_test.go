@@ -116,3 +116,29 @@ func TestThreeKubeadmNodes(t *testing.T) {
 	}
 	s.object.Expect(current+" "+is("NodeInstallerDegraded"), "4 4 4 False")
 }
+
+func TestKubeadmsConfigurationIsPatchedAndStaysKubeadms(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.Create(`{apiVersion: v1, kind: Node, metadata: {name: a, labels: {node-role.kubernetes.io/control-plane: ""}}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: kubeadm-config, namespace: kube-system}, data: {ClusterConfiguration: "clusterName: mine", other: kept}}`)
+	config := s.Object("v1", "ConfigMap", "kube-system/kubeadm-config")
+	s.Write("kcm.yaml", strings.Replace(manifest(""), "name: cluster", `name: cluster, annotations: {keelson.dev/rotate-csr-signer: "true"}`, 1))
+	expectIn(t, s.OK("plan", "-f", ".").Stdout, "kubeadm-config")
+
+	apply := s.Start("apply", "-f", ".", "--timeout", "3m")
+	var trust corev1.Pod
+	sandboxtest.Eventually(t, func() error {
+		pods := must.Get(s.Cluster.Client.CoreV1().Pods(kubeadm.Namespace).List(t.Context(), metav1.ListOptions{})).Items
+		if len(pods) == 0 {
+			return fmt.Errorf("there is no installer: %s", apply.Stderr())
+		}
+		trust = pods[0]
+		return nil
+	})
+	config.Expect("{.data.ClusterConfiguration}", "clusterName: mine")
+	s.end(&trust, "", "")
+	config.AwaitContains("{.data.ClusterConfiguration}", "value: /etc/kubernetes/pki/keelson/client-ca.crt\nclusterName: mine")
+	config.Expect("{.data.other}{.metadata.ownerReferences}{.metadata.labels}{.metadata.annotations}", "kept")
+}

@@ -23,13 +23,13 @@ type Facts struct {
 	Installers []corev1.Pod
 	// Leader is the holder of the controller manager's lease.
 	Leader string
-
-	// Signer is the Secret SignerRef, or nil. The fields after it are needed only while it is in use.
-	Signer *corev1.Secret
-	// APIServers counts the endpoints of the Service default/kubernetes.
-	APIServers int
 	// ClusterConfiguration is kubeadm's, if the cluster has one.
 	ClusterConfiguration string
+
+	// Signer is the Secret SignerRef, or nil.
+	Signer *corev1.Secret
+	// APIServers counts the endpoints of the Service default/kubernetes. It is needed only with a Signer.
+	APIServers int
 
 	// Preview is set when the plan is only shown. No key is made then.
 	Preview bool

@@ -39,7 +39,7 @@ var (
 	KubeadmConfigRef = object.NewRef(object.ConfigMap, Namespace, "kubeadm-config")
 )
 
-// Objects returns what is to be in the cluster. The ledger and the signer are merge patches.
+// Objects returns what is to be in the cluster. The ledger, the signer and kubeadm's configuration are merge patches.
 func (s Step) Objects() []runtime.Object {
 	objects := append(rights(), &corev1.ConfigMap{
 		TypeMeta: core("ConfigMap"), ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: LedgerRef.Name},
@@ -49,6 +49,12 @@ func (s Step) Objects() []runtime.Object {
 		objects = append(objects, &corev1.Secret{
 			TypeMeta: core("Secret"), ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: SignerRef.Name}, Type: corev1.SecretTypeTLS,
 			Data: map[string][]byte{corev1.TLSCertKey: append([]byte{}, pair.Cert...), corev1.TLSPrivateKeyKey: append([]byte{}, pair.Key...)},
+		})
+	}
+	if s.ClusterConfiguration != "" {
+		objects = append(objects, &corev1.ConfigMap{
+			TypeMeta: core("ConfigMap"), ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: KubeadmConfigRef.Name},
+			Data: map[string]string{ClusterConfigurationKey: s.ClusterConfiguration},
 		})
 	}
 	if job := s.Ledger.Job; job != nil {

@@ -24,6 +24,8 @@ type Step struct {
 	Ledger *Ledger
 	// NewSigner is to be stored, if set. In a preview it is empty.
 	NewSigner *pki.Pair
+	// ClusterConfiguration is to replace kubeadm's, if set.
+	ClusterConfiguration string
 	// Unfinished is nil once every node runs what is wanted.
 	Unfinished error
 	// WakeAt is when time alone changes the step, or zero.
@@ -66,6 +68,7 @@ func Plan(want Wanted, facts *Facts, now time.Time) (Step, error) {
 		if err := p.keepSigner(); err != nil {
 			return Step{}, err
 		}
+		p.configureKubeadm()
 		p.revise(retried)
 		p.revert()
 		p.withdraw()

@@ -4,10 +4,8 @@ import (
 	"crypto/x509"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/keelson-dev/keelson/internal/kcm"
 	"github.com/keelson-dev/keelson/internal/pki"
 )
 
@@ -43,11 +41,6 @@ func (p *planner) keepSigner() error {
 		p.wakeAt(cert.NotAfter)
 	}
 	p.wakeAt(renewAt(signer))
-	if config := p.facts.ClusterConfiguration; config != "" && !strings.Contains(config, p.want.Dir.ClientCA()) {
-		p.step.Warnings = append(p.step.Warnings, kcm.Warning{Text: fmt.Sprintf(
-			"kubeadm upgrade would make API servers refuse the certificates of the CSR signer, kubelets' too; "+
-				"in %s, set client-ca-file to %s under apiServer.extraArgs", KubeadmConfigRef, p.want.Dir.ClientCA())})
-	}
 	return nil
 }
 
@@ -75,9 +68,13 @@ func (p *planner) rotating() bool { return p.Signers != nil && p.Signers.Failure
 
 func (p *planner) distrusts(node *Node) bool { return node.Trusts != shortDigest(p.Signers.Bundle) }
 
+// needsTrust is false for a signer that was turned off before any node had it, which has issued nothing.
+func (p *planner) needsTrust() bool {
+	return p.want.Settings.Signer || slices.ContainsFunc(p.Nodes, func(n Node) bool { return n.Signs != "" })
+}
+
 func (p *planner) nextTrust() {
-	// A signer that was turned off before any node had it has issued nothing.
-	if !p.rotating() || (!p.want.Settings.Signer && !slices.ContainsFunc(p.Nodes, func(n Node) bool { return n.Signs != "" })) {
+	if !p.rotating() || !p.needsTrust() {
 		return
 	}
 	if due := p.inOrder(p.distrusts); len(due) > 0 {

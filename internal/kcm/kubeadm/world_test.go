@@ -1,6 +1,7 @@
 package kubeadm
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -82,6 +83,7 @@ func (w *world) plan() *Job {
 		w.step = must.Get(Plan(w.want, &w.Facts, w.now))
 		before := fmt.Sprint(w.Ledger, len(w.Status.NodeStatuses))
 		w.Ledger, w.Status.NodeStatuses = w.step.Ledger.String(), nil
+		w.ClusterConfiguration = cmp.Or(w.step.ClusterConfiguration, w.ClusterConfiguration)
 		for _, node := range w.step.Ledger.Nodes {
 			w.Status.NodeStatuses = append(w.Status.NodeStatuses, openshiftv1.NodeStatus{NodeName: node.NodeName})
 		}
