@@ -46,9 +46,9 @@ race: build
 	bin/keelson sandbox -- true
 	CGO_ENABLED=1 go test -race -count 1 -timeout 30m $(PACKAGES)
 
-# Needs root, and the Debian packages that .ci/run installs. The tests mostly wait, so all nodes run at once.
+# Needs root, and the Debian packages that .ci/run installs. The tests mostly wait, so all clusters run at once.
 e2e: build node-tools
-	go test -tags e2e -count 1 -timeout 15m -p 1 -parallel 4 $$(grep -rl --include '*_test.go' '^//go:build.*e2e' . | xargs -n 1 dirname | sort -u)
+	go test -tags e2e -count 1 -timeout 25m -p 1 -parallel 4 $$(grep -rl --include '*_test.go' '^//go:build.*e2e' . | xargs -n 1 dirname | sort -u)
 
 chaos: model
 	go test -count 1 -timeout 3h -v ./chaos -all

@@ -23,11 +23,12 @@ var applyCluster = []string{"apply", "-f", "testdata/cluster", "--source", "char
 
 // TestBootstrap follows a cluster from no network to running add-ons, and on to the operator's removal.
 func TestBootstrap(t *testing.T) {
+	t.Parallel()
 	for _, executor := range []string{"in-process", "job"} {
 		t.Run(executor, func(t *testing.T) {
 			t.Parallel()
-			realnode.Run(t, realnode.Options{NoNetwork: true}, func(node *realnode.Node) {
-				w := newWorld(t, node)
+			realnode.Run(t, func(cluster *realnode.Cluster) {
+				w := newWorld(t, cluster)
 				w.installWithoutNetwork(executor)
 				w.bringUp()
 				w.expectJobs(executor == "job")
@@ -57,7 +58,7 @@ func (w *world) install(args ...string) string {
 
 func (w *world) installWithoutNetwork(executor string) {
 	w.install("--image", operatorImage, "--timeout", "3m", "--", "--helm-executor", executor)
-	ready, err := w.Ready()
+	ready, err := w.Nodes[0].Ready()
 	w.must(err)
 	w.expect("whether the node is Ready", fmt.Sprint(ready), "false")
 	w.expect("the operator's readiness", w.get("http://"+realnode.IP+":9780/readyz"), "leading")
@@ -66,7 +67,7 @@ func (w *world) installWithoutNetwork(executor string) {
 func (w *world) bringUp() {
 	apply := w.start(applyCluster...)
 	w.Await("the node to be Ready", func() error {
-		if ready, err := w.Ready(); !ready {
+		if ready, err := w.Nodes[0].Ready(); !ready {
 			return errors.Join(err, errors.New(apply.output()))
 		}
 		return nil

@@ -1,6 +1,6 @@
 //go:build linux && e2e
 
-// Package e2e runs the built program, and an image of it, on a real node. Run it with `make e2e`.
+// Package e2e runs the built program, and an image of it, on real nodes. Run it with `make e2e`.
 package e2e
 
 import (
@@ -28,9 +28,9 @@ const (
 	operatorImage = "example.test/keelson:e2e"
 )
 
-// world is a node that has Keelson's image.
+// world is a cluster whose nodes have Keelson's image.
 type world struct {
-	*realnode.Node
+	*realnode.Cluster
 	t     *testing.T
 	began time.Time
 
@@ -41,12 +41,12 @@ type world struct {
 	held chan struct{}
 }
 
-func newWorld(t *testing.T, node *realnode.Node) *world {
-	w := &world{Node: node, t: t, began: time.Now()}
+func newWorld(t *testing.T, cluster *realnode.Cluster) *world {
+	w := &world{Cluster: cluster, t: t, began: time.Now()}
 	w.must(os.Setenv("KEELSON_CACHE_DIR", t.TempDir()))
 	built, err := image.Keelson(program, "e2e")
 	w.must(err)
-	node.Import(operatorImage, built)
+	cluster.Import(operatorImage, built)
 
 	listener, err := net.Listen("tcp", realnode.IP+":8080")
 	w.must(err)

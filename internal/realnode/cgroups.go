@@ -130,9 +130,19 @@ func remountCgroups() error {
 			return err
 		}
 		if h.dir == cgroupRoot {
-			leaf := filepath.Join(h.dir, "node")
-			return errors.Join(os.Mkdir(leaf, 0o755), os.WriteFile(filepath.Join(leaf, "cgroup.procs"), []byte("0"), 0))
+			return delegate()
 		}
 	}
 	return nil
+}
+
+// delegate moves this process out of the root group of version 2, so that the groups below get its controllers.
+func delegate() error {
+	leaf := filepath.Join(cgroupRoot, "init")
+	controllers, err := os.ReadFile(filepath.Join(cgroupRoot, "cgroup.controllers"))
+	err = errors.Join(err, os.Mkdir(leaf, 0o755), os.WriteFile(filepath.Join(leaf, "cgroup.procs"), []byte("0"), 0))
+	for controller := range strings.FieldsSeq(string(controllers)) {
+		err = errors.Join(err, os.WriteFile(filepath.Join(cgroupRoot, "cgroup.subtree_control"), []byte("+"+controller), 0))
+	}
+	return err
 }

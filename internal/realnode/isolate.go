@@ -15,11 +15,11 @@ const (
 	// stateDir holds the node's configuration files and databases.
 	stateDir   = "/run/realnode"
 	kubeletDir = "/var/lib/kubelet"
-	device     = "node0"
+	cniDir     = "/etc/cni/net.d"
 )
 
 // privateDirs are those that the node's programs write to. Each is covered with an empty one in memory.
-var privateDirs = []string{"/run", "/var/log", kubeletDir, "/var/lib/cni", ConfigDir, CNIDir}
+var privateDirs = []string{"/run", "/var/log", kubeletDir, "/var/lib/cni", ConfigDir, cniDir}
 
 // kernelSettings belong to the whole machine, and the kubelet changes them unless it reads these values.
 var kernelSettings = map[string]string{
@@ -29,12 +29,12 @@ var kernelSettings = map[string]string{
 
 // isolate furnishes the new namespaces.
 func isolate() error {
-	for _, step := range []func() error{privateMounts, remountCgroups, shieldKernel, privateNetwork} {
+	for _, step := range []func() error{privateMounts, remountCgroups, shieldKernel} {
 		if err := step(); err != nil {
 			return err
 		}
 	}
-	return syscall.Sethostname([]byte(Name))
+	return nil
 }
 
 func privateMounts() error {
@@ -72,18 +72,6 @@ func shieldKernel() error {
 		}
 	}
 	return nil
-}
-
-// privateNetwork gives the node an address, and the default route that Kubernetes looks for. It leads nowhere.
-func privateNetwork() error {
-	return ip("link set lo up", "link add "+device+" up type bridge", "address add "+IP+"/24 dev "+device, "route add default dev "+device)
-}
-
-func ip(commands ...string) error {
-	cmd := exec.Command("ip", "-batch", "-")
-	cmd.Stdin = strings.NewReader(strings.Join(commands, "\n") + "\n")
-	_, err := output(cmd)
-	return err
 }
 
 func mount(source, target, fsType string, flags uintptr, options string) error {

@@ -3,158 +3,83 @@
 package realnode
 
 import (
-	"bytes"
-	"encoding/json"
-	"io"
-	"net"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
-	"time"
+	"syscall"
 
-	v1 "github.com/google/go-containerregistry/pkg/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/keelson-dev/keelson/internal/image"
 )
 
-// patience is far above what any step takes, for machines that are busy.
-const patience = 3 * time.Minute
+// Node is a set of namespaces with a containerd and a kubelet.
+type Node struct {
+	Name, IP string
 
-// Await repeats a check until it passes. It fails the test if that takes minutes, or one of the node's programs ends.
-func (n *Node) Await(what string, check func() error) {
-	n.t.Helper()
-	overdue := time.After(patience)
-	for err := check(); err != nil; err = check() {
-		select {
-		case program := <-n.exits:
-			n.t.Fatalf("%s ended while waiting for %s:\n%s", program, what, tail(filepath.Join(n.logDir, program+".log")))
-		case <-overdue:
-			n.t.Fatalf("waited %s for %s: %v", patience, what, err)
-		case <-time.After(200 * time.Millisecond):
-		}
-	}
+	cluster *Cluster
+	// pid is that of the node's first process.
+	pid int
 }
+
+// Path is where the test finds one of the node's files.
+func (n *Node) Path(file string) string { return fmt.Sprintf("/proc/%d/root%s", n.pid, file) }
 
 // Ready reports the node's Ready condition.
 func (n *Node) Ready() (bool, error) {
-	node, err := n.Client.CoreV1().Nodes().Get(n.t.Context(), Name, metav1.GetOptions{})
+	node, err := n.cluster.Client.CoreV1().Nodes().Get(n.cluster.t.Context(), n.Name, metav1.GetOptions{})
 	return err == nil && slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
 		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 	}), err
 }
 
-// Import gives the node an image, since it can pull none. Avoid the tag latest, which the kubelet always pulls.
-func (n *Node) Import(tag string, built v1.Image) {
-	n.t.Helper()
-	var archive bytes.Buffer
-	n.must(image.WriteArchive(&archive, tag, built))
-	n.ImportArchive(&archive)
-}
-
-// ImportArchive gives the node the images of an archive.
-func (n *Node) ImportArchive(archive io.Reader) {
-	n.t.Helper()
-	cmd := exec.Command("ctr", "--namespace=k8s.io", "images", "import", "-")
-	cmd.Stdin = archive
-	_, err := output(cmd)
-	n.must(err)
-}
-
-// ImportProgram makes an image that holds a program from this machine's PATH, in /usr/local/bin and with the
-// libraries that it needs. As in Kubernetes' own images there is no entry point.
-func (n *Node) ImportProgram(tag, program string) {
-	n.t.Helper()
-	path, err := exec.LookPath(program)
-	n.must(err)
-	spec := image.Spec{Program: path, Path: "/usr/local/bin/" + filepath.Base(path), Config: v1.Config{Env: []string{"PATH=/usr/local/bin"}}}
-	if spec.Libraries, err = libraries(path); err != nil {
-		n.t.Fatal(err)
+// Process finds a program that has an argument, among those on the node's own network.
+func (n *Node) Process(program, argument string) (pid int, err error) {
+	network, err := os.Readlink(fmt.Sprintf("/proc/%d/ns/net", n.pid))
+	if err != nil {
+		return 0, err
 	}
-	built, err := image.Build(spec)
-	n.must(err)
-	n.Import(tag, built)
-}
-
-// importBusybox also provides the container that holds each pod's namespaces, which only has to sleep.
-func (n *Node) importBusybox() {
-	path, err := exec.LookPath("busybox")
-	n.must(err)
-	spec := image.Spec{Program: path, Path: "/bin/busybox", Config: v1.Config{Cmd: []string{"/bin/sleep", "365d"}, Env: []string{"PATH=/bin"}}}
-	for applet := range strings.FieldsSeq(n.run(path, "--list")) {
-		if applet != "busybox" {
-			spec.Links = append(spec.Links, "/bin/"+applet)
+	dirs, _ := filepath.Glob("/proc/[0-9]*") // The pattern is valid.
+	for _, dir := range dirs {
+		// The process may have ended.
+		commandLine, _ := os.ReadFile(dir + "/cmdline")
+		itsNetwork, _ := os.Readlink(dir + "/ns/net")
+		argv := strings.Split(string(commandLine), "\x00")
+		if itsNetwork == network && filepath.Base(argv[0]) == program && slices.Contains(argv, argument) {
+			return strconv.Atoi(filepath.Base(dir))
 		}
 	}
-	built, err := image.Build(spec)
-	n.must(err)
-	n.Import(Busybox, built)
+	return 0, fmt.Errorf("no %s runs with %s on %s", program, argument, n.Name)
 }
 
-// RunStaticPod writes a pod to ManifestDir, or replaces the one of that name. Its mirror is named NAME-node-1.
-func (n *Node) RunStaticPod(pod *corev1.Pod) {
-	n.t.Helper()
-	pod = pod.DeepCopy()
-	pod.APIVersion, pod.Kind = "v1", "Pod"
-	manifest, err := json.Marshal(pod)
-	n.must(err)
-	hidden := filepath.Join(ManifestDir, "."+pod.Name) // The kubelet must not read half a file.
-	n.must(os.WriteFile(hidden, manifest, 0o600))
-	n.must(os.Rename(hidden, filepath.Join(ManifestDir, pod.Name+".yaml")))
+// Kubeadm runs kubeadm on the node, and returns what it printed.
+func (n *Node) Kubeadm(args ...string) string {
+	n.cluster.t.Helper()
+	return n.cluster.output(n.command("kubeadm", args...))
 }
 
-// RouteKubernetesService does kube-proxy's work for the one Service through which pods find the API server.
-// Other Services have no route: reach their pods by address.
-func (n *Node) RouteKubernetesService() {
-	n.t.Helper()
-	const clusterIP = "10.96.0.1"
-	n.must(ip("address add " + clusterIP + "/32 dev lo"))
-	listener, err := net.Listen("tcp", clusterIP+":443")
-	n.must(err)
-	n.t.Cleanup(func() { listener.Close() })
-	go func() {
-		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
-			go forward(client, IP+":6443")
-		}
-	}()
+func (n *Node) command(program string, args ...string) *exec.Cmd {
+	return exec.Command("nsenter", append([]string{fmt.Sprint("--target=", n.pid), "--mount", "--net", "--uts", program}, args...)...)
 }
 
-func forward(client net.Conn, address string) {
-	defer client.Close()
-	server, err := net.Dial("tcp", address)
-	if err != nil {
-		return
-	}
-	go func() {
-		defer server.Close()
-		_, _ = io.Copy(server, client) // Either end sees a failure as a closed connection.
-	}()
-	_, _ = io.Copy(client, server)
+// launchRuntime is called by the first process of a node.
+func (c *Cluster) launchRuntime(name, address string) {
+	c.must(syscall.Sethostname([]byte(name)))
+	c.must(writeConfig(address))
+	c.launch("containerd", "--config="+containerdConfig)
 }
 
-// reportFailure shows the end of each container's log, and keeps them all beside the node's own.
-func (n *Node) reportFailure() {
-	if !n.t.Failed() {
-		return
+// register waits for a node's containerd, and gives it the cluster's images.
+func (c *Cluster) register(n *Node) {
+	c.Nodes = append(c.Nodes, n)
+	c.Await("containerd on "+n.Name, func() error {
+		_, err := output(n.command("ctr", "version"))
+		return err
+	})
+	for _, archive := range c.images {
+		n.load(archive)
 	}
-	const podLogs = "/var/log/pods"
-	logs, _ := filepath.Glob(podLogs + "/*/*/*.log")
-	for _, log := range logs {
-		n.t.Logf("%s ends with:\n%s", log, tail(log))
-	}
-	if err := os.CopyFS(filepath.Join(n.logDir, "pods"), os.DirFS(podLogs)); err != nil {
-		n.t.Log("keep the pods' logs:", err)
-	}
-}
-
-func tail(path string) string {
-	content, err := os.ReadFile(path)
-	if err != nil {
-		return err.Error()
-	}
-	lines := strings.Split(strings.TrimSpace(string(content)), "\n")
-	return strings.Join(lines[max(0, len(lines)-15):], "\n")
 }

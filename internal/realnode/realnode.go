@@ -1,17 +1,18 @@
 //go:build linux
 
-// Package realnode gives a test a cluster of one node on which pods really run, laid out as kubeadm does it.
+// Package realnode gives a test a cluster on which pods really run.
 //
 //	func TestServe(t *testing.T) {
-//		realnode.Run(t, realnode.Options{}, func(node *realnode.Node) { ... })
+//		realnode.Run(t, func(cluster *realnode.Cluster) { ... })
 //	}
 //
 // The test runs a second time, as the first process of new network, mount, process, host name and cgroup
-// namespaces. There it is on the node: it can reach pods by their addresses, listen on IP, and read and write
-// ConfigDir. Nothing outside can be reached, nodes share nothing, and all ends with the test.
+// namespaces. Nothing outside can be reached, clusters share nothing, and all ends with the test. So whatever a
+// test does before it calls Run or RunKubeadm is repeated with no network, and it may call only one of them, once.
 //
 // It needs root, and on PATH: etcd, kubeadm, kubelet, kube-apiserver, kube-controller-manager, kube-scheduler,
-// containerd, ctr, runc, ip, unshare and a static busybox. The CNI plugins must be in /usr/lib/cni or /opt/cni/bin.
+// containerd, ctr, runc, ip, unshare, nsenter and a static busybox. The CNI plugins must be in /usr/lib/cni or
+// /opt/cni/bin.
 package realnode
 
 import (
@@ -25,80 +26,40 @@ import (
 	"syscall"
 	"testing"
 	"time"
-
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
 )
 
-// These are the same on every node, since each has namespaces of its own.
+// These are the same in every cluster, since each has namespaces of its own.
 const (
-	// Name and IP are the node's.
+	// Name is the first node's.
 	Name = "node-1"
-	IP   = "192.0.2.1"
-	// PodCIDR is the range that BridgeNetwork hands out, and ServiceCIDR that of Services.
-	PodCIDR     = "198.51.100.0/24"
-	ServiceCIDR = "10.96.0.0/12"
+	// IP is the test's own address, where the cluster's API is served too.
+	IP = "192.0.2.1"
 
-	// ConfigDir holds kubeadm's pki folder and kubeconfig files, and Kubeconfig is the administrator's.
-	ConfigDir  = "/etc/kubernetes"
-	Kubeconfig = ConfigDir + "/super-admin.conf"
-	// ManifestDir is where the kubelet looks for static pods.
+	// ConfigDir holds a node's pki folder and kubeconfig files, and ManifestDir its static pods.
+	ConfigDir   = "/etc/kubernetes"
 	ManifestDir = ConfigDir + "/manifests"
-	// CNIDir is where the container runtime looks for a network configuration.
-	CNIDir = "/etc/cni/net.d"
-
-	// BridgeNetwork is a network configuration that works on the node.
-	BridgeNetwork = `{"cniVersion": "0.4.0", "name": "pods", "plugins": [{"type": "bridge", "isDefaultGateway": true,
-"ipam": {"type": "host-local", "subnet": "` + PodCIDR + `"}}]}`
-
-	// Busybox is an image that the node already has, with every applet in /bin.
-	Busybox = "example.test/busybox:1"
 )
 
-// Options shape a node.
-type Options struct {
-	// NoNetwork leaves the node as a new cluster is: NotReady until a configuration appears in CNIDir, and with
-	// no route to the kubernetes Service until RouteKubernetesService is called.
-	NoNetwork bool
-	// NoControllerManager leaves it to the test to run kube-controller-manager, as a static pod.
-	NoControllerManager bool
-}
-
-// Node is a running node. Its methods fail the test that started it.
-type Node struct {
-	// Config and Client reach the cluster as its administrator. KUBECONFIG is set likewise.
-	Config *rest.Config
-	Client kubernetes.Interface
-
-	t *testing.T
-	// logDir is outside the node's own mounts, so that it can outlive a failed test.
-	logDir string
-	// exits delivers the name of each of the node's programs that has ended.
-	exits chan string
-}
-
 const (
-	// logDirVariable is set for the second run of a test.
+	// logDirVariable is set for every run of a test but the first.
 	logDirVariable = "KEELSON_REALNODE_LOGS"
 	// finishedFile shows that the second run reached the end of the body, and did not pass by matching no test.
 	finishedFile = "finished"
 )
 
-// Run starts a node and calls body on it. Whatever the test does before calling Run is done twice, the
-// second time with no network. A test may call Run only once, but parallel tests may each call it.
-func Run(t *testing.T, options Options, body func(*Node)) {
+// run calls body in the second run of the test.
+func run(t *testing.T, body func(*Cluster)) {
 	t.Helper()
 	logDir := os.Getenv(logDirVariable)
 	if logDir == "" || os.Getpid() != 1 {
 		runAgain(t)
 		return
 	}
-	node := &Node{t: t, logDir: logDir, exits: make(chan string, len(daemons))}
-	t.Cleanup(node.reportFailure)
-	node.must(isolate())
-	node.boot(options)
-	body(node)
-	node.must(os.WriteFile(filepath.Join(logDir, finishedFile), nil, 0o600))
+	c := &Cluster{t: t, logDir: logDir, exits: make(chan string, 1)}
+	t.Cleanup(c.reportFailure)
+	c.must(isolate())
+	body(c)
+	c.must(os.WriteFile(filepath.Join(logDir, finishedFile), nil, 0o600))
 }
 
 // runAgain runs this test alone in new namespaces. The kernel ends their other processes when it exits.
@@ -121,14 +82,10 @@ func runAgain(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	cmd := groups.command(os.Args[0], testArgs(t)...)
-	cmd.Env = append(os.Environ(), logDirVariable+"="+logDir, "KUBECONFIG="+Kubeconfig)
+	cmd := isolatedTest(t, groups, logDir)
 	cmd.Stdout = t.Output()
 	cmd.Stderr = cmd.Stdout
-	cmd.SysProcAttr = &syscall.SysProcAttr{
-		Cloneflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWNS | syscall.CLONE_NEWPID | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC,
-		Pdeathsig:  syscall.SIGKILL,
-	}
+	cmd.SysProcAttr.Pdeathsig = syscall.SIGKILL
 	// Linux sends the parent-death signal when the starting thread ends.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
@@ -141,6 +98,16 @@ func runAgain(t *testing.T) {
 	if err := os.RemoveAll(logDir); err != nil {
 		t.Error(err)
 	}
+}
+
+// isolatedTest is a command that runs this test alone, in new namespaces and in the given control groups.
+func isolatedTest(t *testing.T, groups cgroups, logDir string) *exec.Cmd {
+	cmd := groups.command(os.Args[0], testArgs(t)...)
+	cmd.Env = append(os.Environ(), logDirVariable+"="+logDir, "KUBECONFIG="+adminKubeconfig)
+	cmd.SysProcAttr = &syscall.SysProcAttr{
+		Cloneflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWNS | syscall.CLONE_NEWPID | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC,
+	}
+	return cmd
 }
 
 func testArgs(t *testing.T) []string {
@@ -164,17 +131,10 @@ func checkMachine() error {
 	if os.Geteuid() != 0 {
 		problems = append(problems, errors.New("it needs root"))
 	}
-	for _, program := range append([]string{"kubeadm", "ctr", "runc", "ip", "unshare", "busybox"}, daemons...) {
+	for _, program := range append([]string{"etcd", "kubeadm", "kubelet", "containerd", "ctr", "runc", "ip", "unshare", "nsenter", "busybox"}, controlPlane...) {
 		_, err := exec.LookPath(program)
 		problems = append(problems, err)
 	}
 	_, err := pluginDir()
 	return errors.Join(append(problems, err)...)
-}
-
-func (n *Node) must(err error) {
-	n.t.Helper()
-	if err != nil {
-		n.t.Fatal(err)
-	}
 }

@@ -12,7 +12,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -46,18 +45,16 @@ const installerImage = "example.test/keelson:1"
 // kubelets are simulated. Each node has a loopback address of its own.
 type controlPlane struct {
 	*keelsontest.Env
-	t      *testing.T
-	object keelsontest.Object
-	nodes  []*node
-	// servers has the administrator's configuration for each API server.
-	servers  []*rest.Config
+	t        *testing.T
+	object   keelsontest.Object
+	nodes    []*node
 	dir      kubeadm.Dir
 	logs     string
 	programs map[string]string
 	vars     []string
 
-	mu      sync.Mutex
-	history []string
+	mu        sync.Mutex
+	restarted []string
 }
 
 func (p *controlPlane) check(err error) {
@@ -67,8 +64,8 @@ func (p *controlPlane) check(err error) {
 	}
 }
 
-// newControlPlane gives every node a controller manager, and the first ones an API server.
-func newControlPlane(t *testing.T, nodes, servers int) *controlPlane {
+// newControlPlane gives every node a controller manager, and the first an API server.
+func newControlPlane(t *testing.T, nodes int) *controlPlane {
 	sandboxtest.SkipIfShort(t)
 	p := &controlPlane{t: t, dir: kubeadm.Dir(t.TempDir()), logs: t.TempDir(), vars: keelsontest.Offline(t).Vars}
 	p.programs = map[string]string{"keelson": must.Get(os.Executable())}
@@ -93,6 +90,10 @@ func newControlPlane(t *testing.T, nodes, servers int) *controlPlane {
 		"ca.crt": ca.Cert, "ca.key": ca.Key, "apiserver.crt": serving, "apiserver.key": servingKey,
 		"sa.key": must.Get(keyutil.MakeEllipticPrivateKeyPEM()), "tokens.csv": []byte(token + ",admin,1,system:masters\n"),
 	}
+	first := p.nodes[0]
+	server := &rest.Config{
+		Host: "https://" + first.address + ":6443", BearerToken: token, TLSClientConfig: rest.TLSClientConfig{CAData: serving}, QPS: -1, Timeout: 20 * time.Second,
+	}
 	ctx, stop := context.WithCancel(context.Background())
 	var kubelets sync.WaitGroup
 	t.Cleanup(func() { stop(); kubelets.Wait(); p.showLogs() })
@@ -100,13 +101,9 @@ func newControlPlane(t *testing.T, nodes, servers int) *controlPlane {
 		for name, content := range files {
 			p.write(filepath.Join(n.dir.PKI(), name), content)
 		}
-		if i < servers {
-			p.servers = append(p.servers, &rest.Config{
-				Host: "https://" + n.address + ":6443", BearerToken: token, TLSClientConfig: rest.TLSClientConfig{CAData: serving}, QPS: -1, Timeout: 20 * time.Second,
-			})
+		if i == 0 {
 			p.write(n.dir.Manifest(kubeadm.APIServer), p.apiServerManifest(n, etcd))
 		}
-		server := p.servers[len(p.servers)-1]
 		n.client = kubernetes.NewForConfigOrDie(server)
 		p.write(n.kubeconfig(), kubeconfigOf(server))
 		kubelets.Go(func() { n.run(ctx) })
@@ -114,8 +111,7 @@ func newControlPlane(t *testing.T, nodes, servers int) *controlPlane {
 	for _, n := range p.nodes {
 		p.join(n)
 	}
-	first := p.nodes[0]
-	p.Env = keelsontest.On(t, &sandboxtest.Cluster{Cluster: &sandbox.Cluster{Config: p.servers[0], Kubeconfig: first.kubeconfig()}, Client: first.client})
+	p.Env = keelsontest.On(t, &sandboxtest.Cluster{Cluster: &sandbox.Cluster{Config: server, Kubeconfig: first.kubeconfig()}, Client: first.client})
 	p.object = p.Object("operator.openshift.io/v1", "KubeControllerManager", "cluster")
 	return p
 }
@@ -196,55 +192,34 @@ func (p *controlPlane) manifest(n *node, program string, port int32, path, flags
 	}))
 }
 
-// ask writes the object, with flags and further annotations in YAML's flow style.
-func (p *controlPlane) ask(flags, annotations string) {
+// ask writes the object, with flags in YAML's flow style.
+func (p *controlPlane) ask(flags string) {
 	p.Write("kcm.yaml", fmt.Sprintf(`apiVersion: operator.openshift.io/v1
 kind: KubeControllerManager
 metadata:
   name: cluster
-  annotations: {keelson.dev/installer-image: %q, keelson.dev/kubernetes-dir: %q, keelson.dev/soak: 0s, %s}
+  annotations: {keelson.dev/installer-image: %q, keelson.dev/kubernetes-dir: %q, keelson.dev/soak: 0s}
 spec:
-  unsupportedConfigOverrides: {extendedArguments: {%s}}`, installerImage, p.dir, annotations, flags))
+  unsupportedConfigOverrides: {extendedArguments: {%s}}`, installerImage, p.dir, flags))
 }
 
 var apply = []string{"apply", "-f", ".", "--timeout", "2m"}
-
-// applyThroughRestarts goes on after an API server has been away for longer than Keelson's lease lasts.
-func (p *controlPlane) applyThroughRestarts() {
-	p.t.Helper()
-	result := p.Run(apply...)
-	if strings.Contains(result.Stderr, "lost the lease") {
-		sandboxtest.Eventually(p.t, p.nodes[0].serverReady)
-		result = p.Run(apply...)
-	}
-	if result.Code != 0 {
-		p.t.Fatal(result)
-	}
-}
 
 func (n *node) serverReady() error {
 	return n.client.Discovery().RESTClient().Get().AbsPath("/readyz").Do(n.plane.t.Context()).Error()
 }
 
-func (p *controlPlane) note(event string) {
+func (p *controlPlane) noteRestart(node string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.history = append(p.history, event)
+	p.restarted = append(p.restarted, node)
 }
 
-// restarts returns the nodes on which a program's manifest has changed since the last call, in order.
-func (p *controlPlane) restarts(program string) string {
+// restarts returns the nodes on which a manifest has changed, in order.
+func (p *controlPlane) restarts() string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	var nodes []string
-	p.history = slices.DeleteFunc(p.history, func(event string) bool {
-		name, found := strings.CutSuffix(event, " restarts "+program)
-		if found {
-			nodes = append(nodes, name)
-		}
-		return found
-	})
-	return strings.Join(nodes, " ")
+	return strings.Join(p.restarted, " ")
 }
 
 func (p *controlPlane) expect(what, got, want string) {

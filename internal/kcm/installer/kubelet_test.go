@@ -118,7 +118,7 @@ func (n *node) syncStatic() {
 		if old := n.static[program]; old == nil || old.pod.Annotations[corev1.MirrorPodAnnotationKey] != hash {
 			if old != nil {
 				old.process.stop(os.Kill)
-				n.plane.note(n.name + " restarts " + program)
+				n.plane.noteRestart(n.name)
 			}
 			metav1.SetMetaDataAnnotation(&pod.ObjectMeta, corev1.MirrorPodAnnotationKey, hash)
 			pod.Name, pod.Spec.NodeName, pod.Spec.RestartPolicy = program+"-"+n.name, n.name, corev1.RestartPolicyAlways

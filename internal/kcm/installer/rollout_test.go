@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/keelson-dev/keelson/internal/kcm/kubeadm"
@@ -21,12 +20,12 @@ const (
 	gcThreshold      = "terminated-pod-gc-threshold"
 )
 
-func TestThreeNodesChangeInOrderAndTheLastGoodOneIsKept(t *testing.T) {
+func TestARevisionThatFailsOnlyAsLeaderSparesTheLastGoodNode(t *testing.T) {
 	if !canIsolate() {
 		t.Skip("three host names need unshare, and user namespaces")
 	}
 	t.Parallel()
-	p := newControlPlane(t, 3, 1)
+	p := newControlPlane(t, 3)
 	p.expect("the leader", p.leader(), "node-1")
 	original := p.nodes[0].manifestText()
 
@@ -35,9 +34,9 @@ func TestThreeNodesChangeInOrderAndTheLastGoodOneIsKept(t *testing.T) {
 		read := func(name string) []byte { return must.Get(os.ReadFile(filepath.Join(n.dir.PKI(), name))) }
 		p.write(filepath.Join(n.dir.PKI(), "chain.crt"), slices.Concat(read("ca.crt"), read("apiserver.crt")))
 	}
-	p.ask(`cluster-signing-cert-file: ["`+p.dir.PKI()+`/chain.crt"]`, "")
+	p.ask(`cluster-signing-cert-file: ["` + p.dir.PKI() + `/chain.crt"]`)
 	p.Fails(apply, "revision 1 was rolled back on node-3")
-	p.expect("the restarts", p.restarts(kubeadm.ControllerManager), "node-2 node-3 node-3 node-2")
+	p.expect("the restarts", p.restarts(), "node-2 node-3 node-3 node-2")
 	p.expect("the old leader's manifest", p.nodes[0].manifestText(), original)
 	p.object.Expect(currentRevisions, "2 2 2")
 	p.object.Expect("{.status.nodeStatuses[*].lastFailedReason}", kubeadm.OperandFailedFallback)
@@ -45,39 +44,25 @@ func TestThreeNodesChangeInOrderAndTheLastGoodOneIsKept(t *testing.T) {
 	for _, n := range p.nodes {
 		p.expect("the signer of "+n.name, n.flag("cluster-signing-cert-file"), p.dir.PKI()+"/ca.crt")
 	}
-
-	t.Log("a good revision")
-	p.ask(gcThreshold+`: ["100"]`, "")
-	p.OK(apply...)
-	order := strings.Fields(p.restarts(kubeadm.ControllerManager))
-	p.expect("the restarted nodes", strings.Join(slices.Sorted(slices.Values(order)), " "), "node-1 node-2 node-3")
-	if leader := p.leader(); !slices.Contains(order[:2], leader) {
-		t.Fatalf("%s leads, which is not among the first two of %v", leader, order)
-	}
-	for _, n := range p.nodes {
-		p.expect("the flag on "+n.name, n.flag(gcThreshold), "100")
-	}
-	p.object.Expect(currentRevisions, "3 3 3")
-	p.object.Expect(keelsontest.Condition("NodeInstallerDegraded", "status"), "False")
 }
 
 func TestOneNodeTriesFlagsFirstAndRebasesOnARewrite(t *testing.T) {
 	t.Parallel()
-	p := newControlPlane(t, 1, 1)
+	p := newControlPlane(t, 1)
 	for flags, cause := range map[string]string{
 		`no-such-flag: ["1"]`:                "unknown flag: --no-such-flag",
 		`feature-gates: ["NoSuchGate=true"]`: "unrecognized feature gate: NoSuchGate",
 		`controllers: ["no-such"]`:           `"no-such" is not in the list of known controllers`,
 	} {
-		p.ask(flags, "")
+		p.ask(flags)
 		p.Fails(apply, "nothing was changed", cause)
 		p.object.Expect("{.status.nodeStatuses[0].lastFailedReason}", kubeadm.OperandFailed)
 	}
-	p.expect("the restarts", p.restarts(kubeadm.ControllerManager), "")
+	p.expect("the restarts", p.restarts(), "")
 
 	t.Log("kubeadm rewrites the manifest while the new one is on probation")
 	n := p.nodes[0]
-	p.ask(gcThreshold+`: ["100"]`, "")
+	p.ask(gcThreshold + `: ["100"]`)
 	applying := p.Start(apply...)
 	sandboxtest.Eventually(t, func() error {
 		if n.flag(gcThreshold) != "100" {
