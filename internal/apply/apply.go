@@ -88,7 +88,8 @@ func nullsAnEmptyMap(sent, stored map[string]any) bool {
 
 // WouldChange has the server say whether applying u would change live, which it leaves unfit for use.
 func (a Applier) WouldChange(ctx context.Context, u, live *unstructured.Unstructured) (bool, error) {
-	applied, err := a.Apply(ctx, a.Owner.withEmptyStructs(u, live), Options{Force: true, DryRun: true})
+	u, _ = a.Owner.withIgnored(a.Owner.withEmptyStructs(u, live), live)
+	applied, err := a.Apply(ctx, u, Options{Force: true, DryRun: true})
 	if err != nil {
 		return false, err
 	}

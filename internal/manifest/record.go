@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/keelson-dev/keelson/internal/format"
+	"github.com/keelson-dev/keelson/internal/object"
 )
 
 const (
@@ -29,6 +30,24 @@ type Record struct {
 	Filled string `json:"filled,omitempty"`
 	// Skipped counts, by file or folder, what was skipped while no object was missing.
 	Skipped map[string]int `json:"skipped,omitempty"`
+	// Ignored lists the objects that the inventory has and that are never applied, with spaces between them.
+	Ignored string `json:"ignored,omitempty"`
+}
+
+// WithIgnored returns the Record with the objects that are never applied.
+func (r Record) WithIgnored(refs []object.Ref) Record {
+	hashes := make([]string, len(refs))
+	for i, ref := range refs {
+		hashes[i] = pathHash(ref.ID())
+	}
+	slices.Sort(hashes)
+	r.Ignored = strings.Join(hashes, " ")
+	return r
+}
+
+// Ignores reports whether an object of the inventory is never applied.
+func (r Record) Ignores(ref object.Ref) bool {
+	return slices.Contains(strings.Fields(r.Ignored), pathHash(ref.ID()))
 }
 
 // ReadRecord returns the Record among an object's annotations, or the zero Record if there is none.

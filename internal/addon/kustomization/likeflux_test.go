@@ -88,3 +88,19 @@ func missingPrerequisites(w *world) {
 	w.Create(keelsontest.WidgetCRD)
 	w.awaitReady("kind")
 }
+
+// An inventory also lists what is never applied, and a command that lacks the source's files has only the inventory.
+func ignoredIsNotMissing(w *world) {
+	w.begin(files{"app/a.yaml": stream(configMap("a", "1"), marked(configMap("never", "1"), "ssa: Ignore"), fluxController)}, kustomization("app"))
+	w.awaitReady("app")
+	w.ks("app").AwaitContains("{.metadata.annotations}", "keelson.dev/files")
+	w.Vars = append(w.Vars, "KEELSON_CACHE_DIR="+w.T.TempDir())
+	expectText(w.T, w.Run("why", "Kustomization/"+w.Namespace+"/app").Stdout, []string{"app is ready"}, "does not exist")
+}
+
+func ignoredFieldIsNoChange(w *world) {
+	w.applyAsFlux("a", "live")
+	w.begin(files{"app/a.yaml": configMap("a", "1")}, kustomization("app", "ignore: [{paths: [/data/key]}]"))
+	w.awaitReady("app")
+	w.config("a").Expect(value+"{.metadata.annotations}", "live")
+}

@@ -76,6 +76,8 @@ func TestOperator(t *testing.T) {
 		"like Flux: yes and no are text":                  wordsStayText,
 		"like Flux: an address may come from a dependant": addressComesLater,
 		"like Flux: a missing kind or namespace fails":    missingPrerequisites,
+		"like Flux: an ignored object is not missing":     ignoredIsNotMissing,
+		"like Flux: an ignored field is no change":        ignoredFieldIsNoChange,
 
 		"fault 1: moving or renaming deletes nothing":     movesDeleteNothing,
 		"fault 2: nothing falls out of the inventory":     inventoryHolds,

@@ -203,5 +203,5 @@ func (x *executor) fileRecord(inventory []object.Ref) string {
 		return ""
 	}
 	missing := slices.ContainsFunc(object.Without(inventory, x.claims), func(ref object.Ref) bool { return ref != x.rc.Ref })
-	return x.set.Files.Next(missing).String()
+	return x.set.Files.Next(missing).WithIgnored(x.ignored).String()
 }

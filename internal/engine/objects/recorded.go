@@ -10,6 +10,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/engine/reconcile"
 	"github.com/keelson-dev/keelson/internal/engine/registry"
 	"github.com/keelson-dev/keelson/internal/health"
+	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -47,7 +48,11 @@ func (x *executor) judgeInventory(readyByAPI bool) {
 	rc, out := x.rc, &x.rc.Out
 	var worst *member
 	budget, unready := explained, 0
-	for _, ref := range x.inventory {
+	var record manifest.Record
+	if rc.Stored != nil {
+		record, _ = manifest.ReadRecord(rc.Stored.Annotations) // Build reports one that cannot be read.
+	}
+	for _, ref := range slices.DeleteFunc(slices.Clone(x.inventory), record.Ignores) {
 		m := x.judgeListed(ref, &budget)
 		out.Set.Members = append(out.Set.Members, m.Member)
 		if m.Ready {

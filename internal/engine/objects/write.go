@@ -98,7 +98,7 @@ func (x *executor) prepare(m *member, applier apply.Applier, existing *unstructu
 	if m.change.Reason == changeset.Inherited {
 		// A refusal is met again by the write, where it can be dealt with.
 		desired, original := x.asApplied(m)
-		if changes, err := applier.WouldChange(ctx, original.WithMetadata(desired), existing.DeepCopy()); err == nil && !changes {
+		if changes, err := x.rc.Applier(original).WouldChange(ctx, original.WithMetadata(desired), existing.DeepCopy()); err == nil && !changes {
 			return true, nil
 		}
 	}
