@@ -114,6 +114,9 @@ func (b *build) admit(c *content, o manifest.Object, checker *schema.Checker, pr
 		return
 	}
 	dropServerFields(o.Unstructured)
+	if c.recipe.kinds == kraan.KindsKraan {
+		normalize(o.Unstructured)
+	}
 	if isRelease(ref) && o.GetAnnotations()[kraan.AnnotationUpdateVersion] == "true" {
 		if err := setVersion(o.Unstructured, c.recipe.version); err != nil {
 			problems.Errorf(o.At("spec", "values"), "%s: %v", ref, err)

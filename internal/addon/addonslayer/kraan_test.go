@@ -96,7 +96,7 @@ func TestLayerThatKraanLeft(t *testing.T) {
 	one.PatchAs("kraan-controller", `{"status":{"state":"Pruning","version":"1","revision":"","observedGeneration":1}}`, "status")
 	since := time.Now().UTC().Add(-time.Minute).Format("2006-01-02T15.04.05Z")
 	for name, label := range map[string]string{"app": "null", "orphan": strconv.Quote(since), "expired": `"2020-03-05T14.06.50Z"`} {
-		w.release(name).PatchAs("kraan-controller", `{"metadata":{"labels":{"kraan/layer":"NAMESPACE-one","orphaned":`+label+`},"ownerReferences":[
+		w.release(name).PatchAs("kraan-controller", `{"spec":{"interval":"1h0m0s"},"metadata":{"labels":{"kraan/layer":"NAMESPACE-one","orphaned":`+label+`},"ownerReferences":[
 			{"apiVersion":"kraan.io/v1alpha1","kind":"AddonsLayer","name":"NAMESPACE-one","controller":true,"blockOwnerDeletion":true,"uid":"`+one.UID()+`"}]}}`)
 	}
 	before := w.identity("app")
