@@ -6,7 +6,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	kraan "github.com/keelson-dev/keelson/api/kraan/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/flux"
 )
 
@@ -75,17 +74,6 @@ func (t *Takeover) inspectFlux(ctx context.Context) error {
 		return t.noteUnserved(ctx, schema.GroupKind{Group: "fluxcd.controlplane.io", Kind: "ResourceSet"})
 	}
 	return nil
-}
-
-// inspectKraan pins on each layer the namespace that kraan gave to what names none.
-func (t *Takeover) inspectKraan(ctx context.Context) error {
-	at := slices.IndexFunc(t.Workloads, func(w *Workload) bool { return w.controller == kraanController })
-	for i, o := range t.addons {
-		if at >= 0 && o.Ref().Kind == kraan.AddonsLayerKind && o.Annotations[kraan.AnnotationNamespace] == "" {
-			t.annotate(i, kraan.AnnotationNamespace, t.Workloads[at].settings.runtimeNamespace())
-		}
-	}
-	return t.inspectFlux(ctx)
 }
 
 // noteUnserved tells of the objects that the original looked after and Keelson will not.

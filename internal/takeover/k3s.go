@@ -50,6 +50,7 @@ func (t *Takeover) inspectK3s(ctx context.Context) error {
 		ours := slices.Contains([]string{"", name, assignedName}, chart.Annotations[helmv1.AnnotationManagedBy])
 		return unmanaged || !ours || (namespace != "" && chart.Namespace != namespace)
 	})
+	t.WayBack = slices.Insert(t.WayBack, 0, "# first mend any chart that has failed: by default k3s uninstalls a release whose upgrade fails")
 	rival := t.rivals[k3sController.api]
 	if t.sideBySide = rival != "" && len(t.Workloads) == 0; t.sideBySide {
 		t.note("%s keeps running, and takes new charts and those whose manifests name it; to end that, start every server with --disable-helm-controller", rival)

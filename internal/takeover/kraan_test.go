@@ -2,6 +2,7 @@ package takeover_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/keelson-dev/keelson/internal/keelsontest"
@@ -64,7 +65,9 @@ func TestKraan(t *testing.T) {
 	repo := sourcetest.NewGitServer(t, sourcetest.Options{}).NewRepo("platform")
 	// Neither the source nor the releases name a namespace, so kraan has used its own.
 	const versioned = "annotations: {kraan.updateVersion: 'true'}"
-	inGit := map[string]string{"base/one.yaml": release("one", versioned, "message: kept"), "base/two.yaml": release("two", "", "message: kept")}
+	// Kraan stores what it has read into Flux's Go types: durations in full, and no zero values.
+	const inFull, zeros = "interval: 1h0m0s", "  suspend: false\n  dependsOn: []\n"
+	inGit := map[string]string{"base/one.yaml": release("one", versioned, "message: kept"), "base/two.yaml": release("two", "", "message: kept") + zeros}
 	w.Create(w.sources(repo) +
 		controller("kraan-controller", "kraan/kraan-controller:v0.3.51", "", "env: [{name: RUNTIME_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}]") +
 		controller("helm-controller", "fluxcd/helm-controller:v1.2.0", "") + controller("source-controller", "fluxcd/source-controller:v1.5.0", "") + `---
@@ -74,7 +77,7 @@ metadata: {name: base, finalizers: [finalizers.kraan.io]}
 spec: {version: "7", interval: 1m, source: {name: platform, path: ./base}}`)
 	layer := w.Object("kraan.io/v1alpha1", "AddonsLayer", "base")
 	owned := fmt.Sprintf("labels: {kraan/layer: base}, ownerReferences: [{apiVersion: kraan.io/v1alpha1, kind: AddonsLayer, name: base, uid: %q, controller: true, blockOwnerDeletion: true}]", layer.UID())
-	w.Create(release("one", owned+", "+versioned, "message: kept, kraanVersion: '7'") + release("two", owned, "message: kept"))
+	w.Create(strings.ReplaceAll(release("one", owned+", "+versioned, "message: kept, kraanVersion: '7'")+release("two", owned, "message: kept"), "interval: 1h", inFull))
 	w.finishAsFlux("one", "message: kept, kraanVersion: '7'")
 	w.finishAsFlux("two", "message: kept")
 	layer.Patch(`{"status":{"state":"Deployed","revision":"main@sha1:0","version":"7","observedGeneration":1}}`, "status")
@@ -98,7 +101,7 @@ spec: {version: "7", interval: 1m, source: {name: platform, path: ./base}}`)
 	operator = w.Operator("--apis", "addonslayer,helmrelease,source", "--helm3-defaults")
 	uids := w.Object(releaseAPI, "HelmRelease", "one").UID() + " 1"
 	w.says(w.takeOver("kraan"), "3 to adopt", "marks go on 2 of its objects", "annotate AddonsLayer base with keelson.dev/default-namespace=NAMESPACE",
-		"scale deployment source-controller --replicas 2", "scale deployment kraan-controller --replicas 2", "took over 5 add-ons",
+		"keelson uninstall", "--selector kraan/layer --overwrite kraan/layer=\n", "scale deployment source-controller --replicas 2", "scale deployment kraan-controller --replicas 2", "took over 5 add-ons",
 		"stopping Deployment NAMESPACE/kraan-controller", "stopping Deployment NAMESPACE/helm-controller", "stopping Deployment NAMESPACE/source-controller")
 	layer.Await("{.status.state} {.status.resources[*].status}", "Deployed Deployed Deployed")
 	w.expectAdopted("one", "two")
