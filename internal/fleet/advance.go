@@ -214,6 +214,8 @@ func Describe(name string, status keelsonv1.RolloutStatus) string {
 	}
 	if first, found := FirstFailure(status); found {
 		text += fmt.Sprintf(", %d failed; %s: %s", len(failures(status.Clusters)), first.Name, first.Message)
+	} else if at := slices.IndexFunc(status.Clusters, func(c keelsonv1.RolloutCluster) bool { return c.State == keelsonv1.ClusterUnreachable }); at >= 0 {
+		text += fmt.Sprintf("; %s: %s", status.Clusters[at].Name, status.Clusters[at].Message)
 	}
 	switch status.Phase {
 	case keelsonv1.RolloutHalted:

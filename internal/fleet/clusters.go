@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -34,6 +35,8 @@ type Cluster struct {
 	Labels map[string]string
 	// Away, if set, says why the cluster cannot be worked on now.
 	Away string
+	// leaves is when a cluster that is no longer selected drops out, if that time is known.
+	leaves time.Time
 	// secret holds its kubeconfig, if a Secret does.
 	secret object.Ref
 }

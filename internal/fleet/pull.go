@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/apply"
@@ -25,6 +26,8 @@ const (
 	agentPatience = time.Minute
 	writeRetry    = 5 * time.Second
 	parallelWorks = 8
+
+	silent = "its work agent does not answer"
 )
 
 // PackFunc returns the AddonSet that keelson apply would store for a delivery, and its content as
@@ -43,10 +46,13 @@ func (p Puller) Carry(ctx context.Context, plan *Plan, folder *Folder, now time.
 	if !p.Hub.APIs().Serves(workKind) {
 		return nil, again, fault.Waitf("waits for the CRD of ManifestWork; this cluster is not a hub of Open Cluster Management")
 	}
-	sets, setsErr := p.works(ctx, plan, partSet)
-	parts, err := p.works(ctx, plan, partContent)
+	sets, setsErr := p.works(ctx, plan.Rollout.Name, partSet)
+	parts, err := p.works(ctx, plan.Rollout.Name, partContent)
 	if err := errors.Join(setsErr, err); err != nil {
 		return nil, again, err
+	}
+	if p.Withdraw(ctx, plan.Rollout.Name, plan.Targets) != nil {
+		again = now.Add(writeRetry)
 	}
 	findings = map[string]Finding{}
 	var mu sync.Mutex
@@ -70,11 +76,41 @@ func (p Puller) Carry(ctx context.Context, plan *Plan, folder *Folder, now time.
 	return findings, again, nil
 }
 
+// Withdraw deletes the work with the AddonSet for every cluster but the targets. The AddonSet stays, and
+// so does its content. An agent applies a work again every few minutes, which would undo whatever else
+// changes or deletes that AddonSet.
+func (p Puller) Withdraw(ctx context.Context, rollout string, targets []*Target) error {
+	if !p.Hub.APIs().Serves(workKind) {
+		return nil
+	}
+	sets, err := p.works(ctx, rollout, partSet)
+	for _, t := range targets {
+		delete(sets, t.Name)
+	}
+	for _, works := range sets {
+		if work := works[setWorkName(rollout)]; work != nil && !work.Deleting() && readWork(work).unreadable == nil {
+			err = errors.Join(err, p.remove(ctx, work))
+		}
+	}
+	return err
+}
+
+func (p Puller) remove(ctx context.Context, work *object.Object) error {
+	client, err := p.Hub.Cluster().Client(work.Ref(), workKind.Version)
+	if err == nil {
+		err = client.Delete(ctx, work.Name, metav1.DeleteOptions{})
+	}
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
 // works returns a Rollout's works by cluster and name. Content is not kept in memory.
-func (p Puller) works(ctx context.Context, plan *Plan, part string) (map[string]map[string]*object.Object, error) {
+func (p Puller) works(ctx context.Context, rollout, part string) (map[string]map[string]*object.Object, error) {
 	list, err := p.Hub.List(ctx, cluster.Query{
 		Kind: workKind.GroupKind(), Version: workKind.Version, MetadataOnly: part == partContent,
-		Labels: fmt.Sprintf("%s=%s,%s=%s", keelsonv1.LabelRollout, plan.Rollout.Name, labelPart, part),
+		Labels: fmt.Sprintf("%s=%s,%s=%s", keelsonv1.LabelRollout, rollout, labelPart, part),
 	})
 	works := map[string]map[string]*object.Object{}
 	for _, o := range list {
@@ -99,16 +135,16 @@ type shipment struct {
 
 func (s *shipment) carry(ctx context.Context) (Verdict, string) {
 	t, state := s.target, s.target.stored.State
-	patience := min(agentPatience, s.plan.timeout())
 	switch {
 	case t.Away != "":
+		s.again = t.leaves
 		return Unreachable, t.Away
 	case t.hasTurn() && s.work.unreadable != nil:
 		return Failed, s.work.unreadable.Error()
 	case t.hasTurn() && state != keelsonv1.ClusterFailed && s.outdated():
 		return s.send(ctx)
-	case s.work.Digest != "" && s.work.applied == nil && s.elapsed(s.work.At.Add(patience)):
-		return Unreachable, "its work agent does not answer"
+	case s.work.Digest != "" && s.work.applied == nil && s.elapsed(s.work.written().Add(s.patience())):
+		return Unreachable, silent
 	case !t.hasTurn() || state == keelsonv1.ClusterFailed:
 		return Reachable, ""
 	case s.work.applied == nil:
@@ -116,6 +152,13 @@ func (s *shipment) carry(ctx context.Context) (Verdict, string) {
 	}
 	verdict, message := s.work.judge()
 	switch {
+	case verdict == Ready && !s.work.answered():
+		if s.elapsed(s.work.asked.Add(s.plan.timeout())) {
+			return Unreachable, silent
+		}
+		return Unknown, ""
+	case verdict == Ready && s.work.written().Before(s.freshAfter()):
+		return s.ask(ctx)
 	case verdict == Ready:
 		s.again = t.soakEnd()
 		if s.sweep(ctx) != nil {
@@ -127,6 +170,36 @@ func (s *shipment) carry(ctx context.Context) (Verdict, string) {
 	return verdict, message
 }
 
+func (s *shipment) patience() time.Duration { return min(agentPatience, s.plan.timeout()) }
+
+// freshAfter is the time after which feedback must have been read for the cluster to move on as ready.
+func (s *shipment) freshAfter() time.Time {
+	switch t := s.target; t.stored.State {
+	case keelsonv1.ClusterApplying, keelsonv1.ClusterUnreachable, keelsonv1.ClusterLost:
+		return t.stored.Since.Time
+	case keelsonv1.ClusterSoaking:
+		if end := t.soakEnd(); t.soak > 0 && !s.now.Before(end) {
+			return end.Truncate(time.Millisecond)
+		}
+	default:
+	}
+	return time.Time{}
+}
+
+// ask has the agent read the AddonSet anew, and changes nothing on its cluster.
+func (s *shipment) ask(ctx context.Context) (Verdict, string) {
+	name := s.plan.Rollout.Name
+	// The status may be from a process whose clock is ahead.
+	configs := setConfigs(name, question(later(s.now, s.freshAfter())))
+	ref := object.NewRef(workKind.GroupKind(), s.target.Name, setWorkName(name))
+	if _, err := s.Hub.Cluster().Patch(ctx, ref, types.MergePatchType, map[string]any{"spec": map[string]any{"manifestConfigs": configs}}); err != nil {
+		s.again = s.now.Add(writeRetry)
+		return Unknown, err.Error()
+	}
+	s.again = s.now.Add(s.patience())
+	return Unknown, ""
+}
+
 // elapsed reports whether a time has come, and otherwise asks for another look then.
 func (s *shipment) elapsed(deadline time.Time) bool {
 	s.again = deadline
@@ -135,8 +208,7 @@ func (s *shipment) elapsed(deadline time.Time) bool {
 
 // overdue counts from the later of the turn and the sending, which a restart may have set apart.
 func (s *shipment) overdue() bool {
-	began := slices.MaxFunc([]time.Time{s.target.stored.Since.Time, s.work.At}, time.Time.Compare)
-	return s.elapsed(began.Add(s.plan.timeout()))
+	return s.elapsed(later(s.target.stored.Since.Time, s.work.At).Add(s.plan.timeout()))
 }
 
 func (s *shipment) outdated() bool {
@@ -148,7 +220,7 @@ func (s *shipment) send(ctx context.Context) (Verdict, string) {
 	err := fault.Survive(func() error { return s.write(ctx) })
 	switch {
 	case err == nil:
-		s.again = s.now.Add(min(agentPatience, s.plan.timeout()))
+		s.again = s.now.Add(s.patience())
 		return Unknown, ""
 	case fault.IsStall(err), s.target.stored.State == keelsonv1.ClusterApplying && s.overdue():
 		return Failed, err.Error()
@@ -171,6 +243,10 @@ func (s *shipment) write(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// The garbage collector withdraws the set's work when the Rollout is deleted.
+	works[len(works)-1].SetOwnerReferences([]metav1.OwnerReference{{
+		APIVersion: Kind.GroupVersion().String(), Kind: Kind.Kind, Name: s.plan.Rollout.Name, UID: s.plan.Rollout.UID,
+	}})
 	applier := apply.Applier{Cluster: s.Hub.Cluster(), Owner: apply.Owner{Manager: apply.Manager}}
 	for _, work := range works {
 		if s.parts[work.GetName()] != nil {
@@ -209,7 +285,7 @@ func (s *shipment) sweep(ctx context.Context) error {
 		}
 	}
 	for _, part := range stale {
-		if err := client.Delete(ctx, part.Name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
+		if err := s.remove(ctx, part); err != nil {
 			return err
 		}
 	}

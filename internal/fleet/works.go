@@ -1,8 +1,8 @@
 package fleet
 
 import (
+	"cmp"
 	"encoding/json"
-	"fmt"
 	"time"
 
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -30,7 +30,10 @@ const (
 	receiptFormat  = 1
 )
 
-var workKind = schema.GroupVersionKind{Group: "work.open-cluster-management.io", Version: "v1", Kind: "ManifestWork"}
+var (
+	workKind  = schema.GroupVersionKind{Group: "work.open-cluster-management.io", Version: "v1", Kind: "ManifestWork"}
+	addonSets = schema.GroupResource{Group: keelsonv1.GroupName, Resource: "addonsets"}
+)
 
 // receipt says what a cluster's works were made from.
 type receipt struct {
@@ -101,16 +104,6 @@ type (
 	}
 )
 
-// feedback is what the agent reports of the AddonSet. A work's own Available says only that it exists.
-var feedback = []jsonPath{
-	{"attempt", ".spec.attempt"},
-	{"generation", ".metadata.generation"},
-	{"observedGeneration", ".status.observedGeneration"},
-	{"ready", `.status.conditions[?(@.type=="Ready")].status`},
-	{"message", `.status.conditions[?(@.type=="Ready")].message`},
-	{"stalled", `.status.conditions[?(@.type=="Stalled")].status`},
-}
-
 func setWorkName(rollout string) string { return "keelson-" + rollout }
 
 func newWork(cluster, name, rollout, part string, spec workSpec) (*unstructured.Unstructured, error) {
@@ -156,7 +149,7 @@ func setWork(cluster string, set *keelsonv1.AddonSet, sent receipt) (*unstructur
 		TypeMeta:   metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "ClusterRole"},
 		ObjectMeta: metav1.ObjectMeta{Name: "keelson:rollout:" + set.Name, Labels: map[string]string{"open-cluster-management.io/aggregate-to-work": "true"}},
 		Rules: []rbacv1.PolicyRule{{
-			APIGroups: []string{keelsonv1.GroupName}, Resources: []string{"addonsets"}, ResourceNames: []string{set.Name},
+			APIGroups: []string{addonSets.Group}, Resources: []string{addonSets.Resource}, ResourceNames: []string{set.Name},
 			Verbs: []string{"get", "create", "update", "patch"},
 		}},
 	})
@@ -167,13 +160,8 @@ func setWork(cluster string, set *keelsonv1.AddonSet, sent receipt) (*unstructur
 	if err != nil {
 		return nil, err
 	}
-	config := manifestConfig{
-		Resource: resourceIdentifier{Group: keelsonv1.GroupName, Resource: "addonsets", Name: set.Name},
-		Feedback: []feedbackRule{{Type: "JSONPaths", Paths: feedback}},
-	}
-	config.Update.Type, config.Update.Apply.Force = "ServerSideApply", true
 	// An agent removes what a hub no longer has, as after a restore. That must not uninstall every add-on.
-	spec := workSpec{DeleteOption: &deleteOption{Policy: "Orphan"}, Configs: []manifestConfig{config}}
+	spec := workSpec{DeleteOption: &deleteOption{Policy: "Orphan"}, Configs: setConfigs(set.Name)}
 	spec.Workload.Manifests = []*object.Object{role, manifest}
 	work, err := newWork(cluster, setWorkName(set.Name), set.Name, partSet, spec)
 	if err != nil {
@@ -192,10 +180,22 @@ type sentWork struct {
 	status     workStatus
 	// applied is the agent's word on the present generation, and nil until it gives one.
 	applied *metav1.Condition
+	// revision is that of its AddonSet.
+	revision string
+	// asked is the time of its question, if it has one.
+	asked time.Time
 }
 
 func readWork(o *object.Object) (work sentWork) {
 	var stored struct {
+		Spec struct {
+			Workload struct {
+				Manifests []struct {
+					Spec keelsonv1.AddonSetSpec `json:"spec"`
+				} `json:"manifests"`
+			} `json:"workload"`
+			Configs []manifestConfig `json:"manifestConfigs"`
+		} `json:"spec"`
 		Status workStatus `json:"status"`
 	}
 	if o == nil || o.Decode(&stored) != nil {
@@ -210,30 +210,9 @@ func readWork(o *object.Object) (work sentWork) {
 	if applied := meta.FindStatusCondition(stored.Status.Conditions, "Applied"); applied != nil && applied.ObservedGeneration == o.Generation {
 		work.applied = applied
 	}
-	work.status = stored.Status
+	for _, manifest := range stored.Spec.Workload.Manifests {
+		work.revision = cmp.Or(manifest.Spec.Revision, work.revision)
+	}
+	work.status, work.asked = stored.Status, lastQuestion(stored.Spec.Configs)
 	return work
-}
-
-// judge reads the feedback of a work that the agent has answered.
-func (w sentWork) judge() (Verdict, string) {
-	values := map[string]feedbackValue{}
-	for _, manifest := range w.status.Resources.Manifests {
-		if applied := meta.FindStatusCondition(manifest.Conditions, "Applied"); applied != nil && applied.Status == metav1.ConditionFalse {
-			return Unready, fmt.Sprintf("the work agent cannot apply it: %s", applied.Message)
-		}
-		for _, value := range manifest.Feedback.Values {
-			values[value.Name] = value.Value
-		}
-	}
-	switch {
-	case values["attempt"].Integer != w.attempt():
-		return Unready, "the work agent has not reported on the AddonSet yet"
-	case values["observedGeneration"].Integer == 0 || values["observedGeneration"] != values["generation"]:
-		return Unready, "no Keelson operator there has taken up the AddonSet yet"
-	case values["ready"].String == string(metav1.ConditionTrue):
-		return Ready, ""
-	case values["stalled"].String == string(metav1.ConditionTrue):
-		return Failed, values["message"].String
-	}
-	return Unready, values["message"].String
 }

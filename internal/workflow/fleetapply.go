@@ -130,7 +130,14 @@ func (s *Session) planFleet(ctx context.Context, r *keelsonv1.Rollout, options p
 	}
 	hub := s.Cluster.NewView(func() {})
 	defer hub.Close()
-	clusters, err := fleet.Discover(ctx, hub, r)
+	// Only the stored status has the clusters that an outage has taken out of a Placement.
+	known := *r
+	if stored, err := (fleet.Store{Hub: s.Cluster}).Get(ctx, r.Name); err == nil {
+		known.Status = stored.Status
+	} else if !errors.Is(err, fleet.ErrNoRollout) {
+		return nil, err
+	}
+	clusters, err := fleet.Discover(ctx, hub, &known)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", r.Name, err)
 	} else if len(clusters) == 0 {

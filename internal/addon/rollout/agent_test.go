@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -22,6 +23,7 @@ var manifestWorks = schema.GroupVersionResource{Group: "work.open-cluster-manage
 
 // agent plays Open Cluster Management's work agent for one cluster: it applies the manifests of each
 // generation of a work, and reports the values that the work asks for. It deletes nothing.
+// Like the real one, it leaves the last values standing when their object is gone.
 type agent struct {
 	works   dynamic.ResourceInterface
 	spoke   dynamic.Interface
@@ -61,9 +63,11 @@ func (a *agent) serve(ctx context.Context, u *unstructured.Unstructured) error {
 	if err != nil || (a.applied[u.GetUID()] == u.GetGeneration() && len(w.Spec.ManifestConfigs) == 0) {
 		return err
 	}
-	applied := []any{map[string]any{
-		"type": "Applied", "status": "True", "reason": "Applied", "message": "", "observedGeneration": u.GetGeneration(), "lastTransitionTime": "2026-01-01T00:00:00Z",
-	}}
+	condition := func(kind, status string) any {
+		return map[string]any{"type": kind, "status": status, "reason": kind, "message": "", "observedGeneration": u.GetGeneration(), "lastTransitionTime": "2026-01-01T00:00:00Z"}
+	}
+	applied := condition("Applied", "True")
+	earlier, _, _ := unstructured.NestedSlice(u.Object, "status", "resourceStatus", "manifests")
 	var manifests []any
 	for i, manifest := range w.Spec.Workload.Manifests {
 		resource, _ := meta.UnsafeGuessKindToResource(manifest.GroupVersionKind())
@@ -72,14 +76,19 @@ func (a *agent) serve(ctx context.Context, u *unstructured.Unstructured) error {
 		if a.applied[u.GetUID()] != u.GetGeneration() {
 			live, err = client.Apply(ctx, manifest.GetName(), manifest, metav1.ApplyOptions{FieldManager: "work-agent", Force: true})
 		}
-		if err != nil {
+		report := map[string]any{"resourceMeta": map[string]any{"ordinal": int64(i)}}
+		switch {
+		case err == nil:
+			report["conditions"], report["statusFeedback"] = []any{applied, condition("Available", "True")}, map[string]any{"values": w.feedback(resource, live)}
+		case apierrors.IsNotFound(err) && i < len(earlier):
+			report = earlier[i].(map[string]any)
+			report["conditions"] = []any{applied, condition("Available", "False")}
+		default:
 			return err
 		}
-		manifests = append(manifests, map[string]any{
-			"resourceMeta": map[string]any{"ordinal": int64(i)}, "conditions": applied, "statusFeedback": map[string]any{"values": w.feedback(resource, live)},
-		})
+		manifests = append(manifests, report)
 	}
-	u.Object["status"] = map[string]any{"conditions": applied, "resourceStatus": map[string]any{"manifests": manifests}}
+	u.Object["status"] = map[string]any{"conditions": []any{applied}, "resourceStatus": map[string]any{"manifests": manifests}}
 	if _, err = a.works.UpdateStatus(ctx, u, metav1.UpdateOptions{}); err == nil {
 		a.applied[u.GetUID()] = u.GetGeneration()
 	}

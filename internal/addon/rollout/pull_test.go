@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"testing"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -51,13 +52,16 @@ func (w *world) works() (names []string) {
 	return names
 }
 
-func testPull(w *world) {
+func installHub(t *testing.T, hub *sandboxtest.Cluster) {
 	crds, err := hubtest.Definitions("../../../../shared/crds/ocm")
-	must.Succeed(w.T, err)
+	must.Succeed(t, err)
 	crds = slices.DeleteFunc(crds, func(crd *apiextensionsv1.CustomResourceDefinition) bool {
 		return crd.Spec.Names.Kind == "KlusterletAddonConfig"
 	})
-	must.Succeed(w.T, hubtest.Install(w.T.Context(), w.Cluster.Config, crds...))
+	must.Succeed(t, hubtest.Install(t.Context(), hub.Config, crds...))
+}
+
+func testPull(w *world) {
 	for _, name := range []string{"b", "c"} {
 		w.Create("apiVersion: v1\nkind: Namespace\nmetadata: {name: " + name + "}")
 		w.Create("apiVersion: cluster.open-cluster-management.io/v1\nkind: ManagedCluster\nmetadata: {name: " + name + "}\nspec: {hubAcceptsClient: true}")
@@ -144,7 +148,7 @@ func testPull(w *world) {
 	w.rollout.Expect(states, "b=Ready c=Ready ")
 	w.decide(1, "b")
 	w.rollout.Await(states+keelsontest.Condition("Ready", "status"), "b=Ready True")
-	setWork.UID()
+	w.expectVersions("", "v3 b", "v3 c")
 
 	// Readiness goes on following the cluster.
 	w.b.Object("keelson.dev/v1alpha1", "AddonSet", "NAMESPACE").Patch(`{"metadata":{"annotations":{"keelson.dev/suspend":"true"}}}`)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
@@ -45,9 +46,10 @@ type step struct {
 
 // memory is what lasts from pass to pass.
 type memory struct {
-	pusher  *fleet.Pusher
-	content string
-	folder  *fleet.Folder
+	pusher     *fleet.Pusher
+	content    string
+	folder     *fleet.Folder
+	departures fleet.Departures
 }
 
 // Build implements addon.Frontend.
@@ -81,19 +83,31 @@ func (s *step) run(ctx context.Context, host addon.Host) (addon.Status, error) {
 		kept.content, kept.folder = wanted, folder
 	}
 	clusters, err := fleet.Discover(ctx, host.View, &s.rollout)
-	if errors.Is(err, fleet.ErrUndecided) {
-		return addon.Status{State: addon.Progressing, Message: err.Error()}, nil
-	} else if err != nil {
+	if err != nil {
+		kept.departures = nil
+		if errors.Is(err, fleet.ErrUndecided) {
+			return addon.Status{State: addon.Progressing, Message: err.Error()}, nil
+		}
 		return addon.Status{}, err
 	}
-	plan, now := fleet.NewPlan(&s.rollout, clusters), time.Now()
+	now := time.Now()
+	if name, until := kept.departures.Unconfirmed(&s.rollout, clusters, now); name != "" {
+		host.WakeAt(until)
+		return addon.Status{State: addon.Progressing, Message: "waits to see whether " + name + " has left the Placement"}, nil
+	}
+	plan := fleet.NewPlan(&s.rollout, clusters)
 	var findings map[string]fleet.Finding
 	var again time.Time
+	puller := fleet.Puller{Hub: host.View, Pack: s.Pack}
 	if s.rollout.Spec.Clusters.Placement == nil {
+		// The Rollout may have named a Placement before. One who may not read works has written none.
+		if err := puller.Withdraw(ctx, s.rollout.Name, nil); err != nil && !apierrors.IsForbidden(err) {
+			return addon.Status{}, err
+		}
 		findings, again = kept.pusher.Carry(plan, kept.folder, now)
 	} else {
 		kept.pusher.Carry(&fleet.Plan{}, nil, now) // The Rollout may have named Secrets before.
-		if findings, again, err = (fleet.Puller{Hub: host.View, Pack: s.Pack}).Carry(ctx, plan, kept.folder, now); err != nil {
+		if findings, again, err = puller.Carry(ctx, plan, kept.folder, now); err != nil {
 			return addon.Status{}, err
 		}
 	}

@@ -38,6 +38,7 @@ func TestFleet(t *testing.T) {
 	t.Run("waves", func(t *testing.T) { testWaves(newWorld(t, clusters)) })
 	t.Run("secrets without an operator", func(t *testing.T) { testSecretsAlone(newWorld(t, clusters)) })
 
+	installHub(t, clusters[0])
 	for _, cluster := range clusters {
 		keelsontest.On(t, cluster).Operator()
 	}
@@ -45,6 +46,7 @@ func TestFleet(t *testing.T) {
 		for name, test := range map[string]func(*world){
 			"approval and soak": testApprovalAndSoak, "lost": testLost, "secrets": testSecrets, "pull": testPull, "bad input": testBadInput,
 			"the hub's disk": testHubReadsNoFile, "a local source": testLocalSource,
+			"a canary returns": testCanaryReturns, "stale feedback": testStaleFeedback, "leaving a placement": testLeaving,
 		} {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
