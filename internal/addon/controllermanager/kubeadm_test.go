@@ -1,14 +1,18 @@
 package controllermanager_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	coordinationv1 "k8s.io/client-go/applyconfigurations/coordination/v1"
 
 	"github.com/keelson-dev/keelson/internal/kcm/kubeadm"
 	"github.com/keelson-dev/keelson/internal/must"
@@ -25,6 +29,17 @@ const controlPlane = `{apiVersion: v1, kind: Node, metadata: {name: a, labels: {
 {apiVersion: v1, kind: Node, metadata: {name: worker}}
 ---
 {apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: kube-controller-manager, namespace: kube-system}, spec: {holderIdentity: b_1}}`
+
+// keepReachable renews the nodes' leases. Without that they count as lost after a minute, which a busy machine can take.
+func (s *site) keepReachable(nodes ...string) {
+	leases := s.Cluster.Client.CoordinationV1().Leases(corev1.NamespaceNodeLease)
+	go wait.UntilWithContext(s.T.Context(), func(ctx context.Context) {
+		for _, node := range nodes {
+			lease := coordinationv1.Lease(node, corev1.NamespaceNodeLease).WithSpec(coordinationv1.LeaseSpec().WithRenewTime(metav1.NowMicro()))
+			_, _ = leases.Apply(ctx, lease, metav1.ApplyOptions{FieldManager: "test"}) // The next round tries again.
+		}
+	}, 5*time.Second)
+}
 
 // installer waits for the one installer that has not ended, which must be for the node, the revision and the leaders.
 func (s *site) installer(node string, revision int32, leaders string) *corev1.Pod {
@@ -56,6 +71,7 @@ func TestThreeKubeadmNodes(t *testing.T) {
 	s := newSite(t)
 	const current = "{.status.nodeStatuses[*].currentRevision}"
 	s.Create(controlPlane)
+	s.keepReachable("a", "b", "c")
 	s.Write("kcm.yaml", manifest(withFlags(`kube-api-qps: ["50"]`)))
 	args := []string{"apply", "-f", ".", "--timeout", "3m"}
 	apply := s.Start(args...)
