@@ -11,7 +11,7 @@ import (
 // apply that drops one removes all that the server has put into it, such as the labels of a Job's immutable template.
 func (o Owner) withEmptyStructs(manifest, live *unstructured.Unstructured) *unstructured.Unstructured {
 	empty, err := scheme.Scheme.New(manifest.GroupVersionKind())
-	if err != nil || !(o.isSet() || o.compatible()) {
+	if err != nil || (!o.isSet() && !o.compatible()) {
 		return manifest
 	}
 	var dropped []fieldpath.Path
