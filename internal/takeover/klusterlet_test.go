@@ -73,7 +73,7 @@ func TestKlusterlet(t *testing.T) {
 	w.refused("klusterlet", "the operator lacks --hub-version=2.15.0 --klusterlet-images=search_collector=a.example/search:1")
 	operator.Interrupt()
 	plain := w.Vars
-	w.Vars = append(plain[:len(plain):len(plain)], "HUB_VERSION=2.15.0", "SEARCH_COLLECTOR=a.example/search:1")
+	w.Vars = append(w.Vars, "HUB_VERSION=2.15.0", "SEARCH_COLLECTOR=a.example/search:1")
 	w.Operator()
 	w.Vars = plain
 
