@@ -56,7 +56,7 @@ func (a Applier) Apply(ctx context.Context, u *unstructured.Unstructured, option
 	collided := func(err error) bool { return apierrors.IsConflict(err) && !fault.IsFieldConflict(err) }
 	var result *unstructured.Unstructured
 	if err := retry.OnError(retry.DefaultBackoff, collided, func() (err error) {
-		result, err = client.Apply(ctx, ref.Name, u, request)
+		result, err = a.applyOrCreate(ctx, client, u, request)
 		if err == nil && !options.DryRun && nullsAnEmptyMap(u.Object, result.Object) {
 			result, err = client.Apply(ctx, ref.Name, u, request)
 		}
