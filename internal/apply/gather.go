@@ -145,17 +145,25 @@ func (g gatherer) firstContent(ctx context.Context, resource cluster.Resource, n
 			return nil, err
 		}
 		o := fromMetadata(resource, item)
-		var spared bool
-		if namespace != "" && incidental(o, g.Owner.Annotations[annotationRelease]) {
-			spared, err = g.losesNothing(ctx, o)
-		} else {
-			spared, err = g.isDeleted(ctx, o)
+		spared, err := g.isNoContent(ctx, o, namespace != "")
+		if !spared && err == nil {
+			if twin := g.twinOf(ctx, o); twin != nil {
+				spared, err = g.isNoContent(ctx, twin, namespace != "")
+			}
 		}
 		if !spared || err != nil {
 			return new(o.Ref()), err
 		}
 	}
 	return nil, nil
+}
+
+// isNoContent reports whether an object may go with its Namespace, or else with its CRD.
+func (g gatherer) isNoContent(ctx context.Context, o *object.Object, ofNamespace bool) (bool, error) {
+	if ofNamespace && incidental(o, g.Owner.Annotations[annotationRelease]) {
+		return g.losesNothing(ctx, o)
+	}
+	return g.isDeleted(ctx, o)
 }
 
 // isDeleted reports whether an object is deleted in any case. One that needs consent does not
