@@ -95,6 +95,8 @@ func RecordedState(o *object.Object) (State, string) {
 		return State(ready.Reason), ready.Message
 	case ready.Reason == ReasonDependency:
 		return Waiting, ready.Message
+	case meta.IsStatusConditionTrue(conditions, "Progressing") && meta.IsStatusConditionFalse(conditions, "Degraded"):
+		return Applying, ready.Message // These do not tell whether all has been written.
 	}
 	return Failed, ready.Message
 }
