@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/keelson-dev/keelson/api/crds"
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/keelsontest"
 	"github.com/keelson-dev/keelson/internal/must"
@@ -38,7 +39,14 @@ func (w *world) fingerprints() map[string]fingerprint {
 
 func (w *world) expectUnchanged(before map[string]fingerprint) {
 	w.T.Helper()
-	if diff := cmp.Diff(before, w.fingerprints()); diff != "" {
+	after := w.fingerprints()
+	// A later release may serve more kinds.
+	for _, crd := range crds.All() {
+		if id := object.NewRef(object.CRD, "", crd.Name).ID(); before[id].UID == "" {
+			delete(after, id)
+		}
+	}
+	if diff := cmp.Diff(before, after); diff != "" {
 		w.T.Fatalf("the cluster has changed (-before +after):\n%s", diff)
 	}
 }
