@@ -68,7 +68,7 @@ func TestCompanions(t *testing.T) {
 		s.statusOf("whisker").Await(is("Available"), "True")
 		pod := s.podOf(t, "whisker")
 		pod.Patch(`{"metadata":{"labels":{"` + sandbox.SimulateLabel + `":"crash-loop"}}}`)
-		s.statusOf("whisker").Await(reason("Degraded"), "PodFailure")
+		s.statusOf("whisker").Await(degradedReason, "PodFailure")
 		s.installation.Await(is("Ready"), "True")
 		pod.Delete()
 		s.statusOf("whisker").Await(is("Available"), "True")
@@ -95,7 +95,7 @@ func TestCompanions(t *testing.T) {
 		before := whisker.UID()
 		s.Object(operatorAPI, "Goldmane", "default").Delete()
 		s.node.Await(alias, "")
-		s.statusOf("whisker").Await(reason("Degraded"), "ResourceNotFound")
+		s.statusOf("whisker").Await(degradedReason, "ResourceNotFound")
 		whisker.Expect("{.metadata.uid}", before)
 	})
 	step(t, "deleting the Installation takes their pods before the network, and only with consent", func() {

@@ -64,5 +64,6 @@ func named(name, spec string) string {
 }
 
 func is(kind string) string      { return keelsontest.Condition(kind, "status") }
-func reason(kind string) string  { return keelsontest.Condition(kind, "reason") }
 func message(kind string) string { return keelsontest.Condition(kind, "message") }
+
+var degradedReason = keelsontest.Condition("Degraded", "reason")

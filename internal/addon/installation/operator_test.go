@@ -28,7 +28,7 @@ func TestUnderAnOperator(t *testing.T) {
 
 	step(t, "an invalid Installation makes nothing but its status", func() {
 		edit("calicoNetwork: {ipPools: [{cidr: 10.0.0.0/16, blockSize: 8}]}")
-		s.status.Expect(reason("Degraded"), "InvalidConfigurationError")
+		s.status.Expect(degradedReason, "InvalidConfigurationError")
 		s.pools.AwaitContains(message("Degraded"), "spec.calicoNetwork.ipPools[0].blockSize")
 		s.Object("v1", "Namespace", "tigera-operator").ExpectAbsent()
 		s.namespace.ExpectAbsent()
@@ -48,7 +48,7 @@ func TestUnderAnOperator(t *testing.T) {
 			pod := s.podOf(t, name)
 			pod.Patch(`{"metadata":{"labels":{"` + sandbox.SimulateLabel + `":"crash-loop"}}}`)
 			s.status.AwaitContains(message("Degraded"), "calico-system/"+name)
-			s.status.Expect(reason("Degraded")+is("Available"), "PodFailureFalse")
+			s.status.Expect(degradedReason+is("Available"), "PodFailureFalse")
 			pod.Delete()
 			s.status.Await(is("Available"), "True")
 		}
@@ -77,7 +77,7 @@ func TestUnderAnOperator(t *testing.T) {
 	})
 	step(t, "a broken pair of the user's is reported and not overwritten", func() {
 		s.secret("node-certs").Patch(`{"stringData":{"tls.crt":"mine"}}`)
-		s.status.Await(reason("Degraded"), "CertificateError")
+		s.status.Await(degradedReason, "CertificateError")
 		s.secret("node-certs").Expect(`{.data.tls\.crt}`, "bWluZQ==")
 		s.secret("node-certs").Delete()
 		s.status.Await(is("Available"), "True")
