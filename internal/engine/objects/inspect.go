@@ -25,7 +25,9 @@ func (x *executor) inspect(m *member, budget *int) {
 	desired, owner := x.asApplied(m)
 	watched := m.Live != nil && !m.shared() && !policy.Ignore
 	if m.err == nil && watched && !m.due && !m.createOnly() && policy.NoUpdate == "" && !m.leftToPeer() && !m.encrypted() {
-		m.Live, m.err = x.inspector.Repair(rc, owner, desired, m.Live)
+		if m.err = x.checkOwners(m); m.err == nil {
+			m.Live, m.err = x.inspector.Repair(rc, owner, desired, m.Live)
+		}
 	}
 	if m.err == nil && watched && rc.Writing() && m.marksShared != m.Live.ResourceVersion && owner.HasUnsharedMarks(m.Live) {
 		m.err = x.shareMarks(m)

@@ -37,6 +37,9 @@ func (x *executor) write(m *member) error {
 	if err != nil || m.change.Action == changeset.Keep {
 		return err
 	}
+	if err := x.checkOwners(m); err != nil {
+		return err
+	}
 	if existing != nil {
 		if done, err := x.prepare(m, applier, existing); done || err != nil {
 			return err
@@ -131,6 +134,9 @@ func (x *executor) checkMove(m *member) error {
 
 // merge ends in ErrRequeue if the object has changed, since that starts another reconcile.
 func (x *executor) merge(m *member, applier apply.Applier) error {
+	if err := x.checkOwners(m); err != nil {
+		return err
+	}
 	merge := applier.Merge
 	if m.change.Policy.Recreate {
 		merge = applier.MergeOrRecreate
