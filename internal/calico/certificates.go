@@ -119,6 +119,9 @@ func PlanCertificates(facts *Facts, now time.Time) (*Certificates, error) {
 	}
 	c.outgoing, c.Stage = rotation.Outgoing(now), rotation.Stage(now)
 	c.wake(now, rotation.WakeAt(now))
+	if c.Stage != pki.Settled && c.unfinishedFor("", facts) == "" {
+		c.Warnings = append(c.Warnings, Warning{c.path(caName), "its rotation waits for " + strings.Join(c.undelivered(facts), ", ")})
+	}
 	return c, nil
 }
 
@@ -307,6 +310,22 @@ func (c *Certificates) undelivered(facts *Facts) []string {
 		behind[k.Workload()] = facts.Has(k) && !c.deliveredTo(k, facts)
 	}
 	return trueKeys(behind)
+}
+
+// unfinishedFor says how far a rotation is, for a companion or with "" for the Installation. While it waits only
+// for other companions, those are not ready in its place, so that they hold back nothing else.
+func (c *Certificates) unfinishedFor(k Companion, facts *Facts) string {
+	if c.Stage == pki.Settled {
+		return ""
+	}
+	rest, behind := "is rotating its CA, at stage "+string(c.Stage), c.undelivered(facts)
+	if len(behind) == 0 {
+		return rest
+	}
+	if slices.Contains(behind, NodeName) || slices.Contains(behind, TyphaName) || (k != "" && slices.Contains(behind, k.Workload())) {
+		return rest + ", and waits for " + strings.Join(behind, ", ")
+	}
+	return ""
 }
 
 func (c *Certificates) wake(now time.Time, times ...time.Time) {

@@ -122,9 +122,6 @@ var companionCases = []struct {
 	{"no policies", []string{installation("networkPolicy: {managePolicies: Disabled}")}, []string{
 		"Tier calico-system spec.order=100", policyID + "default-deny kind=", policyID + "goldmane kind=", "NetworkPolicy kube-system/calico-system.cluster-dns kind=",
 	}},
-	{"no policy goes before default-deny", []string{
-		installation("networkPolicy: {managePolicies: Disabled}"), calicoObject("NetworkPolicy", "namespace: calico-system, name: calico-system.default-deny", ""),
-	}, []string{policyID + "default-deny kind=", policyID + "goldmane spec.order=1"}},
 }
 
 func TestCompanions(t *testing.T) {
@@ -202,6 +199,23 @@ func (w *world) store(rendered []calico.Object) (changed bool) {
 	return changed
 }
 
+func TestNoPolicyGoesBeforeDefaultDeny(t *testing.T) {
+	w := quickstart(t)
+	_, rendered := w.plan()
+	w.store(rendered)
+	w.add(installation("networkPolicy: {managePolicies: Disabled}"))
+	expect := func(preview bool, kind string) {
+		t.Helper()
+		rendered, err := w.renderCompanion(calico.Goldmane, preview)
+		must.Succeed(t, err)
+		wantFields(t, w.index(rendered), policyID+"goldmane kind="+kind)
+	}
+	expect(false, "NetworkPolicy")
+	expect(true, "")
+	delete(w.stored, policyID+"default-deny")
+	expect(false, "")
+}
+
 func TestTheAPIIsRegisteredOnceAPodIsReady(t *testing.T) {
 	w := quickstart(t)
 	registered := func() bool {
@@ -249,11 +263,12 @@ func TestAPairOfTheUsersStopsOnlyItsCompanion(t *testing.T) {
 	}
 	rendered, err := w.renderCompanion(calico.Goldmane, false)
 	must.Succeed(t, err)
-	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM([]byte(as[corev1.ConfigMap](t, w.index(rendered)["ConfigMap calico-system/goldmane-ca-bundle"]).Data["tigera-ca-bundle.crt"]))
-	for _, name := range []string{"goldmane-key-pair", "node-certs"} {
+	w.store(rendered)
+	for bundle, name := range map[string]string{"goldmane-ca-bundle": "node-certs", "tigera-ca-bundle": "goldmane-key-pair"} {
+		roots := x509.NewCertPool()
+		roots.AppendCertsFromPEM([]byte(as[corev1.ConfigMap](t, w.stored["ConfigMap calico-system/"+bundle]).Data["tigera-ca-bundle.crt"]))
 		if _, err := w.pair(name).Leaf().Verify(x509.VerifyOptions{Roots: roots, CurrentTime: w.now}); err != nil {
-			t.Errorf("Goldmane's bundle does not vouch for %s: %v", name, err)
+			t.Errorf("%s does not vouch for %s: %v", bundle, name, err)
 		}
 	}
 }

@@ -85,7 +85,7 @@ func (k Companion) Certificates(facts *Facts, now time.Time) (*Certificates, err
 	}
 	if c.outgoing == nil && c.ca.Pair.Leaf() != nil {
 		rotation, _ := c.rotation()
-		c.outgoing = rotation.Outgoing(now)
+		c.outgoing, c.Stage = rotation.Outgoing(now), rotation.Stage(now)
 	}
 	c.Warnings, c.WakeAt = nil, time.Time{}
 	if !pair.supplied {
@@ -95,7 +95,11 @@ func (k Companion) Certificates(facts *Facts, now time.Time) (*Certificates, err
 	if k != Whisker {
 		pair.Profile.Usages, pair.Profile.DNSNames = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}, []string{serviceHost(k.component().service)}
 	}
-	return c, c.checkUsers(pair, nil, now)
+	var roots pki.Bundle
+	if k == Goldmane && len(c.userCA) > 0 {
+		roots, _ = pki.ParseBundle([]byte(c.trust().text())) // The Installation reports what cannot be read.
+	}
+	return c, c.checkUsers(pair, roots, now)
 }
 
 // companionKeys returns the copy of the pair, and the trust bundle.

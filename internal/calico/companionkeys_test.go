@@ -35,11 +35,13 @@ type stack struct {
 	random  *rand.Rand
 	running map[string]process
 	started []string
+	// stuck names a workload whose pod is not replaced.
+	stuck string
 }
 
 func (s *stack) restart(workload string) bool {
 	stored := s.stored[workload]
-	if stored == nil {
+	if stored == nil || workload == s.stuck {
 		return false
 	}
 	template := at(stored, "spec.template")
@@ -137,6 +139,27 @@ func TestCompanionsKeepTrustingEachOther(t *testing.T) {
 			if roots, _ := pki.ParseBundle(p.roots); p.leaf.CheckSignatureFrom(ca) != nil || (workload != apiServerID && (len(roots) != 1 || !roots[0].Equal(ca))) {
 				t.Errorf("seed %d: %s still runs with the old CA", seed, workload)
 			}
+		}
+	}
+}
+
+func TestAStuckCompanionHoldsARotationAndNothingElse(t *testing.T) {
+	t.Parallel()
+	s := &stack{world: quickstart(t), random: rand.New(rand.NewPCG(1, 0)), running: map[string]process{}}
+	s.converge()
+	s.stuck = whiskerID
+	s.requestRotation("tigera-ca-private")
+	s.converge()
+
+	certificates, _ := s.plan()
+	if rest := calico.Unfinished(s.computed(), s.facts(), certificates); rest != "" || len(certificates.Warnings) != 1 {
+		t.Errorf("the Installation %q, with the warnings %v", rest, certificates.Warnings)
+	}
+	facts := s.factsFor((*calico.Facts).CompanionInputs)
+	for kind, want := range map[calico.Companion]string{calico.Goldmane: "", calico.Whisker: "is rotating its CA, at stage Trusting, and waits for whisker"} {
+		computed, _, _ := s.computeCompanion(s.stored[string(kind)+" default"], facts)
+		if got := calico.Unfinished(computed, facts, must.Get(kind.Certificates(facts, s.now))); got != want {
+			t.Errorf("%s: got %q, want %q", kind, got, want)
 		}
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"github.com/keelson-dev/keelson/internal/calico/datastore"
 )
 
+const clusterPolicyGroup = "policy.networking.k8s.io"
+
 // CRDs returns the definitions that Calico stores its state in. They check less than those of Calico's
 // release, so they only stand in where the cluster lacks one.
 func CRDs() []KubeObject {
@@ -17,13 +19,14 @@ func CRDs() []KubeObject {
 
 // StorageKinds are the kinds that CRDs defines.
 func StorageKinds() []schema.GroupKind {
-	return transform(definitions(), func(crd *apiextensionsv1.CustomResourceDefinition) schema.GroupKind {
-		return schema.GroupKind{Group: crd.Spec.Group, Kind: crd.Spec.Names.Kind}
+	kinds := transform(datastore.Kinds(), func(kind datastore.Kind) schema.GroupKind {
+		return schema.GroupKind{Group: storageGroup, Kind: kind.Name}
 	})
+	return append(kinds, schema.GroupKind{Group: clusterPolicyGroup, Kind: datastore.ClusterNetworkPolicy().Name})
 }
 
 func definitions() []*apiextensionsv1.CustomResourceDefinition {
-	policy := definition("policy.networking.k8s.io", "v1alpha2", datastore.ClusterNetworkPolicy())
+	policy := definition(clusterPolicyGroup, "v1alpha2", datastore.ClusterNetworkPolicy())
 	// The API server demands this annotation of every CRD in a k8s.io group.
 	policy.Annotations = map[string]string{apiextensionsv1.KubeAPIApprovedAnnotation: "https://github.com/kubernetes-sigs/network-policy-api/pull/347"}
 	var crds []*apiextensionsv1.CustomResourceDefinition

@@ -116,9 +116,10 @@ func (r renderer) policies() []KubeObject {
 	))
 }
 
-// companionPolicy stays for as long as default-deny does, which would otherwise cut the pods off.
+// companionPolicy stays until the Installation has deleted default-deny, which would otherwise cut the pods off.
 func (r renderer) companionPolicy(name string, spec policySpec) []KubeObject {
-	if !r.managesPolicies() && r.facts.policies.Get(Namespace, policyTier+"."+defaultDenyName) == nil {
+	deny := r.facts.policies.Get(Namespace, policyTier+"."+defaultDenyName)
+	if !r.managesPolicies() && (r.facts.Preview || deny == nil || metav1.GetControllerOfNoCopy(deny) == nil) {
 		return nil
 	}
 	spec.Selector = selectApp(r.companion.Workload())

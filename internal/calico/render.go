@@ -13,7 +13,6 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 
 	operatorv1 "github.com/keelson-dev/keelson/api/operator/v1"
-	"github.com/keelson-dev/keelson/internal/pki"
 )
 
 const (
@@ -78,17 +77,13 @@ func (r renderer) parts() []KubeObject {
 
 // Unfinished says what is left to do once the objects of Render are applied and healthy, or returns "".
 func Unfinished(computed *Computed, facts *Facts, certificates *Certificates) string {
-	switch {
-	case computed.companion != "":
-		return computed.companion.unfinished(facts, certificates)
+	switch rotation := certificates.unfinishedFor(computed.companion, facts); {
 	case computed.WaitingForPool:
 		return "waits for an enabled IPPool; create one, or list one in spec.calicoNetwork.ipPools"
-	case certificates.Stage != pki.Settled:
-		rest := "is rotating its CA, at stage " + string(certificates.Stage)
-		if behind := certificates.undelivered(facts); len(behind) > 0 {
-			rest += ", and waits for " + strings.Join(behind, ", ")
-		}
-		return rest
+	case rotation != "":
+		return rotation
+	case computed.companion != "":
+		return computed.companion.unfinished(facts, certificates)
 	case computed.bpf() != facts.runsBPF():
 		return "is switching to the dataplane " + string(computed.Spec.CalicoNetwork.LinuxDataplane)
 	}

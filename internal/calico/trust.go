@@ -41,9 +41,10 @@ func (c *Certificates) anchors(peers ...string) []bundleEntry {
 
 // trust returns that of Typha and Felix.
 func (c *Certificates) trust() trust {
-	entries := c.anchors(nodePairName, typhaPairName)
+	// Without the user's CA, only Goldmane's own certificate lets Felix verify it.
+	entries := c.anchors(nodePairName, typhaPairName, goldmanePairName)
 	if len(c.userCA) > 0 {
-		entries = append(entries, bundleEntry{Namespace, userCAName, c.userCA})
+		entries = append(c.anchors(nodePairName, typhaPairName), bundleEntry{Namespace, userCAName, c.userCA})
 	}
 	return trust{entries, c.systemRoots}
 }

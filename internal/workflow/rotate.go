@@ -82,9 +82,14 @@ func (s *Session) rotators(ctx context.Context, c addon.Certificate) ([]object.R
 	if err != nil {
 		return nil, err
 	}
+	var partners []object.Ref
 	for _, frontend := range s.Frontends {
-		if api := frontend.API(); api.Kind.GroupKind() == c.Owner() && options.Originals[api.Name] != "" {
+		switch api := frontend.API(); {
+		case api.Kind.GroupKind() != c.Owner():
+		case options.Originals[api.Name] != "":
 			return nil, fmt.Errorf("%s serves the %s, so Keelson cannot rotate its certificates", options.Originals[api.Name], c.Kind)
+		case c.Subject == c.Issuer:
+			partners = api.Partners // A CA is not replaced until they have the new one too.
 		}
 	}
 	snapshot, err := s.Snapshot(ctx)
@@ -93,7 +98,7 @@ func (s *Session) rotators(ctx context.Context, c addon.Certificate) ([]object.R
 	}
 	var roots []object.Ref
 	for _, row := range snapshot.Rows {
-		if row.Ref.GroupKind() == c.Owner() && row.State != addon.Ignored {
+		if (row.Ref.GroupKind() == c.Owner() || slices.Contains(partners, row.Ref)) && row.State != addon.Ignored {
 			roots = append(roots, row.Ref)
 		}
 	}

@@ -120,10 +120,13 @@ func (c companion) build(ctx context.Context, env addon.Env, o, stored *object.O
 // readInstallation computes the Installation as its own front end does. Its status would be no use for a preview.
 func (c companion) readInstallation(ctx context.Context, env addon.Env) (*calico.Computed, *calico.Facts, error) {
 	wanted, err := env.Get(ctx, installationRef)
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, nil, err
-	} else if wanted == nil || wanted.Deleting() {
+	case wanted == nil:
 		return nil, nil, missing(installationRef)
+	case wanted.Deleting():
+		return nil, nil, fault.Waitf("is left as it is while %s is being deleted", installationRef)
 	}
 	stored, err := env.Live(ctx, installationRef)
 	if err != nil {

@@ -103,6 +103,7 @@ func TestCompanions(t *testing.T) {
 		s.installation.Delete()
 		s.installation.AwaitContains(message("Ready"), "allow-data-loss")
 		whisker.Expect("{.metadata.deletionTimestamp}", "")
+		s.installation.Await(is("Stalled"), "True")
 		writes := s.Writes(func() {
 			s.installation.Patch(`{"metadata":{"annotations":{"keelson.dev/allow-data-loss":"true"}}}`)
 			s.installation.AwaitAbsent()

@@ -72,6 +72,9 @@ func calicoIsLeaving(ctx context.Context, env addon.Env) (bool, error) {
 
 // awaitCompanions keeps the pod network until the companions' objects are gone, since their pods need it to stop.
 func awaitCompanions(ctx context.Context, env addon.Env, set *addon.ObjectSet) error {
+	if leaves, err := calicoIsLeaving(ctx, env); !leaves || err != nil {
+		return err
+	}
 	var remaining []string
 	for _, k := range calico.Companions() {
 		found, err := env.List(ctx, cluster.Query{Kind: companionRef(k, "").GroupKind()})
