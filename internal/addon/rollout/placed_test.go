@@ -92,7 +92,9 @@ func testCanaryReturns(w *world) {
 func testStaleFeedback(w *world) {
 	p := newPlaced(w)
 
-	// What an agent said before an outage does not count after it.
+	// What an agent said before an outage does not count after it. A status tells time in whole seconds,
+	// and a real hub takes far longer than one to notice an outage.
+	time.Sleep(time.Until(time.Now().Truncate(time.Second).Add(time.Second)))
 	p.rest.stopped.Store(true)
 	p.rest.setAvailable("Unknown", time.Now())
 	w.rollout.Await(phases, "Ready Unreachable Incomplete")

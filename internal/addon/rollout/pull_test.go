@@ -152,6 +152,7 @@ func testPull(w *world) {
 
 	// Readiness goes on following the cluster.
 	w.b.Object("keelson.dev/v1alpha1", "AddonSet", "NAMESPACE").Patch(`{"metadata":{"annotations":{"keelson.dev/suspend":"true"}}}`)
+	w.b.Object("helm.cattle.io/v1", "HelmChart", "pulled").Await(keelsontest.Condition("Ready", "reason"), "Suspended")
 	w.b.configMap("version").Delete()
 	w.rollout.Await(states, "b=Degraded ")
 }
