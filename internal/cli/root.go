@@ -13,12 +13,16 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
+
+	"github.com/keelson-dev/keelson/internal/startup"
 )
 
 // exitError ends the program with a specific code and prints nothing.
 type exitError struct{ code int }
 
 func (e exitError) Error() string { return fmt.Sprintf("exit status %d", e.code) }
+
+func init() { startup.ResumeGC() }
 
 // Main runs the command named by the process's arguments and returns its exit code.
 // The first interrupt cancels the command's context; a second one kills the process.

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelson-dev/keelson/internal/operator"
+	"github.com/keelson-dev/keelson/internal/startup"
 	"github.com/keelson-dev/keelson/internal/workflow"
 )
 
@@ -52,6 +53,7 @@ It serves the whole cluster; --namespace narrows only HelmCharts, as it does on 
 			if os.Getenv("GOGC") == "" {
 				debug.SetGCPercent(operatorGCPercent)
 			}
+			startup.ReleaseMemory()
 			return process.Run(cmd.Context())
 		},
 	}

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // This file recognises what a failed download or checkout leaves in place of a manifest.
@@ -20,10 +21,13 @@ const (
 var (
 	webPage   = regexp.MustCompile(`(?i)\A\s*<(!doctype|\?xml|html|head|body|title|h1|error)[\s>]`)
 	errorPage = regexp.MustCompile(`(?i)<title>\s*(error )?[45]\d\d\b|<Error>\s*<Code>`)
-	httpError = regexp.MustCompile(`(?i)\A\s*` + errorStatus + `\s*\z`)
-	jsonError = regexp.MustCompile(`(?i)\A\s*\{[^{}]{0,200}"(` + strings.Join(errorKeys, "|") + `)":\s*"` + errorStatus + `"[^{}]{0,200}\}\s*\z`)
 
-	errorStatus = `(HTTP/\S+ )?([45]\d\d:? (page )?)?(` + strings.Join(errorStatuses(), "|") + `)\.?`
+	// serverError takes a millisecond to compile, which a command that reads no file need not pay.
+	serverError = sync.OnceValue(func() *regexp.Regexp {
+		status := `(HTTP/\S+ )?([45]\d\d:? (page )?)?(` + strings.Join(errorStatuses(), "|") + `)\.?`
+		inJSON := `\{[^{}]{0,200}"(` + strings.Join(errorKeys, "|") + `)":\s*"` + status + `"[^{}]{0,200}\}`
+		return regexp.MustCompile(`(?i)\A\s*(` + status + `|` + inJSON + `)\s*\z`)
+	})
 
 	// errorKeys are those under which APIs put the text of an error.
 	errorKeys = []string{"message", "error", "errors", "detail"}
@@ -50,7 +54,7 @@ func Damage(text []byte) string {
 		return causeLFS
 	case webPage.Match(text):
 		return causeWebPage
-	case httpError.Match(text), jsonError.Match(text):
+	case serverError().Match(text):
 		return causeHTTPError
 	}
 	return ""

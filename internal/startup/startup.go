@@ -1,0 +1,19 @@
+// Package startup lowers what the program pays for initialising libraries that most runs never call,
+// such as the clouds' SDKs.
+package startup
+
+import "runtime/debug"
+
+// gcPercent is the setting to go back to. This package imports so little that it is initialised
+// before the libraries, whose allocations are nearly all kept and so not worth collecting.
+var gcPercent = debug.SetGCPercent(-1)
+
+// ResumeGC ends the pause of the garbage collector. The package that imports this one must call it
+// when it is initialised.
+func ResumeGC() { debug.SetGCPercent(gcPercent) }
+
+// ReleaseMemory gives back the memory that only initialisation has used. It is for a process that runs for long.
+func ReleaseMemory() {
+	debug.FreeOSMemory()
+	unmapCode()
+}
