@@ -30,9 +30,12 @@ type build struct {
 	roles     map[string]role     // by resolved name
 	sources   map[string][]Object // the objects of each resource file as written, by resolved name
 	formats   map[string]string   // for each input that may be encrypted, a name that says its format
-	addresses map[string]string   // the URL that each added file came from
+	addresses map[string]string   // the URL that each added file or repository came from
 	objectsIn int
 	stderr    *os.File // the real os.Stderr, while that is replaced
+
+	includedBy map[string][]string // the folders whose kustomizations list a folder
+	incomplete map[string]bool     // the folders that lack a remote resource
 
 	overlay   *Overlay // set by BuildFS
 	generated bool     // the root kustomization is made from the folder's listing
@@ -48,6 +51,7 @@ func (l *loader) newBuild(folder place) *build {
 	return &build{
 		loader: l, root: folder,
 		roles: map[string]role{}, sources: map[string][]Object{}, formats: map[string]string{}, addresses: map[string]string{},
+		includedBy: map[string][]string{}, incomplete: map[string]bool{},
 	}
 }
 
@@ -70,7 +74,12 @@ func (b *build) load(fileName string) {
 		l.problems.Errorf(at, "a Component cannot be built on its own; name it under components")
 	case b.isComponent:
 		l.problems.Notef(at, "skipped: a Component counts only where a kustomization includes it")
+	case err != nil && len(l.remote) > 0 && lacksOtherObject.MatchString(err.Error()):
+		l.problems.Warnf(at, "this folder is not built, since it may need an object that was not fetched: %s", b.safeCause(err))
 	case err != nil:
+		if lacksPatchTarget.MatchString(err.Error()) {
+			l.relax = b.foundIncomplete()
+		}
 		l.problems.Errorf(at, "kustomize: %s", b.safeCause(err))
 	default:
 		l.objects = append(l.objects, objects...)
@@ -174,6 +183,9 @@ func (b *build) place(resolved string) place {
 	if address := b.addresses[resolved]; address != "" {
 		return place{address, resolved}
 	}
+	if mount, within := b.mountOf(resolved); mount != "" {
+		return place{b.addresses[mount] + "//" + within, resolved}
+	}
 	relative, err := filepath.Rel(b.root.resolved, resolved)
 	if err != nil {
 		return place{resolved, resolved}
@@ -205,6 +217,7 @@ var safeCauses = regexp.MustCompile(strings.Join([]string{
 	`invalid literal source`,
 	`illegally repeats the key`,
 	`nothing selected by \S+`,
+	`cannot be mapped to a field`,
 	"fieldPath `[^`]+` is missing for replacement source \\S+",
 	`unable to find (or create )?field "[^"]+" in replacement target`,
 	`cycle detected: candidate root '[^']+' contains visited root '[^']+'`,

@@ -191,7 +191,9 @@ func (b *build) kustomizationFile(file place, dir string, data []byte) []byte {
 		if b.wantsOrigins = slices.Contains(kustomization.BuildMetadata, types.OriginAnnotations); !b.wantsOrigins {
 			kustomization.BuildMetadata = append(kustomization.BuildMetadata, types.OriginAnnotations)
 		}
-	case b.overlay == nil || !slices.ContainsFunc(slices.Concat(kustomization.Resources, kustomization.Bases), isRemote): //nolint:staticcheck // Files still have bases.
+	case b.overlay == nil:
+		return data
+	case len(b.options.Incomplete) == 0 && !slices.ContainsFunc(slices.Concat(kustomization.Resources, kustomization.Bases, kustomization.Components), isRemote): //nolint:staticcheck // Files still have bases.
 		return data
 	default:
 		// Without its addresses the file may be empty, which kustomize refuses. The root has set this already.
@@ -200,6 +202,10 @@ func (b *build) kustomizationFile(file place, dir string, data []byte) []byte {
 	if b.overlay != nil {
 		kustomization.Resources = b.localize(kustomization.Resources, docs[0].field("resources"), dir)
 		kustomization.Bases = b.localize(kustomization.Bases, docs[0].field("bases"), dir) //nolint:staticcheck // As above.
+		kustomization.Components = b.localize(kustomization.Components, docs[0].field("components"), dir)
+	}
+	if len(b.options.Incomplete) > 0 && !b.problems[before:].HasErrors() {
+		b.relaxPatches(&kustomization, dir)
 	}
 	return b.encode(file, kustomization)
 }

@@ -51,14 +51,12 @@ func (b *build) checkPaths(v located, dir string) {
 		field := v.field(child.key)
 		// kustomize matches field names as encoding/json does, under Unicode case folding.
 		switch strings.ToLower(strings.ToUpper(child.key)) {
-		case "resources", "bases":
+		case "resources", "bases", "components":
 			if b.overlay != nil && !b.inPlugin {
 				b.checkLocal(field, dir)
 			} else {
 				b.checkEach(field, dir, asResource)
 			}
-		case "components":
-			b.checkEach(field, dir, asResource)
 		case "crds", "configurations", "patchesstrategicmerge", "path", "paths", "targetfilepath":
 			b.checkEach(field, dir, asConfig)
 		case "generators", "transformers", "validators":
@@ -103,7 +101,7 @@ func (b *build) checkPath(at Position, dir, path string, use role) {
 		return
 	}
 	// Patches and plugin settings may stand in place of their path.
-	inline := (use == asConfig || use == asPlugin) && (strings.Contains(path, ": ") || strings.ContainsAny(path, "\n{"))
+	inline := (use == asConfig || use == asPlugin) && mayBeInline(path)
 	if inline {
 		b.checkInline(at, dir, path, use)
 	}
@@ -113,6 +111,8 @@ func (b *build) checkPath(at Position, dir, path string, use role) {
 	}
 	resolved, info, err := b.tree.resolve(full)
 	switch {
+	case err == nil && b.leavesRepository(dir, resolved):
+		b.problems.Errorf(at, "this path leads out of its repository")
 	case err != nil && inline:
 	case err != nil && use == asData:
 		// The entry may be a literal that was put in the wrong list.
@@ -120,6 +120,7 @@ func (b *build) checkPath(at Position, dir, path string, use role) {
 	case err != nil:
 		b.problems.Errorf(at, "cannot read %s: %v", path, withoutPath(err))
 	case info.IsDir() && use == asResource:
+		b.includedBy[resolved] = append(b.includedBy[resolved], dir)
 	case !info.Mode().IsRegular():
 		b.problems.Errorf(at, "%s must be a file", path)
 	case use == asPlugin:

@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"testing/fstest"
 
 	"sigs.k8s.io/kustomize/api/konfig"
 )
@@ -58,12 +57,14 @@ type loader struct {
 	tree    tree
 	options Options
 	seen    map[string]bool // by resolved name
-	added   fstest.MapFS    // the files that BuildFS adds to the tree
+	// additions are what BuildFS adds to the tree.
+	additions
 
 	objects      []Object
 	problems     Problems
 	files, roots []string
 	remote       []Remote
+	relax        []string // Result.Incomplete
 	contents     Contents
 
 	fileCount, objectCount, aliasBytes int
@@ -77,7 +78,7 @@ func (l *loader) result() Result {
 	l.problems.Sort()
 	l.contents.objects = len(l.objects)
 	// Several kustomizations may have read the same broken base.
-	return Result{Objects: l.objects, Problems: slices.Compact(l.problems), Files: l.files, Roots: l.roots, Remote: l.remote, Contents: l.contents}
+	return Result{Objects: l.objects, Problems: slices.Compact(l.problems), Files: l.files, Roots: l.roots, Remote: l.remote, Incomplete: l.relax, Contents: l.contents}
 }
 
 // halt ends the call at a limit that all further input would pass too.

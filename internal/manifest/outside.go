@@ -1,9 +1,6 @@
 package manifest
 
 import (
-	"crypto/sha256"
-	"fmt"
-	"net/url"
 	"path/filepath"
 	"strings"
 
@@ -17,8 +14,10 @@ type Options struct {
 	Decrypt func(at Position, formatName string, data []byte) ([]byte, error)
 	// Skip, if set, picks the manifests and the kustomization files, by resolved name, that a load passes over.
 	Skip func(resolved string) bool
-	// Remote holds the content of the URLs that a kustomization of BuildFS may list as resources.
-	Remote map[string][]byte
+	// Remote holds what the addresses have given that a kustomization of BuildFS may list.
+	Remote map[string]Fetched
+	// Incomplete is that of an earlier Result.
+	Incomplete []string
 }
 
 // Result is what was read. If there are errors, the objects are only those that could be read.
@@ -31,65 +30,10 @@ type Result struct {
 	Roots []string
 	// Remote lists the resources that were left out.
 	Remote []Remote
+	// Incomplete is set if a patch may have failed for want of those. A build that is given it passes over such patches.
+	Incomplete []string
 	// Contents is for Record.Judge.
 	Contents Contents
-}
-
-// Remote is a resource that a kustomization names by its address.
-type Remote struct {
-	URL      string
-	Position Position
-	// Git is set for a folder of a repository, as against one file.
-	Git bool
-}
-
-// String returns the address without any credentials in it.
-func (r Remote) String() string {
-	address, err := url.Parse(r.URL)
-	if err != nil {
-		return "a Git address"
-	}
-	address.User, address.RawQuery = nil, ""
-	return address.String()
-}
-
-func isGitAddress(address string) bool {
-	parsed, err := url.Parse(address)
-	if err != nil || (parsed.Scheme != "https" && parsed.Scheme != "http") {
-		return true
-	}
-	switch filepath.Ext(parsed.Path) {
-	case ".yaml", ".yml", ".json":
-		return false
-	}
-	return parsed.Host == "github.com" || parsed.Query().Has("ref") || strings.Contains(parsed.Path, "//") || strings.Contains(parsed.Path, ".git")
-}
-
-// localize replaces each address among resources with a file of its content, or leaves it out.
-func (b *build) localize(resources []string, written located, dir string) []string {
-	var local []string
-	lines := written.items()
-	for i, resource := range resources {
-		if !isRemote(resource) {
-			local = append(local, resource)
-			continue
-		}
-		remote := Remote{URL: resource, Position: written.position(), Git: isGitAddress(resource)}
-		if i < len(lines) {
-			remote.Position = lines[i].position()
-		}
-		data, fetched := b.options.Remote[resource]
-		if !fetched {
-			b.remote = append(b.remote, remote)
-			continue
-		}
-		name := fmt.Sprintf(".remote-%.8x.yaml", sha256.Sum256([]byte(resource)))
-		b.addFile(filepath.Join(dir, name), data)
-		b.roles[filepath.Join(dir, name)] |= asResource
-		b.addresses[filepath.Join(dir, name)] = remote.String()
-		local = append(local, name)
-	}
-	return local
 }
 
 // noteEncrypted marks the inputs of a kustomization that Flux decrypts before the build.

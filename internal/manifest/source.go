@@ -24,8 +24,8 @@ type Overlay struct {
 // BuildFS builds one folder of a source as Flux does. Without a kustomization file, every YAML file
 // below it is a resource, hidden or not. A URL that options do not answer is left out, and listed.
 func BuildFS(fsys fs.FS, dir string, overlay Overlay, options Options) Result {
-	added := fstest.MapFS{}
-	l := &loader{tree: extended{confined{fsys}, added}, options: options, added: added, contents: Contents{folder: dir}}
+	added := additions{added: fstest.MapFS{}, mounts: map[string]tree{}}
+	l := &loader{tree: extended{confined{fsys}, added}, options: options, additions: added, contents: Contents{folder: dir}}
 	resolved, info, err := l.tree.resolve(filepath.Clean(dir))
 	switch {
 	case err != nil:
@@ -35,6 +35,9 @@ func BuildFS(fsys fs.FS, dir string, overlay Overlay, options Options) Result {
 	default:
 		b := l.newBuild(place{resolved, resolved})
 		b.overlay, b.named = &overlay, true
+		for _, folder := range options.Incomplete {
+			b.incomplete[folder] = true
+		}
 		name := l.kustomizationIn(resolved)
 		if b.generated = name == ""; b.generated {
 			name = konfig.DefaultKustomizationFileName()
@@ -81,16 +84,27 @@ func (l *loader) addFile(resolved string, data []byte) {
 	l.added[filepath.ToSlash(resolved)] = &fstest.MapFile{Data: data}
 }
 
-// extended is a tree with some more files, which only a build sees.
+// additions are files and the repositories of remote bases, which only a build sees.
+type additions struct {
+	added  fstest.MapFS
+	mounts map[string]tree // by the name of their folder, at the root
+}
+
+// extended is a tree with additions.
 type extended struct {
 	tree
-	added fstest.MapFS
+	additions
 }
 
 func (e extended) resolve(name string) (string, fs.FileInfo, error) {
-	if clean := filepath.ToSlash(filepath.Clean(name)); e.added[clean] != nil {
+	clean := filepath.ToSlash(filepath.Clean(name))
+	if e.added[clean] != nil {
 		info, err := e.added.Stat(clean)
 		return filepath.FromSlash(clean), info, err
+	}
+	if mount, within := e.mountOf(clean); mount != "" {
+		resolved, info, err := e.mounts[mount].resolve(within)
+		return filepath.Join(mount, resolved), info, err
 	}
 	return e.tree.resolve(name)
 }
@@ -98,6 +112,9 @@ func (e extended) resolve(name string) (string, fs.FileInfo, error) {
 func (e extended) open(resolved string) (fs.File, error) {
 	if name := filepath.ToSlash(resolved); e.added[name] != nil {
 		return e.added.Open(name)
+	}
+	if mount, within := e.mountOf(resolved); mount != "" {
+		return e.mounts[mount].open(within)
 	}
 	return e.tree.open(resolved)
 }

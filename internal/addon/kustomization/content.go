@@ -30,6 +30,7 @@ type content struct {
 	// counts only if the content was fetched.
 	inputs, request string
 	fetched         bool
+	fetchedAt       time.Time
 
 	objects  []*object.Object
 	digest   string
@@ -52,7 +53,7 @@ func (b *build) produce(ctx context.Context, files *flux.Files) error {
 	}
 	spec, request := b.ks.Spec, flux.Requested(b.object)
 	inputs := object.Digest(r, holders, spec.PostBuild, b.object.Annotations[secret.Annotation], spec.CommonMetadata, b.Env.APIs().Version.GitVersion)
-	if c := b.content; c == nil || c.inputs != inputs || (c.fetched && c.request != request) {
+	if c := b.content; c == nil || c.inputs != inputs || (c.fetched && (c.request != request || b.refetchIn(c) <= 0)) {
 		k := b.kustomized
 		if k == nil || k.recipe != object.Digest(r) {
 			if k, err = b.kustomize(ctx, files, r); err != nil {
@@ -62,11 +63,17 @@ func (b *build) produce(ctx context.Context, files *flux.Files) error {
 		if b.preflight != nil {
 			b.kustomized = k // Here variables turn up one by one. An operator would only hold the memory.
 		}
-		b.content, b.began = b.finish(ctx, k, holders), time.Now()
-		b.content.inputs, b.content.request = inputs, request
+		b.content = b.finish(ctx, k, holders)
+		b.content.inputs, b.content.request, b.content.fetchedAt = inputs, request, time.Now()
+		if c == nil || c.inputs != inputs || c.digest != b.content.digest {
+			b.began = time.Now()
+		}
 		if k.lacksKeys && b.preflight == nil {
 			b.content.err = fault.WithCause(r.KeysCause, fault.Waitf("%s", r.KeysMissing))
 		}
+	}
+	if next := max(b.refetchIn(b.content), time.Millisecond); b.content.fetched && (b.Unit.Recheck == 0 || next < b.Unit.Recheck) {
+		b.Unit.Recheck = next
 	}
 	b.current, b.Unit.Secrets = true, append(b.Unit.Secrets, b.content.secrets...)
 	b.Unit.Warnings = append(b.Unit.Warnings, b.content.warnings...)

@@ -106,23 +106,29 @@ func (b *build) recipeOf(ctx context.Context, files *flux.Files) (recipe, error)
 	return r, err
 }
 
-// kustomize builds the folder, again each time that it has fetched URLs which the files name.
+// kustomize builds the folder, again each time that it has fetched what the files name, or found that it must do without.
 func (b *build) kustomize(ctx context.Context, files *flux.Files, r recipe) (*kustomized, error) {
-	remote := map[string][]byte{}
+	remotes := b.newRemotes()
+	var incomplete []string
 	for {
-		k := &kustomized{recipe: object.Digest(r), fetched: len(remote) > 0}
+		k := &kustomized{recipe: object.Digest(r), fetched: len(remotes.fetched) > 0}
 		opener := &opener{build: b, kustomized: k, recipe: r}
 		if r.Keys != nil {
 			opener.decrypter = &sops.Decrypter{Keys: *r.Keys}
 		}
-		result := manifest.BuildFS(files.FS(), filepath.FromSlash(r.Path), r.Overlay, manifest.Options{Remote: remote, Decrypt: opener.file})
-		before := len(remote)
+		options := manifest.Options{Remote: remotes.fetched, Incomplete: incomplete, Decrypt: opener.file}
+		result := manifest.BuildFS(files.FS(), filepath.FromSlash(r.Path), r.Overlay, options)
+		before := len(remotes.fetched)
 		for _, resource := range result.Remote {
-			if err := b.fetch(ctx, resource, remote, &k.problems); err != nil {
+			if err := remotes.fetch(ctx, resource, &k.problems); err != nil {
 				return nil, err
 			}
 		}
-		if len(remote) > before {
+		if len(remotes.fetched) > before {
+			continue
+		}
+		if result.Incomplete != nil {
+			incomplete = result.Incomplete
 			continue
 		}
 		k.problems, k.contents = append(k.problems, result.Problems...), result.Contents
@@ -141,27 +147,6 @@ func (b *build) kustomize(ctx context.Context, files *flux.Files, r recipe) (*ku
 		b.locate(k, files, result.Files)
 		return k, nil
 	}
-}
-
-func (b *build) fetch(ctx context.Context, resource manifest.Remote, into map[string][]byte, problems *manifest.Problems) (err error) {
-	switch _, fetched := into[resource.URL]; {
-	case fetched:
-	case b.options.NoRemoteResources:
-		problems.Errorf(resource.Position, "%s is not fetched, because remote resources are turned off; copy it into the repository", resource)
-	case b.preflight != nil && b.Env.Observing():
-		problems.Warnf(resource.Position, "%s is left out, because nothing is fetched offline", resource)
-	case resource.Git:
-		problems.Errorf(resource.Position, "%s is a remote base, which is not supported; copy it into the repository, or give it a GitRepository and a Kustomization of its own", resource)
-	case b.Env.Observing():
-		return addon.ErrNotFetched
-	default:
-		ctx, cancel := context.WithTimeout(ctx, b.ks.GetTimeout())
-		defer cancel()
-		if into[resource.URL], err = b.fetcher.Resource(ctx, resource.URL); err != nil {
-			return fault.WithReason(fluxmeta.BuildFailedReason, fmt.Errorf("%s: %s: %w", resource.Position, resource, err))
-		}
-	}
-	return nil
 }
 
 // locate names each file as its author knows it.

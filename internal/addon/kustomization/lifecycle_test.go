@@ -236,9 +236,37 @@ func remoteResource(w *world) {
 
 	w.push(files{"app/kustomization.yaml": "resources: ['" + url + ".gone.yaml']"})
 	w.awaitFailure("app", "BuildFailed", "app/kustomization.yaml:1")
-	w.push(files{"app/kustomization.yaml": "resources: ['" + w.repo.URL + "//base?ref=main']"})
-	w.awaitFailure("app", "BuildFailed", "is a remote base")
 	w.config("remote").Expect(value, "1")
+}
+
+func remoteBase(w *world) {
+	vendor := sourcetest.NewGitServer(w.T, sourcetest.Options{}).NewRepo("vendor")
+	release := func(key string) string {
+		return vendor.Commit("main", files{
+			".sourceignore": "*", "base/kustomization.yaml": "resources: [../shared/a.yaml]", "shared/a.yaml": w.Expand(configMap("remote", key)),
+		})
+	}
+	base := func(ref string) files {
+		return files{"app/kustomization.yaml": "resources: ['" + vendor.URL + "//base?ref=" + ref + "']"}
+	}
+	first := release("1")
+	vendor.Tag("v2", release("2"))
+	w.begin(base(first), kustomization("app", "interval: 1s"))
+	w.config("remote").Await(value, "1")
+	w.push(base("v2"))
+	w.config("remote").Await(value, "2")
+
+	release("3")
+	w.push(base("main"))
+	w.config("remote").Await(value, "3")
+	release("4") // Only the interval shows this.
+	w.config("remote").Await(value, "4")
+
+	w.push(base("gone"))
+	w.awaitFailure("app", "BuildFailed", "app/kustomization.yaml:1", "there is no refs/heads/gone")
+	w.config("remote").Expect(value, "4")
+	w.push(files{"app/a.yaml": configMap("remote", "5")}) // This ends the polling.
+	w.awaitReady("app")
 }
 
 func celForCharts(w *world) {
