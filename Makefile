@@ -110,4 +110,5 @@ source-tools: helm-tools
 	@$(call provide,cosign,cosign=3)
 	@$(call provide-as,cosign2,cosign,cosign=2)
 	@$(call provide,sops,go-sops=3)
+	@$(call provide,vault,vault=2)
 	@$(call provide,kustomize,kustomize=5.8)

@@ -97,15 +97,27 @@ func TestDecryptsAsTheProgramDoes(t *testing.T) {
 func TestObjectsOfTheProgram(t *testing.T) {
 	key := sopstest.NewKey(t)
 	p := withProgram(t, key)
-	p.Write(map[string]string{"object.yaml": richObject})
-	p.Run("sops", "encrypt", "--in-place", "--age", key.Recipient, "--encrypted-regex", "^spec$", "object.yaml")
-	var got, want unstructured.Unstructured
-	err := errors.Join(
-		got.UnmarshalJSON(must.Get(yaml.YAMLToJSON(p.Read("object.yaml")))),
-		want.UnmarshalJSON(must.Get(yaml.YAMLToJSON(p.Run("sops", "decrypt", "object.yaml")))),
-		withKey(key).Object(&got))
-	if diff := cmp.Diff(want.Object, got.Object); err != nil || diff != "" {
-		t.Errorf("error %v (-sops +Keelson):\n%s", err, diff)
+	for _, rule := range []string{"encrypted_regex: ^spec$", "encrypted_comment_regex: 'sops:enc'"} {
+		p.Write(map[string]string{"object.yaml": richObject, ".sops.yaml": fmt.Sprintf("creation_rules: [{age: %s, %s}]", key.Recipient, rule)})
+		p.Run("sops", "encrypt", "--in-place", "object.yaml")
+		var got, want unstructured.Unstructured
+		err := errors.Join(
+			got.UnmarshalJSON(must.Get(yaml.YAMLToJSON(p.Read("object.yaml")))),
+			want.UnmarshalJSON(must.Get(yaml.YAMLToJSON(p.Run("sops", "decrypt", "object.yaml")))),
+			withKey(key).Object(&got))
+		if diff := cmp.Diff(want.Object, got.Object); err != nil || diff != "" {
+			t.Errorf("%s: error %v (-sops +Keelson):\n%s", rule, err, diff)
+		}
+	}
+}
+
+func TestOnlyASecretsValuesAreLeftOutOfAStream(t *testing.T) {
+	key := sopstest.NewKey(t)
+	p, d := withProgram(t, key), withKey(key)
+	p.Write(map[string]string{"a.yaml": secret + "\n---\nkind: ConfigMap\nmetadata: {name: a}\ndata: {token: t-0, count: 3, enabled: true} # Why.\n"})
+	_, err := d.File("a.yaml", p.Run("sops", "encrypt", "--age", key.Recipient, "a.yaml"))
+	if diff := cmp.Diff([]string{"t-0", "3"}, d.Secrets); err != nil || diff != "" {
+		t.Errorf("error %v:\n%s", err, diff)
 	}
 }
 

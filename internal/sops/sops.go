@@ -1,14 +1,12 @@
-// Package sops decrypts files and objects that SOPS encrypted to age or PGP keys. It works in memory,
-// asks no key service over the network, and puts no value in an error.
+// Package sops decrypts files and objects that SOPS has encrypted, with the sops module. It works in memory,
+// decides which credential may go to which key service, and puts no value in an error.
 package sops
 
 import (
-	"bytes"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"strings"
 	"unicode/utf8"
 
@@ -19,12 +17,11 @@ import (
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
-// maxSize bounds one encrypted file or object, as Flux does.
-const maxSize = 5 << 20
-
 // Decrypter decrypts with one set of keys. It is not safe for concurrent use.
 type Decrypter struct {
 	Keys Keys
+	// Services is nil where no key service may be asked.
+	Services *Services
 	// Secrets collects the values that were decrypted, but for those of Secrets.
 	Secrets []string
 	// InObjects holds those of them to look for in built objects: the values of objects and patches,
@@ -32,40 +29,9 @@ type Decrypter struct {
 	InObjects []string
 	// Salts has a digest of the data key of each document, in order. Only who can decrypt a document knows its salt.
 	Salts []string
-}
 
-type format int
-
-const (
-	binaryFormat format = iota
-	yamlFormat
-	jsonFormat
-	dotenvFormat
-	iniFormat
-)
-
-// formatNamed goes by a name's extension.
-func formatNamed(name string) format {
-	return map[string]format{
-		".yaml": yamlFormat, ".yml": yamlFormat, ".json": jsonFormat, ".dockerconfigjson": jsonFormat, ".env": dotenvFormat, ".ini": iniFormat,
-	}[filepath.Ext(name)]
-}
-
-// formatOf recognises an encrypted document by the way that it spells its MAC.
-func formatOf(data []byte) (format, bool) {
-	has := func(text string) bool { return bytes.Contains(data, []byte(text)) }
-	switch {
-	case !has("ENC[AES256_GCM,"):
-	case has("\nsops_mac=ENC["):
-		return dotenvFormat, true
-	case has("\n[sops]"):
-		return iniFormat, true
-	case has("\nsops:") && has("mac: ENC["):
-		return yamlFormat, true
-	case has(`"sops":`) && (has(`"mac": "ENC[`) || has(`"mac":"ENC[`)) && json.Valid(data):
-		return jsonFormat, true
-	}
-	return 0, false
+	// ambientHangs is set once a program that holds the process's own keys has not answered.
+	ambientHangs bool
 }
 
 // IsEncrypted reports whether an object is a SOPS document, or a Secret that holds one.
@@ -102,7 +68,7 @@ func (d *Decrypter) File(name string, data []byte) ([]byte, error) {
 	if !encrypted {
 		return data, nil
 	}
-	return d.decrypt(data, from, formatNamed(name), true)
+	return d.decrypt(data, from, formatNamed(name), false)
 }
 
 // Object decrypts a built object in place, or else each value of a Secret that is a SOPS document.
@@ -120,7 +86,7 @@ func (d *Decrypter) Object(u *unstructured.Unstructured) error {
 	}
 	data, err := json.Marshal(u.Object)
 	if err == nil {
-		data, err = d.decrypt(data, jsonFormat, jsonFormat, false)
+		data, err = d.decrypt(data, jsonFormat, jsonFormat, true)
 	}
 	if err != nil {
 		return err

@@ -2,6 +2,7 @@ package sops
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -9,11 +10,14 @@ import (
 	"strings"
 	"testing"
 
+	"filippo.io/age/plugin"
+	getsops "github.com/getsops/sops/v3"
 	sopsage "github.com/getsops/sops/v3/age"
 	"github.com/getsops/sops/v3/shamir"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
+	"github.com/keelson-dev/keelson/internal/must"
 	"github.com/keelson-dev/keelson/internal/sops/sopstest"
 )
 
@@ -108,19 +112,15 @@ func TestAmbientKeysAreUsedOnlyWhenAskedFor(t *testing.T) {
 
 func TestKeyGroupsNeedTheirThreshold(t *testing.T) {
 	want := []byte("0123456789abcdef0123456789abcdef")
-	shares, err := shamir.Split(want, 3, 2)
-	if err != nil {
-		t.Fatal(err)
-	}
-	m := &metadata{Threshold: 2}
+	m := getsops.Metadata{ShamirThreshold: 2}
 	var identities [][]byte
-	for _, share := range shares {
+	for _, share := range must.Get(shamir.Split(want, 3, 2)) {
 		key := sopstest.NewKey(t)
-		master, _ := sopsage.MasterKeyFromRecipient(key.Recipient)
+		master := must.Get(sopsage.MasterKeyFromRecipient(key.Recipient))
 		if err := master.Encrypt(share); err != nil {
 			t.Fatal(err)
 		}
-		m.Groups = append(m.Groups, keyGroup{Age: []ageRecipient{{key.Recipient, master.EncryptedKey}}})
+		m.KeyGroups = append(m.KeyGroups, getsops.KeyGroup{master})
 		identities = append(identities, []byte(key.Identity))
 	}
 	if got, err := (&Decrypter{Keys: Keys{Age: identities[1:]}}).dataKey(m); string(got) != string(want) {
@@ -128,5 +128,76 @@ func TestKeyGroupsNeedTheirThreshold(t *testing.T) {
 	}
 	if _, err := (&Decrypter{Keys: Keys{Age: identities[2:]}}).dataKey(m); !errors.Is(err, ErrNoKey) {
 		t.Errorf("one key gave %v", err)
+	}
+}
+
+func TestFilesAsPeopleSaveThem(t *testing.T) {
+	key := sopstest.NewKey(t)
+	crlf := strings.NewReplacer("\n", "\r\n").Replace
+	object, dotenv := key.Object(secret), key.Dotenv("PASSWORD", "hunter2")
+	for name, c := range map[string]struct{ clean, saved string }{
+		"crlf.yaml":     {object, crlf(object)},
+		"bom.yaml":      {object, "\ufeff" + object},
+		"empty.yaml":    {object, "---\n# Nothing.\n---\n" + object + "---\n"},
+		"unquoted.yaml": {object, strings.Replace(object, `"2025-01-01T00:00:00Z"`, "2025-01-01T00:00:00Z", 1)},
+		"bytes.yaml":    {object, strings.Replace(object, "type:str", "type:bytes", 1)},
+		"crlf.env":      {dotenv, crlf(dotenv)},
+		"bom.env":       {dotenv, "\ufeff" + dotenv},
+	} {
+		want := must.Get(withKey(key).File(name, []byte(c.clean)))
+		if got, err := withKey(key).File(name, []byte(c.saved)); string(got) != string(want) || c.saved == c.clean {
+			t.Errorf("%s: got %q, %v; want %q", name, got, err, want)
+		}
+	}
+}
+
+func TestLimits(t *testing.T) {
+	key := sopstest.NewKey(t)
+	object := key.Object(secret)
+	var wide strings.Builder
+	for i := range maxKeys + 1 {
+		fmt.Fprintf(&wide, "  key%d: a\n", i)
+	}
+	for _, c := range []struct{ data, want string }{
+		{"#" + strings.Repeat("a", maxSize) + "\n" + object, "limit of 5 MiB"},
+		{"wide:\n" + wide.String() + object, "limit of 10,000 keys"},
+		{strings.Repeat("sops_a=b\n", maxKeys) + key.Dotenv("A", "b"), "limit of 10,000 keys"},
+		{object + "---\nloop: &loop [*loop]\n", "not a well-formed"},
+	} {
+		if _, err := withKey(key).File("a.yaml", []byte(c.data)); err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("got %v, want %s", err, c.want)
+		}
+	}
+}
+
+// The type of a value is not authenticated, and no MAC covers an object.
+func TestAValueCannotPassForAComment(t *testing.T) {
+	key, u := sopstest.NewKey(t), &unstructured.Unstructured{}
+	if err := yaml.Unmarshal([]byte(strings.Replace(key.Object(secret), "type:str", "type:comment", 1)), &u.Object); err != nil {
+		t.Fatal(err)
+	}
+	if err := withKey(key).Object(u); err == nil {
+		t.Errorf("got %v", u.Object)
+	}
+}
+
+func TestASecretsKeyRunsNoPlugin(t *testing.T) {
+	dir := t.TempDir()
+	ran := filepath.Join(dir, "ran")
+	for _, name := range []string{"age-plugin-test", "gpg"} {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte("#!/bin/sh\n: >"+ran+"\n"), 0o700); err != nil {
+			t.Fatal(err)
+		}
+	}
+	t.Setenv("PATH", dir)
+	t.Setenv("HOME", dir)
+	t.Setenv("SOPS_AGE_KEY_CMD", "gpg")
+	data := strings.Replace(sopstest.NewKey(t).Object(secret), "sops:\n", "sops:\n  pgp: [{fp: AB, enc: a, created_at: '2025-01-01T00:00:00Z'}]\n", 1)
+	keys := KeysOf(map[string][]byte{"a.agekey": []byte(plugin.EncodeIdentity("test", nil)), "a.asc": nil})
+	for _, keys.Ambient = range []bool{false, true} {
+		_, err := (&Decrypter{Keys: keys}).File("a.yaml", []byte(data))
+		if _, absent := os.Stat(ran); !errors.Is(err, ErrNoKey) || (absent == nil) != keys.Ambient {
+			t.Errorf("with the process's keys %t: got %v and %v", keys.Ambient, err, absent)
+		}
 	}
 }
