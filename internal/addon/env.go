@@ -38,6 +38,8 @@ type Env interface {
 	HasCluster() bool
 	// APIServer is the cluster's "host:port" and its CA. Both are empty without a cluster.
 	APIServer() (address string, ca []byte)
+	// TokenIssuer is nil without a cluster.
+	TokenIssuer() cluster.TokenIssuer
 	// Observing reports that nothing will be done with the Unit, so nothing should be downloaded.
 	Observing() bool
 }

@@ -17,10 +17,13 @@ type Lockdown struct {
 	NoCrossNamespaceRefs bool
 	// DefaultServiceAccount is impersonated, in an add-on's own namespace, if the add-on names none.
 	DefaultServiceAccount string
+	// These are who an add-on that names no account is to a cloud: to fetch a source, to reach
+	// another cluster, and to decrypt. They confine nothing else.
+	DefaultSourceAccount, DefaultKubeconfigAccount, DefaultDecryptionAccount string
 }
 
-// Enabled reports whether either flag is set.
-func (l Lockdown) Enabled() bool { return l != Lockdown{} }
+// Enabled reports whether NoCrossNamespaceRefs or DefaultServiceAccount is set.
+func (l Lockdown) Enabled() bool { return l.NoCrossNamespaceRefs || l.DefaultServiceAccount != "" }
 
 // ServiceAccount returns the account that an add-on acts as. Its name is empty for Keelson's own.
 func (l Lockdown) ServiceAccount(ref object.Ref, named string) object.Ref {

@@ -285,4 +285,11 @@ func (env folderEnv) APIServer() (string, []byte) {
 	return env.options.Cluster.Server()
 }
 
+func (env folderEnv) TokenIssuer() cluster.TokenIssuer {
+	if env.options.Cluster == nil {
+		return nil
+	}
+	return env.options.Cluster
+}
+
 func (env folderEnv) Observing() bool { return env.options.Offline }

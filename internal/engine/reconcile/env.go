@@ -105,4 +105,6 @@ func (e env) HasCluster() bool { return true }
 
 func (e env) APIServer() (string, []byte) { return e.rc.Engine.Cluster.Server() }
 
+func (e env) TokenIssuer() cluster.TokenIssuer { return e.rc.Engine.Cluster }
+
 func (e env) Observing() bool { return e.rc.Observing }
