@@ -24,7 +24,7 @@ var layers = [][]string{
 	{"engine"},
 	{"changeset"},
 	{"addon"},
-	{"lease", "release", "apply", "health", "graph", "content", "source", "manifest", "schema", "pki", "settings", "sops", "cloud", "substitute", "calico", "kcm", "image", "sandbox"},
+	{"lease", "release", "apply", "health", "graph", "content", "source", "manifest", "schema", "pki", "settings", "sops", "cloud", "substitute", "program", "calico", "kcm", "image", "sandbox"},
 	{"cluster", "object", "secret", "fault", "format", "version", "startup", "must"},
 }
 

@@ -1,6 +1,8 @@
 package addon
 
 import (
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -19,7 +21,8 @@ type Previewer interface {
 	Preview(unit *Unit) Preview
 }
 
-// Preview takes the place of an ObjectSet's Load. If it has errors, they stand for that of Build.
+// Preview takes the place of an ObjectSet's Load. If it has errors, they stand for that of Build, and its
+// members are those that could be built all the same.
 type Preview struct {
 	Members  []Previewed
 	Problems manifest.Problems
@@ -39,4 +42,7 @@ type Previewed struct {
 type OriginalRecognizer interface {
 	// OriginalOf returns the name of the product that the object is a part of, or "".
 	OriginalOf(o *object.Object) string
+	// Inherit changes a manifest in place, so that its add-on behaves as under the original whose parts were
+	// left out beside it. It leaves one of another kind alone.
+	Inherit(manifest *unstructured.Unstructured, originals []*object.Object)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/keelson-dev/keelson/internal/addon/kustomization"
 	"github.com/keelson-dev/keelson/internal/flux"
+	"github.com/keelson-dev/keelson/internal/operator"
 	"github.com/keelson-dev/keelson/internal/preflight"
 	"github.com/keelson-dev/keelson/internal/workflow"
 )
@@ -54,7 +55,7 @@ func (f *files) registerFolder(cmd *cobra.Command) {
 
 func registerKustomizationFlags(cmd *cobra.Command, options *kustomization.Options) {
 	flags := cmd.Flags()
-	flags.BoolVar(&options.AllowUndefined, "allow-undefined-variables", false, "in Kustomizations, read an undefined variable as empty text, as older Flux does")
+	operator.RegisterUndefinedFlag(flags, &options.AllowUndefined)
 	flags.BoolVar(&options.NoRemoteResources, "no-remote-bases", false, "in Kustomizations, refuse resources that are URLs")
 	flags.StringVar(&options.AgeSecret, "sops-age-secret", "", "NAMESPACE/NAME of the Secret with the keys of Kustomizations that name none")
 }

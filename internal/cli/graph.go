@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -15,20 +16,23 @@ import (
 func newGraphCommand(c *connection) *cobra.Command {
 	var input files
 	var output format
+	var noCharts bool
 	cmd := &cobra.Command{
 		Use:   "graph [-f PATH...]",
 		Short: "Show what each add-on comes after, and why",
-		Long:  "Graph shows the add-ons of the cluster with their states. With -f it shows those of the manifests, and needs no cluster.",
+		Long: `Graph shows the add-ons of the cluster with their states. With -f it shows those of the manifests, and needs no cluster.
+After an error in them it shows the rest and exits with 1.`,
 		Example: `  keelson graph
   keelson graph -f addons/ -o mermaid
+  keelson graph -f clusters/staging --no-charts
   keelson graph -o dot | dot -Tsvg > addons.svg`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			diagram, err := drawDiagram(cmd, c, &input)
-			if err != nil {
+			diagram, err := drawDiagram(cmd, c, &input, noCharts)
+			if diagram == nil {
 				return err
 			}
 			printer := map[format]func(io.Writer, explain.Diagram){"": printTree, "dot": printDOT, "mermaid": printMermaid}[output]
-			return output.print(cmd.OutOrStdout(), diagram, func(w io.Writer) { printer(w, diagram) })
+			return errors.Join(output.print(cmd.OutOrStdout(), diagram, func(w io.Writer) { printer(w, *diagram) }), err)
 		},
 	}
 	input.registerChecks(cmd)
@@ -40,27 +44,30 @@ func newGraphCommand(c *connection) *cobra.Command {
 		return morePaths(cmd, args)
 	}
 	output.register(cmd, "dot", "mermaid")
+	cmd.Flags().BoolVar(&noCharts, "no-charts", false, "with -f, leave out the order that only the charts tell; needs no network")
 	return cmd
 }
 
-func drawDiagram(cmd *cobra.Command, c *connection, input *files) (explain.Diagram, error) {
+// drawDiagram returns a diagram also beside the errors of manifests.
+func drawDiagram(cmd *cobra.Command, c *connection, input *files, noCharts bool) (*explain.Diagram, error) {
 	if len(input.paths) == 0 {
 		_, snapshot, err := c.snapshot(cmd)
 		if err != nil {
-			return explain.Diagram{}, err
+			return nil, err
 		}
-		return explain.Of(snapshot).Diagram(), nil
+		return new(explain.Of(snapshot).Diagram()), nil
 	}
 	s := newSession(cmd, input.settings)
 	options, err := input.options(cmd, c, s)
 	if err != nil {
-		return explain.Diagram{}, err
+		return nil, err
 	}
+	options.NoCharts, options.Offline = noCharts, noCharts
 	folder, err := s.Check(cmd.Context(), options)
-	if err != nil {
-		return explain.Diagram{}, err
+	if folder == nil {
+		return nil, err
 	}
-	return explain.Draw(folder.Graph), nil
+	return new(explain.Draw(folder.Graph)), err
 }
 
 // printTree puts under each node what it comes after. A node is unfolded only the first time.

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"io"
 
@@ -9,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
+	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/secret"
 )
@@ -23,7 +25,8 @@ func newRenderCommand(c *connection) *cobra.Command {
 		Short: "Print the objects that the manifests would install",
 		Long: `Render prints the plain objects and what every add-on installs, in the order of installation.
 It needs no cluster: charts see only built-in kinds and the folder's own CRDs, and lookup finds nothing.
-It follows Kustomizations and layers to their leaves.`,
+It follows Kustomizations and layers to their leaves. After an error it prints the rest and exits with 1;
+that output is marked, and apply and plan refuse it.`,
 		Example: `  keelson render -f addons/
   keelson render -f addons/ --kube-version 1.34 -o json
   keelson render -f clusters/staging --no-charts`,
@@ -34,9 +37,9 @@ It follows Kustomizations and layers to their leaves.`,
 				return err
 			}
 			options.KubeVersion, options.NoCharts, options.Offline = kubeVersion, noCharts, noCharts
-			folder, err := s.Check(cmd.Context(), options)
-			if err != nil {
-				return err
+			folder, invalid := s.Check(cmd.Context(), options)
+			if folder == nil {
+				return invalid
 			}
 			items, show := []*unstructured.Unstructured{}, unmasked
 			if !showSecrets {
@@ -49,7 +52,7 @@ It follows Kustomizations and layers to their leaves.`,
 			for _, o := range objects() {
 				items = append(items, show(o))
 			}
-			return output.printObjects(cmd.OutOrStdout(), items)
+			return errors.Join(output.printObjects(cmd.OutOrStdout(), items, invalid != nil), invalid)
 		},
 	}
 	input.registerChecks(cmd)
@@ -69,15 +72,19 @@ func unmasked(o *object.Object) *unstructured.Unstructured {
 type objectList struct {
 	APIVersion string                       `json:"apiVersion"`
 	Kind       string                       `json:"kind"`
+	Incomplete bool                         `json:"incomplete,omitempty"`
 	Items      []*unstructured.Unstructured `json:"items"`
 }
 
 // printObjects prints a YAML stream, or in JSON a List.
-func (f format) printObjects(w io.Writer, items []*unstructured.Unstructured) error {
+func (f format) printObjects(w io.Writer, items []*unstructured.Unstructured, partial bool) error {
 	if f == "json" {
-		return f.print(w, objectList{APIVersion: "v1", Kind: "List", Items: items}, nil)
+		return f.print(w, objectList{APIVersion: "v1", Kind: "List", Incomplete: partial, Items: items}, nil)
 	}
 	buffered := bufio.NewWriter(w)
+	if partial {
+		fmt.Fprintln(buffered, manifest.PartialComment)
+	}
 	for _, item := range items {
 		data, err := yaml.Marshal(item.Object)
 		if err != nil {

@@ -99,6 +99,9 @@ func (l *loader) appendItems(objects []Object, list located) []Object {
 	if !isList(list) || items.value != nil && !items.lines.isList {
 		l.problems.Errorf(items.position(), "a List needs a list of objects under items")
 	}
+	if mark := list.field(partialField); mark.value == true {
+		l.problems.Errorf(mark.position(), causePartial)
+	}
 	itemKind := strings.TrimSuffix(list.field("kind").text(), "List")
 	for _, item := range items.items() {
 		// The API server leaves the type out of the items of a typed list, such as a ConfigMapList.

@@ -68,8 +68,10 @@ func (b *build) load(fileName string) {
 		objects[i].Root = file.resolved
 	}
 	switch {
-	case l.halted || l.problems[before:].HasErrors():
-		// These have a file and a line, and kustomize's error only follows from them.
+	case l.halted:
+	case l.problems[before:].HasErrors():
+		// These have a file and a line, and kustomize's error only follows from them. Without one, it has built the sound files.
+		l.objects = append(l.objects, objects...)
 	case b.isComponent && b.overlay != nil:
 		l.problems.Errorf(at, "a Component cannot be built on its own; name it under components")
 	case b.isComponent:

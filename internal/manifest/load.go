@@ -272,7 +272,7 @@ func (l *loader) admit(name string, size int64) bool {
 
 func (l *loader) parse(name string, data []byte) []Object {
 	text, ok := l.decodeText(name, data)
-	if !ok {
+	if !ok || !l.checkWhole(name, text) {
 		return nil
 	}
 	before := len(l.problems)

@@ -21,5 +21,8 @@ func Admit(ctx context.Context, options Options) (*Folder, error) {
 	for _, source := range loaded {
 		f.admit(ctx, source)
 	}
+	if err == nil {
+		f.inherit()
+	}
 	return f, err
 }

@@ -293,6 +293,20 @@ func (f *Folder) excludeOriginal(item *Item) bool {
 	return false
 }
 
+// inherit has the entry's add-ons behave as under the original controllers that were taken out of it.
+func (f *Folder) inherit() {
+	var originals []*object.Object
+	for _, item := range f.excluded {
+		originals = append(originals, item.Object)
+	}
+	for _, item := range f.Items {
+		if recognizer, ok := item.Frontend.(addon.OriginalRecognizer); ok && len(originals) > 0 {
+			recognizer.Inherit(item.source.Unstructured, originals)
+			item.Object = placed(object.FromUnstructured(item.source.Unstructured), item.Object.Ref())
+		}
+	}
+}
+
 // stripServerFields lets the output of `kubectl get` be applied.
 func stripServerFields(source manifest.Object) {
 	delete(source.Object, "status")

@@ -92,6 +92,7 @@ func (cache *loadCache) buildTree(ctx context.Context, options Options) (*Folder
 		for _, source := range loaded {
 			f.admit(ctx, source)
 		}
+		f.inherit()
 		f.reportUndecryptedFiles()
 		f.buildAll(ctx)
 		if !cache.entry.Exclude(f.files, f.nodes()) {

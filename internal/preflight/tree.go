@@ -103,6 +103,12 @@ func (f *Folder) replaceMembers(ctx context.Context, set *Item) {
 				members = append(members, addon.Previewed{Object: manifest.Object{Unstructured: o.ToUnstructured()}})
 			}
 		}
+	} else if set.preview.Problems.HasErrors() && !set.uncertain() && len(set.preview.Members) > 0 {
+		// The check has failed, and goes on to find what the errors would hide.
+		members = set.preview.Members
+		for _, member := range members {
+			revision = object.Digest(revision, member.Object.Object, member.Tentative)
+		}
 	}
 	if revision == set.revision {
 		return

@@ -13,7 +13,19 @@ import (
 
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/program"
 )
+
+// settings are those of a controller in a namespace.
+type settings struct {
+	program.Settings
+	namespace string
+}
+
+// runtimeNamespace is where Flux's and kraan's controllers look for what names no namespace.
+func (s settings) runtimeNamespace() string {
+	return cmp.Or(s.Variable("RUNTIME_NAMESPACE"), s.namespace)
+}
 
 // unknownMark begins the value $(NAME), which stands for a variable that is secret or cannot be read.
 const unknownMark = "$("
@@ -22,10 +34,10 @@ func unknown(name string) string { return unknownMark + name + ")" }
 
 // readSettings returns the settings of a Deployment's container, with the variables that the kubelet gives it.
 func readSettings(ctx context.Context, c *cluster.Cluster, d *appsv1.Deployment, container *corev1.Container) (settings, error) {
-	s := settings{container: container.DeepCopy(), namespace: d.Namespace}
-	s.container.Env = nil
+	s := settings{program.Settings{Container: container.DeepCopy()}, d.Namespace}
+	s.Container.Env = nil
 	set := func(name, value string) {
-		s.container.Env = append(s.container.Env, corev1.EnvVar{Name: name, Value: value})
+		s.Container.Env = append(s.Container.Env, corev1.EnvVar{Name: name, Value: value})
 	}
 	for _, from := range container.EnvFrom {
 		source := object.NewRef(object.ConfigMap, d.Namespace, "")
@@ -51,7 +63,7 @@ func readSettings(ctx context.Context, c *cluster.Cluster, d *appsv1.Deployment,
 	for _, variable := range container.Env {
 		switch from := variable.ValueFrom; {
 		case from == nil:
-			set(variable.Name, s.expand(variable.Value))
+			set(variable.Name, s.Expand(variable.Value))
 		case from.FieldRef != nil:
 			set(variable.Name, podField(d, from.FieldRef.FieldPath, unknown(variable.Name)))
 		case from.ConfigMapKeyRef != nil:

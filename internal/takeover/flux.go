@@ -10,10 +10,10 @@ import (
 )
 
 func lockdownFlags(s settings) (flags []string) {
-	if s.switchedOn("no-cross-namespace-refs") {
+	if s.SwitchedOn("no-cross-namespace-refs") {
 		flags = append(flags, "--no-cross-namespace-refs=true")
 	}
-	if account := s.flag("default-service-account"); account != "" {
+	if account := s.Flag("default-service-account"); account != "" {
 		flags = append(flags, "--default-service-account="+account)
 	}
 	return flags
@@ -21,7 +21,7 @@ func lockdownFlags(s settings) (flags []string) {
 
 func helmFlags(s settings) []string {
 	flags := lockdownFlags(s)
-	if s.olderThan("1.5") || s.gate("UseHelm3Defaults", false) {
+	if s.OlderThan("1.5") || s.Gate("UseHelm3Defaults", false) {
 		flags = append(flags, "--helm3-defaults=true")
 	}
 	return flags
@@ -29,13 +29,13 @@ func helmFlags(s settings) []string {
 
 func kustomizeFlags(s settings) []string {
 	flags := lockdownFlags(s)
-	if !s.gate("StrictPostBuildSubstitutions", !s.olderThan("1.9")) {
+	if flux.AllowsUndefined(s.Settings) {
 		flags = append(flags, "--allow-undefined-variables=true")
 	}
-	if s.switchedOn("no-remote-bases") {
+	if s.SwitchedOn("no-remote-bases") {
 		flags = append(flags, "--no-remote-bases=true")
 	}
-	if secret := s.flag("sops-age-secret"); secret != "" {
+	if secret := s.Flag("sops-age-secret"); secret != "" {
 		flags = append(flags, "--sops-age-secret="+s.runtimeNamespace()+"/"+secret)
 	}
 	return flags

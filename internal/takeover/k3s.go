@@ -36,7 +36,7 @@ func k3sFlags(s settings) (flags []string) {
 }
 
 func k3sSetting(s settings, name string) string {
-	return cmp.Or(s.flag(name), s.variable(strings.ToUpper(strings.ReplaceAll(name, "-", "_"))))
+	return cmp.Or(s.Flag(name), s.Variable(strings.ToUpper(strings.ReplaceAll(name, "-", "_"))))
 }
 
 // inspectK3s takes the charts one by one from a server, whose embedded controller only a restart can stop.

@@ -21,7 +21,7 @@ var (
 	managedClusterAddon = schema.GroupKind{Group: "addon.open-cluster-management.io", Kind: "ManagedClusterAddOn"}
 )
 
-func klusterletFlags(s settings) []string { return klusterlet.Options{}.Inherited(s.variable).Flags() }
+func klusterletFlags(s settings) []string { return klusterlet.Options{}.Inherited(s.Variable).Flags() }
 
 // inspectKlusterlet tells of a MultiClusterHub that installed the controller, since its operator undoes every change.
 func (t *Takeover) inspectKlusterlet(context.Context) error {

@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/keelson-dev/keelson/internal/program"
 )
 
 func TestFlagsAreCarriedOver(t *testing.T) {
@@ -28,7 +30,7 @@ func TestFlagsAreCarriedOver(t *testing.T) {
 			Image: "registry.example.test:5000/controller" + c.tag, Args: strings.Fields(c.args),
 			Env: []corev1.EnvVar{{Name: "WHO", Value: "someone"}, {Name: "JOB_CLUSTER_ROLE", Value: "narrow"}},
 		}
-		if got := strings.Join(c.of.flags(settings{container, "home"}), " "); got != c.want {
+		if got := strings.Join(c.of.flags(settings{program.Settings{Container: container}, "home"}), " "); got != c.want {
 			t.Errorf("%s%s with %q: got %q, want %q", c.of.name, c.tag, c.args, got, c.want)
 		}
 	}

@@ -52,7 +52,8 @@ func NewSession(settings Settings, report Reporter) *Session {
 	return &Session{Frontends: Frontends(settings), Helm: release.New(self.Identity()), settings: settings, self: self, report: report}
 }
 
-// Connect opens the cluster until ctx ends, and takes on its operator's flags for tenants and for a hub's images.
+// Connect opens the cluster until ctx ends, and takes on its operator's flags for tenants, for undefined
+// variables and for a hub's images.
 func (s *Session) Connect(ctx context.Context, config *rest.Config) (err error) {
 	if s.Cluster, err = cluster.Connect(ctx, config); err != nil {
 		return err
@@ -60,6 +61,9 @@ func (s *Session) Connect(ctx context.Context, config *rest.Config) (err error) 
 	flags := pflag.NewFlagSet("run", pflag.ContinueOnError)
 	operator.RegisterLockdownFlags(flags, &s.settings.Lockdown)
 	s.settings.Klusterlet.Register(flags)
+	if s.settings.Kustomization.AllowUndefined == nil {
+		operator.RegisterUndefinedFlag(flags, &s.settings.Kustomization.AllowUndefined)
+	}
 	err = operator.ReadPublishedFlags(ctx, s.Cluster, flags)
 	if flags.NFlag() > 0 {
 		s.Frontends = Frontends(s.settings)

@@ -52,7 +52,7 @@ func (b *build) produce(ctx context.Context, files *flux.Files) error {
 		return err
 	}
 	spec, request := b.ks.Spec, flux.Requested(b.object)
-	inputs := object.Digest(r, holders, spec.PostBuild, b.object.Annotations[secret.Annotation], spec.CommonMetadata, b.Env.APIs().Version.GitVersion)
+	inputs := object.Digest(r, holders, spec.PostBuild, b.object.Annotations[secret.Annotation], b.object.Annotations[annotationAllowUndefined], spec.CommonMetadata, b.Env.APIs().Version.GitVersion)
 	if c := b.content; c == nil || c.inputs != inputs || (c.fetched && (c.request != request || b.refetchIn(c) <= 0)) {
 		k := b.kustomized
 		if k == nil || k.recipe != object.Digest(r) {
@@ -97,8 +97,10 @@ type finisher struct {
 	*build
 	*content
 	variables *substitute.Variables
-	checker   *schema.Checker
-	problems  manifest.Problems
+	// lenient is set if an undefined variable is empty text.
+	lenient  bool
+	checker  *schema.Checker
+	problems manifest.Problems
 	// left names the variables that stay as placeholders.
 	left []string
 	// secretVariables marks the variables that are secret, and inherited holds the other secrets that a
@@ -112,10 +114,13 @@ func (b *build) finish(ctx context.Context, k *kustomized, holders []holder) *co
 	f := &finisher{build: b, content: c, problems: slices.Clone(k.problems), checker: b.newChecker(ctx, k.objects), inherited: b.inheritedSecrets()}
 	var members []addon.Previewed
 	var wait error
-	if !f.problems.HasErrors() {
+	f.lenient = b.allowsUndefined(k.objects)
+	// The checks before an apply go on with the objects of the sound files.
+	goesOn := !f.problems.HasErrors() || (b.preflight != nil && len(k.objects) > 0)
+	if goesOn {
 		wait = f.chooseVariables(holders, k.objects)
 	}
-	if wait == nil && !f.problems.HasErrors() {
+	if goesOn && wait == nil {
 		for _, member := range k.objects {
 			member.Unstructured = member.DeepCopy()
 			if f.finishObject(&member) {
@@ -163,6 +168,10 @@ func (f *finisher) finishObject(member *addon.Previewed) bool {
 	u.SetLabels(merged(u.GetLabels(), labels))
 	if len(annotations) > 0 {
 		u.SetAnnotations(merged(u.GetAnnotations(), annotations))
+	}
+	// A root that gave itself the annotation would keep it once Flux had left the repository.
+	if f.lenient && f.Unit.Kubeconfig == nil && object.RefOf(u) != f.object.Ref() {
+		f.passOnUndefined(u)
 	}
 	f.markInherited(u)
 	o := object.FromUnstructured(u)

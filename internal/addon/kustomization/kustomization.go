@@ -34,8 +34,8 @@ const (
 // Options are the settings of the front end.
 type Options struct {
 	flux.Lockdown
-	// AllowUndefined reads an undefined variable as empty text, as Flux did before kustomize-controller 1.9.
-	AllowUndefined bool
+	// AllowUndefined reads an undefined variable as empty text, or refuses it. If it is nil, the repository's own Flux decides.
+	AllowUndefined *bool
 	// NoRemoteResources refuses a kustomization file that names a URL.
 	NoRemoteResources bool
 	// AgeSecret, as "namespace/name" or a name in Keelson's namespace, holds the keys of the

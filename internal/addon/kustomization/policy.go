@@ -101,9 +101,8 @@ func displaced(o *object.Object) bool {
 		pod := o.PodSpec()
 		for i := 0; pod != nil && i < len(pod.Containers); i++ {
 			image := pod.Containers[i].Image
-			name, _, _ := strings.Cut(strings.ReplaceAll(path.Base(image), "@", ":"), ":")
 			// A mirror may have dropped the project from the path. k3s has a helm-controller too.
-			if slices.Contains(displacedImages, name) && (strings.Contains(image, "fluxcd/") || o.Labels["app.kubernetes.io/part-of"] == "flux") {
+			if slices.Contains(displacedImages, imageName(image)) && (strings.Contains(image, "fluxcd/") || o.Labels["app.kubernetes.io/part-of"] == "flux") {
 				return true
 			}
 		}
@@ -120,6 +119,12 @@ func displaced(o *object.Object) bool {
 		return slices.Contains(displacedCharts, release.Spec.Chart.Spec.Chart) || slices.Contains(displacedCharts, release.Spec.ChartRef.Name)
 	}
 	return false
+}
+
+// imageName returns the last part of an image's path.
+func imageName(image string) string {
+	name, _, _ := strings.Cut(strings.ReplaceAll(path.Base(image), "@", ":"), ":")
+	return name
 }
 
 // unserved lists the kinds of Flux's other controllers.

@@ -85,7 +85,7 @@ func (f *finisher) chooseVariables(holders []holder, built []addon.Previewed) er
 	if postBuild == nil {
 		return nil
 	}
-	variables, open := substitute.Variables{Values: map[string]string{}, Lenient: f.options.AllowUndefined}, false
+	variables, open := substitute.Variables{Values: map[string]string{}, Lenient: f.lenient}, false
 	for i, h := range holders {
 		values, isSecret := ownValues(h, built)
 		field := []string{"spec", "postBuild", "substituteFrom", strconv.Itoa(i)}

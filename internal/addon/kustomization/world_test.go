@@ -74,6 +74,7 @@ func TestOperator(t *testing.T) {
 
 		"like Flux: its Job is not made again":            typedJobStays,
 		"like Flux: a CRD's placeholder CA is left out":   placeholderCA,
+		"like Flux: before 1.9, undefined is empty":       undefinedUnderOlderFlux,
 		"like Flux: yes and no are text":                  wordsStayText,
 		"like Flux: an address may come from a dependant": addressComesLater,
 		"like Flux: a missing kind or namespace fails":    missingPrerequisites,
