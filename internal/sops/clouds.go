@@ -43,6 +43,9 @@ func (s *Services) askAWS(ctx context.Context, key kms.MasterKey) ([]byte, error
 	if err != nil || len(validation.IsDNS1123Label(name.Region)) > 0 {
 		return nil, fault.Stallf("the key's ARN names no region")
 	}
+	if err := s.checkIdentity(s.Credentials.AWS); err != nil {
+		return nil, err
+	}
 	var provider aws.CredentialsProvider
 	if s.Credentials.AWS == nil {
 		provider = s.Identity.AWS(ctx, name.Region)
@@ -69,19 +72,23 @@ func inKeyVault(address string) bool {
 		return false
 	}
 	_, domain, _ := strings.Cut(strings.ToLower(parsed.Hostname()), ".")
-	service, cloud, _ := strings.Cut(domain, ".")
-	return (service == "vault" || service == "managedhsm") && slices.Contains([]string{"azure.net", "azure.cn", "usgovcloudapi.net"}, cloud)
+	service, suffix, _ := strings.Cut(domain, ".")
+	return (service == "vault" || service == "managedhsm") && slices.Contains([]string{"azure.net", "azure.cn", "usgovcloudapi.net"}, suffix)
 }
 
-func (s *Services) askAzure(ctx context.Context, key azkv.MasterKey) (share []byte, err error) {
+func (s *Services) askAzure(ctx context.Context, key azkv.MasterKey) ([]byte, error) {
 	if !inKeyVault(key.VaultURL) {
 		return nil, fault.Stallf("the key's URL is not one of Azure's, so it is sent no token")
 	}
+	if err := s.checkIdentity(s.Credentials.Azure); err != nil {
+		return nil, err
+	}
 	if s.azure == nil && s.Credentials.Azure != nil {
-		if s.azure, err = azureLogin(s.Credentials.Azure, s.Confined); err != nil {
-			s.azure = nil
+		login, err := azureLogin(s.Credentials.Azure, s.Confined)
+		if err != nil {
 			return nil, fault.Stall(err)
 		}
+		s.azure = login
 	}
 	credential := s.azure
 	if credential == nil {
@@ -123,6 +130,9 @@ func azureLogin(entry []byte, confined bool) (azcore.TokenCredential, error) {
 }
 
 func (s *Services) askGCP(ctx context.Context, key gcpkms.MasterKey) (share []byte, err error) {
+	if err := s.checkIdentity(s.Credentials.GCP); err != nil {
+		return nil, err
+	}
 	if s.gcp == nil && s.Credentials.GCP != nil {
 		// The source keeps its token for the build, so it outlives this request.
 		if s.gcp, err = gcpLogin(context.WithValue(s.ctx, oauth2.HTTPClient, &http.Client{Timeout: serviceTimeout}), s.Credentials.GCP); err != nil {

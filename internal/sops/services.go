@@ -1,15 +1,16 @@
 package sops
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
-	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/getsops/sops/v3/azkv"
 	"github.com/getsops/sops/v3/gcpkms"
 	"github.com/getsops/sops/v3/hcvault"
@@ -18,6 +19,7 @@ import (
 	"golang.org/x/oauth2"
 	"k8s.io/apimachinery/pkg/util/cache"
 
+	"github.com/keelson-dev/keelson/internal/cloud"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -34,11 +36,8 @@ const (
 	keptKeys    = 10_000
 )
 
-// Cache keeps the data keys that key services gave, each for the credentials that asked. It is safe for concurrent use.
-type Cache struct{ keys *cache.LRUExpireCache }
-
-// NewCache returns an empty cache.
-func NewCache() *Cache { return &Cache{keys: cache.NewLRUExpireCache(keptKeys)} }
+// dataKeys keeps what key services gave, each for the Access that asked.
+var dataKeys = sync.OnceValue(func() *cache.LRUExpireCache { return cache.NewLRUExpireCache(keptKeys) })
 
 // Credentials are the logins of a decryption Secret. Each goes before the Identity, for its own service.
 type Credentials struct{ AWS, Azure, GCP, Vault []byte }
@@ -48,21 +47,12 @@ func CredentialsOf(data map[string][]byte) Credentials {
 	return Credentials{AWS: data[awsEntry], Azure: data[azureEntry], GCP: data[gcpEntry], Vault: data[vaultEntry]}
 }
 
-// Identity is a workload identity: that of a service account, or the process's own.
-type Identity interface {
-	AWS(ctx context.Context, region string) aws.CredentialsProvider
-	Azure(ctx context.Context) azcore.TokenCredential
-	GCP(ctx context.Context) oauth2.TokenSource
-	// Token returns a token of the service account.
-	Token(ctx context.Context, audience string) (string, error)
-}
-
 // Access says how key services may be asked.
 type Access struct {
 	Credentials Credentials
-	Identity    Identity `json:"-"`
-	// Account tells the Identity from every other that shares the Cache.
-	Account string
+	Identity    cloud.Identity
+	// NoIdentity, if set, says why the Identity cannot be used. The error for a document that needs it wraps this one.
+	NoIdentity error `json:"-"`
 	// Confined withholds what belongs to the process or its node: its Vault token, and managed identities.
 	Confined bool
 	// VaultLogins has the login path of each Vault that may be shown a service account's token.
@@ -73,7 +63,7 @@ type Access struct {
 type Services struct {
 	Access
 	ctx   context.Context
-	cache *Cache
+	cache *cache.LRUExpireCache
 	// failed marks the master keys whose service has failed. They are tried last.
 	failed map[string]bool
 	// outage is set once a document has stayed closed for that reason. The build is lost, so nobody is asked again.
@@ -84,9 +74,17 @@ type Services struct {
 	vaultTokens map[string]string
 }
 
-// Services returns the key services, for as long as ctx lasts.
-func (c *Cache) Services(ctx context.Context, access Access) *Services {
-	return &Services{Access: access, ctx: ctx, cache: c, failed: map[string]bool{}, vaultTokens: map[string]string{}}
+// NewServices returns the key services, for as long as ctx lasts.
+func NewServices(ctx context.Context, access Access) *Services {
+	return &Services{Access: access, ctx: ctx, cache: dataKeys(), failed: map[string]bool{}, vaultTokens: map[string]string{}}
+}
+
+// checkIdentity refuses a service for which there is neither a login nor an identity.
+func (s *Services) checkIdentity(login []byte) error {
+	if login != nil {
+		return nil
+	}
+	return s.NoIdentity
 }
 
 // request is the search for one document's data key.
@@ -94,15 +92,16 @@ type request struct {
 	*Services
 	asked    []keys.MasterKey
 	problems []string
-	retry    bool
+	// retry is set if a service has failed, and anonymous if one could not be asked for lack of an identity.
+	retry, anonymous bool
 }
 
 func (r *request) cacheKey(key keys.MasterKey) string {
-	return object.Digest(r.Access, key.TypeToIdentifier(), key.ToString(), key.EncryptedDataKey())
+	return object.Digest(r.Access, r.NoIdentity == nil, key.TypeToIdentifier(), key.ToString(), key.EncryptedDataKey())
 }
 
 func (r *request) cached(key keys.MasterKey) []byte {
-	found, _ := r.cache.keys.Get(r.cacheKey(key))
+	found, _ := r.cache.Get(r.cacheKey(key))
 	share, _ := found.([]byte)
 	return share
 }
@@ -128,15 +127,17 @@ func (r *request) ask(key keys.MasterKey) []byte {
 	}
 	r.asked = append(r.asked, key)
 	service, share, err := r.decrypt(key)
-	if err != nil {
+	switch {
+	case err == nil:
+		r.cache.Add(r.cacheKey(key), share, keyLifetime)
+		return share
+	case errors.Is(err, r.NoIdentity):
+		r.anonymous = true
+	default:
 		r.failed[key.ToString()], r.retry = true, r.retry || !fault.IsStall(err)
-		if problem := service + ": " + summary(err); !slices.Contains(r.problems, problem) {
-			r.problems = append(r.problems, problem)
-		}
-		return nil
+		r.problems = append(r.problems, service+": "+summary(err))
 	}
-	r.cache.keys.Add(r.cacheKey(key), share, keyLifetime)
-	return share
+	return nil
 }
 
 // decrypt returns a stall for what only a change of the file, the Secret or the flags can mend.
@@ -162,12 +163,14 @@ func (s *Services) decrypt(key keys.MasterKey) (service string, share []byte, er
 
 // explain adds to the error for a document what the services said.
 func (r *request) explain(noKey error) error {
-	said := strings.Join(r.problems, "; ")
+	said := strings.Join(slices.Compact(r.problems), "; ")
 	if r.retry {
 		r.outage = fmt.Errorf("%w: %s", ErrService, said)
 	}
 	if r.outage != nil {
 		return fmt.Errorf("%w, and %w", noKey, r.outage)
+	} else if r.anonymous {
+		return fmt.Errorf("%w; %w", noKey, r.NoIdentity)
 	}
 	return fmt.Errorf("%w; %s", noKey, said)
 }
@@ -180,7 +183,15 @@ func summary(err error) string {
 		ErrorMessage() string
 	}
 	text := err.Error()
-	if answer, ok := errors.AsType[awsError](err); ok {
+	if strings.HasPrefix(text, "failed to decrypt sops data key") { // The sops module adds only what the message has already.
+		text = cmp.Or(errors.Unwrap(err), err).Error()
+	}
+	// Azure's chain of credentials keeps only the text of Entra's answer.
+	if _, refusal, ok := strings.Cut(text, "AADSTS"); ok {
+		refusal, _, _ = strings.Cut(refusal, "Trace ID")
+		refusal, _, _ = strings.Cut(refusal, `"`)
+		text = "AADSTS" + strings.TrimSuffix(refusal, `\r\n`)
+	} else if answer, ok := errors.AsType[awsError](err); ok {
 		text = answer.ErrorCode() + ": " + answer.ErrorMessage()
 	} else if answer, ok := errors.AsType[*azcore.ResponseError](err); ok {
 		text = fmt.Sprintf("status %d %s", answer.StatusCode, answer.ErrorCode)

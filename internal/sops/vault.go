@@ -2,8 +2,6 @@ package sops
 
 import (
 	"context"
-	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/getsops/sops/v3/hcvault"
+	"github.com/golang-jwt/jwt/v5"
 	vault "github.com/hashicorp/vault/api"
 	"sigs.k8s.io/yaml"
 
@@ -105,6 +104,9 @@ func (s *Services) vaultToken(ctx context.Context, config *vault.Config, own boo
 
 // vaultLogin exchanges a service account's token, which is good for this Vault alone, under the role NAMESPACE_NAME.
 func (s *Services) vaultLogin(ctx context.Context, config *vault.Config, path string) (string, error) {
+	if err := s.checkIdentity(nil); err != nil {
+		return "", err
+	}
 	token, err := s.Identity.Token(ctx, config.Address)
 	if err != nil {
 		return "", err
@@ -127,12 +129,9 @@ func (s *Services) vaultLogin(ctx context.Context, config *vault.Config, path st
 
 // roleOf reads the account from its token, since the process knows its own in no other way.
 func roleOf(token string) string {
-	var claims struct{ Sub string }
-	_, rest, _ := strings.Cut(token, ".")
-	encoded, _, _ := strings.Cut(rest, ".")
-	payload, _ := base64.RawURLEncoding.DecodeString(encoded)
-	_ = json.Unmarshal(payload, &claims) // Vault refuses such a token.
-	return strings.ReplaceAll(strings.TrimPrefix(claims.Sub, "system:serviceaccount:"), ":", "_")
+	var claims jwt.RegisteredClaims
+	_, _, _ = jwt.NewParser().ParseUnverified(token, &claims) // The auth library has parsed it.
+	return strings.ReplaceAll(strings.TrimPrefix(claims.Subject, "system:serviceaccount:"), ":", "_")
 }
 
 // vaultAnswer leaves out a body that is not Vault's, lest a file's author read other servers through the status.

@@ -2,6 +2,11 @@ package sops
 
 import (
 	"context"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"net/http"
@@ -11,7 +16,12 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
+	"github.com/golang-jwt/jwt/v5"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
+
+	"github.com/keelson-dev/keelson/internal/cloud"
 	"github.com/keelson-dev/keelson/internal/must"
 	"github.com/keelson-dev/keelson/internal/sops/sopstest"
 	"github.com/keelson-dev/keelson/internal/source/sourcetest"
@@ -50,8 +60,22 @@ func (f *front) reset(broken bool) (headers []http.Header) {
 	return headers
 }
 
-func asking(ctx context.Context, cache *Cache, access Access) *Decrypter {
-	return &Decrypter{Services: cache.Services(ctx, access)}
+// signer issues the tokens of service accounts, as a cluster would.
+type signer struct{ key *ecdsa.PrivateKey }
+
+func (s signer) AccountToken(_ context.Context, namespace, name string, audiences []string) (string, error) {
+	return jwt.NewWithClaims(jwt.SigningMethodES256, jwt.RegisteredClaims{
+		Subject: "system:serviceaccount:" + namespace + ":" + name, Audience: audiences,
+		IssuedAt: jwt.NewNumericDate(time.Now()), ExpiresAt: jwt.NewNumericDate(time.Now().Add(time.Hour)),
+	}).SignedString(s.key)
+}
+
+func newCache() *utilcache.LRUExpireCache { return utilcache.NewLRUExpireCache(keptKeys) }
+
+func asking(ctx context.Context, cache *utilcache.LRUExpireCache, access Access) *Decrypter {
+	d := &Decrypter{Services: NewServices(ctx, access)}
+	d.Services.cache = cache
+	return d
 }
 
 func opens(t *testing.T, d *Decrypter, data []byte) {
@@ -93,7 +117,7 @@ func TestVault(t *testing.T) {
 	}
 
 	t.Run("a data key is kept for the credentials that asked", func(t *testing.T) {
-		cache := NewCache()
+		cache := newCache()
 		opens(t, asking(t.Context(), cache, withToken), file)
 		opens(t, asking(t.Context(), cache, withToken), file)
 		requests(t, 1)
@@ -112,7 +136,7 @@ func TestVault(t *testing.T) {
 		second := sopstest.NewKey(t)
 		groups := encrypt(fmt.Sprintf("shamir_threshold: 2, key_groups: [{hc_vault: ['%s']}, {age: [%s]}, {age: [%s]}]", vault.URL+path, key.Recipient, second.Recipient))
 		either := encrypt(uri + ", age: " + key.Recipient)
-		d := asking(t.Context(), NewCache(), withToken)
+		d := asking(t.Context(), newCache(), withToken)
 		d.Keys.Age = [][]byte{[]byte(key.Identity), []byte(second.Identity)}
 		opens(t, d, either)
 		opens(t, d, groups)
@@ -124,7 +148,7 @@ func TestVault(t *testing.T) {
 	t.Run("an outage costs a build one request", func(t *testing.T) {
 		both := fmt.Sprintf("hc_vault_transit_uri: '%s,%s'", vault.URL+path, direct+path)
 		spare := [][]byte{encrypt(both), encrypt(both)}
-		cache := NewCache()
+		cache := newCache()
 		d := asking(t.Context(), cache, withToken)
 		vault.reset(true)
 		refuses(t, d, file, "Vault: status 502", true)
@@ -144,25 +168,50 @@ func TestVault(t *testing.T) {
 		t.Setenv("VAULT_TOKEN", sourcetest.VaultRootToken)
 		t.Setenv("VAULT_HEADERS", `{"Proxy-Login": "of the operator"}`)
 		t.Setenv("VAULT_ADDR", direct)
-		refuses(t, asking(t.Context(), NewCache(), Access{}), file, "no token for this address", false)
+		refuses(t, asking(t.Context(), newCache(), Access{}), file, "no token for this address", false)
 		t.Setenv("VAULT_ADDR", vault.URL+"/")
-		refuses(t, asking(t.Context(), NewCache(), Access{Confined: true}), file, "no token for this address", false)
-		refuses(t, asking(t.Context(), NewCache(), Access{Confined: true, Credentials: Credentials{Vault: []byte("\n")}}), file, "no token", false)
+		refuses(t, asking(t.Context(), newCache(), Access{Confined: true}), file, "no token for this address", false)
+		refuses(t, asking(t.Context(), newCache(), Access{Confined: true, Credentials: Credentials{Vault: []byte("\n")}}), file, "no token", false)
 		requests(t, 0)
-		opens(t, asking(t.Context(), NewCache(), withToken), file)
-		opens(t, asking(t.Context(), NewCache(), Access{}), file)
+		opens(t, asking(t.Context(), newCache(), withToken), file)
+		opens(t, asking(t.Context(), newCache(), Access{}), file)
 		if headers := vault.reset(false); len(headers) != 2 || headers[0].Get("Proxy-Login") != "" || headers[1].Get("Proxy-Login") == "" {
 			t.Errorf("Vault got %v", headers)
 		}
 		t.Setenv("VAULT_TOKEN", "")
 		t.Setenv("HOME", p.Dir)
 		p.Write(map[string]string{".vault-token": sourcetest.VaultRootToken})
-		opens(t, asking(t.Context(), NewCache(), Access{}), file)
+		opens(t, asking(t.Context(), newCache(), Access{}), file)
+		requests(t, 1)
+	})
+	t.Run("a service account logs in where the list says", func(t *testing.T) {
+		private := must.Get(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+		p.Write(map[string]string{
+			"public.pem": string(pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: must.Get(x509.MarshalPKIXPublicKey(private.Public()))})),
+			"policy.hcl": `path "transit/decrypt/a" { capabilities = ["update"] }`,
+		})
+		p.Run("vault", "auth", "enable", "jwt")
+		p.Run("vault", "policy", "write", "sops", "policy.hcl")
+		p.Run("vault", "write", "auth/jwt/config", "jwt_validation_pubkeys=@public.pem")
+		p.Run("vault", "write", "auth/jwt/role/red_sops", "role_type=jwt", "user_claim=sub", "token_policies=sops",
+			"bound_subject=system:serviceaccount:red:sops", "bound_audiences="+vault.URL)
+		t.Setenv("VAULT_TOKEN", sourcetest.VaultRootToken)
+		access := Access{Identity: cloud.Identity{Namespace: "red", Name: "sops", Issuer: signer{private}}, Confined: true}
+		refuses(t, asking(t.Context(), newCache(), access), file, "list the address in --sops-vault-configmap", false)
+		access.VaultLogins = must.Get(VaultLoginsOf(map[string]string{"config.yaml": "instances: [{address: '" + vault.URL + "/', loginPath: auth/jwt/login}]"}))
+		d := asking(t.Context(), newCache(), access)
+		opens(t, d, file)
+		opens(t, d, other)
+		if headers := vault.reset(false); len(headers) != 3 || strings.Contains(fmt.Sprint(headers), sourcetest.VaultRootToken) {
+			t.Errorf("Vault got %v", headers)
+		}
+		access.Identity.Namespace = "blue"
+		refuses(t, asking(t.Context(), newCache(), access), file, "logging in at auth/jwt/login as blue_sops: status 400", true)
 		requests(t, 1)
 	})
 	t.Run("a file chooses no other request", func(t *testing.T) {
 		for old, changed := range map[string]string{"key_name: a": "key_name: ../../sys/seal", "engine_path: transit": "engine_path: ../v2", vault.URL: "unix://" + p.Dir + "/none"} {
-			refuses(t, asking(t.Context(), NewCache(), withToken), []byte(strings.Replace(string(file), old, changed, 1)), "Vault: the key's", false)
+			refuses(t, asking(t.Context(), newCache(), withToken), []byte(strings.Replace(string(file), old, changed, 1)), "Vault: the key's", false)
 		}
 		requests(t, 0)
 	})

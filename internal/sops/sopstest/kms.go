@@ -1,6 +1,7 @@
 package sopstest
 
 import (
+	"cmp"
 	"crypto/aes"
 	"crypto/cipher"
 	"crypto/rand"
@@ -26,7 +27,7 @@ const (
 
 // KMS stands in for AWS KMS, Azure Key Vault and GCP KMS, by their published protocols for decrypting. It checks no signature.
 type KMS struct {
-	// Down makes it answer with status 503.
+	// Down makes it answer with status 500.
 	Down atomic.Bool
 	// Decrypted counts the data keys that it has given.
 	Decrypted atomic.Int64
@@ -36,7 +37,8 @@ type KMS struct {
 	aead   cipher.AEAD
 }
 
-// NewKMS returns a service that asks allows whether a bearer token, or an AWS access key's ID, may use the key of that name.
+// NewKMS returns a service that asks allows whether a credential may use the key of that name. A credential is a
+// bearer token, an AWS session token, or else the ID of an AWS access key.
 func NewKMS(t testing.TB, allows func(key, credential string) bool) *KMS {
 	block := must.Get(aes.NewCipher([]byte(rand.Text())[:16]))
 	return &KMS{t: t, allows: allows, aead: must.Get(cipher.NewGCMWithRandomNonce(block))}
@@ -72,7 +74,7 @@ func (s *KMS) open(id, name, credential string, ciphertext []byte) (dataKey []by
 	dataKey, err := s.aead.Open(nil, nil, ciphertext, []byte(id))
 	switch {
 	case s.Down.Load():
-		return nil, http.StatusServiceUnavailable
+		return nil, http.StatusInternalServerError
 	case !s.allows(name, credential):
 		return nil, http.StatusForbidden
 	case err != nil:
@@ -104,8 +106,8 @@ func (s *KMS) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.Header.Get("X-Amz-Target") == "TrentService.Decrypt":
 		_, scope, _ := strings.Cut(r.Header.Get("Authorization"), "Credential=")
 		accessKey, _, _ := strings.Cut(scope, "/")
-		dataKey, status := s.open(body.KeyID, path.Base(body.KeyID), accessKey, body.CiphertextBlob)
-		kind := map[int]string{http.StatusBadRequest: "InvalidCiphertext", http.StatusForbidden: "AccessDenied", http.StatusServiceUnavailable: "KeyUnavailable"}[status]
+		dataKey, status := s.open(body.KeyID, path.Base(body.KeyID), cmp.Or(r.Header.Get("X-Amz-Security-Token"), accessKey), body.CiphertextBlob)
+		kind := map[int]string{http.StatusBadRequest: "InvalidCiphertext", http.StatusForbidden: "AccessDenied", http.StatusInternalServerError: "KMSInternal"}[status]
 		w.Header().Set("X-Amzn-Requestid", rand.Text())
 		answer(status, fmt.Sprintf(`{"KeyId": %q, "Plaintext": %q}`, body.KeyID, base64.StdEncoding.EncodeToString(dataKey)),
 			fmt.Sprintf(`{"__type": "%sException", "message": %q}`, kind, http.StatusText(status)))
