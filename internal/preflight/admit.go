@@ -17,7 +17,7 @@ func (o Options) OnlyFor(objects []manifest.Object) Options {
 // Admit is the first step of Check alone: it converts, checks and places each object, and packs
 // local files. That gives Objects and Content without the cost of rendering.
 func Admit(ctx context.Context, options Options) (*Folder, error) {
-	f, loaded, err := load(options, newLoadCache(options), nil)
+	f, loaded, err := load(ctx, options, newLoadCache(options), nil)
 	for _, source := range loaded {
 		f.admit(ctx, source)
 	}

@@ -14,7 +14,7 @@ import (
 // would build it: with its status, from live inputs, and with no guess at what is missing. The
 // members of sets do not become items.
 func CheckLive(ctx context.Context, options Options, stored []*object.Object) (*Folder, error) {
-	f, err := Read(options)
+	f, err := Read(ctx, options)
 	if err != nil {
 		return nil, err
 	}

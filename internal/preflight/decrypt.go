@@ -2,6 +2,7 @@ package preflight
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -22,7 +23,8 @@ import (
 	"github.com/keelson-dev/keelson/internal/sops"
 )
 
-// decrypter decrypts the entry's own files, with the keys that the sops program would find.
+// decrypter decrypts the entry's own files, with the keys that the sops program would find. Only a command
+// that has a cluster asks a key service, as the process itself.
 type decrypter struct {
 	sops.Decrypter
 	// decrypted holds the names of the files that were decrypted, and undecrypted why others were not.
@@ -37,11 +39,15 @@ type decrypter struct {
 
 var encryptedKind = regexp.MustCompile(`(?m)^(kind: |\s"kind": ")ENC\[`)
 
-func newDecrypter() *decrypter {
-	return &decrypter{
+func newDecrypter(ctx context.Context, options Options) *decrypter {
+	d := &decrypter{
 		Decrypter: sops.Decrypter{Keys: sops.Keys{Ambient: true}}, decrypted: map[string]bool{}, undecrypted: map[string]error{}, nameless: map[string]bool{},
 		fileSalts: map[string][]string{}, itemSalts: map[*Item][]string{},
 	}
+	if options.Cluster != nil && !options.Offline {
+		d.Services = sops.NewServices(ctx, sops.Access{})
+	}
+	return d
 }
 
 func (d *decrypter) file(at manifest.Position, formatName string, data []byte) ([]byte, error) {
@@ -112,9 +118,12 @@ func (f *Folder) reportUndecryptedFiles() {
 
 // reportUndecrypted lets only the commands that write nothing go on without a key.
 func (f *Folder) reportUndecrypted(at manifest.Position, what string, err error) {
-	if f.options.Cluster == nil {
+	switch {
+	case f.options.Cluster == nil:
 		f.Problems.Warnf(at, "%s stays encrypted: %v", what, err)
-	} else {
+	case errors.Is(err, sops.ErrService):
+		f.Problems.Errorf(at, "%s cannot be decrypted: %v", what, err)
+	default:
 		f.Problems.Errorf(at, "%s cannot be decrypted: %v; name the key's file in SOPS_AGE_KEY_FILE, or import the key into GnuPG", what, err)
 	}
 }

@@ -177,17 +177,17 @@ func (f *Folder) closeView() {
 }
 
 // Read only names the objects of the files. It builds nothing, and needs no chart.
-func Read(options Options) (*Folder, error) {
-	f, loaded, err := load(options, newLoadCache(options), nil)
+func Read(ctx context.Context, options Options) (*Folder, error) {
+	f, loaded, err := load(ctx, options, newLoadCache(options), nil)
 	for _, source := range loaded {
 		f.add(&Item{source: source}, object.FromUnstructured(source.Unstructured), options.Namespace)
 	}
 	return f, err
 }
 
-func load(options Options, cache *loadCache, schemas *keelsonschema.Cluster) (*Folder, []manifest.Object, error) {
+func load(ctx context.Context, options Options, cache *loadCache, schemas *keelsonschema.Cluster) (*Folder, []manifest.Object, error) {
 	f := &Folder{
-		Content: map[string][]byte{}, Graph: graph.New(), loadCache: cache, decrypter: newDecrypter(), schemas: schemas,
+		Content: map[string][]byte{}, Graph: graph.New(), loadCache: cache, decrypter: newDecrypter(ctx, options), schemas: schemas,
 		options: options, byRef: map[object.Ref]*Item{}, outsiders: map[object.Ref]*Item{}, observed: map[object.Ref]*Item{},
 		unimplied: map[object.Ref]bool{},
 	}

@@ -85,7 +85,7 @@ func (cache *loadCache) buildTree(ctx context.Context, options Options) (*Folder
 		if cache.stdin != nil {
 			options.Stdin = bytes.NewReader(cache.stdin)
 		}
-		f, loaded, err := load(options, cache, schemas)
+		f, loaded, err := load(ctx, options, cache, schemas)
 		if err != nil {
 			return nil, err
 		}

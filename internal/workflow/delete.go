@@ -63,7 +63,7 @@ func (d *Delete) Plan(ctx context.Context) (*plan.Plan, error) {
 	if d.planned != nil {
 		return d.planned, nil
 	}
-	folder, err := preflight.Read(d.request.OnlyFor(nil))
+	folder, err := preflight.Read(ctx, d.request.OnlyFor(nil))
 	if err != nil {
 		return nil, err
 	}

@@ -66,7 +66,7 @@ func (d *Delete) selectAddon(row engine.Row) error {
 // even if it has objects of the same names.
 func (d *Delete) selectByFiles(ctx context.Context) error {
 	request := d.request
-	folder, err := preflight.Read(request.Options)
+	folder, err := preflight.Read(ctx, request.Options)
 	if err != nil {
 		return err
 	}

@@ -61,7 +61,7 @@ func (s *Session) checkFleetNamespace(ctx context.Context, name string, folder *
 	if err != nil {
 		return nil //nolint:nilerr // Applying again is the cure for content that is gone.
 	}
-	read, err := preflight.Read(offline(options, folder.Objects))
+	read, err := preflight.Read(ctx, offline(options, folder.Objects))
 	if err != nil {
 		return err
 	}

@@ -54,7 +54,7 @@ func (a *Apply) compareWithOtherSets(ctx context.Context, request ApplyRequest) 
 		takenBefore, before = addonset.Taken(stored), byRef(manifests)
 	}
 	ownFiles := sync.OnceValue(func() map[object.Ref]*object.Object {
-		return readFiles(request.Options, request.Paths, request.Namespace)
+		return readFiles(ctx, request.Options, request.Paths, request.Namespace)
 	})
 	// A fleet visits each cluster again and again, which must not take objects from a later apply.
 	revisit := request.Rollout != "" && !a.store.Changes(a.request)
@@ -113,7 +113,7 @@ func (a *Apply) otherSets(ctx context.Context, request ApplyRequest) (others []o
 		}
 		other.manifests = byRef(manifests)
 		if from.overlaps(set.Spec.Origin) && !from.equals(set.Spec.Origin) {
-			other.files = readFiles(request.Options, from.locate(set.Spec.Origin), cmp.Or(set.Spec.DefaultNamespace, request.Namespace))
+			other.files = readFiles(ctx, request.Options, from.locate(set.Spec.Origin), cmp.Or(set.Spec.DefaultNamespace, request.Namespace))
 		}
 		other.inside = other.inside && other.files != nil
 		others = append(others, other)
@@ -122,12 +122,12 @@ func (a *Apply) otherSets(ctx context.Context, request ApplyRequest) (others []o
 }
 
 // readFiles returns the objects that those of the paths which still exist hold, or nil if they cannot be read.
-func readFiles(options preflight.Options, paths []string, namespace string) map[object.Ref]*object.Object {
+func readFiles(ctx context.Context, options preflight.Options, paths []string, namespace string) map[object.Ref]*object.Object {
 	options.Namespace, options.Paths = namespace, slices.DeleteFunc(slices.Clone(paths), isGone)
 	if len(options.Paths) == 0 {
 		return byRef(nil)
 	}
-	folder, err := preflight.Read(options)
+	folder, err := preflight.Read(ctx, options)
 	if err != nil || folder.Problems.HasErrors() {
 		return nil
 	}
