@@ -58,6 +58,7 @@ func registerKustomizationFlags(cmd *cobra.Command, options *kustomization.Optio
 	operator.RegisterUndefinedFlag(flags, &options.AllowUndefined)
 	flags.BoolVar(&options.NoRemoteResources, "no-remote-bases", false, "in Kustomizations, refuse resources that are URLs")
 	flags.StringVar(&options.AgeSecret, "sops-age-secret", "", "NAMESPACE/NAME of the Secret with the keys of Kustomizations that name none")
+	flags.StringVar(&options.VaultConfigMap, "sops-vault-configmap", "", "NAMESPACE/NAME of the ConfigMap that lists the Vaults at which service accounts log in")
 }
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)

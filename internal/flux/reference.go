@@ -19,6 +19,9 @@ var Namespaces = []string{"flux-system", "gotk-system"}
 // Lockdown applies the tenant flags to Flux's references.
 type Lockdown struct{ addon.Lockdown }
 
+// Confines reports whether the objects of a namespace are denied Keelson's own identity.
+func (l Lockdown) Confines(namespace string) bool { return l.cloudAccount(namespace, "") != "" }
+
 // Source resolves an object's reference to a source, whose namespace defaults to the object's.
 func (l Lockdown) Source(user object.Ref, kind, namespace, name string) (object.Ref, error) {
 	ref := object.Ref{Group: sourcev1.GroupVersion.Group, Kind: kind, Namespace: cmp.Or(namespace, user.Namespace), Name: name}

@@ -20,6 +20,8 @@ import (
 	"github.com/getsops/sops/v3/keys"
 	sopspgp "github.com/getsops/sops/v3/pgp"
 	"github.com/getsops/sops/v3/shamir"
+
+	"github.com/keelson-dev/keelson/internal/fault"
 )
 
 var (
@@ -99,7 +101,7 @@ func noKey(left []keys.MasterKey, asking *request) error {
 	err := fmt.Errorf("%w; it is encrypted to %s", ErrNoKey, strings.Join(names, ", "))
 	switch {
 	case !slices.ContainsFunc(left, inService):
-		return err
+		return fault.Stall(err)
 	case asking == nil:
 		return fmt.Errorf("%w, and %w", err, ErrNotAsked)
 	}

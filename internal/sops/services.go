@@ -47,16 +47,16 @@ func CredentialsOf(data map[string][]byte) Credentials {
 	return Credentials{AWS: data[awsEntry], Azure: data[azureEntry], GCP: data[gcpEntry], Vault: data[vaultEntry]}
 }
 
-// Access says how key services may be asked.
+// Access says how key services may be asked. Its JSON is who asks, for whom alone a data key is kept.
 type Access struct {
 	Credentials Credentials
 	Identity    cloud.Identity
-	// NoIdentity, if set, says why the Identity cannot be used. The error for a document that needs it wraps this one.
-	NoIdentity error `json:"-"`
 	// Confined withholds what belongs to the process or its node: its Vault token, and managed identities.
 	Confined bool
 	// VaultLogins has the login path of each Vault that may be shown a service account's token.
-	VaultLogins map[string]string
+	VaultLogins map[string]string `json:"-"`
+	// These say why the Identity or the VaultLogins could not be read. The error for a document that needs them wraps that.
+	NoIdentity, NoVaultLogins error `json:"-"`
 }
 
 // Services asks key services for the data keys of one build.
@@ -92,8 +92,9 @@ type request struct {
 	*Services
 	asked    []keys.MasterKey
 	problems []string
-	// retry is set if a service has failed, and anonymous if one could not be asked for lack of an identity.
-	retry, anonymous bool
+	// retry is set if a service has failed, and unread if one could not be asked for lack of a part of the Access.
+	retry  bool
+	unread error
 }
 
 func (r *request) cacheKey(key keys.MasterKey) string {
@@ -131,8 +132,8 @@ func (r *request) ask(key keys.MasterKey) []byte {
 	case err == nil:
 		r.cache.Add(r.cacheKey(key), share, keyLifetime)
 		return share
-	case errors.Is(err, r.NoIdentity):
-		r.anonymous = true
+	case errors.Is(err, r.NoIdentity) || errors.Is(err, r.NoVaultLogins):
+		r.unread = err
 	default:
 		r.failed[key.ToString()], r.retry = true, r.retry || !fault.IsStall(err)
 		r.problems = append(r.problems, service+": "+summary(err))
@@ -169,10 +170,10 @@ func (r *request) explain(noKey error) error {
 	}
 	if r.outage != nil {
 		return fmt.Errorf("%w, and %w", noKey, r.outage)
-	} else if r.anonymous {
-		return fmt.Errorf("%w; %w", noKey, r.NoIdentity)
+	} else if r.unread != nil {
+		return fmt.Errorf("%w; %w", noKey, r.unread)
 	}
-	return fmt.Errorf("%w; %s", noKey, said)
+	return fault.Stallf("%w; %s", noKey, said)
 }
 
 // summary is a client's error in one short line, without the request's ID, which would change the status with each retry.

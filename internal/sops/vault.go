@@ -79,6 +79,9 @@ func (s *Services) vaultToken(ctx context.Context, config *vault.Config, own boo
 	if token := strings.TrimSpace(string(s.Credentials.Vault)); token != "" {
 		return token, nil
 	}
+	if s.NoVaultLogins != nil {
+		return "", s.NoVaultLogins
+	}
 	if path := s.VaultLogins[config.Address]; path != "" {
 		if s.vaultTokens[config.Address] == "" {
 			s.vaultTokens[config.Address], err = s.vaultLogin(ctx, config, path)

@@ -41,6 +41,8 @@ type Options struct {
 	// AgeSecret, as "namespace/name" or a name in Keelson's namespace, holds the keys of the
 	// Kustomizations that name no Secret.
 	AgeSecret string
+	// VaultConfigMap, named likewise, lists the Vaults at which a Kustomization may log in as its service account.
+	VaultConfigMap string
 }
 
 // Frontend translates Kustomizations.
@@ -107,7 +109,6 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (
 	}
 	stored, storedErr := b.readStored(ctx, env)
 	b.Inputs = flux.Inputs{Env: env, Namespace: o.Namespace, Unit: b.newUnit(stored)}
-	b.warnOfUnsupported()
 	rulesErr := cmp.Or(b.addDependencies(), b.JudgeBy(b.ks.Spec.HealthCheckExprs), b.ignoreFields())
 	if err := cmp.Or(storedErr, checkInventory(stored.Status.Inventory), b.ChooseAccess(ctx, b.ks.Spec.KubeConfig, b.ks.Spec.TargetNamespace)); err != nil || o.Deleting() {
 		return b.Unit, err
@@ -211,12 +212,6 @@ func (b *build) ignoreFields() error {
 	}
 	owner.Ignored = rules.Paths
 	return nil
-}
-
-func (b *build) warnOfUnsupported() {
-	if decryption := b.ks.Spec.Decryption; decryption != nil && decryption.ServiceAccountName != "" {
-		b.Warn("has no effect, because only age and PGP keys are used", "decryption", "serviceAccountName")
-	}
 }
 
 func (b *build) readSource(ctx context.Context) (*flux.Files, error) {

@@ -1,7 +1,6 @@
 package kustomization
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,18 +9,17 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	fluxmeta "github.com/fluxcd/pkg/apis/meta"
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/resid"
 
-	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/flux"
 	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
-	"github.com/keelson-dev/keelson/internal/secret"
 	"github.com/keelson-dev/keelson/internal/sops"
 	"github.com/keelson-dev/keelson/internal/source"
 )
@@ -34,6 +32,9 @@ type recipe struct {
 	Keys        *sops.Keys
 	KeysMissing string
 	KeysCause   fault.Cause
+	// Logins and Account are how key services are asked.
+	Logins  sops.Credentials
+	Account string
 }
 
 // kustomized is a folder once it is built and decrypted.
@@ -92,27 +93,18 @@ func (b *build) recipeOf(ctx context.Context, files *flux.Files) (recipe, error)
 	if b.ks.Spec.Decryption == nil {
 		return r, nil
 	}
-	in, secret := b.Inputs, b.ks.Spec.Decryption.SecretRef
-	if secret == nil && b.options.AgeSecret != "" {
-		namespace, name := path.Split(b.options.AgeSecret)
-		in.Namespace, secret = cmp.Or(strings.TrimSuffix(namespace, "/"), keelsonv1.SystemNamespace), &fluxmeta.LocalObjectReference{Name: name}
-	}
-	data, err := in.Secret(ctx, secret)
-	r.Keys = new(sops.KeysOf(data))
-	r.Keys.Ambient = secret == nil || !b.Env.HasCluster()
-	if err != nil && (b.preflight != nil || errors.Is(err, flux.ErrMissing)) {
-		r.KeysMissing, r.KeysCause, err = err.Error(), fault.CauseOf(err), nil // It matters only if something is encrypted.
-	}
+	err := b.readKeys(ctx, &r)
 	return r, err
 }
 
 // kustomize builds the folder, again each time that it has fetched what the files name, or found that it must do without.
 func (b *build) kustomize(ctx context.Context, files *flux.Files, r recipe) (*kustomized, error) {
 	remotes := b.newRemotes()
+	services := sync.OnceValue(func() *sops.Services { return b.keyServices(ctx, r) })
 	var incomplete []string
 	for {
 		k := &kustomized{recipe: object.Digest(r), fetched: len(remotes.fetched) > 0}
-		opener := &opener{build: b, kustomized: k, recipe: r}
+		opener := &opener{build: b, kustomized: k, recipe: r, source: files, services: services}
 		if r.Keys != nil {
 			opener.decrypter = &sops.Decrypter{Keys: *r.Keys}
 		}
@@ -140,6 +132,9 @@ func (b *build) kustomize(ctx context.Context, files *flux.Files, r recipe) (*ku
 		}
 		for _, o := range result.Objects {
 			k.objects = append(k.objects, opener.object(o))
+		}
+		if opener.failure != nil {
+			return nil, fault.WithReason(fluxmeta.BuildFailedReason, opener.failure)
 		}
 		if opener.decrypter != nil {
 			k.secrets = opener.decrypter.Secrets
@@ -171,67 +166,5 @@ func (b *build) locate(k *kustomized, files *flux.Files, read []string) {
 		if _, local := place(name); local != "" {
 			k.files = append(k.files, local)
 		}
-	}
-}
-
-// opener decrypts the inputs and the objects of one build.
-type opener struct {
-	build *build
-	*kustomized
-	recipe    recipe
-	decrypter *sops.Decrypter
-	// closedInput is set once an input has stayed encrypted.
-	closedInput bool
-	// fromInputs holds the decrypted values that kustomize may have put into any object.
-	fromInputs []string
-}
-
-func (o *opener) file(at manifest.Position, formatName string, data []byte) ([]byte, error) {
-	if o.decrypter == nil {
-		return data, nil
-	}
-	plain, err := o.decrypter.File(formatName, data)
-	if err != nil {
-		o.closedInput = true
-		o.refuse(at, "the file", err)
-		return data, nil
-	}
-	return plain, nil
-}
-
-func (o *opener) object(built manifest.Object) addon.Previewed {
-	member, name := addon.Previewed{Object: built}, object.RefOf(built.Unstructured).String()
-	member.Tentative = o.closedInput && built.GroupVersionKind().GroupKind() == object.Secret
-	switch {
-	case flux.DecryptionDisabled(built.GetAnnotations()):
-	case o.decrypter == nil && sops.HasMetadata(built.Unstructured):
-		o.problems.Errorf(built.Position, "%s is encrypted with SOPS, and Kustomization %s has no spec.decryption", name, o.build.object.Name)
-		member.Tentative = true
-	case o.decrypter != nil && sops.IsEncrypted(built.Unstructured):
-		encrypted := built.DeepCopy()
-		if err := o.decrypter.Object(built.Unstructured); err == nil {
-			member.Confidential = true
-			secret.Mark(built.Unstructured, secret.Differences(built.Object, encrypted.Object))
-		} else {
-			member.Tentative = true
-			if !o.closedInput {
-				o.refuse(built.Position, name, err)
-			}
-		}
-	}
-	if fields := secret.Holding(built.Object, o.fromInputs); len(fields) > 0 {
-		secret.Mark(built.Unstructured, fields)
-	}
-	return member
-}
-
-// refuse reports what stays encrypted. Before an apply, the key may be one that only the operator has.
-func (o *opener) refuse(at manifest.Position, what string, err error) {
-	noKey := errors.Is(err, sops.ErrNoKey)
-	o.lacksKeys = o.lacksKeys || (noKey && o.recipe.KeysMissing != "")
-	if noKey && o.build.preflight != nil {
-		o.problems.Warnf(at, "%s stays encrypted: %v", what, err)
-	} else {
-		o.problems.Errorf(at, "%s cannot be decrypted: %v", what, err)
 	}
 }
