@@ -38,7 +38,7 @@ spec:
             type: object
           spec:
             description: ClusterSettingsSpec says what changes in the pod templates
-              of every add-on.
+              of every add-on, and who is told of add-ons.
             properties:
               imagePullPolicy:
                 description: ImagePullPolicy replaces that of every container.
@@ -116,6 +116,47 @@ spec:
                 description: NodeSelector is added to every pod but those of DaemonSets.
                   A pod's own keys win.
                 type: object
+              notifications:
+                description: Notifications are the destinations to which the operator
+                  sends events.
+                items:
+                  description: Notification is one destination of events.
+                  properties:
+                    events:
+                      description: Events are those to send. The default is all.
+                      items:
+                        description: EventType is what has happened to an add-on.
+                        enum:
+                        - Ready
+                        - Failed
+                        - Recovered
+                        - DriftCorrected
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: set
+                    secretRef:
+                      description: SecretRef names a Secret whose key "address" holds
+                        a shoutrrr URL, such as slack://... or generic+https://....
+                      properties:
+                        name:
+                          description: Name is the Secret's name.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                        namespace:
+                          description: Namespace defaults to keelson-system.
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                  required:
+                  - secretRef
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: atomic
               proxy:
                 description: Proxy is given to every container that sets no proxy
                   variable itself.

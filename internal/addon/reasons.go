@@ -21,6 +21,8 @@ const (
 	ReasonDenied = "AccessDenied"
 	// ReasonDependency marks a wait for another add-on or object.
 	ReasonDependency = "DependencyNotReady"
+	// ReasonDriftCorrected marks no error, but the event of a repair.
+	ReasonDriftCorrected = "DriftCorrected"
 	// ReasonGaveUp marks a release whose policy allows no further attempt.
 	ReasonGaveUp = "RetriesExceeded"
 	// ReasonJobFailed marks a Job that has run out of attempts.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/keelson-dev/keelson/internal/notify"
 	"github.com/keelson-dev/keelson/internal/operator"
 	"github.com/keelson-dev/keelson/internal/startup"
 	"github.com/keelson-dev/keelson/internal/workflow"
@@ -16,6 +17,8 @@ import (
 
 // operatorGCPercent trades some CPU for memory, since an operator mostly idles and its pod is sized by its peak.
 const operatorGCPercent = 50
+
+const eventsFlag = "events-addr"
 
 func newRunCommand(c *connection) *cobra.Command { return runCommandFor(c, &workflow.Settings{}) }
 
@@ -40,6 +43,9 @@ It serves the whole cluster; --namespace narrows only HelmCharts, as it does on 
 			if !known {
 				return fmt.Errorf("unknown log format %q; use text or json", logFormat)
 			}
+			if err := notify.CheckAddress(process.EventsAddress); err != nil {
+				return err
+			}
 			frontends := workflow.Frontends(*settings)
 			config, err := c.config()
 			if err == nil && len(apis) > 0 {
@@ -62,6 +68,7 @@ It serves the whole cluster; --namespace narrows only HelmCharts, as it does on 
 	flags.StringVar(&logFormat, "log-format", "text", "format of the log: text or json")
 	flags.StringVar(&process.Address, "http-address", "", "address on which to serve /healthz, /readyz and /metrics, such as :9780 (default none)")
 	flags.StringVar(&process.WebhookAddress, "webhook-address", "", "address on which to receive webhooks that refresh a source, such as :9292 (default none)")
+	flags.StringVar(&process.EventsAddress, eventsFlag, "", "URL to which to post events in Flux's format (default the Service of Flux's notification-controller, if there is one)")
 	flags.DurationVar(&process.Grace, "shutdown-grace", operator.DefaultGrace, "how long Helm actions under way may go on after a signal to stop")
 	flags.StringVar(&settings.HelmChart.ControllerName, "controller-name", "helm-controller", "name in the managed-by annotation of the HelmCharts to serve")
 	registerJobFlags(cmd, c, &settings.HelmChart)

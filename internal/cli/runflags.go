@@ -7,6 +7,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/notify"
 	"github.com/keelson-dev/keelson/internal/operator"
 	"github.com/keelson-dev/keelson/internal/workflow"
 )
@@ -23,6 +25,9 @@ func parseRunFlags(args []string) (*workflow.OperatorFlags, error) {
 	}
 	if err == nil {
 		err = run.PreRunE(run, nil)
+	}
+	if err == nil {
+		err = notify.CheckAddress(flags.Lookup(eventsFlag).Value.String())
 	}
 	parsed.APIs, _ = flags.GetStringSlice("apis")
 	if err == nil {
@@ -41,6 +46,9 @@ func givenFlags(flags *pflag.FlagSet) (given []string) {
 		value := flag.Value.String()
 		if kind := flag.Value.Type(); kind == "stringSlice" || kind == "stringToString" {
 			value = value[1 : len(value)-1] // pflag prints these in brackets.
+		}
+		if flag.Name == eventsFlag {
+			value = fault.HideLogins(value)
 		}
 		if !slices.Contains([]string{"kubeconfig", "context", "http-address", "log-format"}, flag.Name) {
 			given = append(given, "--"+flag.Name+"="+value)

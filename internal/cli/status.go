@@ -11,12 +11,16 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/explain"
 	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/lease"
+	"github.com/keelson-dev/keelson/internal/notify"
 	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/operator"
 	"github.com/keelson-dev/keelson/internal/workflow"
 )
 
@@ -123,6 +127,7 @@ func (s *statusCommand) run(cmd *cobra.Command, names []string) error {
 	if unwatched {
 		report.Note("no operator is running, so nothing is being repaired")
 	}
+	warnOfNotifications(cmd.Context(), report, session)
 	if len(rows) == 0 {
 		report.Step("There are no add-ons; add some with: keelson apply -f PATH")
 	}
@@ -131,6 +136,19 @@ func (s *statusCommand) run(cmd *cobra.Command, names []string) error {
 		return exitError{code: 1}
 	}
 	return nil
+}
+
+// warnOfNotifications says what keeps events from people, unless the user may not read the operator's flags.
+func warnOfNotifications(ctx context.Context, report *console, session *workflow.Session) {
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	address := flags.String(eventsFlag, "", "")
+	holder, held, err := lease.CurrentHolder(ctx, session.Cluster)
+	if err != nil || operator.ReadPublishedFlags(ctx, session.Cluster, flags) != nil {
+		return
+	}
+	for _, warning := range notify.Check(ctx, session.Cluster, *address, held && holder.Role == lease.RoleOperator) {
+		report.Warning(warning)
+	}
 }
 
 // follow keeps a live table on a terminal. Elsewhere it prints a line, or a document, for each change.

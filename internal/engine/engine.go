@@ -47,6 +47,8 @@ type Options struct {
 	Log              *slog.Logger
 	// Meter, if set, is told of the work that is done.
 	Meter Meter
+	// OnEvent, if set, is told of each Kubernetes event on an add-on. It must not block.
+	OnEvent func(object.Ref, addon.Event)
 }
 
 // Meter is told of the work that is done.
@@ -96,7 +98,7 @@ func New(options Options) *Engine {
 	e.shared = &reconcile.Engine{
 		Cluster: options.Cluster, Frontends: options.Frontends, APIs: apis, Registry: e.registry, Remotes: reconcile.NewRemotes(options.Cluster),
 		ReadOnly: options.ReadOnly, Decrypted: options.Decrypted, Lockdown: options.Lockdown, Log: options.Log, Meter: options.Meter,
-		Go: e.work.Go, Wake: e.scheduler.Wake, SearchOriginals: e.searchOriginals,
+		Go: e.work.Go, Wake: e.scheduler.Wake, SearchOriginals: e.searchOriginals, OnEvent: options.OnEvent,
 	}
 	return e
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/lease"
 	"github.com/keelson-dev/keelson/internal/metrics"
+	"github.com/keelson-dev/keelson/internal/notify"
 	"github.com/keelson-dev/keelson/internal/release"
 	"github.com/keelson-dev/keelson/internal/version"
 )
@@ -38,6 +39,8 @@ type Operator struct {
 	Address string
 	// WebhookAddress, if set, is where pushes are reported.
 	WebhookAddress string
+	// EventsAddress, if set, is where events go in Flux's format.
+	EventsAddress string
 	// Grace is how long the Helm actions under way may go on once the operator is to stop.
 	Grace time.Duration
 	// Flags are those that it was started with. It publishes them, so that takeover can plan as it will act.
@@ -115,8 +118,10 @@ func (o *Operator) serve(work, wanted context.Context) error {
 		return err
 	}
 	looked := cluster.NewSignal()
-	options.OnOriginalsFound = looked.Raise
+	notifier := notify.New(options.Cluster, o.EventsAddress, o.Log)
+	options.OnOriginalsFound, options.OnEvent = looked.Raise, notifier.OnEvent
 	e := engine.New(options)
+	defer notifier.Follow(work, e)()
 	o.probes.engine.Store(e)
 	defer o.probes.engine.Store(nil)
 	defer o.metrics.Follow(work, e, options.Cluster)()

@@ -17,7 +17,7 @@ var Ref = object.Ref{Group: keelsonv1.GroupName, Kind: keelsonv1.ClusterSettings
 
 // Settings are what changes in pods. They are never changed once made, and nil changes nothing.
 type Settings struct {
-	// spec has no proxy, for which proxy stands.
+	// spec has no proxy, for which proxy stands, and no notifications, which change no pod.
 	spec  keelsonv1.ClusterSettingsSpec
 	proxy []corev1.EnvVar
 }
@@ -28,7 +28,7 @@ func New(spec keelsonv1.ClusterSettingsSpec, networks []string) (*Settings, erro
 		return nil, err
 	}
 	s := &Settings{spec: spec, proxy: proxyEnv(spec.Proxy, networks)}
-	s.spec.Proxy = nil
+	s.spec.Proxy, s.spec.Notifications = nil, nil
 	return s.orNil(), nil
 }
 

@@ -6,7 +6,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/flux"
+	"github.com/keelson-dev/keelson/internal/notify"
 )
 
 func lockdownFlags(s settings) (flags []string) {
@@ -19,8 +21,16 @@ func lockdownFlags(s settings) (flags []string) {
 	return flags
 }
 
+// eventFlags leaves out the address that Keelson finds by itself.
+func eventFlags(s settings) []string {
+	if address := s.Flag("events-addr"); address != "" && !notify.IsDefaultAddress(address) {
+		return []string{"--events-addr=" + fault.HideLogins(address)}
+	}
+	return nil
+}
+
 func helmFlags(s settings) []string {
-	flags := lockdownFlags(s)
+	flags := append(lockdownFlags(s), eventFlags(s)...)
 	if s.OlderThan("1.5") || s.Gate("UseHelm3Defaults", false) {
 		flags = append(flags, "--helm3-defaults=true")
 	}
@@ -28,7 +38,7 @@ func helmFlags(s settings) []string {
 }
 
 func kustomizeFlags(s settings) []string {
-	flags := lockdownFlags(s)
+	flags := append(lockdownFlags(s), eventFlags(s)...)
 	if flux.AllowsUndefined(s.Settings) {
 		flags = append(flags, "--allow-undefined-variables=true")
 	}
@@ -64,6 +74,9 @@ func (t *Takeover) restorerOf(w *Workload) *controller {
 }
 
 func (t *Takeover) inspectFlux(ctx context.Context) error {
+	if at := slices.IndexFunc(t.Workloads, func(w *Workload) bool { return w.settings.Flag("events-addr") != "" }); at >= 0 {
+		t.note("Keelson's operator will send the events for Alerts to %s; without an operator none are sent", fault.HideLogins(t.Workloads[at].settings.Flag("events-addr")))
+	}
 	if slices.Contains(t.APIs, sourceController.api) {
 		if err := t.noteUnserved(ctx, flux.UnservedSourceKinds().GroupKinds()...); err != nil {
 			return err

@@ -44,9 +44,9 @@ var (
 		Original: addon.Original{Namespaces: flux.Namespaces, Images: []string{"flux-operator"}},
 	}}
 	kustomizeController = &controller{name: "kustomize-controller", api: "kustomization", flags: kustomizeFlags}
-	sourceWatcher       = &controller{name: "source-watcher", api: "artifactgenerator"}
+	sourceWatcher       = &controller{name: "source-watcher", api: "artifactgenerator", flags: eventFlags}
 	helmController      = &controller{name: "helm-controller", api: "helmrelease", flags: helmFlags}
-	sourceController    = &controller{name: "source-controller", api: "source"}
+	sourceController    = &controller{name: "source-controller", api: "source", flags: eventFlags}
 )
 
 var originals = map[string]original{

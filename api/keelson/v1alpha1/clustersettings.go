@@ -43,7 +43,7 @@ type ClusterSettingsList struct {
 	Items []ClusterSettings `json:"items"`
 }
 
-// ClusterSettingsSpec says what changes in the pod templates of every add-on.
+// ClusterSettingsSpec says what changes in the pod templates of every add-on, and who is told of add-ons.
 type ClusterSettingsSpec struct {
 	// Mirrors send image pulls to other registries. The last rule that changes an image wins.
 	// +listType=atomic
@@ -65,7 +65,48 @@ type ClusterSettingsSpec struct {
 	// Tolerations are added to every pod.
 	// +listType=atomic
 	Tolerations []corev1.Toleration `json:"tolerations,omitempty"`
+	// Notifications are the destinations to which the operator sends events.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=32
+	Notifications []Notification `json:"notifications,omitempty"`
 }
+
+// Notification is one destination of events.
+type Notification struct {
+	// SecretRef names a Secret whose key "address" holds a shoutrrr URL, such as slack://... or generic+https://....
+	SecretRef SecretReference `json:"secretRef"`
+	// Events are those to send. The default is all.
+	// +listType=set
+	Events []EventType `json:"events,omitempty"`
+}
+
+// SecretReference names a Secret.
+type SecretReference struct {
+	// Name is the Secret's name.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$`
+	Name string `json:"name"`
+	// Namespace defaults to keelson-system.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
+	Namespace string `json:"namespace,omitempty"`
+}
+
+// EventType is what has happened to an add-on.
+// +kubebuilder:validation:Enum=Ready;Failed;Recovered;DriftCorrected
+type EventType string
+
+// The types of events.
+const (
+	// EventReady says that a new revision is ready.
+	EventReady EventType = "Ready"
+	// EventFailed says that an add-on has failed, for a cause of its own.
+	EventFailed EventType = "Failed"
+	// EventRecovered says that an add-on which had failed is ready.
+	EventRecovered EventType = "Recovered"
+	// EventDriftCorrected says that objects were restored to their manifests.
+	EventDriftCorrected EventType = "DriftCorrected"
+)
 
 // Mirror moves the images under one prefix to another.
 type Mirror struct {

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/engine/reconcile"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -110,7 +111,7 @@ func (x *executor) writeAll(members []*member) {
 			rc.Fail(&m.backoff, m.err)
 		case !m.shared():
 			if m.Live == nil && x.applied == x.revision {
-				rc.Notify(false, "DriftCorrected", "restored "+m.Ref.String())
+				rc.Notify(false, addon.ReasonDriftCorrected, "restored "+m.Ref.String())
 			}
 			m.Live, m.err = x.set.Owner.GetCached(rc.Ctx, rc.Live, m.Ref, m.desired.Version(), true)
 		}

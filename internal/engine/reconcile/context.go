@@ -32,6 +32,7 @@ type Engine struct {
 	Lockdown  addon.Lockdown
 	Log       *slog.Logger
 	Meter     Meter
+	OnEvent   func(object.Ref, addon.Event)
 	// Lifetime ends when the engine stops. Go runs work beside the reconciles, which the engine then waits for.
 	Lifetime context.Context
 	Go       func(work func())

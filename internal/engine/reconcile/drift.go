@@ -121,7 +121,7 @@ func (f *driftFinding) repair(rc *Context, applier apply.Applier, manifest *unst
 		return live, err
 	}
 	f.record(manifest, apply.Drift{Live: repaired.Object, Kept: drift.Kept})
-	rc.Notify(false, "DriftCorrected", "restored "+ref.String())
+	rc.Notify(false, addon.ReasonDriftCorrected, "restored "+ref.String())
 	rc.Engine.Meter.Repaired(rc.Ref)
 	return object.FromUnstructured(repaired.Object), nil
 }

@@ -21,8 +21,11 @@ func (rc *Context) sendEvents(ctx context.Context, o *object.Object, events []ad
 		if event.Warning {
 			kind = corev1.EventTypeWarning
 		}
-		if event.Reason == "DriftCorrected" {
+		if event.Reason == addon.ReasonDriftCorrected {
 			rc.Engine.Log.Info(event.Reason, "addon", rc.Ref.ID(), "message", event.Message)
+		}
+		if rc.Engine.OnEvent != nil {
+			rc.Engine.OnEvent(rc.Ref, event)
 		}
 		_, _ = rc.Engine.Cluster.Typed.CoreV1().Events(namespace).Create(ctx, &corev1.Event{
 			ObjectMeta:     metav1.ObjectMeta{Name: fmt.Sprintf("%.200s.%x", o.Name, now.UnixNano())},

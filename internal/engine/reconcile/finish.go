@@ -30,7 +30,7 @@ func (rc *Context) Finish(err error) {
 	} else {
 		rc.backoff = Backoff{}
 	}
-	rc.logChange(rc.Registry.Finish(rc.Out, rc.Stored))
+	rc.logChange(rc.Registry.Finish(rc.Out, rc.Stored, rc.Observing))
 	rc.publish()
 	rc.inputs.Sweep()
 	rc.live.Sweep()

@@ -44,13 +44,13 @@ func (h *Handle) NotDeleting() {
 }
 
 // Finish publishes the outcome of the reconcile, and returns the one before.
-func (h *Handle) Finish(outcome addon.Outcome, stored *object.Object) (previous addon.Outcome) {
+func (h *Handle) Finish(outcome addon.Outcome, stored *object.Object, observed bool) (previous addon.Outcome) {
 	r := h.registry
 	defer r.lock()()
 	r.setStatus(h.ref, outcome.Status, !h.current())
 	e := r.ensure(h.ref)
 	previous = e.outcome
-	e.outcome, e.stored = outcome, stored
+	e.outcome, e.stored, e.observed = outcome, stored, observed
 	return previous
 }
 

@@ -16,7 +16,7 @@ func TestAStatusDoesNotHoldForALaterGeneration(t *testing.T) {
 	for name, status := range map[string]addon.Status{"ready": addon.AllReady, "stalled": {State: addon.Failed, Stalled: true}} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t, root, giver)
-			f.declare(giver, Declaration{}).Finish(addon.Outcome{Status: status}, at(2))
+			f.declare(giver, Declaration{}).Finish(addon.Outcome{Status: status}, at(2), false)
 			set := f.declare(root, Declaration{})
 			for generation, want := range map[int64]addon.Status{1: status, 2: status, 3: {State: addon.Checking}} {
 				if got := set.StatusAt(giver, at(generation)); got != want {
@@ -25,7 +25,7 @@ func TestAStatusDoesNotHoldForALaterGeneration(t *testing.T) {
 			}
 
 			f.Observe(giver, true)
-			f.declare(giver, Declaration{}).Finish(addon.Outcome{Status: status}, at(3))
+			f.declare(giver, Declaration{}).Finish(addon.Outcome{Status: status}, at(3), false)
 			f.expectDue(root, true)
 			if got := f.begin(root).StatusAt(giver, at(3)); got != status {
 				t.Errorf("once the add-on has caught up its status is %+v, want %+v", got, status)

@@ -63,4 +63,4 @@ func (f *fixture) expectDue(ref object.Ref, want bool) {
 	}
 }
 
-func finish(h *Handle, status addon.Status) { h.Finish(addon.Outcome{Status: status}, nil) }
+func finish(h *Handle, status addon.Status) { h.Finish(addon.Outcome{Status: status}, nil, false) }

@@ -76,6 +76,8 @@ type entry struct {
 	// outcome is that of the last reconcile, and stored the object that it is about.
 	outcome addon.Outcome
 	stored  *object.Object
+	// observed says that the add-on was not that reconcile's to change.
+	observed bool
 
 	// The set that applies the object decides these.
 	parent   object.Ref

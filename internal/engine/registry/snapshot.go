@@ -15,6 +15,8 @@ type Row struct {
 	Lineage []object.Ref
 	// Object is the stored object that the outcome is about, or nil if there is none yet.
 	Object *object.Object
+	// Observed says that the add-on is not this engine's to change.
+	Observed bool
 	addon.Outcome
 }
 
@@ -48,7 +50,7 @@ func (r *Registry) Snapshot() Snapshot {
 	snapshot := Snapshot{Busy: r.options.Scheduler.Busy() || r.originals.searched < r.originals.changes, Graph: r.copyGraph}
 	for _, ref := range r.order() {
 		if e := r.at(ref); e.addon {
-			snapshot.Rows = append(snapshot.Rows, Row{Ref: ref, Lineage: r.graph.Lineage(ref), Object: e.stored, Outcome: e.outcome})
+			snapshot.Rows = append(snapshot.Rows, Row{Ref: ref, Lineage: r.graph.Lineage(ref), Object: e.stored, Observed: e.observed, Outcome: e.outcome})
 		}
 	}
 	return snapshot
