@@ -1,7 +1,10 @@
 package addon
 
 import (
+	"context"
 	"time"
+
+	"k8s.io/client-go/rest"
 
 	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/health"
@@ -52,6 +55,8 @@ type Unit struct {
 	ServiceAccount object.Ref
 	// Kubeconfig, if set, names the cluster that the content goes to.
 	Kubeconfig []byte
+	// Remote, if set, gives that cluster's address and credentials, and Kubeconfig only its name.
+	Remote Remote
 
 	// Annotations are put on the object before the first action.
 	Annotations map[string]string
@@ -66,6 +71,12 @@ type Unit struct {
 	Recheck time.Duration
 	// Memo is the front end's own, for Report and for Env.Previous.
 	Memo any
+}
+
+// Remote is the way into a cluster whose credentials are renewed. Add-ons whose Remotes have the same
+// JSON form share a connection.
+type Remote interface {
+	Config(ctx context.Context) (*rest.Config, error)
 }
 
 // Keelson is the ServedBy of an object that asks for Keelson by name.

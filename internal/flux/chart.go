@@ -43,9 +43,10 @@ type Chart struct {
 
 // ChartFinder finds the chart of one add-on, and remembers what its range last resolved to.
 type ChartFinder struct {
-	Fetcher *source.Fetcher
-	poll    Poll
-	version string
+	Fetcher  *source.Fetcher
+	Lockdown Lockdown
+	poll     Poll
+	version  string
 }
 
 // Find chooses a chart from a source in the namespace of in.
@@ -66,7 +67,7 @@ func (f *ChartFinder) Find(ctx context.Context, in Inputs, request ChartRequest)
 		return Chart{}, addon.SourceError(fmt.Errorf("%s: %w", from, err))
 	}
 	ref := source.TreeChartRef{Path: request.Chart, Values: request.valuesFiles()}
-	if ref.Repositories, err = dependencyAccess(ctx, in, info); err != nil {
+	if ref.Repositories, err = f.dependencyAccess(ctx, in, info); err != nil {
 		return Chart{}, err
 	}
 	revision := ""
@@ -116,7 +117,7 @@ func isRemote(repository string) bool {
 }
 
 // dependencyAccess gives a chart's dependencies the credentials of the HelmRepositories beside its source.
-func dependencyAccess(ctx context.Context, in Inputs, info source.ChartInfo) (map[string]source.Access, error) {
+func (f *ChartFinder) dependencyAccess(ctx context.Context, in Inputs, info source.ChartInfo) (map[string]source.Access, error) {
 	if !slices.ContainsFunc(info.Repositories, isRemote) {
 		return nil, nil
 	}
@@ -130,7 +131,7 @@ func dependencyAccess(ctx context.Context, in Inputs, info source.ChartInfo) (ma
 		}
 		address := strings.TrimRight(repository.Spec.URL, "/")
 		if slices.Contains(info.Repositories, address) || slices.Contains(info.Repositories, address+"/") {
-			if access[address], err = in.RepositoryAccess(ctx, repository.Spec); err != nil {
+			if access[address], err = in.RepositoryAccess(ctx, f.Lockdown, repository.Spec); err != nil {
 				return nil, err
 			}
 		}

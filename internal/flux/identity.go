@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/cloud"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/source"
 )
 
 // cloudAccount returns the service account that an object in a namespace is to a cloud, or "" for Keelson's
@@ -22,24 +24,42 @@ func (l Lockdown) cloudAccount(namespace, named string) string {
 	return cmp.Or(l.DefaultServiceAccount, "default")
 }
 
+// IsCloud reports whether a source's provider is one that Login serves.
+func IsCloud(provider string) bool {
+	return provider == sourcev1.AmazonOCIProvider || provider == sourcev1.AzureOCIProvider || provider == sourcev1.GoogleOCIProvider
+}
+
+// Login returns how a source signs in to a cloud. account is the service account that it names, if any.
+func (in Inputs) Login(ctx context.Context, lockdown Lockdown, provider, account string) (source.Login, error) {
+	identity, err := in.Identity(ctx, lockdown, cmp.Or(account, lockdown.DefaultSourceAccount))
+	return cloud.Login{Provider: provider, Identity: identity}, fault.AtField(fault.WithReason(sourcev1.AuthenticationFailedReason, err), "spec", "provider")
+}
+
 // Identity returns who an object is to a cloud. named is the service account that the object names, or
-// else the default of Lockdown for the purpose, if either is set. No cloud is asked.
+// else the default of Lockdown for the purpose, if either is set. No cloud is asked. An account that is
+// only a manifest can have no token, and is waited for.
 func (in Inputs) Identity(ctx context.Context, lockdown Lockdown, named string) (cloud.Identity, error) {
-	identity := cloud.Identity{Issuer: in.Env.TokenIssuer()}
+	identity, err := in.readIdentity(ctx, lockdown, named)
+	if err != nil || identity.Name == "" {
+		return identity, err
+	}
+	ref := object.Ref{Kind: "ServiceAccount", Namespace: identity.Namespace, Name: identity.Name}
+	live, err := in.Env.Live(ctx, ref)
+	if live == nil && err == nil {
+		err = fault.WithCause(fault.Missing(ref), fault.Waitf("waits for %s to be applied", ref))
+	}
+	return identity, err
+}
+
+// readIdentity is Identity for a token that Build itself does not need.
+func (in Inputs) readIdentity(ctx context.Context, lockdown Lockdown, named string) (cloud.Identity, error) {
+	identity := cloud.Identity{Name: lockdown.cloudAccount(in.Namespace, named), Issuer: in.Env.TokenIssuer()}
 	identity.Server, _ = in.Env.APIServer()
-	ref := object.Ref{Kind: "ServiceAccount", Namespace: in.Namespace, Name: lockdown.cloudAccount(in.Namespace, named)}
-	if ref.Name == "" {
+	if identity.Name == "" {
 		return identity, nil
 	}
 	var account corev1.ServiceAccount
-	err := in.Require(ctx, ref.Kind, ref.Name, &account)
-	identity.Namespace, identity.Name, identity.Annotations = ref.Namespace, ref.Name, cloud.Annotations(account.Annotations)
-	if err != nil {
-		return identity, err
-	}
-	live, err := in.Env.Live(ctx, ref)
-	if live == nil && err == nil { // No token is issued for a manifest.
-		err = fault.WithCause(fault.Missing(ref), fault.Waitf("waits for %s to be applied", ref))
-	}
+	err := in.Require(ctx, "ServiceAccount", identity.Name, &account)
+	identity.Namespace, identity.Annotations = in.Namespace, cloud.Annotations(account.Annotations)
 	return identity, err
 }

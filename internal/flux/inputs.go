@@ -108,9 +108,12 @@ func First(data map[string][]byte, keys ...string) []byte {
 }
 
 // RepositoryAccess reads how to reach a HelmRepository.
-func (in Inputs) RepositoryAccess(ctx context.Context, spec sourcev1.HelmRepositorySpec) (source.Access, error) {
+func (in Inputs) RepositoryAccess(ctx context.Context, lockdown Lockdown, spec sourcev1.HelmRepositorySpec) (source.Access, error) {
 	access, err := in.Access(ctx, spec.SecretRef, spec.CertSecretRef, nil)
 	access.PassCredentials, access.PlainHTTP = spec.PassCredentials, spec.Insecure
+	if err == nil && IsCloud(spec.Provider) && spec.Type == sourcev1.HelmRepositoryTypeOCI && spec.SecretRef == nil {
+		access.Login, err = in.Login(ctx, lockdown, spec.Provider, "")
+	}
 	return access, err
 }
 

@@ -18,6 +18,8 @@ type Access struct {
 	Username, Password string
 	// BearerToken is used instead of them where it is set.
 	BearerToken string
+	// Login, if set, gives those three for a registry, or for a Git server over HTTPS.
+	Login Login `json:",omitempty"`
 	// ClientCert, ClientKey and CA are PEM. CA adds to the system's roots.
 	ClientCert, ClientKey, CA []byte
 	// DockerConfig is a config.json. Only its "auths" are read; no credential helper runs.
@@ -66,7 +68,7 @@ func (a Access) takeUserinfo(u *url.URL) Access {
 
 // withoutLogin is what may be used with a server that the credentials were not given for.
 func (a Access) withoutLogin() Access {
-	a.Username, a.Password, a.BearerToken = "", "", ""
+	a.Username, a.Password, a.BearerToken, a.Login = "", "", "", nil
 	return a
 }
 

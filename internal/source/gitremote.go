@@ -69,7 +69,10 @@ func (f *Fetcher) lazyRemote(repo gitRepo) lazyRemote {
 	}
 }
 
-func (f *Fetcher) httpRemote(ctx context.Context, repo gitRepo) (*gitRemote, error) {
+func (f *Fetcher) httpRemote(ctx context.Context, repo gitRepo) (_ *gitRemote, err error) {
+	if repo.access, err = repo.access.signInToGit(ctx, repo.url); err != nil {
+		return nil, err
+	}
 	call := func(ctx context.Context, home site, method string, address *url.URL, body []byte, what string) ([]byte, *url.URL, error) {
 		req, err := http.NewRequestWithContext(ctx, method, address.String(), bytes.NewReader(body))
 		if err != nil {

@@ -47,11 +47,10 @@ func (f *Fetcher) connect(ctx context.Context, access Access) (*connection, erro
 			// A handshake outlives the request that began it, so it needs its own end.
 			TLSHandshakeTimeout: 2 * f.patience.stall,
 		}
-		if access.Proxy != "" {
-			proxy, err := parseURL(access.Proxy, "https", "http", "socks5", "socks5h")
-			if err != nil {
-				return nil, fmt.Errorf("proxy: %w", err)
-			}
+		proxy, err := access.proxyURL()
+		if err != nil {
+			return nil, err
+		} else if proxy != nil {
 			pool.Proxy = http.ProxyURL(proxy)
 		}
 		anonymous := pool.Clone()

@@ -69,6 +69,9 @@ func askRegistry[T any](ctx context.Context, f *Fetcher, r registryRepo, ask fun
 	if err != nil {
 		return none, err
 	}
+	if r.access, err = r.access.signInToRegistry(ctx, r.ref.Registry); err != nil {
+		return none, err
+	}
 	credential, err := r.credential(ctx)
 	if err != nil {
 		return none, err

@@ -48,5 +48,5 @@ func Frontends(settings Settings) []addon.Frontend {
 		controllermanager.Frontend{},
 		klusterlet.Frontend{Options: settings.Klusterlet, Getenv: os.Getenv, Lockdown: settings.Lockdown},
 		rollout.Frontend{Options: settings.Rollout, Apply: settings.push, Pack: settings.pack},
-	}, fluxsource.New(fetcher), artifactgenerator.New(fetcher, lockdown))
+	}, fluxsource.New(fetcher, lockdown), artifactgenerator.New(fetcher, lockdown))
 }

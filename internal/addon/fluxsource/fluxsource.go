@@ -36,14 +36,15 @@ var builders = map[string]builder{}
 
 // Frontend translates one kind of source.
 type Frontend struct {
-	kind    flux.SourceKind
-	fetcher *source.Fetcher
+	kind     flux.SourceKind
+	fetcher  *source.Fetcher
+	lockdown flux.Lockdown
 }
 
 // New returns a front end for each kind.
-func New(fetcher *source.Fetcher) (frontends []addon.Frontend) {
+func New(fetcher *source.Fetcher, lockdown flux.Lockdown) (frontends []addon.Frontend) {
 	for _, kind := range flux.ServedSourceKinds() {
-		frontends = append(frontends, &Frontend{kind, fetcher})
+		frontends = append(frontends, &Frontend{kind, fetcher, lockdown})
 	}
 	return frontends
 }
@@ -100,18 +101,19 @@ type build struct {
 	common
 	flux.Inputs
 	*memory
-	fetcher *source.Fetcher
-	object  *object.Object
+	fetcher  *source.Fetcher
+	lockdown flux.Lockdown
+	object   *object.Object
 }
 
 // Build implements addon.Frontend.
 func (f *Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (*addon.Unit, error) {
 	remembered, known := env.Previous().(*memory)
 	if !known {
-		remembered = &memory{finder: flux.ChartFinder{Fetcher: f.fetcher}}
+		remembered = &memory{finder: flux.ChartFinder{Fetcher: f.fetcher, Lockdown: f.lockdown}}
 	}
 	unit := &addon.Unit{Content: addon.Artifact{}, Memo: remembered}
-	b := &build{Inputs: flux.Inputs{Env: env, Namespace: o.Namespace, Unit: unit}, memory: remembered, fetcher: f.fetcher, object: o}
+	b := &build{Inputs: flux.Inputs{Env: env, Namespace: o.Namespace, Unit: unit}, memory: remembered, fetcher: f.fetcher, lockdown: f.lockdown, object: o}
 	if err := o.Decode(&b.common); err != nil || o.Deleting() {
 		return unit, fault.Stall(err)
 	}
@@ -197,10 +199,3 @@ func (b *build) errSuspended() error {
 }
 
 var errNotFetched = fault.Waitf("waits, because %w", addon.ErrNotFetched)
-
-// warnOfProvider covers the providers that take their credentials from a cloud.
-func (b *build) warnOfProvider(provider string) {
-	if provider != "" && provider != sourcev1.GenericOCIProvider {
-		b.Warn("is not supported, so no cloud identity is used; give the credentials in secretRef", "provider")
-	}
-}

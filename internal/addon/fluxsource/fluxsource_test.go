@@ -256,8 +256,7 @@ func testUnsupported(t *testing.T, e *keelsontest.Env) {
 	repo := sourcetest.NewGitServer(t, sourcetest.Options{}).NewRepo("fleet")
 	repo.Commit("master", files)
 	cloud := create(e, "GitRepository", "cloud", "provider: azure, url: "+repo.URL)
-	cloud.Await(ready, "True Succeeded")
-	cloud.AwaitContains(keelsontest.Condition("Warning", "message"), "spec.provider is not supported")
+	cloud.Await(says("Stalled"), "True InvalidProviderConfiguration")
 	create(e, "GitRepository", "include", "include: [{repository: {name: cloud}}], url: "+repo.URL).AwaitContains(message+revision, "include is not supported")
 	create(e, "GitRepository", "app", "provider: github, url: "+repo.URL).Await(says("Stalled"), "True InvalidProviderConfiguration")
 }

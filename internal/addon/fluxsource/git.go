@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/flux"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/source"
 )
@@ -35,12 +36,11 @@ func (b *build) git(ctx context.Context) (treeRequest, error) {
 		// Without the included files, whatever they define would be pruned.
 		return request, fault.AtField(fault.Stallf("include is not supported; use a submodule, or refer to the other repository directly"), "spec", "include")
 	}
-	if spec.ServiceAccountName != "" {
-		b.Warn("has no effect, because no cloud identity is used", "serviceAccountName")
-	}
 	ref.Access, accessErr = b.Access(ctx, spec.SecretRef, nil, spec.ProxySecretRef)
 	app, appErr := b.gitHubApp(ctx, spec)
-	if err := cmp.Or(fault.AtField(keysErr, "spec", "verify"), fault.AtField(cmp.Or(accessErr, appErr), "spec", "secretRef")); err != nil {
+	login, loginErr := b.gitLogin(ctx, spec)
+	ref.Access.Login = login
+	if err := cmp.Or(fault.AtField(keysErr, "spec", "verify"), fault.AtField(cmp.Or(accessErr, appErr), "spec", "secretRef"), loginErr); err != nil {
 		return request, err
 	}
 	request.means = object.Digest(ref.Access, app)
@@ -64,9 +64,22 @@ func invalid(err error) error {
 	return fault.AtField(fault.WithReason(sourcev1.URLInvalidReason, fault.Stall(err)), "spec")
 }
 
+// gitLogin is nil unless the provider is a cloud.
+func (b *build) gitLogin(ctx context.Context, spec sourcev1.GitRepositorySpec) (source.Login, error) {
+	switch {
+	case !flux.IsCloud(spec.Provider):
+		if spec.ServiceAccountName != "" {
+			b.Warn("has no effect without provider aws or azure", "serviceAccountName")
+		}
+		return nil, nil
+	case !strings.HasPrefix(spec.URL, "https://"):
+		return nil, fault.AtField(fault.WithReason(sourcev1.InvalidProviderConfigurationReason, fault.Stallf("provider %s needs a URL that begins with https://", spec.Provider)), "spec", "url")
+	}
+	return b.Login(ctx, b.lockdown, spec.Provider, spec.ServiceAccountName)
+}
+
 func (b *build) gitHubApp(ctx context.Context, spec sourcev1.GitRepositorySpec) (*source.GitHubApp, error) {
 	if spec.Provider != sourcev1.GitProviderGitHub {
-		b.warnOfProvider(spec.Provider)
 		return nil, nil
 	}
 	if spec.SecretRef == nil {

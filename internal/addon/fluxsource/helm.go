@@ -30,14 +30,18 @@ func (b *build) repository(ctx context.Context) error {
 		err = invalid(fault.Stallf("type: oci and a URL that begins with oci:// go together; correct one of them"))
 	}
 	if err == nil {
-		repository.Access, err = b.RepositoryAccess(ctx, spec)
-		err = fault.AtField(err, "spec", "secretRef")
+		repository.Access, err = b.RepositoryAccess(ctx, b.lockdown, spec)
+		if fault.Field(err) == nil {
+			err = fault.AtField(err, "spec", "secretRef")
+		}
 	}
 	if err != nil {
 		b.value = nil
 		return err
 	}
-	b.warnOfProvider(spec.Provider)
+	if b.usesProvider(spec.Provider, spec.SecretRef) && !isOCI {
+		b.Warn("has no effect without type: oci, as in Flux", "provider")
+	}
 	if spec.AccessFrom != nil {
 		b.Warn("has no effect, as in Flux", "accessFrom")
 	}

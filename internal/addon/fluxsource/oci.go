@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/flux"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/source"
 )
@@ -39,12 +40,19 @@ func (b *build) oci(ctx context.Context) (treeRequest, error) {
 		}
 	}
 	request := treeRequest{origin: object.Digest(ref)}
-	b.warnOfProvider(spec.Provider)
-	if ref.Access, accessErr = b.Access(ctx, spec.SecretRef, spec.CertSecretRef, spec.ProxySecretRef); accessErr == nil && spec.ServiceAccountName != "" {
+	inCloud := b.usesProvider(spec.Provider, spec.SecretRef)
+	if ref.Access, accessErr = b.Access(ctx, spec.SecretRef, spec.CertSecretRef, spec.ProxySecretRef); accessErr == nil && spec.ServiceAccountName != "" && !inCloud {
 		ref.Access.DockerConfig, accessErr = b.withPullSecrets(ctx, spec.ServiceAccountName, ref.Access.DockerConfig)
 	}
 	if err := cmp.Or(fault.AtField(keysErr, "spec", "verify"), fault.AtField(accessErr, "spec", "secretRef")); err != nil {
 		return request, err
+	}
+	if inCloud {
+		login, err := b.Login(ctx, b.lockdown, spec.Provider, spec.ServiceAccountName)
+		if err != nil {
+			return request, err
+		}
+		ref.Access.Login = login
 	}
 	ref.Access.PlainHTTP = spec.Insecure
 	request.means = object.Digest(ref.Access)
@@ -57,6 +65,14 @@ func (b *build) oci(ctx context.Context) (treeRequest, error) {
 	}
 	request.address, request.cached = ref.URL, func() (*source.Artifact, bool) { return b.fetcher.CachedOCI(ref) }
 	return request, invalid(ref.Validate())
+}
+
+// usesProvider reports whether a cloud gives the login to a registry. As in Flux, a Secret's comes first.
+func (b *build) usesProvider(provider string, secret *fluxmeta.LocalObjectReference) bool {
+	if flux.IsCloud(provider) && secret != nil {
+		b.Warn("has no effect beside secretRef, as in Flux", "provider")
+	}
+	return flux.IsCloud(provider) && secret == nil
 }
 
 // withPullSecrets adds the logins of a service account's image pull secrets. Earlier ones win.

@@ -85,7 +85,7 @@ type build struct {
 
 // Build implements addon.Frontend.
 func (f *Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (*addon.Unit, error) {
-	b := &build{memo: &memo{finder: &flux.ChartFinder{Fetcher: f.fetcher}}, options: f.options, object: o}
+	b := &build{memo: &memo{finder: &flux.ChartFinder{Fetcher: f.fetcher, Lockdown: f.options.Lockdown}}, options: f.options, object: o}
 	if previous, known := env.Previous().(*memo); known {
 		b.finder = previous.finder
 	}

@@ -18,6 +18,16 @@ const proxyAddress = "127.0.0.1:3128"
 // folderVariable is set in the process that runs inside the namespace.
 const folderVariable = "KEELSON_TEST_CLOUDS"
 
+// Loopback must be up before the test begins, which may start a cluster before it calls Run.
+func init() {
+	if os.Getenv(folderVariable) == "" {
+		return
+	}
+	if err := raiseLoopback(); err != nil {
+		panic("bring up loopback: " + err.Error())
+	}
+}
+
 // Run runs the calling test again, alone, in a network namespace that has only loopback, and there calls
 // test. The environment sends all that the process and its children ask of any host to the stand-ins, and
 // makes Own the process's identity at each cloud. Run skips the test where there are no user namespaces.
@@ -30,9 +40,6 @@ func Run(t *testing.T, test func(t *testing.T, clouds *Clouds)) {
 		interfaces, err := net.Interfaces()
 		if err != nil || slices.ContainsFunc(interfaces, func(i net.Interface) bool { return i.Flags&net.FlagUp != 0 && i.Flags&net.FlagLoopback == 0 }) {
 			t.Fatalf("%s is set, but the network is not loopback alone: %v %v", folderVariable, interfaces, err)
-		}
-		if err := raiseLoopback(); err != nil {
-			t.Fatalf("bring up loopback: %v", err)
 		}
 		test(t, start(t, folder))
 		return

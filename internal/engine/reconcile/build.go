@@ -95,7 +95,7 @@ func (rc *Context) Connect(acting bool) error {
 	e := rc.Engine
 	rc.Target = e.Cluster
 	if rc.Unit.Kubeconfig != nil {
-		remote, err := e.Remotes.open(e.Lifetime, rc.Unit.Kubeconfig, rc.State)
+		remote, err := e.Remotes.open(e.Lifetime, rc.Unit, rc.State)
 		if err != nil {
 			return fault.WithReason(addon.ReasonAccess, fault.WithCause(fault.Cause{Type: fault.ClusterUnreachable}, err))
 		}

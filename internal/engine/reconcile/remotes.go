@@ -4,6 +4,9 @@ import (
 	"context"
 	"sync"
 
+	"k8s.io/client-go/rest"
+
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -30,14 +33,14 @@ type remote struct {
 	users map[*State]bool
 }
 
-func (r *Remotes) open(ctx context.Context, kubeconfig []byte, user *State) (*remote, error) {
-	digest := object.Digest(kubeconfig)
+func (r *Remotes) open(ctx context.Context, unit *addon.Unit, user *State) (*remote, error) {
+	digest := object.Digest(unit.Kubeconfig, unit.Remote)
 	if known := r.join(digest, user, nil); known != nil {
 		return known, nil
 	}
-	config, err := cluster.ParseStoredKubeconfig(kubeconfig)
+	config, err := configOf(ctx, unit)
 	if err != nil {
-		return nil, fault.Stall(err)
+		return nil, err
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	opened := &remote{close: cancel, users: map[*State]bool{}}
@@ -53,6 +56,14 @@ func (r *Remotes) open(ctx context.Context, kubeconfig []byte, user *State) (*re
 		cancel() // Another add-on was quicker.
 	}
 	return shared, nil
+}
+
+func configOf(ctx context.Context, unit *addon.Unit) (*rest.Config, error) {
+	if unit.Remote != nil {
+		return unit.Remote.Config(ctx)
+	}
+	config, err := cluster.ParseStoredKubeconfig(unit.Kubeconfig)
+	return config, fault.Stall(err)
 }
 
 // join returns the connection for a digest, which is the offered one if there is none yet.
