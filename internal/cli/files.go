@@ -10,9 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/keelson-dev/keelson/internal/addon/kustomization"
 	"github.com/keelson-dev/keelson/internal/flux"
-	"github.com/keelson-dev/keelson/internal/operator"
 	"github.com/keelson-dev/keelson/internal/preflight"
 	"github.com/keelson-dev/keelson/internal/workflow"
 )
@@ -35,7 +33,7 @@ func (f *files) register(cmd *cobra.Command) {
 func (f *files) registerChecks(cmd *cobra.Command) {
 	f.registerFolder(cmd)
 	cmd.Flags().BoolVar(&f.noCheckout, "no-checkout", false, "let this Git checkout stand in for no source, unless --source names it")
-	registerKustomizationFlags(cmd, &f.settings.Kustomization)
+	f.settings.RegisterKustomizationFlags(cmd.Flags())
 }
 
 func (f *files) registerFolder(cmd *cobra.Command) {
@@ -51,14 +49,6 @@ func (f *files) registerFolder(cmd *cobra.Command) {
 		f.paths = append(f.paths, args...)
 		return nil
 	}
-}
-
-func registerKustomizationFlags(cmd *cobra.Command, options *kustomization.Options) {
-	flags := cmd.Flags()
-	operator.RegisterUndefinedFlag(flags, &options.AllowUndefined)
-	flags.BoolVar(&options.NoRemoteResources, "no-remote-bases", false, "in Kustomizations, refuse resources that are URLs")
-	flags.StringVar(&options.AgeSecret, "sops-age-secret", "", "NAMESPACE/NAME of the Secret with the keys of Kustomizations that name none")
-	flags.StringVar(&options.VaultConfigMap, "sops-vault-configmap", "", "NAMESPACE/NAME of the ConfigMap that lists the Vaults at which service accounts log in")
 }
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)

@@ -72,9 +72,6 @@ It serves the whole cluster; --namespace narrows only HelmCharts, as it does on 
 	flags.DurationVar(&process.Grace, "shutdown-grace", operator.DefaultGrace, "how long Helm actions under way may go on after a signal to stop")
 	flags.StringVar(&settings.HelmChart.ControllerName, "controller-name", "helm-controller", "name in the managed-by annotation of the HelmCharts to serve")
 	registerJobFlags(cmd, c, &settings.HelmChart)
-	operator.RegisterLockdownFlags(flags, &settings.Lockdown)
-	flags.BoolVar(&settings.HelmRelease.Helm3Defaults, "helm3-defaults", false, "for HelmReleases, install client-side and keep hooks from post-renderers, as older Flux does")
-	registerKustomizationFlags(cmd, &settings.Kustomization)
-	settings.Klusterlet.Register(flags)
+	settings.RegisterOperatorFlags(flags)
 	return cmd
 }

@@ -6,7 +6,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/spf13/pflag"
 	"k8s.io/client-go/rest"
 
 	"github.com/keelson-dev/keelson/internal/addon"
@@ -52,23 +51,12 @@ func NewSession(settings Settings, report Reporter) *Session {
 	return &Session{Frontends: Frontends(settings), Helm: release.New(self.Identity()), settings: settings, self: self, report: report}
 }
 
-// Connect opens the cluster until ctx ends, and takes on its operator's flags for tenants, for undefined
-// variables and for a hub's images.
+// Connect opens the cluster until ctx ends, and takes on its operator's flags.
 func (s *Session) Connect(ctx context.Context, config *rest.Config) (err error) {
 	if s.Cluster, err = cluster.Connect(ctx, config); err != nil {
 		return err
 	}
-	flags := pflag.NewFlagSet("run", pflag.ContinueOnError)
-	operator.RegisterLockdownFlags(flags, &s.settings.Lockdown)
-	s.settings.Klusterlet.Register(flags)
-	if s.settings.Kustomization.AllowUndefined == nil {
-		operator.RegisterUndefinedFlag(flags, &s.settings.Kustomization.AllowUndefined)
-	}
-	err = operator.ReadPublishedFlags(ctx, s.Cluster, flags)
-	if flags.NFlag() > 0 {
-		s.Frontends = Frontends(s.settings)
-	}
-	return err
+	return s.followOperator(ctx)
 }
 
 // engineOptions sets up an engine that stands aside for the original controllers that are running.
