@@ -130,6 +130,8 @@ type Member struct {
 	Written, Checked bool
 	// AppliedBy is the other add-on that applies a Checked object, if one does.
 	AppliedBy object.Ref
+	// Tenant is set for an add-on that fetches or applies a tenant's own repository.
+	Tenant bool
 	// PodFailure is set for a workload with a pod that cannot start or keeps failing.
 	PodFailure bool
 	// Finalizer is that of the member's policy, which only the set removes.

@@ -68,7 +68,8 @@ func newApplyCommand(c *connection) *cobra.Command {
 		Short: "Bring the cluster to what the manifests say, in order, and wait until all is ready",
 		Long: `Apply checks everything, stores the manifests in the cluster as an AddonSet, and works until every
 add-on is ready. If an operator is running, that does the work and apply watches. On a terminal
-it shows the plan, and asks before it deletes anything.`,
+it shows the plan, and asks before it deletes anything. An error in a tenant's own repository
+is named, and neither stops the rest nor fails the command.`,
 		Example: `  keelson apply -f addons/
   keelson apply -f addons/ --prune --timeout 20m
   kustomize build clusters/prod | keelson apply -f - --name prod`,
@@ -106,12 +107,12 @@ func (a *applyCommand) run(cmd *cobra.Command) error {
 	}
 	return errors.Join(err, a.output.print(cmd.OutOrStdout(), statusOf(rows), func(w io.Writer) {
 		if err == nil {
-			fmt.Fprintln(w, a.summary(rows, change.Set()))
+			fmt.Fprintln(w, a.summary(rows, change.Set(), change.UnreadyTenants(rows)))
 		}
 	}))
 }
 
-func (a *applyCommand) summary(rows []engine.Row, set object.Ref) string {
+func (a *applyCommand) summary(rows []engine.Row, set object.Ref, unreadyTenants []object.Ref) string {
 	addons, plain := len(rows)-1, 0
 	for _, member := range (engine.Snapshot{Rows: rows}).Find(set).Set.Members {
 		if member.Dropped && member.Addon {
@@ -123,6 +124,9 @@ func (a *applyCommand) summary(rows []engine.Row, set object.Ref) string {
 	state := "ready"
 	if a.noWait {
 		state = "applied"
+	}
+	if len(unreadyTenants) > 0 {
+		state += ", except for its tenants' " + object.Abridge(unreadyTenants)
 	}
 	return fmt.Sprintf("%s is %s: %s and %s, in %s", set.Name, state, plural(addons, "add-on"), plural(plain, "other object"), elapsed(a.began))
 }

@@ -161,6 +161,8 @@ func (p *planner) refusesCommand(a *entry) bool {
 	switch {
 	case a.item == nil && a.parent != nil:
 		return p.refusesCommand(a.parent)
+	case a.item != nil && a.item.OfTenant():
+		return false
 	case a.item == nil, a.GroupKind() == addonset.Kind.GroupKind():
 		return true
 	case a.step == Create && len(a.former) > 0 && len(a.reinstalled) == 0: // A release does not begin unless those that it replaces can go.

@@ -41,12 +41,14 @@ func (f *Folder) checkRendered(ctx context.Context) {
 			f.checkSchema(item, checker)
 			f.replace(item)
 		} else if !known && item.hasFile() && !item.ignored {
-			f.Problems = append(f.Problems, f.checkMember(item, checker)...)
+			f.addProblems(item.Parent, f.checkMember(item, checker)...)
 		}
 	}
 	f.checkFieldsInCluster(ctx, checker)
 	claimants := map[object.Ref]*Item{}
-	for _, item := range f.Items {
+	// Of two releases that want one object, the later has the error.
+	tenants := slices.DeleteFunc(slices.Clone(f.Items), func(item *Item) bool { return !item.OfTenant() })
+	for _, item := range append(slices.DeleteFunc(slices.Clone(f.Items), (*Item).OfTenant), tenants...) {
 		if item.Unit.Release() != nil && item.Unit.Kubeconfig == nil && item.Unit.Ignored == "" {
 			f.checkOwnership(ctx, item, claimants)
 			f.checkChartObjects(item, checker)

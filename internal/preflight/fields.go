@@ -21,8 +21,8 @@ func (f *Folder) checkFieldsInCluster(ctx context.Context, checker *keelsonschem
 		remote := item.Parent != nil && item.Parent.Unit.Kubeconfig != nil
 		encrypted := item.tentative && sops.HasMetadata(item.source.Unstructured)
 		if item.hasFile() && !item.invalid && !item.ignored && !remote && !encrypted {
-			f.Problems = append(f.Problems, checker.CheckInCluster(item.source, crdsMayChange)...)
-			f.Problems = append(f.Problems, checker.CheckGates(ctx, f.options.Cluster, item.source, item.Object.Ref())...)
+			f.addProblems(item.Parent, checker.CheckInCluster(item.source, crdsMayChange)...)
+			f.addProblems(item.Parent, checker.CheckGates(ctx, f.options.Cluster, item.source, item.Object.Ref())...)
 		}
 	}
 }

@@ -130,6 +130,9 @@ type Item struct {
 	// confidential is set if it holds what was decrypted, ignored if its set never writes it, and
 	// implied if no file defines it.
 	confidential, ignored, implied bool
+	tenancy                        tenancy
+	// failed is set for a tenant's add-on whose repository has errors.
+	failed bool
 	// named is the object's name as the entry has it.
 	named object.Ref
 	// local is the folder that stands in for a source.
@@ -161,6 +164,7 @@ func Check(ctx context.Context, options Options) (*Folder, error) {
 	f.checkRendered(ctx)
 	f.checkGraph(ctx)
 	f.checkRemovals(ctx)
+	f.dropFailedTenants()
 	f.closeView()
 	if options.Strict {
 		f.Problems.MakeStrict()
@@ -376,9 +380,19 @@ func (f *Folder) report(item *Item, severity manifest.Severity, err error) {
 
 // reportKind is report with the problems' Kind. Without one, those are alike that differ only in their item.
 func (f *Folder) reportKind(item *Item, severity manifest.Severity, kind string, err error) {
+	f.reportFor(item.Parent, item, severity, kind, err)
+}
+
+// reportContent is report for an error in what the add-on fetches or applies, and not in its own object.
+func (f *Folder) reportContent(item *Item, severity manifest.Severity, err error) {
+	f.reportFor(item, item, severity, "", err)
+}
+
+// reportFor counts the problems against the files of the add-on of.
+func (f *Folder) reportFor(of, item *Item, severity manifest.Severity, kind string, err error) {
 	if joined, ok := err.(interface{ Unwrap() []error }); ok { // Only a join at the top is split.
 		for _, each := range joined.Unwrap() {
-			f.reportKind(item, severity, kind, each)
+			f.reportFor(of, item, severity, kind, each)
 		}
 		return
 	}
@@ -388,7 +402,7 @@ func (f *Folder) reportKind(item *Item, severity manifest.Severity, kind string,
 	name := item.source.GetKind() + " " + item.source.GetName()
 	message := strings.Join(strings.Fields(f.redact(item, err.Error())), " ")
 	item.invalid = item.invalid || severity == manifest.Error
-	f.Problems = append(f.Problems, manifest.Problem{
+	f.addProblems(of, manifest.Problem{
 		Position: item.at(fault.Field(err)...), Severity: severity, Message: name + ": " + message, Kind: cmp.Or(kind, message),
 	})
 }

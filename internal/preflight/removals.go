@@ -31,7 +31,7 @@ func (f *Folder) checkRemovals(ctx context.Context) {
 			continue
 		}
 		if set := item.Unit.Objects(); set.Prune.Deletes() && !item.Unit.Gate.Suspended && set.PruneRefusal() != nil {
-			f.report(item, manifest.Error, f.refusalOf(ctx, item.Object.Ref()))
+			f.reportContent(item, manifest.Error, f.refusalOf(ctx, item.Object.Ref()))
 		}
 	}
 }

@@ -152,6 +152,7 @@ func (f *Folder) addMember(set *Item, member addon.Previewed) {
 
 // reportBuilds tells what the last build of each add-on found.
 func (f *Folder) reportBuilds() {
+	f.markTenants()
 	for _, item := range f.Items {
 		severity := manifest.Error
 		if item.incomplete {
@@ -162,7 +163,7 @@ func (f *Folder) reportBuilds() {
 				problem.Severity = max(problem.Severity, manifest.Warning)
 			}
 			problem.Message = f.redact(item, problem.Message)
-			f.Problems = append(f.Problems, problem)
+			f.addProblems(item, problem)
 		}
 		f.reportBuildError(item, severity)
 		if item.Unit != nil {
@@ -191,7 +192,7 @@ func (f *Folder) reportBuildError(item *Item, severity manifest.Severity) {
 		item.err = notChecked(item.err)
 		f.report(item, manifest.Note, item.err)
 	default:
-		f.report(item, severity, item.err)
+		f.reportContent(item, severity, item.err)
 	}
 }
 

@@ -1,6 +1,7 @@
 package workflow
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -182,11 +183,14 @@ func (a *Apply) Run(ctx context.Context) ([]engine.Row, error) {
 	}
 	set, decrypted := a.Set(), byRef(a.folder.Decrypted())
 	refresh := newRefresh(a.session.Cluster, a.folder)
+	tenants, platformReady := tenantsOf(a.folder, a.request.SkipReadiness), false
+	var readySince time.Time
 	a.session.reportHeirs(a.planned.Heirs)
 	rows, err := a.session.pursue(ctx, goal{
 		roots: slices.Concat([]object.Ref{set}, others, refresh.outside), heirs: a.planned.Heirs, decrypted: decrypted, confirmedBy: set,
-		refreshing: refresh.underWay,
+		refreshing: refresh.underWay, enough: func() bool { return platformReady },
 		reached: func(rows []engine.Row) (bool, error) {
+			platformReady = false
 			row := find(rows, set)
 			if row != nil && row.Object != nil && row.Object.Generation > generation {
 				return true, fmt.Errorf("another command has changed AddonSet %s", set.Name)
@@ -204,10 +208,18 @@ func (a *Apply) Run(ctx context.Context) ([]engine.Row, error) {
 			if done, err := removed(a.pending(rows)); !done || err != nil {
 				return done, err
 			}
-			if err := ignoredByHand(a.folder, rows); err != nil {
+			if done, err := tenants.platformSettled(rows); !done || err != nil {
+				return done, err
+			}
+			own := within(rows, set)
+			if err := ignoredByHand(a.folder, tenants.without(own)); err != nil {
 				return true, err
 			}
-			return withoutDrift(within(rows, set))
+			if done, err := withoutDrift(tenants.without(own)); !done || err != nil {
+				return done, err
+			}
+			platformReady, readySince = true, cmp.Or(readySince, time.Now())
+			return tenants.atRest(own, time.Since(readySince)), nil
 		},
 	})
 	if err != nil {

@@ -24,6 +24,8 @@ type goal struct {
 	heirs map[object.Ref]object.Ref
 	// reached is asked whenever the engine is at rest. Its error ends the command as a failure.
 	reached func(rows []engine.Row) (bool, error)
+	// enough, if set, is asked when the time is up. It reports whether the command has succeeded all the same.
+	enough func() bool
 	// confirmedBy, if set, is a root that must also be ready by its stored status if another process does the work.
 	// Until then that process may still write from an earlier revision.
 	confirmedBy object.Ref
@@ -114,6 +116,9 @@ func (s *Session) pursue(ctx context.Context, g goal) ([]engine.Row, error) {
 		}
 		return done
 	})
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) && g.enough != nil && g.enough() && (holder == nil || g.confirmed(rows)) {
+		err = nil
+	}
 	err = errors.Join(err, failure)
 	if shown != nil {
 		s.report.Progress(shown)

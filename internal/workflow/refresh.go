@@ -36,6 +36,8 @@ type refresh struct {
 type checkedRevision struct {
 	flux.Revision
 	manifest *object.Object
+	// ofTenant is set if the command does not fail for it.
+	ofTenant bool
 	// askedAt is the resource version that the object had before it was asked to reconcile, or "".
 	askedAt string
 }
@@ -61,11 +63,11 @@ func newRefresh(c *cluster.Cluster, folder *preflight.Folder) *refresh {
 			continue
 		}
 		if revision := follower.RevisionOf(item.Unit); revision.Name != "" {
-			r.checked = append(r.checked, &checkedRevision{Revision: revision, manifest: item.Object})
+			r.checked = append(r.checked, &checkedRevision{Revision: revision, manifest: item.Object, ofTenant: item.OfTenant()})
 		}
 	}
 	for _, item := range folder.Items {
-		if kind, _ := flux.SourceKindOf(item.Object.Ref().GroupKind()); kind.Remote {
+		if kind, _ := flux.SourceKindOf(item.Object.Ref().GroupKind()); kind.Remote && !item.OfTenant() {
 			r.sources = append(r.sources, item.Object)
 		}
 	}
@@ -191,7 +193,7 @@ func (r *refresh) suspendedBehind(rows []engine.Row) error {
 // shortfall returns an error if the add-on has answered, and is still at an older revision. A source
 // keeps its last artifact, and a range its last version, while the server cannot be reached.
 func (l lagging) shortfall() error {
-	if l.askedAt == "" || l.reported.Is(l.Revision) {
+	if l.askedAt == "" || l.ofTenant || l.reported.Is(l.Revision) {
 		return nil
 	}
 	if !l.row.Ready {

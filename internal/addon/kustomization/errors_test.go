@@ -16,7 +16,7 @@ func TestOneErrorHidesNothingElse(t *testing.T) {
 	checkout(e, ownURL, files{
 		"addons/all.yaml":    stream(gitSource("repo", ownURL), kustomization("root", variables), keelsontest.HelmChart("bad", ""), keelsontest.HelmChart("good", "")),
 		"addons/broken.yaml": "a: [",
-		"root/broken.yaml":  "b: [",
+		"root/broken.yaml":   "b: [",
 		"root/all.yaml": stream(configMap("sound", "${known}"), configMap("unsound", "${first}"), kustomization("child", variables), kustomization("absent"),
 			kustomization("hen", "path: ./leaf", "dependsOn: [{name: egg}]"), kustomization("egg", "path: ./leaf", "dependsOn: [{name: hen}]")),
 		"child/all.yaml": stream(configMap("deep", "x"), configMap("wrong", "${second}")),

@@ -35,6 +35,9 @@ func (x *executor) declare() {
 		if (m.change.Action != changeset.Keep || m.leftToPeer()) && m.change.Policy.Ownership == addon.Owned {
 			d.Pending = append(d.Pending, m.Ref)
 		}
+		if m.Tenant {
+			d.Tenants = append(d.Tenants, m.Ref)
+		}
 	}
 	slices.SortFunc(d.Pending, object.Compare)
 	rc.Registry.SetMembers(x.registryMembers())

@@ -61,6 +61,7 @@ func (x *executor) load() error {
 		}
 		seen[m.Ref], members = true, append(members, m)
 	}
+	x.markTenants(members, func(m *member) *object.Object { return m.desired })
 	slices.SortStableFunc(members, func(a, b *member) int { return cmp.Or(a.order()-b.order(), object.Compare(a.Ref, b.Ref)) })
 	x.revision, x.settings, x.members, x.unknown, x.unserved = x.set.Revision, used, members, unknown, unserved
 	x.ignored, x.claims, x.inspector, rc.Manifests = ignored, slices.Clone(ignored), reconcile.Inspector{}, nil

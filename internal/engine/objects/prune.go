@@ -214,7 +214,7 @@ func (x *executor) awaitApplied() (err error) {
 		if m.Addon && m.err == nil {
 			status = rc.Registry.StatusAt(m.Ref, m.Live)
 		}
-		if !status.Applied && (err == nil || status.Stalled) {
+		if !status.Applied && !m.isWrittenTenant() && (err == nil || status.Stalled) {
 			status.Message = ""
 			err = rc.BlockedBy(m.Ref, status, " to be applied before it is removed")
 		}

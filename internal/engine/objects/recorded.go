@@ -52,10 +52,18 @@ func (x *executor) judgeInventory(readyByAPI bool) {
 	if rc.Stored != nil {
 		record, _ = manifest.ReadRecord(rc.Stored.Annotations) // Build reports one that cannot be read.
 	}
+	var listed []*member
+	var awaited []object.Ref
 	for _, ref := range slices.DeleteFunc(slices.Clone(x.inventory), record.Ignores) {
-		m := x.judgeListed(ref, &budget)
+		listed = append(listed, x.judgeListed(ref, &budget))
+	}
+	x.markTenants(listed, x.storedOf)
+	for _, m := range listed {
 		out.Set.Members = append(out.Set.Members, m.Member)
-		if m.Ready {
+		if m.isWrittenTenant() && x.awaitsTenant(m) {
+			awaited = append(awaited, m.Ref)
+		}
+		if m.Ready || m.isWrittenTenant() {
 			continue
 		}
 		if unready++; worst == nil || urgency(m.Status) > urgency(worst.Status) {
@@ -70,6 +78,16 @@ func (x *executor) judgeInventory(readyByAPI bool) {
 		out.Status, out.WaitsFor = addon.AllReady, object.Ref{}
 		out.Message = cmp.Or(rc.Unit.Summary, count(len(x.inventory), "object"))
 	}
+	noteAwaitedTenants(&out.Status, awaited)
+}
+
+// storedOf returns the object of a member that judgeListed has made, or nil.
+func (x *executor) storedOf(m *member) *object.Object {
+	if m.Live != nil || !m.Addon {
+		return m.Live
+	}
+	stored, _ := x.set.Owner.GetCached(x.rc.Ctx, x.rc.Live, m.Ref, "", false) // One that cannot be read is no tenant's.
+	return stored
 }
 
 // judgeListed judges an object of which only the inventory is known.

@@ -19,6 +19,7 @@ func (x *executor) summarize(blocked error) {
 	sum.Stalled = true
 	var worst *member
 	var notPruned []string
+	var awaited []object.Ref
 	unready := 0
 	out.Set.Blocked, out.Set.Unawaited = blocked != nil && x.newRevision(), x.set.SkipReadiness
 	for _, m := range slices.Concat(x.members, x.dropped, x.inspectChecks()) {
@@ -27,6 +28,13 @@ func (x *executor) summarize(blocked error) {
 		}
 		out.Set.Members, out.Warnings = append(out.Set.Members, x.viewOf(m)), append(out.Warnings, m.warnings()...)
 		if m.Deferred {
+			continue
+		}
+		if m.isWrittenTenant() {
+			if x.awaitsTenant(m) {
+				awaited = append(awaited, m.Ref)
+			}
+			out.Warnings = append(out.Warnings, m.tenantWarnings()...)
 			continue
 		}
 		if m.change.Action == changeset.Keep && m.change.Reason == changeset.NotPruned {
@@ -56,6 +64,7 @@ func (x *executor) summarize(blocked error) {
 	}
 	out.Set.Inventory, out.Set.Applied = x.inventory, x.applied
 	out.Status, out.WaitsFor = x.describe(sum, worst, unready), object.Ref{}
+	noteAwaitedTenants(&out.Status, awaited)
 	if worst != nil {
 		out.WaitsFor, out.Log, out.Reason = worst.Ref, worst.Log, fault.Reason(worst.err)
 	}

@@ -38,6 +38,8 @@ type Declaration struct {
 	Orphans bool
 	// Spares, if set, picks the objects that stay even when deleting the add-on removes the rest.
 	Spares func(object.Ref) bool
+	// Tenants lists the members of a set that fetch or apply a tenant's own repository.
+	Tenants []object.Ref
 	// Originals lists the original controllers that it installs.
 	Originals []addon.InstalledOriginal
 	// Content names the stored files of each add-on in a set's manifests, under the tenant flags.
@@ -79,6 +81,9 @@ func (h *Handle) Declare(node graph.Node, d Declaration) Inherited {
 	r := h.registry
 	defer r.lock()()
 	r.putNode(node)
+	if !slices.Equal(r.at(h.ref).Tenants, d.Tenants) {
+		r.notify(onGraph)
+	}
 	r.record(h.ref, d)
 	if h.current() && r.undeclared[h.ref] {
 		r.markDeclared(h.ref)

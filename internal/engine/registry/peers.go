@@ -213,7 +213,7 @@ func (r *Registry) undecided(ref object.Ref) (object.Ref, bool) {
 	for _, other := range object.Union(sortedRefs(r.undeclared), sortedRefs(r.unbuilt)) {
 		e := r.at(other)
 		recreated := e.planned != nil && !r.inherited(e.parent).Deleting
-		if other == ref || !e.addon || (r.inherited(other).Deleting && !recreated) {
+		if other == ref || !e.addon || (r.inherited(other).Deleting && !recreated) || r.failsApart(other, ref) {
 			continue
 		}
 		if slices.ContainsFunc(r.cohorts(other), func(cohort string) bool { return slices.Contains(own, cohort) }) {
@@ -221,4 +221,19 @@ func (r *Registry) undecided(ref object.Ref) (object.Ref, bool) {
 		}
 	}
 	return object.Ref{}, false
+}
+
+// failsApart reports whether an add-on that could not be built is a tenant's, and so holds back no deletion of
+// ref. It does if ref is of the same tenant, or drops an object in the tenant's namespace, which may be moving to it.
+func (r *Registry) failsApart(unbuilt, ref object.Ref) bool {
+	if r.undeclared[unbuilt] {
+		return false
+	}
+	return slices.ContainsFunc(r.graph.Lineage(unbuilt), func(tenant object.Ref) bool {
+		if !slices.Contains(r.at(r.at(tenant).parent).Tenants, tenant) || slices.Contains(r.graph.Lineage(ref), tenant) {
+			return false
+		}
+		dropped := object.Without(r.at(ref).Inventory, r.at(ref).Claims)
+		return !slices.ContainsFunc(dropped, func(o object.Ref) bool { return o.Namespace == tenant.Namespace })
+	})
 }
