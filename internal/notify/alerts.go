@@ -46,11 +46,11 @@ func (a alert) selects(o *object.Object) bool {
 	})
 }
 
-// alertsMiss reports whether there are Alerts, and none of them selects an add-on.
-func alertsMiss(ctx context.Context, c *cluster.Cluster, ref object.Ref) bool {
+// noAlertSelects reports whether there are Alerts, and none of them selects an add-on.
+func noAlertSelects(ctx context.Context, c *cluster.Cluster, ref object.Ref) bool {
 	view := c.NewView(func() {})
 	defer view.Close()
 	alerts := listAlerts(ctx, view)
-	o, _ := view.Get(ctx, ref) // If in doubt, people are told.
+	o, _ := view.Get(ctx, ref) // One that cannot be read counts as not selected, so its failure is sent.
 	return len(alerts) > 0 && (o == nil || !slices.ContainsFunc(alerts, func(a alert) bool { return a.selects(o) }))
 }

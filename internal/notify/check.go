@@ -16,7 +16,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
-// Check returns what keeps people from being told, as far as the user may read that. The address is the
+// Check returns what keeps events from arriving, as far as the user may read that. The address is the
 // operator's --events-addr, and running says whether there is an operator.
 func Check(ctx context.Context, c *cluster.Cluster, address string, running bool) (warnings []string) {
 	view := c.NewView(func() {})
@@ -37,13 +37,13 @@ func Check(ctx context.Context, c *cluster.Cluster, address string, running bool
 	if !running || len(destinations) == 0 {
 		return warnings
 	}
-	stored, err := readLedger(ctx, c)
+	stored, err := readState(ctx, c)
 	if format.IsUnreadable(err) {
 		warnings = append(warnings, err.Error())
 	}
 	for _, d := range destinations {
-		if trouble := stored.Troubles[d.name]; trouble != "" {
-			warnings = append(warnings, fmt.Sprintf("events do not reach %s: %s", d.name, trouble))
+		if cause := stored.Errors[d.name]; cause != "" {
+			warnings = append(warnings, fmt.Sprintf("events do not reach %s: %s", d.name, cause))
 		}
 	}
 	return warnings

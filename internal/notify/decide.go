@@ -15,24 +15,24 @@ const (
 	failing
 )
 
-// facts are what one look at an add-on finds.
+// facts are what one scan finds of an add-on.
 type facts struct {
 	verdict verdict
-	// hold is how long a failure must last to be told.
-	hold time.Duration
+	// delay is how long a failure must last to cause an event.
+	delay time.Duration
 	// unhealthy says that it is a failure of pods, which may come up for a moment between two crashes.
 	unhealthy bool
 	// attempt identifies what the add-on is asked to install, and content what it has installed.
 	attempt, content string
-	// old says that it was ready before anybody was to be told.
+	// old says that it was ready before there was a destination, or before Keelson served it.
 	old bool
 	// commit identifies the revision of a Kustomization, and commitVerdict is what Flux's conditions say of that.
 	commit        string
 	commitVerdict verdict
 }
 
-// told is what people know of an add-on.
-type told struct {
+// notified is what past events have said of an add-on.
+type notified struct {
 	// Ready is the last content that was ready, and Failed the attempt whose failure has not ended.
 	Ready     string `json:"ready,omitempty"`
 	Failed    string `json:"failed,omitempty"`
@@ -42,35 +42,35 @@ type told struct {
 	CommitFailed bool   `json:"commitFailed,omitempty"`
 }
 
-// news is an event that is due.
-type news struct {
+// dueEvent is the sort of an event that is to be sent.
+type dueEvent struct {
 	kind         keelsonv1.EventType
 	commitStatus bool
 }
 
-// recoveryHold is how long pods that failed must work, with nothing changed, to count as recovered.
-const recoveryHold = 10 * time.Second
+// recoveryDelay is how long pods that failed must work, with nothing changed, to count as recovered.
+const recoveryDelay = 10 * time.Second
 
-// decide returns what is to be told of facts that have lasted for a time, and what people know then.
+// decide returns the events that are due for facts which have lasted for a time, and what has been notified then.
 // If more is due should the facts last longer, wait is how much longer.
-func decide(known told, f facts, lasted time.Duration) (due []news, next told, wait time.Duration) {
+func decide(known notified, f facts, lasted time.Duration) (due []dueEvent, next notified, wait time.Duration) {
 	switch {
 	case f.verdict == failing && known.Failed != f.attempt:
-		if lasted < f.hold {
-			return nil, known, f.hold - lasted
+		if lasted < f.delay {
+			return nil, known, f.delay - lasted
 		}
 		// notification-controller sets a commit's status from any error.
 		known.Failed, known.Unhealthy, known.Commit, known.CommitFailed = f.attempt, f.unhealthy, f.commit, f.commit != ""
-		return []news{{kind: keelsonv1.EventFailed}}, known, 0
+		return []dueEvent{{kind: keelsonv1.EventFailed}}, known, 0
 	case f.verdict == working && known.Failed != "":
-		if known.Unhealthy && known.Failed == f.attempt && lasted < recoveryHold {
-			return nil, known, recoveryHold - lasted
+		if known.Unhealthy && known.Failed == f.attempt && lasted < recoveryDelay {
+			return nil, known, recoveryDelay - lasted
 		}
-		due = append(due, news{kind: keelsonv1.EventRecovered})
+		due = append(due, dueEvent{kind: keelsonv1.EventRecovered})
 		known.Ready, known.Failed, known.Unhealthy = f.content, "", false
 	case f.verdict == working && known.Ready != f.content:
 		if known.Ready != "" || !f.old {
-			due = append(due, news{kind: keelsonv1.EventReady})
+			due = append(due, dueEvent{kind: keelsonv1.EventReady})
 		}
 		known.Ready = f.content
 	}
@@ -79,9 +79,9 @@ func decide(known told, f facts, lasted time.Duration) (due []news, next told, w
 	case f.commitVerdict == undecided || known.Failed == f.attempt || (known.Commit == f.commit && known.CommitFailed == failed):
 		return due, known, 0
 	case failed:
-		due = append(due, news{keelsonv1.EventFailed, true})
+		due = append(due, dueEvent{keelsonv1.EventFailed, true})
 	default:
-		due = append(due, news{keelsonv1.EventReady, true})
+		due = append(due, dueEvent{keelsonv1.EventReady, true})
 	}
 	known.Commit, known.CommitFailed = f.commit, failed
 	return due, known, 0

@@ -11,18 +11,18 @@ import (
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
-// event is one piece of news about an add-on.
+// event is a change of an add-on, in the form in which it is queued and stored.
 type event struct {
 	Type keelsonv1.EventType `json:"type"`
 	// CommitStatus marks an event that only sets the status of a commit.
 	CommitStatus bool `json:"commitStatus,omitempty"`
-	// StandsIn makes that an ordinary error to Flux, since no Alert selects the add-on that has the cause.
-	StandsIn bool                   `json:"standsIn,omitempty"`
-	Object   corev1.ObjectReference `json:"object"`
-	Time     time.Time              `json:"time"`
+	// CauseUnselected makes that an ordinary error to Flux, since no Alert selects the add-on that has the cause.
+	CauseUnselected bool                   `json:"causeUnselected,omitempty"`
+	Object          corev1.ObjectReference `json:"object"`
+	Time            time.Time              `json:"time"`
 	// Reason is the word of the add-on's own API.
 	Reason string `json:"reason"`
-	// Message completes a sentence that begins with the add-on's name, and Next is the step to take.
+	// Message does not name the add-on. Next is the step to take.
 	Message  string `json:"message"`
 	Next     string `json:"next,omitempty"`
 	Revision string `json:"revision,omitempty"`

@@ -28,8 +28,8 @@ func (e *event) forFlux() eventv1.Event {
 	}
 	// notification-controller drops an event like one of the last five minutes. The token makes that hold
 	// for a retry, and not for a second failure.
-	own := map[string]string{eventv1.MetaRevisionKey: e.Revision, eventv1.MetaTokenKey: short(strconv.FormatInt(e.Time.UnixNano(), 10), e.Type, e.CommitStatus)}
-	if e.CommitStatus && !e.StandsIn {
+	own := map[string]string{eventv1.MetaRevisionKey: e.Revision, eventv1.MetaTokenKey: shortDigest(strconv.FormatInt(e.Time.UnixNano(), 10), e.Type, e.CommitStatus)}
+	if e.CommitStatus && !e.CauseUnselected {
 		own[eventv1.MetaCommitStatusKey] = eventv1.MetaCommitStatusUpdateValue
 	}
 	maps.Copy(own, e.Metadata)

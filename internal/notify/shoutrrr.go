@@ -50,7 +50,7 @@ func sendShoutrrr(ctx context.Context, address string, e *event, slots chan stru
 			if service.GetID() == webhookService {
 				return service.Send(e.text(), e.fields())
 			}
-			return service.Send(inert(service.GetID(), e.text()), &types.Params{})
+			return service.Send(escapeMarkup(service.GetID(), e.text()), &types.Params{})
 		}))
 		if unusable {
 			err = errors.New("shoutrrr cannot use its " + addressKey + "; compare that with the form of the service's URL")
@@ -84,9 +84,9 @@ func (e *event) fields() *types.Params {
 	}
 }
 
-// inert keeps a chat from reading mentions, links or tags into a message, which may quote a tenant's
+// escapeMarkup keeps a chat from reading mentions, links or tags into a message, which may quote a tenant's
 // manifest. Only Slack has escapes that shoutrrr leaves alone; elsewhere a zero-width space breaks the markup.
-func inert(service, text string) string {
+func escapeMarkup(service, text string) string {
 	const gap = "\u200b"
 	mentions := []string{"@sha1:", "@sha1:", "@sha256:", "@sha256:", "@", "@" + gap}
 	if service == "slack" {

@@ -24,14 +24,14 @@ import (
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
-// How long trouble must last to be told.
+// How long trouble must last to cause an event.
 const (
-	// errorHold lets the first retry mend an error.
-	errorHold = time.Second
-	// troubleHold is for pods that do not run, and for a wait that nothing in sight will end.
-	troubleHold = 15 * time.Second
-	// slowHold is for what often ends by itself within minutes, as when an autoscaler adds a node.
-	slowHold = 3 * time.Minute
+	// errorDelay lets the first retry mend an error.
+	errorDelay = time.Second
+	// unhealthyDelay is for pods that do not run, and for a wait that nothing in sight will end.
+	unhealthyDelay = 15 * time.Second
+	// slowDelay is for what often ends by itself within minutes, as when an autoscaler adds a node.
+	slowDelay = 3 * time.Minute
 )
 
 // stored is what events take from an add-on's object, so that they agree with what kubectl shows.
@@ -45,8 +45,8 @@ type stored struct {
 	metadata          map[string]string
 	// source is that of a Kustomization.
 	source object.Ref
-	// ofFlux says that the revision is known only from the status.
-	ofFlux bool
+	// isFlux says that the revision is known only from the status.
+	isFlux bool
 }
 
 func readStored(o *object.Object) stored {
@@ -74,11 +74,11 @@ func readStored(o *object.Object) stored {
 	switch kind := o.Ref().GroupKind(); {
 	case kind == fluxapi.Kustomization.GroupKind():
 		s.source = object.Ref{Group: sourcev1.GroupVersion.Group, Kind: spec.SourceRef.Kind, Namespace: cmp.Or(spec.SourceRef.Namespace, o.Namespace), Name: spec.SourceRef.Name}
-		s.ofFlux = true
+		s.isFlux = true
 	case kind == fluxapi.HelmRelease.GroupKind():
-		s.ofFlux, s.metadata["oci-digest"] = true, status.LastAttemptedRevisionDigest
+		s.isFlux, s.metadata["oci-digest"] = true, status.LastAttemptedRevisionDigest
 	case kind.Group == sourcev1.GroupVersion.Group:
-		s.ofFlux, s.content = spec.Type != sourcev1.HelmRepositoryTypeOCI, s.revision // That type has no status.
+		s.isFlux, s.content = spec.Type != sourcev1.HelmRepositoryTypeOCI, s.revision // That type has no status.
 	}
 	if len(status.History) > 0 {
 		latest := status.History[0]
@@ -101,28 +101,30 @@ type subject struct {
 	cluster *explain.Cluster
 }
 
-// short identifies values in few bytes, since the ledger has several such for each add-on.
-func short(values ...any) string { return strings.TrimPrefix(object.Digest(values...), "sha256:")[:12] }
+// shortDigest identifies values in few bytes, since the state has several such for each add-on.
+func shortDigest(values ...any) string {
+	return strings.TrimPrefix(object.Digest(values...), "sha256:")[:12]
+}
 
-// facts takes the time from which on people were to be told of the add-on.
+// facts takes the time from which on the add-on's events were to be sent.
 func (s subject) facts(since time.Time) facts {
-	f := facts{attempt: short(s.stored.Generation, s.stored.revision)}
+	f := facts{attempt: shortDigest(s.stored.Generation, s.stored.revision)}
 	switch own := s.cluster.Root(s.Ref) == s.Ref; {
 	case s.State == addon.Suspended:
 		return f
 	case s.cluster.Standing(s.Ref).Ready:
-		if s.stored.state == addon.Ready || !s.stored.ofFlux {
+		if s.stored.state == addon.Ready || !s.stored.isFlux {
 			f.verdict, f.content = working, s.content()
 			ready := cmp.Or(s.stored.ready.LastTransitionTime.Time, s.stored.Reported, s.stored.CreationTimestamp.Time)
 			f.old = s.stored.state != addon.Failed && (s.stored.state == addon.Ready || s.stored.ready.Type == "") && ready.Before(since.Truncate(time.Second))
 		}
 	case own:
-		if f.hold = s.hold(); f.hold > 0 {
+		if f.delay = s.delay(); f.delay > 0 {
 			f.verdict, f.unhealthy = failing, s.Cause.KeepsPodsDown()
 		}
 	}
 	if s.stored.source != (object.Ref{}) && s.stored.revision != "" {
-		f.commit = short(s.stored.revision)
+		f.commit = shortDigest(s.stored.revision)
 		switch {
 		case f.verdict == failing:
 		case s.stored.state == addon.Ready && s.ReadyByAPI:
@@ -136,37 +138,37 @@ func (s subject) facts(since time.Time) facts {
 
 func (s subject) content() string {
 	switch {
-	case s.stored.ofFlux:
-		return short(s.stored.content)
+	case s.stored.isFlux:
+		return shortDigest(s.stored.content)
 	case s.Release != nil && s.Release.Record != nil:
-		return short(s.Release.Record.Number)
+		return shortDigest(s.Release.Record.Number)
 	case s.Set != nil:
-		return short(s.Set.Applied)
+		return shortDigest(s.Set.Applied)
 	}
-	return short(s.stored.Generation)
+	return shortDigest(s.stored.Generation)
 }
 
-// hold returns how long the trouble of an add-on that has its own cause must last to be a failure, or 0 if it has none.
-func (s subject) hold() time.Duration {
+// delay returns how long the trouble of an add-on that has its own cause must last to be a failure, or 0 if it has none.
+func (s subject) delay() time.Duration {
 	switch account := s.cluster.Standing(s.Ref); fault.CauseType(account.Cause) {
 	case fault.Suspended, fault.Held, fault.AwaitingApproval:
 		return 0
 	case fault.Unschedulable, fault.Webhook, fault.APIService, fault.Finalizer:
 		if !s.Stalled && s.stored.ready.Reason != fluxmeta.HealthCheckFailedReason {
-			return slowHold
+			return slowDelay
 		}
 	}
 	switch {
 	case s.State == addon.Failed || s.Stalled:
-		return errorHold
+		return errorDelay
 	case s.InTrouble(), s.stored.state == addon.Failed, s.State == addon.Waiting && s.cluster.NeedsAttention(s.Ref):
-		return troubleHold
+		return unhealthyDelay
 	}
 	return 0
 }
 
-// event words a piece of news.
-func (s subject) event(n news, now time.Time) *event {
+// event fills in what the add-on itself says.
+func (s subject) event(n dueEvent, now time.Time) *event {
 	o := s.stored
 	e := &event{
 		Type: n.kind, CommitStatus: n.commitStatus, Time: now, Revision: o.revision, Metadata: maps.Clone(o.metadata), Annotations: eventAnnotations(o.Object),
@@ -179,22 +181,22 @@ func (s subject) event(n news, now time.Time) *event {
 	case keelsonv1.EventFailed:
 		account := s.cluster.Account(s.Ref)
 		e.Reason, e.Message, e.Next = cmp.Or(s.Reason, account.Cause), account.Message, account.Next
-		if o.ofFlux && o.state == addon.Failed {
+		if o.isFlux && o.state == addon.Failed {
 			e.Reason = o.ready.Reason
 			if s.State != addon.Failed {
 				e.Message = o.ready.Message // It may tell of a timeout, of which the outcome knows nothing.
 			}
-		} else if o.ofFlux && s.Applied {
+		} else if o.isFlux && s.Applied {
 			e.Reason = fluxmeta.HealthCheckFailedReason
 		}
 	case keelsonv1.EventDriftCorrected:
 		e.Reason = addon.ReasonDriftCorrected
 	default:
 		e.Reason, e.Message = string(addon.Ready), cmp.Or(s.Message, "ready")
-		if o.ofFlux {
+		if o.isFlux {
 			e.Reason, e.Message = o.ready.Reason, o.ready.Message
 		}
-		if n.kind == keelsonv1.EventReady && o.ofFlux && s.Ref.Group == sourcev1.GroupVersion.Group {
+		if n.kind == keelsonv1.EventReady && o.isFlux && s.Ref.Group == sourcev1.GroupVersion.Group {
 			e.Reason = "NewArtifact"
 		}
 	}

@@ -25,15 +25,15 @@ const shownRepairs = 10
 // tracker turns snapshots into events.
 type tracker struct {
 	cluster *cluster.Cluster
-	// began is when there first was somebody to tell.
+	// began is when there first was a destination.
 	began  time.Time
 	addons map[string]*tracked
 }
 
-// tracked is what is kept of an add-on between two looks.
+// tracked is what is kept of an add-on between two scans.
 type tracked struct {
 	stored stored
-	// served is since when this operator both serves the add-on and has somebody to tell.
+	// served is since when this operator both serves the add-on and has a destination.
 	served time.Time
 	// verdict has held for attempt since then.
 	verdict verdict
@@ -41,22 +41,22 @@ type tracked struct {
 	since   time.Time
 }
 
-// look returns the events that are due, and notes them in known. It also returns when to look again
+// scan returns the events that are due, and notes them in known. It also returns when to scan again
 // although nothing changes, or the zero time.
-func (t *tracker) look(ctx context.Context, snapshot engine.Snapshot, repairs map[object.Ref][]string, known map[string]told) (events []*event, again time.Time) {
+func (t *tracker) scan(ctx context.Context, snapshot engine.Snapshot, repairs map[object.Ref][]string, known map[string]notified) (events []*event, again time.Time) {
 	now, explained, present := time.Now(), explain.Of(snapshot), map[string]bool{}
 	for _, row := range snapshot.Rows {
 		if row.Object == nil {
 			continue
 		}
-		key := short(row.Object.UID)
+		key := shortDigest(row.Object.UID)
 		present[key] = true
 		a := t.addons[key]
 		if a == nil {
 			a = &tracked{served: t.began}
 			t.addons[key] = a
 		}
-		if row.Observed { // Its own controller tells of it.
+		if row.Observed { // Its own controller sends its events.
 			a.served = now
 			continue
 		}
@@ -70,7 +70,7 @@ func (t *tracker) look(ctx context.Context, snapshot engine.Snapshot, repairs ma
 		}
 		s := subject{row, a.stored, explained}
 		if restored := repairs[row.Ref]; len(restored) > 0 {
-			e := s.event(news{kind: keelsonv1.EventDriftCorrected}, now)
+			e := s.event(dueEvent{kind: keelsonv1.EventDriftCorrected}, now)
 			e.Message = listRepairs(restored)
 			events = append(events, e)
 		}
@@ -89,25 +89,25 @@ func (t *tracker) look(ctx context.Context, snapshot engine.Snapshot, repairs ma
 			again = earlier(again, now.Add(wait))
 		}
 		for _, n := range due {
-			events = append(events, t.word(ctx, s, n, now))
+			events = append(events, t.newEvent(ctx, s, n, now))
 		}
 	}
 	if snapshot.Settled() {
-		maps.DeleteFunc(known, func(key string, _ told) bool { return !present[key] })
+		maps.DeleteFunc(known, func(key string, _ notified) bool { return !present[key] })
 		maps.DeleteFunc(t.addons, func(key string, _ *tracked) bool { return !present[key] })
 	}
 	return events, again
 }
 
-// word adds to an event what only other objects know.
-func (t *tracker) word(ctx context.Context, s subject, n news, now time.Time) *event {
+// newEvent returns the subject's event, with what must be read from other objects.
+func (t *tracker) newEvent(ctx context.Context, s subject, n dueEvent, now time.Time) *event {
 	e := s.event(n, now)
 	if source := s.stored.source; source != (object.Ref{}) {
 		live, _ := t.cluster.Followed(ctx, sourcev1.GroupVersion.WithKind(source.Kind), source) // The event goes without an origin.
 		e.Metadata[eventv1.MetaOriginRevisionKey] = originOf(live, e.Revision)
 	}
 	// Many clusters have Alerts for their Kustomizations alone, and would hear nothing of a failed release.
-	e.StandsIn = e.CommitStatus && e.Type == keelsonv1.EventFailed && alertsMiss(ctx, t.cluster, s.cluster.Root(s.Ref))
+	e.CauseUnselected = e.CommitStatus && e.Type == keelsonv1.EventFailed && noAlertSelects(ctx, t.cluster, s.cluster.Root(s.Ref))
 	return e
 }
 
