@@ -37,6 +37,10 @@ webhookService:
 
 # The ClusterRole to bind. Keelson can install only what this allows. "" binds none.
 clusterRole: cluster-admin
+# The operator's account, keelson. Its annotations bind it to a cloud's identity, such as eks.amazonaws.com/role-arn.
+serviceAccount:
+  annotations: {}
+  labels: {}
 
 # A critical class comes with the ResourceQuota that GKE asks for.
 priorityClassName: system-cluster-critical
@@ -44,6 +48,8 @@ nodeSelector: {}
 # Added to the tolerations for a cluster that is being bootstrapped.
 tolerations: []
 podAnnotations: {}
+# Azure Workload Identity needs azure.workload.identity/use: "true".
+podLabels: {}
 resources:
   requests:
     cpu: 50m

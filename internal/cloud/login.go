@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/fluxcd/pkg/auth"
-	"github.com/fluxcd/pkg/auth/azure"
 	"github.com/fluxcd/pkg/auth/utils"
 
 	"github.com/keelson-dev/keelson/internal/fault"
@@ -18,7 +17,12 @@ type Login struct {
 	// Provider is aws, azure or gcp.
 	Provider string
 	Identity Identity
+	// Trial marks the login of a command's checks, which the operator does not share.
+	Trial bool `json:"-"`
 }
+
+// Provisional implements source.Login.
+func (l Login) Provisional() bool { return l.Trial }
 
 // Registry returns the credentials for a registry's host. The cloud is asked through proxy, unless that is nil.
 func (l Login) Registry(ctx context.Context, host string, proxy *url.URL) (username, password string, err error) {
@@ -46,9 +50,8 @@ func (l Login) Git(ctx context.Context, repository, proxy *url.URL) (username, p
 	if err == nil {
 		_, err = provider.ParseGitRepository(repository)
 	}
-	if l.Provider == azure.ProviderName && !isAzureDevOps(repository) {
-		// The library would give any server a token that opens all the identity's repositories.
-		err = fmt.Errorf("%s://%s is not https://dev.azure.com or https://ORGANIZATION.visualstudio.com", repository.Scheme, repository.Host)
+	if err == nil {
+		err = checkGitHost(l.Provider, repository)
 	}
 	if err != nil {
 		return "", "", "", fault.Stallf("provider %s cannot sign in to this repository: %w", l.Provider, err)
@@ -60,10 +63,6 @@ func (l Login) Git(ctx context.Context, repository, proxy *url.URL) (username, p
 	return credentials.Username, credentials.Password, credentials.BearerToken, nil
 }
 
-func isAzureDevOps(repository *url.URL) bool {
-	host := strings.ToLower(repository.Hostname())
-	return repository.Scheme == "https" && (host == "dev.azure.com" || strings.HasSuffix(host, ".visualstudio.com"))
-}
 
 func (l Login) options(server string, proxy *url.URL) []auth.Option {
 	if proxy == nil {

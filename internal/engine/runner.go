@@ -94,9 +94,12 @@ func (r *runner) run(rc *reconcile.Context) error {
 		return rc.ReleaseFinalizer()
 	case unit.Content == nil: // What it has installed is not known, so it keeps its finalizer.
 		return cmp.Or(rc.BuildErr, fault.Stallf("its API does not say what it installs"))
-	case unit.ServedElsewhere() && rc.API.ReportsReady && unit.Kubeconfig != nil:
+	case unit.ServedElsewhere() && rc.API.ReportsReady && unit.Kubeconfig != nil, rc.Observing && unit.Remote != nil:
 		rc.DeclareNothing()
-		_, err := rc.UseRecordedStatus() // Only the other controller need be able to reach that cluster.
+		if err := rc.AwaitWrites(); err != nil && !unit.ServedElsewhere() {
+			return err
+		}
+		_, err := rc.UseRecordedStatus() // Only whoever serves the add-on need be able to reach that cluster.
 		return err
 	}
 	if err := rc.Connect(r.release.Acting()); err != nil {

@@ -3,11 +3,13 @@ package flux
 import (
 	"cmp"
 	"context"
+	"net/url"
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/cloud"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -31,8 +33,30 @@ func IsCloud(provider string) bool {
 
 // Login returns how a source signs in to a cloud. account is the service account that it names, if any.
 func (in Inputs) Login(ctx context.Context, lockdown Lockdown, provider, account string) (source.Login, error) {
+	if !in.Env.HasCluster() {
+		return noLogin{provider}, nil
+	}
 	identity, err := in.Identity(ctx, lockdown, cmp.Or(account, lockdown.DefaultSourceAccount))
-	return cloud.Login{Provider: provider, Identity: identity}, fault.AtField(fault.WithReason(sourcev1.AuthenticationFailedReason, err), "spec", "provider")
+	_, checking := in.Env.(addon.PreflightEnv)
+	login := cloud.Login{Provider: provider, Identity: identity, Trial: checking}
+	return login, fault.AtField(fault.WithReason(sourcev1.AuthenticationFailedReason, err), "spec", "provider")
+}
+
+// noLogin keeps the commands that work from files alone from asking a cloud.
+type noLogin struct{ Provider string }
+
+func (noLogin) Provisional() bool { return true }
+
+func (n noLogin) Registry(context.Context, string, *url.URL) (_, _ string, _ error) {
+	return "", "", n.notFetched()
+}
+
+func (n noLogin) Git(context.Context, *url.URL, *url.URL) (_, _, _ string, _ error) {
+	return "", "", "", n.notFetched()
+}
+
+func (n noLogin) notFetched() error {
+	return fault.Waitf("%w, since no command signs in to %s without a cluster", addon.ErrNotFetched, n.Provider)
 }
 
 // Identity returns who an object is to a cloud. named is the service account that the object names, or

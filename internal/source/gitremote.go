@@ -97,7 +97,7 @@ func (f *Fetcher) httpRemote(ctx context.Context, repo gitRepo) (_ *gitRemote, e
 	address.RawQuery = strings.TrimPrefix(address.RawQuery+"&service=git-upload-pack", "&")
 	listed, address, err := call(ctx, repo.site, http.MethodGet, address, nil, "the list of references")
 	if err != nil {
-		return nil, err
+		return nil, repo.access.excuse(err)
 	}
 	refs, err := decodeRefs(listed)
 	// As in Git, a redirect of the first request moves the repository.

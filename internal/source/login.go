@@ -14,46 +14,63 @@ import (
 type Login interface {
 	Registry(ctx context.Context, host string, proxy *url.URL) (username, password string, err error)
 	Git(ctx context.Context, repository, proxy *url.URL) (username, password, bearerToken string, err error)
+	// Provisional reports that the real fetch may be by somebody with other rights, so a refusal proves nothing.
+	Provisional() bool
 }
 
 // signInToRegistry returns the access with the present credentials of its Login, if it has one.
 func (a Access) signInToRegistry(ctx context.Context, host string) (Access, error) {
-	if a.Login == nil {
-		return a, nil
-	}
-	proxy, err := a.proxyURL()
-	if err == nil {
+	err := a.signIn(ctx, func(proxy *url.URL) (err error) {
 		a.Username, a.Password, err = a.Login.Registry(ctx, host, proxy)
-	}
-	return a, loginFailure(ctx, err)
+		return err
+	})
+	return a, err
 }
 
 // signInToGit is signInToRegistry for a Git repository.
 func (a Access) signInToGit(ctx context.Context, repository *url.URL) (Access, error) {
-	if a.Login == nil {
-		return a, nil
-	}
-	proxy, err := a.proxyURL()
-	if err == nil {
+	err := a.signIn(ctx, func(proxy *url.URL) (err error) {
 		a.Username, a.Password, a.BearerToken, err = a.Login.Git(ctx, repository, proxy)
-	}
-	return a, loginFailure(ctx, err)
+		return err
+	})
+	return a, err
 }
 
-// loginFailure does not count a cloud's refusal as lasting, since a new grant takes minutes to reach its servers.
-func loginFailure(ctx context.Context, err error) error {
+// signIn does not count a cloud's refusal as lasting, since a new grant takes minutes to reach its servers.
+func (a Access) signIn(ctx context.Context, ask func(proxy *url.URL) error) error {
+	switch {
+	case a.Login == nil:
+		return nil
+	case a.PlainHTTP || a.InsecureSkipTLSVerify:
+		return fail(permanent, "a cloud's token is sent only over verified TLS; remove insecure, or the provider")
+	case a.Proxy != "" && len(a.CA) > 0:
+		return fail(permanent, "a proxy with a CA of its own could read the cloud's token; remove one of the two, or the provider")
+	}
+	proxy, err := a.proxyURL()
+	if err != nil {
+		return err
+	}
+	err = ask(proxy)
 	_, unanswered := errors.AsType[*url.Error](err)
 	switch {
-	case err == nil:
-		return nil
+	case err == nil, fault.IsWait(err):
+		return err
 	case ctx.Err() != nil:
 		return interrupted(ctx)
 	case fault.IsStall(err):
 		return fail(refused|denied, "%w", err)
-	case unanswered:
+	case unanswered && !a.Login.Provisional():
 		return fail(unreachable, "%w", err)
 	}
-	return fail(denied, "%w", err)
+	return a.excuse(fail(denied, "%w", err))
+}
+
+// excuse turns the refusal of a provisional Login into a wait.
+func (a Access) excuse(err error) error {
+	if a.Login == nil || !a.Login.Provisional() || !is(err, denied) {
+		return err
+	}
+	return fault.Waitf("is not checked, because this command lacks access that the operator may have: %s", err.Error())
 }
 
 // proxyURL is nil for the environment's proxy.

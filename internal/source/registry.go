@@ -90,7 +90,7 @@ func askRegistry[T any](ctx context.Context, f *Fetcher, r registryRepo, ask fun
 	return retry(ctx, f.patience, func(ctx context.Context) (T, error) {
 		result, err := ask(ctx, client)
 		if err != nil {
-			return none, registryFailure(err)
+			return none, r.access.excuse(registryFailure(err))
 		}
 		return result, nil
 	})

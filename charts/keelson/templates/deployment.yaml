@@ -28,8 +28,13 @@ spec:
       maxUnavailable: {{ ternary 1 0 .Values.hostNetwork }}
   template:
     metadata:
-      labels: {{- include "keelson.selector" . | nindent 8 }}
-      {{- with .Values.podAnnotations }}
+      labels: {{ merge (include "keelson.selector" . | fromYaml) (.Values.podLabels | default dict) | toJson }}
+      {{- $annotations := deepCopy (.Values.podAnnotations | default dict) }}
+      {{- with (.Values.serviceAccount | default dict).annotations }}
+      {{- /* The clouds' webhooks read the account only when a pod is made. */}}
+      {{- $_ := set $annotations "keelson.dev/service-account" (toJson . | sha256sum | trunc 16) }}
+      {{- end }}
+      {{- with $annotations }}
       annotations: {{ toJson . }}
       {{- end }}
     spec:

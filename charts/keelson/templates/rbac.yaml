@@ -1,9 +1,13 @@
+{{- $account := .Values.serviceAccount | default dict -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: keelson
   namespace: {{ .Release.Namespace }}
-  labels: {{- include "keelson.selector" . | nindent 4 }}
+  labels: {{ merge (include "keelson.selector" . | fromYaml) ($account.labels | default dict) | toJson }}
+  {{- with $account.annotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
 {{- with .Values.clusterRole }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

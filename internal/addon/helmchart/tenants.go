@@ -18,7 +18,7 @@ import (
 // without an uninstall, but not before the objects of its Jobs are removed.
 func readAccount(ctx context.Context, env addon.Env, unit *addon.Unit, hasJobs bool) error {
 	account := &addon.Unit{ServiceAccount: unit.ServiceAccount}
-	err := flux.Inputs{Env: env, Unit: account}.ChooseAccess(ctx, nil, unit.Release().Namespace)
+	err := flux.Inputs{Env: env, Unit: account}.ChooseAccess(ctx, flux.Lockdown{}, nil, unit.Release().Namespace)
 	if account.Orphan == "" {
 		return err
 	}

@@ -95,7 +95,7 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (
 	b.Inputs = flux.Inputs{Env: env, Namespace: o.Namespace, Unit: b.newUnit()}
 	b.warnOfUnsupported()
 	rulesErr := cmp.Or(b.addDependencies(), b.JudgeBy(b.hr.Spec.HealthCheckExprs))
-	if err := b.ChooseAccess(ctx, b.hr.Spec.KubeConfig, b.Unit.Release().Namespace, b.Unit.Release().Storage()); err != nil {
+	if err := b.ChooseAccess(ctx, b.options.Lockdown, b.hr.Spec.KubeConfig, b.Unit.Release().Namespace, b.Unit.Release().Storage()); err != nil {
 		return b.Unit, fault.WithReason(reasonClient, err)
 	}
 	// Every input is read, so that all are watched whichever is at fault.

@@ -110,7 +110,7 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (
 	stored, storedErr := b.readStored(ctx, env)
 	b.Inputs = flux.Inputs{Env: env, Namespace: o.Namespace, Unit: b.newUnit(stored)}
 	rulesErr := cmp.Or(b.addDependencies(), b.JudgeBy(b.ks.Spec.HealthCheckExprs), b.ignoreFields())
-	if err := cmp.Or(storedErr, checkInventory(stored.Status.Inventory), b.ChooseAccess(ctx, b.ks.Spec.KubeConfig, b.ks.Spec.TargetNamespace)); err != nil || o.Deleting() {
+	if err := cmp.Or(storedErr, checkInventory(stored.Status.Inventory), b.ChooseAccess(ctx, b.options.Lockdown, b.ks.Spec.KubeConfig, b.ks.Spec.TargetNamespace)); err != nil || o.Deleting() {
 		return b.Unit, err
 	}
 	if rulesErr != nil {
