@@ -35,6 +35,13 @@ func For(gk schema.GroupKind) (*apiextensionsv1.CustomResourceDefinition, bool) 
 	return nil, false
 }
 
+// Has reports whether Keelson has the definition of a name, which is PLURAL.GROUP.
+func Has(name string) bool {
+	plural, group, _ := strings.Cut(name, ".")
+	_, err := fs.Stat(files, group+"_"+plural+".yaml")
+	return err == nil
+}
+
 // All returns every definition, sorted by group and plural name.
 func All() []*apiextensionsv1.CustomResourceDefinition { return parseAll("") }
 

@@ -3,6 +3,7 @@ package addon
 import (
 	"encoding/json"
 	"regexp"
+	"strings"
 
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/format"
@@ -95,7 +96,7 @@ var NotApplied = Status{State: Waiting, Message: ErrNotApplied.Error(), Cause: f
 // Suspension names what suspends an add-on.
 type Suspension struct {
 	Addon object.Ref
-	// Field is the field of its spec that is true, or "" if `keelson suspend` has annotated it.
+	// Field is the field of its spec that is true, or its API's annotation, or "" if `keelson suspend` has annotated it.
 	Field string
 }
 
@@ -109,6 +110,9 @@ const (
 func (s Suspension) String() string {
 	if s.Field == "" {
 		return "run: keelson resume " + s.Addon.Name
+	}
+	if strings.Contains(s.Field, "/") {
+		return "remove the annotation " + s.Field + " from " + s.Addon.String()
 	}
 	return "set " + s.Field + ": false in " + s.Addon.String()
 }

@@ -27,6 +27,9 @@ type Env interface {
 	// has a UID and a status.
 	Stored(ctx context.Context) (*object.Object, error)
 	List(ctx context.Context, query cluster.Query) ([]*object.Object, error)
+	// PermitRead returns an error if a service account may not read an object. The other methods have
+	// Keelson's rights, so this comes first for an object that the add-on's own namespace does not bound.
+	PermitRead(ctx context.Context, account, ref object.Ref) error
 	APIs() *cluster.APIs
 	// Schemas tells which fields the cluster knows. It is nil without a cluster.
 	Schemas(ctx context.Context) *keelsonschema.Cluster

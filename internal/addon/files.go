@@ -21,6 +21,13 @@ func (s *ObjectSet) JudgeFiles(annotations map[string]string, contents manifest.
 	return nil
 }
 
+// RefuseToEmpty is for a set without files that has no objects, and does not say so on purpose. Those
+// that it had may move, and are not deleted. remedy says how to remove them all.
+func (s *ObjectSet) RefuseToEmpty(remedy string) {
+	s.Files = &manifest.Verdict{}
+	s.Files.Unexplained.Errorf(manifest.Position{File: "spec"}, "there are no objects left here; to remove them all on purpose, %s", remedy)
+}
+
 // PruneRefusal returns why the objects that have left the set may move, but may not be deleted, or nil.
 func (s *ObjectSet) PruneRefusal() error {
 	if s.Files == nil {

@@ -33,6 +33,8 @@ type Preview struct {
 // Previewed is one object of a Preview.
 type Previewed struct {
 	manifest.Object
+	// Field, for an object that has no file, is the path of the field of its set that gave it.
+	Field []string
 	// Tentative is set while it holds a placeholder or ciphertext, and Confidential if it holds a secret.
 	Tentative, Confidential bool
 }

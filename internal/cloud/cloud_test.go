@@ -141,12 +141,13 @@ func TestAConnectionOutlivesItsTokens(t *testing.T) {
 
 func TestRemoteValidate(t *testing.T) {
 	for want, data := range map[string]map[string]string{
-		`and is ""`:             nil,
-		`and is "AWS"`:          {"provider": "AWS", "cluster": "a"},
-		"needs the key address": {"provider": "generic", "cluster": "a"},
-		"needs the key cluster": {"provider": "gcp", "address": "a"},
-		"must use https":        {"provider": "gcp", "address": "http://a", "ca.crt": "a"},
-		"<nil>":                 {"provider": "azure", "address": "a", "ca.crt": "a"},
+		`and is ""`:                         nil,
+		`and is "AWS"`:                      {"provider": "AWS", "cluster": "a"},
+		"needs the key address":             {"provider": "generic", "cluster": "a"},
+		"needs the key cluster":             {"provider": "gcp", "address": "a"},
+		"must use https":                    {"provider": "gcp", "address": "http://a", "ca.crt": "a"},
+		"not a host name of provider azure": {"provider": "azure", "address": "a.azmk8s.io.example", "ca.crt": "a"},
+		"<nil>":                             {"provider": "azure", "address": "a.azmk8s.io", "ca.crt": "a"},
 	} {
 		if err := (cloud.Remote{ConfigMap: data}).Validate(); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%v: got %v, want %s", data, err, want)

@@ -63,7 +63,6 @@ func (l Login) Git(ctx context.Context, repository, proxy *url.URL) (username, p
 	return credentials.Username, credentials.Password, credentials.BearerToken, nil
 }
 
-
 func (l Login) options(server string, proxy *url.URL) []auth.Option {
 	if proxy == nil {
 		return l.Identity.options(l.Provider, server)

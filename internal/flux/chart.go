@@ -149,7 +149,8 @@ func (f *ChartFinder) inRepository(ctx context.Context, in Inputs, from object.R
 		return Chart{}, fault.Stallf("the chart must be a name in %s, and not a URL", from)
 	}
 	if verify := request.Verify; verify != nil {
-		if ref.Verify, err = in.Cosign(ctx, verify.Provider, verify.SecretRef); err != nil {
+		wanted := sourcev1.OCIRepositoryVerification{Provider: verify.Provider, SecretRef: verify.SecretRef, MatchOIDCIdentity: verify.MatchOIDCIdentity}
+		if ref.Verify, err = in.Cosign(ctx, wanted); err != nil {
 			return Chart{}, err
 		}
 	}

@@ -1,6 +1,7 @@
 package flux
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -9,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/keelson-dev/keelson/internal/addon"
+	"github.com/keelson-dev/keelson/internal/object"
 )
 
 // WarningCondition is Keelson's addition to Flux's conditions. It lists what is not honoured.
@@ -81,4 +83,20 @@ func (c *Conditions) Summarize(outcome addon.Outcome, stallReason string) (settl
 	c.Raise(WarningCondition, len(outcome.Warnings) > 0, WarningCondition, strings.Join(outcome.Warnings, "; "))
 	c.Announce(WarningCondition, metav1.ConditionTrue)
 	return ready || stalled
+}
+
+// ArtifactConditions are those of an add-on that installs nothing and asks no server.
+func ArtifactConditions(stored []metav1.Condition, o *object.Object, outcome addon.Outcome, successReason, success string) *Conditions {
+	conditions, reason := NewConditions(stored, o.Generation), cmp.Or(outcome.Reason, fluxmeta.ReconciliationFailedReason)
+	switch {
+	case outcome.Ready:
+		conditions.Set(fluxmeta.ReadyCondition, metav1.ConditionTrue, successReason, success)
+	case outcome.State == addon.Failed:
+		conditions.Set(fluxmeta.ReadyCondition, metav1.ConditionFalse, reason, outcome.Message)
+		conditions.Announce(fluxmeta.ReadyCondition, metav1.ConditionFalse)
+	default:
+		conditions.Set(fluxmeta.ReadyCondition, metav1.ConditionUnknown, fluxmeta.ProgressingReason, outcome.Message)
+	}
+	conditions.Summarize(outcome, reason)
+	return conditions
 }

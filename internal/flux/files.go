@@ -17,6 +17,9 @@ const (
 	GeneratorAPI     = "artifactgenerator"
 )
 
+// ResourceSetAPI is the name of the Flux Operator's API.
+const ResourceSetAPI = "resourceset"
+
 // Files are those of any source. They are also the artifact of a generated ExternalArtifact.
 type Files struct {
 	*source.Artifact

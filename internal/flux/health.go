@@ -15,13 +15,13 @@ import (
 
 // DependOn adds the next entry of dependsOn to the Unit. The edge is added even if readyExpr is not valid,
 // since it also orders the removal.
-func (in Inputs) DependOn(on object.Ref, readyExpr string) error {
+func (in Inputs) DependOn(on object.Ref, readyExpr string, compile func(string) (*health.ReadyExpr, error)) error {
 	index := len(in.Unit.DependsOn)
 	in.Unit.DependsOn = append(in.Unit.DependsOn, graph.Dependency{On: object.PatternOf(on), ByAPI: true, Conditional: readyExpr != ""})
 	if readyExpr == "" {
 		return nil
 	}
-	expression, err := health.CompileReadyExpr(readyExpr)
+	expression, err := compile(readyExpr)
 	if err != nil {
 		return invalidCEL(fault.Stallf("dependsOn[%d].readyExpr %w", index, err), "dependsOn", strconv.Itoa(index), "readyExpr")
 	}

@@ -49,6 +49,14 @@ func (rules IgnoreRules) Paths(o *unstructured.Unstructured) (paths [][]string) 
 	return paths
 }
 
+// Patches returns Flux's patches as kustomize has them.
+func Patches(patches []fluxkustomize.Patch) (converted []types.Patch) {
+	for _, patch := range patches {
+		converted = append(converted, types.Patch{Patch: patch.Patch, Target: Selector(patch.Target)})
+	}
+	return converted
+}
+
 // Selector returns a target as kustomize has it, or nil.
 func Selector(target *fluxkustomize.Selector) *types.Selector {
 	if target == nil {

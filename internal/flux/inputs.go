@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"net/url"
-	"slices"
 	"strings"
 
 	"github.com/fluxcd/pkg/apis/meta"
@@ -115,28 +113,4 @@ func (in Inputs) RepositoryAccess(ctx context.Context, lockdown Lockdown, spec s
 		access.Login, err = in.Login(ctx, lockdown, spec.Provider, "")
 	}
 	return access, err
-}
-
-// Keys returns the values of a Secret whose keys end in suffix, in the order of those keys.
-func (in Inputs) Keys(ctx context.Context, ref *meta.LocalObjectReference, suffix string) ([][]byte, error) {
-	data, err := in.Secret(ctx, ref)
-	var keys [][]byte
-	for _, name := range slices.Sorted(maps.Keys(data)) {
-		if strings.HasSuffix(name, suffix) {
-			keys = append(keys, data[name])
-		}
-	}
-	if err == nil && ref != nil && len(keys) == 0 {
-		err = fault.Stallf("Secret %s has no key named *%s to verify with", ref.Name, suffix)
-	}
-	return keys, fault.WithReason(sourcev1.VerificationError, err)
-}
-
-// Cosign reads the public keys that an OCI artifact must be signed with.
-func (in Inputs) Cosign(ctx context.Context, provider string, secret *meta.LocalObjectReference) (*source.Cosign, error) {
-	if provider != "" && provider != "cosign" {
-		secret = nil // It holds no such keys, and the provider is refused anyway.
-	}
-	keys, err := in.Keys(ctx, secret, ".pub")
-	return &source.Cosign{Provider: provider, PublicKeys: keys}, err
 }

@@ -22,14 +22,15 @@ func AllowsUndefined(controller program.Settings) bool {
 	return !controller.Gate(strictGate, !controller.OlderThan(strictController))
 }
 
-// InstanceAllowsUndefined is AllowsUndefined for a FluxInstance's version and patches. A version that
+// AllowsUndefined goes by the instance's version and patches. A version that
 // does not pin a minor release, such as 2.x, counts as current.
-func InstanceAllowsUndefined(distribution string, patches []string) bool {
+func (i Instance) AllowsUndefined() bool {
+	distribution := i.Spec.Distribution.Version
 	pinned, err := version.ParseGeneric(strings.TrimLeft(distribution, "~="))
 	allows := err == nil && !strings.Contains(distribution, " ") && pinned.LessThan(version.MustParseGeneric(strictFlux))
-	for _, patch := range patches {
+	for _, patch := range i.Spec.Kustomize.Patches {
 		for _, strict := range []bool{true, false} {
-			if strings.Contains(patch, strictGate+"="+strconv.FormatBool(strict)) {
+			if strings.Contains(patch.Patch, strictGate+"="+strconv.FormatBool(strict)) {
 				allows = !strict
 			}
 		}

@@ -257,12 +257,12 @@ func (g *Graph) Dependants(ref object.Ref) []object.Ref {
 
 // Check returns the declared dependencies of a node, and of the sets above it, that match no node.
 // It fails if one is ambiguous or circular.
-func (g *Graph) Check(ref object.Ref) (unknown []object.Pattern, err error) {
+func (g *Graph) Check(ref object.Ref) (unknown []Dependency, err error) {
 	for _, declaring := range g.Lineage(ref) {
 		for _, dependency := range g.nodes[declaring].DependsOn {
 			to, err := g.Resolve(declaring, dependency)
 			if errors.Is(err, ErrUnknown) {
-				unknown = append(unknown, dependency.On)
+				unknown = append(unknown, dependency)
 				continue
 			} else if err != nil {
 				return nil, err

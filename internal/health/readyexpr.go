@@ -15,6 +15,8 @@ import (
 type ReadyExpr struct {
 	text    string
 	program cel.Program
+	// ofFields says that the variables are the dependency's own fields instead.
+	ofFields bool
 }
 
 var readyEnvironment = sync.OnceValues(func() (*cel.Env, error) {
@@ -50,15 +52,28 @@ func CompileReadyExpr(text string) (*ReadyExpr, error) {
 	if err != nil {
 		return nil, fmt.Errorf("is not valid CEL: %w", err)
 	}
-	expression := &ReadyExpr{text, program}
+	expression := &ReadyExpr{text: text, program: program}
 	compiled.Add(readyExprKey(text), expression)
 	return expression, nil
+}
+
+// CompileFieldsExpr is CompileReadyExpr for an expression over the dependency's fields, such as status.
+func CompileFieldsExpr(text string) (*ReadyExpr, error) {
+	program, err := compile("", text)
+	if err != nil {
+		return nil, errors.New(strings.TrimSpace(err.Error()))
+	}
+	return &ReadyExpr{text: text, program: program, ofFields: true}, nil
 }
 
 // Check returns nil if the expression holds, and otherwise why not, as the rest of a sentence about it.
 // It quotes nothing of the objects, which may hold secrets or be another tenant's.
 func (e *ReadyExpr) Check(self, dep *object.Object) error {
-	result, _, err := e.program.Eval(map[string]any{"self": self.ToUnstructured().Object, "dep": dep.ToUnstructured().Object})
+	variables := dep.ToUnstructured().Object
+	if !e.ofFields {
+		variables = map[string]any{"self": self.ToUnstructured().Object, "dep": variables}
+	}
+	result, _, err := e.program.Eval(variables)
 	if err != nil {
 		switch key, missing := strings.CutPrefix(err.Error(), "no such key: "); {
 		case missing && strings.Contains(e.text, key):

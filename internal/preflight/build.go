@@ -239,6 +239,9 @@ func (f *Folder) view() *cluster.View {
 	return f.reader
 }
 
+// PermitRead refuses nothing, since the folder may be about to grant the right.
+func (env folderEnv) PermitRead(context.Context, object.Ref, object.Ref) error { return nil }
+
 func (env folderEnv) APIs() *cluster.APIs { return env.apis }
 
 func (env folderEnv) Artifact(ctx context.Context, ref object.Ref) (any, error) {

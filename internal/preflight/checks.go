@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/keelson-dev/keelson/api/crds"
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/changeset"
@@ -104,11 +105,11 @@ func (f *Folder) chartCRDs() []manifest.Object {
 			used[o.Ref().GroupKind()] = true
 		}
 	}
-	var crds []manifest.Object
+	var found []manifest.Object
 	for _, item := range f.Items {
 		if item.Parent != nil && item.Object.Ref().GroupKind() == object.CRD {
 			if definition, ok := item.Object.Definition(); ok && used[definition.Kind] {
-				crds = append(crds, item.source)
+				found = append(found, item.source)
 			}
 		}
 		if item.Rendering == nil || !slices.ContainsFunc(item.Rendering.Defines(), func(d object.Definition) bool { return used[d.Kind] }) {
@@ -119,11 +120,11 @@ func (f *Folder) chartCRDs() []manifest.Object {
 			// The cluster's CRD may well stay in place of that of a crds folder.
 			mayStay := slices.Contains(item.Rendering.CRDs, o) && f.options.Cluster != nil && f.base.Serves(definition.Kind.WithVersion(""))
 			if ok && used[definition.Kind] && !mayStay {
-				crds = append(crds, manifest.Object{Unstructured: o.ToUnstructured()})
+				found = append(found, manifest.Object{Unstructured: o.ToUnstructured()})
 			}
 		}
 	}
-	return crds
+	return found
 }
 
 // replace places an object again, now that the scope of its kind may be known.
@@ -192,8 +193,8 @@ func (f *Folder) checkGraph(ctx context.Context) {
 			field = []string{"spec"}
 		}
 		f.report(item, manifest.Error, fault.AtField(err, field...))
-		for _, pattern := range unknown {
-			if severity, err := f.findElsewhere(ctx, item, pattern); err != nil {
+		for _, dependency := range unknown {
+			if severity, err := f.findElsewhere(ctx, item, dependency.On); err != nil {
 				// By Flux's and kraan's habits, a dependency may well be in another folder or repository.
 				if len(field) == 1 && f.options.Cluster == nil {
 					severity = manifest.Warning
@@ -208,6 +209,9 @@ func (f *Folder) checkGraph(ctx context.Context) {
 func (f *Folder) findElsewhere(ctx context.Context, item *Item, pattern object.Pattern) (manifest.Severity, error) {
 	ref, named := pattern.Ref(f.apis.FindKind)
 	severity := manifest.Error
+	if named && ref.GroupKind() == object.CRD && crds.Has(ref.Name) {
+		return severity, nil // Keelson installs it.
+	}
 	for _, other := range f.Items {
 		if named && other.Rendering != nil && slices.Contains(object.Refs(other.Rendering.Everything()), ref) {
 			if other == item {

@@ -56,6 +56,15 @@ func (f *Folder) imply(ctx context.Context, ref object.Ref, at manifest.Position
 	return true, f.implyNamespace(ctx, ref.Namespace, at)
 }
 
+// implyRootNamespace defines the namespace of a root source that no file of the entry has written out.
+func (f *Folder) implyRootNamespace(ctx context.Context) error {
+	at := slices.IndexFunc(f.Items, func(item *Item) bool { return bootstrap.IsSynced(item.Object) })
+	if at < 0 || f.options.Loaded != nil {
+		return nil
+	}
+	return f.implyNamespace(ctx, f.Items[at].Object.Namespace, f.Items[at].at())
+}
+
 func (f *Folder) implyNamespace(ctx context.Context, name string, at manifest.Position) error {
 	ref := object.NewRef(object.Namespace, "", name)
 	if defined := f.byRef[ref]; f.options.Cluster == nil || (defined != nil && defined.Parent == nil) {

@@ -2,6 +2,7 @@ package preflight
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/content"
+	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/flux/bootstrap"
 	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -40,6 +42,18 @@ func (f *Folder) packLocal(ctx context.Context, item *Item) {
 	if data != nil {
 		f.keep(u, data)
 	}
+}
+
+// localUnit is that of a source for which a folder stands in.
+func (f *Folder) localUnit(ctx context.Context, item *Item) (*addon.Unit, error) {
+	tree, err := item.local.Tree(ctx, folderEnv{f, item}, item.Object)
+	if err == nil {
+		return &addon.Unit{Content: addon.Artifact{Value: tree}}, nil
+	}
+	if f.options.stores() { // No later pass could add the files, so this is no wait.
+		err = fault.AtField(errors.New("its folder cannot be stored without what the source includes: "+err.Error()), fault.Field(err)...)
+	}
+	return &addon.Unit{Content: addon.Artifact{}}, err
 }
 
 // asBuilt returns the object to build. One whose local files packLocal passed over names content

@@ -196,7 +196,7 @@ func load(ctx context.Context, options Options, cache *loadCache, schemas *keels
 		unimplied: map[object.Ref]bool{},
 	}
 	result := manifest.Load(options.Paths, options.Stdin, manifest.Options{Decrypt: f.decrypter.file, Skip: cache.entry.SkipsFile})
-	loaded := append(slices.DeleteFunc(result.Objects, cache.entry.Excludes), options.Loaded...)
+	loaded := append(slices.DeleteFunc(bootstrap.WithRoots(result.Objects, &result.Problems), cache.entry.Excludes), options.Loaded...)
 	f.Problems, f.files, f.contents = result.Problems.With(result.Contents.Suspicious()), result.Roots, result.Contents
 	if err := f.learnAPIs(loaded); err != nil {
 		return nil, nil, err

@@ -93,6 +93,9 @@ func (cache *loadCache) buildTree(ctx context.Context, options Options) (*Folder
 			f.admit(ctx, source)
 		}
 		f.inherit()
+		if err := f.implyRootNamespace(ctx); err != nil {
+			return nil, err
+		}
 		f.reportUndecryptedFiles()
 		f.buildAll(ctx)
 		if !cache.entry.Exclude(f.files, f.nodes()) {

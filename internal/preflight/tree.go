@@ -71,10 +71,10 @@ func (f *Folder) build(ctx context.Context, item *Item) {
 	}
 	item.built, item.reads, item.saw, item.guessed = true, nil, map[object.Ref]*object.Object{}, false
 	if item.local != nil && item.Object.Annotations[keelsonv1.AnnotationContent] == "" {
-		item.Unit = &addon.Unit{Content: addon.Artifact{Value: item.local.Tree()}}
-		return
+		item.Unit, item.err = f.localUnit(ctx, item)
+	} else {
+		item.Unit, item.err = item.Frontend.Build(ctx, f.asBuilt(item), folderEnv{f, item})
 	}
-	item.Unit, item.err = item.Frontend.Build(ctx, f.asBuilt(item), folderEnv{f, item})
 	if item.Unit != nil {
 		f.memos[item.Object.Ref()] = item.Unit.Memo
 	}
@@ -134,6 +134,10 @@ func (f *Folder) replaceMembers(ctx context.Context, set *Item) {
 func (f *Folder) addMember(set *Item, member addon.Previewed) {
 	item := &Item{Parent: set, source: member.Object, tentative: member.Tentative, confidential: member.Confidential}
 	item.source.Unstructured = member.DeepCopy()
+	if member.Field != nil {
+		item.source.Position = set.at(member.Field...)
+		item.tentative, item.confidential = item.tentative || set.uncertain(), item.confidential || set.confidential
+	}
 	object.FoldStringData(item.source.Unstructured)
 	o, objects := object.FromUnstructured(item.source.Unstructured), set.Unit.Objects()
 	item.ignored = objects.Ignores(o)

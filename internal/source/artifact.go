@@ -22,7 +22,7 @@ type Artifact struct {
 	ContentDigest string
 	// Metadata holds the annotations of an OCI manifest.
 	Metadata map[string]string
-	// SignedBy holds the IDs of the PGP keys that were verified, the tag's before the commit's.
+	// SignedBy holds the PGP key IDs or SSH fingerprints that were verified, the tag's before the commit's.
 	SignedBy []string
 
 	tree *tree

@@ -73,9 +73,13 @@ func TestCosign(t *testing.T) {
 func TestUncheckableSignaturesAreRefused(t *testing.T) {
 	public := [][]byte{sourcetest.NewCosignKey(t).Public}
 	for want, policy := range map[string]*Cosign{
-		"keyless":  {},
-		"notation": {Provider: "notation", PublicKeys: public},
-		"not PEM":  {PublicKeys: [][]byte{[]byte(secret)}},
+		"both issuer and subject":       {Identities: []Identity{{Issuer: "any"}}},
+		"missing closing":               {Identities: []Identity{{Issuer: "any", Subject: "("}}},
+		"not a valid trusted_root.json": {TrustedRoot: []byte(secret)},
+		"no certificate authority":      {TrustedRoot: []byte(`{"mediaType": "application/vnd.dev.sigstore.trustedroot+json;version=0.1"}`)},
+		"remove one or the other":       {PublicKeys: public, Identities: []Identity{{".*", ".*"}}},
+		"notation":                      {Provider: "notation", PublicKeys: public},
+		"not PEM":                       {PublicKeys: [][]byte{[]byte(secret)}},
 	} {
 		wantFailure(t, OCIRef{URL: "oci://127.0.0.1:1/app", Verify: policy}.Validate(), permanent|unverified, want)
 		wantFailure(t, ChartRef{Chart: "oci://127.0.0.1:1/app", Verify: policy}.Validate(), permanent|unverified, want)

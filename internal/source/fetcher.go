@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/go-git/go-git/v5/storage/memory"
+	"github.com/sigstore/sigstore-go/pkg/tuf"
+	"github.com/sigstore/sigstore-go/pkg/verify"
 )
 
 // Input past these limits is refused with a permanent error.
@@ -39,25 +41,28 @@ type Fetcher struct {
 	cache    *cache
 	patience patience
 	activity activity
+	sigstore tufRepository
 
-	connections shared[*connection]     // by Access
-	indexes     shared[*index]          // by Access and repository
-	tags        shared[[]string]        // by Access and repository
-	charts      shared[*Chart]          // by request
-	archives    shared[*Chart]          // by index entry, and when the index was read
-	parsed      shared[*Chart]          // by digest
-	refs        shared[*gitRemote]      // by Access and repository
-	packs       shared[*memory.Storage] // by Access, repository and commit
-	builds      shared[builtTree]       // by request
-	trees       shared[*tree]           // by digest
-	tokens      shared[string]          // by app and Access
+	connections shared[*connection]      // by Access
+	indexes     shared[*index]           // by Access and repository
+	tags        shared[[]string]         // by Access and repository
+	charts      shared[*Chart]           // by request
+	archives    shared[*Chart]           // by index entry, and when the index was read
+	parsed      shared[*Chart]           // by digest
+	refs        shared[*gitRemote]       // by Access and repository
+	packs       shared[*memory.Storage]  // by Access, repository and commit
+	builds      shared[builtTree]        // by request
+	trees       shared[*tree]            // by digest
+	tokens      shared[string]           // by app and Access
+	verifiers   shared[*verify.Verifier] // by TUF repository
 }
 
 // NewFetcher returns a Fetcher that caches under cacheDir. An empty or
 // unwritable cacheDir only costs speed.
 func NewFetcher(cacheDir string) *Fetcher {
 	f := &Fetcher{
-		cache: newCache(cacheDir, MaxCacheSize),
+		cache:    newCache(cacheDir, MaxCacheSize),
+		sigstore: tufRepository{tuf.DefaultMirror, tuf.DefaultRoot},
 		patience: patience{
 			attempts:   4,
 			firstPause: 250 * time.Millisecond,
@@ -73,6 +78,7 @@ func NewFetcher(cacheDir string) *Fetcher {
 	f.parsed.keep = keepInMemory
 	f.trees.keep = keepInMemory
 	f.tokens.keep = keepToken
+	f.verifiers.keep = keepPublicRoot
 	return f
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"slices"
@@ -29,6 +30,12 @@ const unreadMarker = ".keelson-unread"
 type Folder struct {
 	dir  string
 	disk fs.FS
+	// own is what the disk has, before the rules in ignore apply.
+	own    *listing
+	ignore string
+	// included holds the files that come from other artifacts, and includedDigest covers them.
+	included       files
+	includedDigest string
 	// sizes holds the files, and children the entries of each directory.
 	sizes    map[string]int64
 	children map[string][]string
@@ -51,24 +58,50 @@ func openFolder(dir string, disk fs.FS, ignore string) (*Folder, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", dir, err)
 	}
-	entries, err := l.kept(ignore)
-	if err != nil {
+	f := &Folder{dir: dir, disk: os.DirFS(dir), own: l, ignore: ignore, used: map[string]bool{}, listed: map[string]bool{}}
+	if err := f.Include(nil); err != nil {
 		return nil, fmt.Errorf("%s: %w", dir, err)
 	}
-	f := &Folder{
-		dir: dir, disk: os.DirFS(dir), sizes: map[string]int64{}, children: map[string][]string{".": nil},
-		used: map[string]bool{}, listed: map[string]bool{},
+	return f, nil
+}
+
+// Include gives the folder files of other artifacts, in place of those of an earlier call. Nothing may read it meanwhile.
+func (f *Folder) Include(includes []Include) error {
+	whole, err := f.own.including(includes)
+	if err != nil {
+		return err
 	}
+	entries, err := whole.kept(f.ignore)
+	if err != nil {
+		return err
+	}
+	if f.includedDigest, err = includedDigest(includes); err != nil {
+		return err
+	}
+	f.sizes, f.children, f.included = map[string]int64{}, map[string][]string{".": nil}, files{}
+	b := newBudget(MaxUnpackedSize)
 	for _, e := range entries {
 		name := strings.TrimSuffix(e.name, "/")
 		f.link(name)
 		if isFolder(e.name) {
 			f.children[name] = nil
-		} else {
-			f.sizes[name] = e.size
+			continue
+		}
+		f.sizes[name] = e.size
+		if slices.ContainsFunc(includes, func(in Include) bool { return isWithin(name, in.To) }) {
+			if f.included[name], err = e.load(b); err != nil {
+				return err
+			}
 		}
 	}
-	return f, nil
+	maps.DeleteFunc(f.used, func(name string, _ bool) bool { return !f.has(name) })
+	return nil
+}
+
+func (f *Folder) has(name string) bool {
+	_, isFile := f.sizes[name]
+	_, isDir := f.children[name]
+	return isFile || isDir
 }
 
 // link adds a name to its directory. An ignore rule can drop a directory and keep a file in it.
@@ -82,7 +115,7 @@ func (f *Folder) link(name string) {
 
 // Artifact offers the files from the disk. It has no archive, and its digests do not cover the files' bytes.
 func (f *Folder) Artifact() *Artifact {
-	digest := digestOf([]byte(keyOf(f.dir, f.sizes)))
+	digest := digestOf([]byte(keyOf(f.dir, f.sizes, f.includedDigest)))
 	view := &tree{digest: digest, contentDigest: digest, fsys: f}
 	return view.artifact(LocalRevision + digestOf([]byte(keyOf(f.sizes))))
 }
@@ -95,11 +128,10 @@ func (f *Folder) record(in map[string]bool, name string) {
 
 // lookUp counts a directory or an empty file as used, since there is nothing more to read of either.
 func (f *Folder) lookUp(op, name string) error {
-	size, isFile := f.sizes[name]
-	if _, isDir := f.children[name]; !isFile && !isDir {
+	if !f.has(name) {
 		return &fs.PathError{Op: op, Path: name, Err: fs.ErrNotExist}
 	}
-	if size == 0 {
+	if f.sizes[name] == 0 {
 		f.record(f.used, name)
 	}
 	return nil
@@ -117,6 +149,9 @@ func (f *Folder) Stat(name string) (fs.FileInfo, error) {
 func (f *Folder) holder(name string) fs.FS {
 	if _, isDir := f.children[name]; isDir {
 		return fstest.MapFS{name: {Mode: fs.ModeDir}}
+	}
+	if data, isIncluded := f.included[name]; isIncluded {
+		return fstest.MapFS{name: {Data: data}}
 	}
 	return f.disk
 }
@@ -184,7 +219,7 @@ func (f *Folder) Pack() ([]byte, error) {
 	for name := range kept {
 		children, isDir := f.children[name]
 		if !isDir {
-			data, err := entry{name, f.sizes[name], func() ([]byte, error) { return fs.ReadFile(f.disk, name) }}.load(b)
+			data, err := entry{name, f.sizes[name], func() ([]byte, error) { return fs.ReadFile(f.holder(name), name) }}.load(b)
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", f.dir, err)
 			}
@@ -221,7 +256,7 @@ func (f *Folder) Changed(other fs.FS) string {
 	var changed []string
 	for name := range f.used {
 		if _, isFile := f.sizes[name]; isFile {
-			ours, _ := fs.ReadFile(f.disk, name)
+			ours, _ := fs.ReadFile(f.holder(name), name)
 			if theirs, err := fs.ReadFile(other, name); err != nil || !bytes.Equal(ours, theirs) {
 				changed = append(changed, name)
 			}

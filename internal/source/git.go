@@ -27,8 +27,10 @@ type GitRef struct {
 	SparseCheckout []string
 	// Ignore holds rules in gitignore syntax, which follow those of .sourceignore files.
 	Ignore string
+	// Include adds files of other artifacts, which no signature here covers.
+	Include []Include `json:"-"`
 	// Verify, if set, requires signatures. They are checked on every call.
-	Verify *PGP
+	Verify *GitSigners
 	Access Access
 }
 
@@ -110,6 +112,13 @@ func (p gitPlace) fetch(ctx context.Context, f *Fetcher) (*Artifact, error) {
 		return nil, err
 	}
 	key := keyOf("Git tree", p.repo.key(), target.key(), p.RecurseSubmodules, p.SparseCheckout, p.Ignore)
+	if len(p.Include) > 0 {
+		included, err := includedDigest(p.Include)
+		if err != nil {
+			return nil, err
+		}
+		key = keyOf(key, included)
+	}
 	built, err := f.buildOnce(ctx, key, func(ctx context.Context) (builtTree, error) {
 		return p.build(ctx, f, remote, target)
 	})

@@ -299,9 +299,9 @@ func TestPGP(t *testing.T) {
 	} {
 		// Cached without verification, and verified with other keys, it must still be checked.
 		must.Get(f.Git(t.Context(), GitRef{URL: repo.URL, Tag: tag}))
-		_, _ = f.Git(t.Context(), GitRef{URL: repo.URL, Tag: tag, Verify: &PGP{Mode: "TagAndHEAD", KeyRings: [][]byte{stranger.Public}}})
+		_, _ = f.Git(t.Context(), GitRef{URL: repo.URL, Tag: tag, Verify: &GitSigners{Mode: "TagAndHEAD", KeyRings: [][]byte{stranger.Public}}})
 		for i, mode := range []string{"HEAD", "Tag", "TagAndHEAD"} {
-			a, err := f.Git(t.Context(), GitRef{URL: repo.URL, Tag: tag, Verify: &PGP{Mode: mode, KeyRings: rings}})
+			a, err := f.Git(t.Context(), GitRef{URL: repo.URL, Tag: tag, Verify: &GitSigners{Mode: mode, KeyRings: rings}})
 			if complaints[i] != "" {
 				wantFailure(t, err, refused|unverified, complaints[i], tag+"@sha1:")
 			} else if err != nil || len(a.SignedBy) != 1+i/2 || a.SignedBy[0] != key.ID {
@@ -309,10 +309,10 @@ func TestPGP(t *testing.T) {
 			}
 		}
 	}
-	for want, policy := range map[string]*PGP{
+	for want, policy := range map[string]*GitSigners{
 		"needs a tag":     {Mode: "Tag", KeyRings: rings},
 		"is not HEAD":     {Mode: "Everything", KeyRings: rings},
-		"no PGP key":      {},
+		"no PGP or SSH":   {},
 		"not an armoured": {KeyRings: [][]byte{[]byte(secret)}},
 	} {
 		wantFailure(t, GitRef{URL: repo.URL, Branch: "main", Verify: policy}.Validate(), permanent|unverified, want)
@@ -320,8 +320,8 @@ func TestPGP(t *testing.T) {
 
 	// A server cannot pair a signed tag with other content, or alter a signed commit.
 	origin := record{Tag: []byte(repo.Git("cat-file", "tag", "both") + "\n"), Commit: []byte(repo.Git("cat-file", "commit", signed) + "\n")}
-	must.Get((&PGP{Mode: "TagAndHEAD", KeyRings: rings}).verify(origin))
+	must.Get((&GitSigners{Mode: "TagAndHEAD", KeyRings: rings}).verify(origin))
 	origin.Commit = append(origin.Commit, "more\n"...)
-	wantFailure(t, errorOf((&PGP{Mode: "Tag", KeyRings: rings}).verify(origin)), refused|unverified, "does not point")
-	wantFailure(t, errorOf((&PGP{KeyRings: rings}).verify(origin)), refused|unverified, "no valid signature")
+	wantFailure(t, errorOf((&GitSigners{Mode: "Tag", KeyRings: rings}).verify(origin)), refused|unverified, "does not point")
+	wantFailure(t, errorOf((&GitSigners{KeyRings: rings}).verify(origin)), refused|unverified, "no valid signature")
 }

@@ -40,7 +40,11 @@ func (p gitPlace) build(ctx context.Context, f *Fetcher, remote lazyRemote, targ
 			return built, fail(refused|missing, "the sparse checkout folder %s is not in commit %s; check the path", dir, target.commit)
 		}
 	}
-	built.tree, err = w.listing.tree(p.Ignore)
+	whole, err := w.listing.including(p.Include)
+	if err != nil {
+		return built, err
+	}
+	built.tree, err = whole.tree(p.Ignore)
 	return built, err
 }
 

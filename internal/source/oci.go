@@ -98,7 +98,7 @@ func (r OCIRef) locate() (ociPlace, error) {
 		err = checkTag(r.Tag)
 	}
 	if err == nil {
-		_, err = r.Verify.keys()
+		_, err = r.Verify.verifier()
 	}
 	if err != nil {
 		return p, fmt.Errorf("%s: %w", repo, err)

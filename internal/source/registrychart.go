@@ -41,7 +41,7 @@ func locateRegistryChart(address, version string, access Access, verify *Cosign)
 		err = checkTag(asTag(tag))
 	}
 	if err == nil {
-		_, err = verify.keys()
+		_, err = verify.verifier()
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", c, err)

@@ -84,7 +84,6 @@ func (t *Takeover) inspectFlux(ctx context.Context) error {
 	}
 	if slices.ContainsFunc(t.Workloads, func(w *Workload) bool { return w.controller == fluxOperator }) {
 		t.note("never delete the FluxInstance while the Flux Operator runs: that can uninstall Flux, with its CRDs")
-		return t.noteUnserved(ctx, schema.GroupKind{Group: "fluxcd.controlplane.io", Kind: "ResourceSet"})
 	}
 	return nil
 }

@@ -7,9 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
-	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/flux"
 )
 
@@ -26,8 +23,6 @@ type controller struct {
 	name string
 	// api is Keelson's name for what it serves. Its front end knows the evidence of the controller.
 	api string
-	// evidence is for one that serves no API of Keelson's.
-	evidence addon.API
 	// flags returns the flags of `keelson run` that keep its behaviour.
 	flags func(settings) []string
 }
@@ -39,10 +34,7 @@ var (
 
 	klusterletController = &controller{name: "klusterlet-addon-controller", api: "klusterlet", flags: klusterletFlags}
 
-	fluxOperator = &controller{name: "flux-operator", evidence: addon.API{
-		Kind:     schema.GroupVersionKind{Group: "fluxcd.controlplane.io", Version: "v1", Kind: "FluxInstance"},
-		Original: addon.Original{Namespaces: flux.Namespaces, Images: []string{"flux-operator"}},
-	}}
+	fluxOperator        = &controller{name: "flux-operator", api: flux.ResourceSetAPI, flags: lockdownFlags}
 	kustomizeController = &controller{name: "kustomize-controller", api: "kustomization", flags: kustomizeFlags}
 	sourceWatcher       = &controller{name: "source-watcher", api: "artifactgenerator", flags: eventFlags}
 	helmController      = &controller{name: "helm-controller", api: "helmrelease", flags: helmFlags}

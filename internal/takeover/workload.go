@@ -31,7 +31,7 @@ type Workload struct {
 
 // findWorkloads returns the Deployments that run a controller. A tenant's with the same image is none of them.
 func (t *Takeover) findWorkloads(ctx context.Context, c *controller, deployments []appsv1.Deployment) (found []*Workload, err error) {
-	api := c.evidence
+	var api addon.API
 	if frontends := t.frontendsOf(c.api); len(frontends) > 0 {
 		api = frontends[0].API()
 	}

@@ -192,7 +192,7 @@ func TestASuspendedSourceWithAnotherRefFailsApply(t *testing.T) {
 
 func TestObjectsWithoutACRDFailApplyUntilTheirKindIsAccepted(t *testing.T) {
 	aloneAndBesideAnOperator(t, ownCluster, func(_ *testing.T, e *keelsontest.Env) {
-		const source, alerts, sets = "--source=git=.work", "Alert.notification.toolkit.fluxcd.io", "ResourceSet.fluxcd.controlplane.io"
+		const source, alerts, policies = "--source=git=.work", "Alert.notification.toolkit.fluxcd.io", "ImagePolicy.image.toolkit.fluxcd.io"
 		e.Write("all.yaml", gitFolder("url: 'http://127.0.0.1:1/none'"))
 		e.Write(".work/k/all.yaml", keelsontest.Stream(keelsontest.ConfigMap("c", "one"),
 			"apiVersion: notification.toolkit.fluxcd.io/v1beta3\nkind: Alert\nmetadata: {name: alert, namespace: NAMESPACE}"))
@@ -209,15 +209,15 @@ func TestObjectsWithoutACRDFailApplyUntilTheirKindIsAccepted(t *testing.T) {
 		expectUnapplied(e, "--leave-out "+alerts, source, "--leave-out", "Alert-")
 		e.Apply(source, "--leave-out", alerts)
 
-		const resourceSet = "apiVersion: fluxcd.controlplane.io/v1\nkind: ResourceSet\nmetadata: {name: apps, namespace: NAMESPACE"
-		e.Write("set.yaml", resourceSet+", annotations: {keelson.dev/leave-out: ResourceSet}}")
+		const policy = "apiVersion: image.toolkit.fluxcd.io/v1\nkind: ImagePolicy\nmetadata: {name: apps, namespace: NAMESPACE"
+		e.Write("set.yaml", policy+", annotations: {keelson.dev/leave-out: ImagePolicy}}")
 		expectAsTheFolderSays(e, source)
-		e.Write("set.yaml", resourceSet+"}")
-		expectUnapplied(e, "--leave-out "+sets, source)
-		e.Create(strings.NewReplacer("NAMESPACE.example.com", "fluxcd.controlplane.io", "Widget", "ResourceSet", "widget", "resourceset").Replace(keelsontest.WidgetCRD))
-		e.Create(strings.Replace(resourceSet, "apps", "probe", 1) + "}") // It waits for the kind.
+		e.Write("set.yaml", policy+"}")
+		expectUnapplied(e, "--leave-out "+policies, source)
+		e.Create(strings.NewReplacer("NAMESPACE.example.com", "image.toolkit.fluxcd.io", "Widget", "ImagePolicy", "widget", "imagepolicy").Replace(keelsontest.WidgetCRD))
+		e.Create(strings.Replace(policy, "apps", "probe", 1) + "}") // It waits for the kind.
 		expectAsTheFolderSays(e, source)
-		e.Object("fluxcd.controlplane.io/v1", "ResourceSet", "apps").Expect("{.metadata.name}", "apps")
+		e.Object("image.toolkit.fluxcd.io/v1", "ImagePolicy", "apps").Expect("{.metadata.name}", "apps")
 	})
 }
 

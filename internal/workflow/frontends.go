@@ -16,6 +16,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/addon/installation"
 	"github.com/keelson-dev/keelson/internal/addon/klusterlet"
 	"github.com/keelson-dev/keelson/internal/addon/kustomization"
+	"github.com/keelson-dev/keelson/internal/addon/resourceset"
 	"github.com/keelson-dev/keelson/internal/addon/rollout"
 	"github.com/keelson-dev/keelson/internal/flux"
 	"github.com/keelson-dev/keelson/internal/source"
@@ -48,5 +49,5 @@ func Frontends(settings Settings) []addon.Frontend {
 		controllermanager.Frontend{},
 		klusterlet.Frontend{Options: settings.Klusterlet, Getenv: os.Getenv, Lockdown: settings.Lockdown},
 		rollout.Frontend{Options: settings.Rollout, Apply: settings.push, Pack: settings.pack},
-	}, fluxsource.New(fetcher, lockdown), artifactgenerator.New(fetcher, lockdown))
+	}, fluxsource.New(fetcher, lockdown), artifactgenerator.New(fetcher, lockdown), resourceset.New(lockdown))
 }

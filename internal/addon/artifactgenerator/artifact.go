@@ -142,22 +142,7 @@ func (artifacts) Report(o *object.Object, unit *addon.Unit, outcome addon.Outcom
 		}
 		status.Artifact, message = next, fmt.Sprintf("stored artifact for revision '%s'", files.Revision)
 	}
-	conditions := summarize(status.Conditions, o, outcome, message)
+	conditions := flux.ArtifactConditions(status.Conditions, o, outcome, fluxmeta.SucceededReason, message)
 	status.Conditions = conditions.List
 	return addon.Report{Status: status, Events: conditions.Events}, nil
-}
-
-func summarize(stored []metav1.Condition, o *object.Object, outcome addon.Outcome, success string) *flux.Conditions {
-	conditions, reason := flux.NewConditions(stored, o.Generation), cmp.Or(outcome.Reason, fluxmeta.ReconciliationFailedReason)
-	switch {
-	case outcome.Ready:
-		conditions.Set(fluxmeta.ReadyCondition, metav1.ConditionTrue, fluxmeta.SucceededReason, success)
-	case outcome.State == addon.Failed:
-		conditions.Set(fluxmeta.ReadyCondition, metav1.ConditionFalse, reason, outcome.Message)
-		conditions.Announce(fluxmeta.ReadyCondition, metav1.ConditionFalse)
-	default:
-		conditions.Set(fluxmeta.ReadyCondition, metav1.ConditionUnknown, fluxmeta.ProgressingReason, outcome.Message)
-	}
-	conditions.Summarize(outcome, reason)
-	return conditions
 }

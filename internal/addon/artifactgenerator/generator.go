@@ -155,7 +155,7 @@ func (generators) Report(o *object.Object, _ *addon.Unit, outcome addon.Outcome)
 			status.Inventory = append(status.Inventory, watcherv1.ExternalArtifactReference{Name: ref.Name, Namespace: ref.Namespace, Digest: digests[ref]})
 		}
 	}
-	conditions := summarize(status.Conditions, o, outcome, fmt.Sprintf("generated %d artifact(s)", len(status.Inventory)))
+	conditions := flux.ArtifactConditions(status.Conditions, o, outcome, fluxmeta.SucceededReason, fmt.Sprintf("generated %d artifact(s)", len(status.Inventory)))
 	status.Conditions = conditions.List
 	return addon.Report{Status: status, Events: conditions.Events}, nil
 }

@@ -76,6 +76,8 @@ type common struct {
 		Suspend  bool            `json:"suspend"`
 		Type     string          `json:"type"`
 		Verify   *struct{}       `json:"verify"`
+
+		Include []sourcev1.GitRepositoryInclude `json:"include"`
 	} `json:"spec"`
 	Status status `json:"status"`
 }
@@ -94,6 +96,8 @@ type memory struct {
 	asked  bool
 	// mismatches are the warnings of a HelmChart's chart.
 	mismatches []string
+	// included describes the artifacts that a GitRepository includes.
+	included []*fluxmeta.Artifact
 }
 
 // build is one look at one source.

@@ -8,7 +8,10 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"golang.org/x/crypto/ssh"
+
 	"github.com/keelson-dev/keelson/internal/keelsontest"
+	"github.com/keelson-dev/keelson/internal/must"
 	"github.com/keelson-dev/keelson/internal/source/sourcetest"
 )
 
@@ -158,7 +161,7 @@ func testPGP(t *testing.T, e *keelsontest.Env) {
 	secret(e, "keys", "author.asc", sourcetest.NewPGPKey(t).Public)
 	git.Patch(`{"spec":{"verify":{"secretRef":{"name":"keys"}}}}`)
 	git.Await(ready+" "+says("SourceVerified")+revision, "False VerificationError False VerificationError")
-	secret(e, "keys", "author.asc", key.Public)
+	secret(e, "keys", "author.asc", key.Public, "other.sshpub", ssh.MarshalAuthorizedKey(must.Get(ssh.ParsePrivateKey(sourcetest.NewIdentity(t))).PublicKey()))
 	git.Await(ready+" "+says("SourceVerified")+" "+revision, "True Succeeded True Succeeded "+signed)
 
 	repo.Commit("master", map[string]string{"file": "unsigned"})
@@ -191,6 +194,18 @@ func testCosign(t *testing.T, e *keelsontest.Env) {
 	oci.Await(says("Stalled")+revision, "True VerificationError")
 	secret(e, "keys", "cosign.pub", key.Public)
 	oci.Await(says("SourceVerified")+" "+revision, "True Succeeded latest@"+digest)
+
+	authority := sourcetest.NewSigstore(t)
+	registry.Attach("fleet", digest, authority.Bundle("release@example.com", digest, sourcetest.SigningPredicate))
+	identity := func(subject string) string {
+		return `{"provider":"cosign","trustedRootSecretRef":{"name":"root"},"matchOIDCIdentity":[{"issuer":"example","subject":"` + subject + `"}]}`
+	}
+	signed := create(e, "OCIRepository", "signed", spec+identity("^release@"))
+	signed.AwaitContains(message+revision, "Secret NAMESPACE/root, which does not exist")
+	secret(e, "root", "trusted_root.json", authority.Trust().JSON(t))
+	signed.Await(says("SourceVerified")+" "+revision, "True Succeeded latest@"+digest)
+	signed.Patch(`{"spec":{"verify":` + identity("^admin@") + "}}")
+	signed.Await(ready+revision, "False VerificationError")
 }
 
 func testRepository(t *testing.T, e *keelsontest.Env) {
@@ -257,6 +272,5 @@ func testUnsupported(t *testing.T, e *keelsontest.Env) {
 	repo.Commit("master", files)
 	cloud := create(e, "GitRepository", "cloud", "provider: azure, url: "+repo.URL)
 	cloud.Await(says("Stalled"), "True InvalidProviderConfiguration")
-	create(e, "GitRepository", "include", "include: [{repository: {name: cloud}}], url: "+repo.URL).AwaitContains(message+revision, "include is not supported")
 	create(e, "GitRepository", "app", "provider: github, url: "+repo.URL).Await(says("Stalled"), "True InvalidProviderConfiguration")
 }

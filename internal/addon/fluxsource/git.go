@@ -5,6 +5,7 @@ import (
 	"context"
 	"strings"
 
+	fluxmeta "github.com/fluxcd/pkg/apis/meta"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"k8s.io/utils/ptr"
 
@@ -28,13 +29,17 @@ func (b *build) git(ctx context.Context) (treeRequest, error) {
 	}
 	var keysErr, accessErr error
 	if verify := spec.Verification; verify != nil {
-		ref.Verify = &source.PGP{Mode: string(verify.GetMode())}
-		ref.Verify.KeyRings, keysErr = b.Keys(ctx, &verify.SecretRef, "")
+		ref.Verify, keysErr = b.GitSigners(ctx, verify)
 	}
 	request := treeRequest{origin: object.Digest(ref, len(spec.Include))}
-	if len(spec.Include) > 0 {
-		// Without the included files, whatever they define would be pruned.
-		return request, fault.AtField(fault.Stallf("include is not supported; use a submodule, or refer to the other repository directly"), "spec", "include")
+	includes, err := flux.ReadIncludes(ctx, b.Env, b.object)
+	if err != nil {
+		return treeRequest{}, err // The last files go too, since the included ones may have lost their trust.
+	}
+	ref.Include, b.included = includes, nil
+	for i, include := range includes {
+		request.origin = object.Digest(request.origin, spec.Include[i])
+		b.included = append(b.included, &fluxmeta.Artifact{Revision: include.Files.Revision, Digest: include.Files.Digest})
 	}
 	ref.Access, accessErr = b.Access(ctx, spec.SecretRef, nil, spec.ProxySecretRef)
 	app, appErr := b.gitHubApp(ctx, spec)
@@ -43,7 +48,7 @@ func (b *build) git(ctx context.Context) (treeRequest, error) {
 	if err := cmp.Or(fault.AtField(keysErr, "spec", "verify"), fault.AtField(cmp.Or(accessErr, appErr), "spec", "secretRef"), loginErr); err != nil {
 		return request, err
 	}
-	request.means = object.Digest(ref.Access, app)
+	request.means = object.Digest(ref.Access, app, b.included)
 	request.fetch = func(ctx context.Context, revision string) (_ *source.Artifact, err error) {
 		ref := ref
 		if revision != "" {
@@ -54,7 +59,11 @@ func (b *build) git(ctx context.Context) (treeRequest, error) {
 				return nil, err
 			}
 		}
-		return b.fetcher.Git(ctx, ref)
+		artifact, err := b.fetcher.Git(ctx, ref)
+		if err == nil && len(includes) > 0 {
+			artifact.Metadata = map[string]string{flux.MetadataIncludes: "true"}
+		}
+		return artifact, err
 	}
 	return request, invalid(ref.Validate())
 }

@@ -33,11 +33,8 @@ func (b *build) oci(ctx context.Context) (treeRequest, error) {
 	}
 	var keysErr, accessErr error
 	if verify := spec.Verify; verify != nil {
-		ref.Verify, keysErr = b.Cosign(ctx, cmp.Or(verify.Provider, "cosign"), verify.SecretRef)
-		if verify.TrustedRootSecretRef != nil {
-			ref.Verify, keysErr = &source.Cosign{}, fault.WithReason(sourcev1.VerificationError,
-				fault.Stallf("trustedRootSecretRef cannot be checked, since no transparency log is consulted; verify with a public key alone"))
-		}
+		verify.Provider = cmp.Or(verify.Provider, "cosign") // A manifest lacks the default.
+		ref.Verify, keysErr = b.Cosign(ctx, *verify)
 	}
 	request := treeRequest{origin: object.Digest(ref)}
 	inCloud := b.usesProvider(spec.Provider, spec.SecretRef)

@@ -20,6 +20,9 @@ type status struct {
 	Conditions             []metav1.Condition `json:"conditions,omitempty"`
 	Artifact               *fluxmeta.Artifact `json:"artifact,omitempty"`
 	LastHandledReconcileAt string             `json:"lastHandledReconcileAt,omitempty"`
+
+	IncludedArtifacts []*fluxmeta.Artifact            `json:"includedArtifacts,omitempty"`
+	ObservedInclude   []sourcev1.GitRepositoryInclude `json:"observedInclude,omitempty"`
 }
 
 // Report implements addon.Frontend.
@@ -42,6 +45,11 @@ func (f *Frontend) Report(o *object.Object, unit *addon.Unit, outcome addon.Outc
 		} else {
 			conditions.Events = append(conditions.Events, addon.Event{Reason: "NewArtifact", Message: message})
 		}
+		for _, included := range remembered.included {
+			described := *included
+			described.LastUpdateTime = next.Artifact.LastUpdateTime
+			next.IncludedArtifacts, next.ObservedInclude = append(next.IncludedArtifacts, &described), stored.Spec.Include
+		}
 	}
 	if remembered.outage != nil && outcome.Ready { // Flux's conditions tell of the server, whatever the cache has.
 		outcome.Status = addon.Status{State: addon.Failed, Message: remembered.outage.Error()}
@@ -59,7 +67,8 @@ func (f *Frontend) Report(o *object.Object, unit *addon.Unit, outcome addon.Outc
 	unverified := reason == sourcev1.VerificationError
 	conditions.Raise(sourcev1.ArtifactInStorageCondition, next.Artifact != nil, fluxmeta.SucceededReason, message)
 	conditions.Raise(sourcev1.FetchFailedCondition, !outcome.Ready && !unverified, reason, outcome.Message)
-	conditions.Remove(sourcev1.ArtifactOutdatedCondition, sourcev1.BuildFailedCondition, sourcev1.StorageOperationFailedCondition, sourcev1.IncludeUnavailableCondition)
+	conditions.Remove(sourcev1.ArtifactOutdatedCondition, sourcev1.BuildFailedCondition, sourcev1.StorageOperationFailedCondition)
+	conditions.Raise(sourcev1.IncludeUnavailableCondition, len(stored.Spec.Include) > 0 && reason == flux.ReasonSourceNotReady, reason, outcome.Message)
 	if unverified {
 		conditions.Set(sourcev1.SourceVerifiedCondition, metav1.ConditionFalse, reason, outcome.Message)
 	} else {

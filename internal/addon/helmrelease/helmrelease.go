@@ -16,6 +16,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/flux"
+	"github.com/keelson-dev/keelson/internal/health"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/release"
 	"github.com/keelson-dev/keelson/internal/source"
@@ -148,7 +149,7 @@ func (b *build) newUnit() *addon.Unit {
 func (b *build) addDependencies() (err error) {
 	for _, dependency := range b.hr.Spec.DependsOn {
 		on := object.NewRef(fluxapi.HelmRelease.GroupKind(), cmp.Or(dependency.Namespace, b.hr.Namespace), dependency.Name)
-		err = cmp.Or(err, b.DependOn(on, dependency.ReadyExpr))
+		err = cmp.Or(err, b.DependOn(on, dependency.ReadyExpr, health.CompileReadyExpr))
 	}
 	return err
 }

@@ -106,10 +106,7 @@ func kustomize(documents []*unstructured.Unstructured, spec *helmv2.Kustomize) (
 	if spec == nil {
 		return documents, nil
 	}
-	var patches []types.Patch
-	for _, patch := range spec.Patches {
-		patches = append(patches, types.Patch{Patch: patch.Patch, Target: flux.Selector(patch.Target)})
-	}
+	patches := flux.Patches(spec.Patches)
 	var images []types.Image
 	for _, image := range spec.Images {
 		images = append(images, types.Image{Name: image.Name, NewName: image.NewName, NewTag: image.NewTag, Digest: image.Digest})

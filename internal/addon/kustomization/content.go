@@ -12,6 +12,7 @@ import (
 
 	fluxmeta "github.com/fluxcd/pkg/apis/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
@@ -80,14 +81,14 @@ func (b *build) produce(ctx context.Context, files *flux.Files) error {
 	return fault.WithReason(fluxmeta.BuildFailedReason, b.content.err)
 }
 
-// RevisionOf implements flux.Follower. What the resources' URLs serve is no part of the source's revision.
+// RevisionOf implements flux.Follower. What the resources' URLs serve, and what the source includes, is no part of its revision.
 func (f *Frontend) RevisionOf(unit *addon.Unit) flux.Revision {
 	m, built := unit.Memo.(*memo)
 	switch {
 	case !built:
 		return flux.Revision{}
-	case m.current && m.content.fetched:
-		return flux.Revision{Name: m.revision, Digest: m.content.digest, Polled: true}
+	case m.current && (m.content.fetched || m.includes):
+		return flux.Revision{Name: m.revision, Digest: m.content.digest, Polled: m.content.fetched}
 	}
 	return flux.Revision{Name: m.revision}
 }
@@ -143,7 +144,7 @@ func (b *build) finish(ctx context.Context, k *kustomized, holders []holder) *co
 func (f *finisher) finishObject(member *addon.Previewed) bool {
 	var retyped []string
 	var template map[string]any
-	heldBack := displaced(object.FromUnstructured(member.Unstructured))
+	heldBack := flux.Displaced(object.FromUnstructured(member.Unstructured))
 	if f.variables != nil && !heldBack && !optsOut(member.Unstructured) {
 		template = member.Object.Object
 		result, err := f.variables.Apply(template)
@@ -160,15 +161,9 @@ func (f *finisher) finishObject(member *addon.Previewed) bool {
 		return false
 	}
 	f.checkFields(member)
-	normalize(u)
-	labels, annotations := ownerLabels(f.object.Ref()), map[string]string{}
-	if common := f.ks.Spec.CommonMetadata; common != nil {
-		labels, annotations = merged(common.Labels, labels), common.Annotations
-	}
-	u.SetLabels(merged(u.GetLabels(), labels))
-	if len(annotations) > 0 {
-		u.SetAnnotations(merged(u.GetAnnotations(), annotations))
-	}
+	flux.Normalize(u)
+	flux.AddMetadata(u, f.ks.Spec.CommonMetadata)
+	u.SetLabels(labels.Merge(u.GetLabels(), ownerLabels(f.object.Ref())))
 	// A root that gave itself the annotation would keep it once Flux had left the repository.
 	if f.lenient && f.Unit.Kubeconfig == nil && object.RefOf(u) != f.object.Ref() {
 		f.passOnUndefined(u)
@@ -184,13 +179,6 @@ func (f *finisher) finishObject(member *addon.Previewed) bool {
 		f.heldBack[o.Ref()] = true
 	}
 	return true
-}
-
-func merged(base, over map[string]string) map[string]string {
-	all := map[string]string{}
-	maps.Copy(all, base)
-	maps.Copy(all, over)
-	return all
 }
 
 func optsOut(u *unstructured.Unstructured) bool {
@@ -296,7 +284,7 @@ func (f *finisher) convert(member *addon.Previewed) bool {
 func (b *build) newChecker(ctx context.Context, members []addon.Previewed) *schema.Checker {
 	var applied []manifest.Object
 	for _, member := range members {
-		if member.GroupVersionKind().GroupKind() == object.CRD && !displaced(object.FromUnstructured(member.Unstructured)) {
+		if member.GroupVersionKind().GroupKind() == object.CRD && !flux.Displaced(object.FromUnstructured(member.Unstructured)) {
 			applied = append(applied, member.Object)
 		}
 	}
@@ -320,16 +308,7 @@ func (f *finisher) summarize() {
 		f.warnings = append(f.warnings, addon.Warning{Field: []string{"spec", field}, Message: fmt.Sprintf(format, args...), Kind: format})
 	}
 	if len(f.heldBack) > 0 {
-		var names []string
-		for _, ref := range slices.SortedFunc(maps.Keys(f.heldBack), object.Compare) {
-			if ref.GroupKind() != object.CRD {
-				names = append(names, ref.String())
-			}
-		}
-		if crds := len(f.heldBack) - len(names); crds > 0 {
-			names = append(names, fmt.Sprintf("%d of its CRDs", crds))
-		}
-		warn("path", "these would install Flux, whose work Keelson does, and are neither applied nor pruned: %s", strings.Join(names, ", "))
+		f.warnings = append(f.warnings, flux.HeldBack(slices.Collect(maps.Keys(f.heldBack)), "path"))
 	}
 	slices.Sort(f.left)
 	if len(f.left) > 0 {

@@ -9,8 +9,6 @@ import (
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	fluxmeta "github.com/fluxcd/pkg/apis/meta"
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -19,6 +17,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/flux"
+	"github.com/keelson-dev/keelson/internal/health"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/source"
 )
@@ -60,7 +59,7 @@ func New(fetcher *source.Fetcher, options Options) *Frontend {
 func (f *Frontend) API() addon.API {
 	return addon.API{
 		Name: flux.KustomizationAPI, Kind: fluxapi.Kustomization, Finalizer: kustomizev1.KustomizationFinalizer,
-		Uses: []string{flux.SourceAPI, flux.HelmReleaseAPI, flux.GeneratorAPI}, Unserved: unserved(), ReportsReady: true,
+		Uses: []string{flux.SourceAPI, flux.HelmReleaseAPI, flux.GeneratorAPI, flux.ResourceSetAPI}, Unserved: unserved(), ReportsReady: true,
 		Original: addon.Original{
 			Name: "kustomize-controller", Namespaces: flux.Namespaces,
 			Leases: []string{"kustomize-controller-leader-election"}, Images: []string{"fluxcd/kustomize-controller"},
@@ -80,6 +79,8 @@ type memo struct {
 	current          bool
 	kustomized       *kustomized
 	content          *content
+	// includes is set if the source has files of others.
+	includes bool
 	// broken is set if the content lacks the objects of a broken file.
 	broken bool
 	// began is when this content was first asked for.
@@ -110,7 +111,7 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (
 	stored, storedErr := b.readStored(ctx, env)
 	b.Inputs = flux.Inputs{Env: env, Namespace: o.Namespace, Unit: b.newUnit(stored)}
 	rulesErr := cmp.Or(b.addDependencies(), b.JudgeBy(b.ks.Spec.HealthCheckExprs), b.ignoreFields())
-	if err := cmp.Or(storedErr, checkInventory(stored.Status.Inventory), b.ChooseAccess(ctx, b.options.Lockdown, b.ks.Spec.KubeConfig, b.ks.Spec.TargetNamespace)); err != nil || o.Deleting() {
+	if err := cmp.Or(storedErr, flux.CheckInventory(stored.Status.Inventory), b.ChooseAccess(ctx, b.options.Lockdown, b.ks.Spec.KubeConfig, b.ks.Spec.TargetNamespace)); err != nil || o.Deleting() {
 		return b.Unit, err
 	}
 	if rulesErr != nil {
@@ -155,7 +156,7 @@ func (b *build) newUnit(stored *kustomizev1.Kustomization) *addon.Unit {
 	ref, spec, status := b.object.Ref(), b.ks.Spec, stored.Status
 	set := &addon.ObjectSet{
 		Owner: apply.CompatibleOwner(ref, fieldManager, ownerLabels(ref), labelName), Policy: policyOf(spec.Force),
-		Inventory: refsOf(status.Inventory), Prune: addon.PrunePolicy{Mode: addon.PruneOrphan},
+		Inventory: flux.InventoryRefs(status.Inventory), Prune: addon.PrunePolicy{Mode: addon.PruneOrphan},
 	}
 	if spec.Prune {
 		set.Prune.Mode = addon.PruneLast
@@ -166,7 +167,7 @@ func (b *build) newUnit(stored *kustomizev1.Kustomization) *addon.Unit {
 	}
 	unit := &addon.Unit{
 		Content: set, Memo: b.memo, Gate: addon.Gate{Suspended: spec.Suspend, MembersContinue: true},
-		ReadyWithoutHealth: !spec.Wait, ReadyWithoutAddress: true,
+		ReadyWithoutHealth: !spec.Wait, ReadyWithoutAddress: true, Recheck: flux.UntilHealthTimeout(status.Conditions, b.ks.GetTimeout()),
 		ServiceAccount: b.options.ServiceAccount(ref, spec.ServiceAccountName),
 		Advice:         map[string]string{addon.ReasonNamespace: "add it to the manifests, since targetNamespace does not create it"},
 	}
@@ -181,10 +182,6 @@ func (b *build) newUnit(stored *kustomizev1.Kustomization) *addon.Unit {
 	case policy == kustomizev1.DeletionPolicyMirrorPrune && !spec.Prune:
 		unit.Orphan = "it has prune: false"
 	}
-	// No event marks the moment at which a wait for health becomes a failure.
-	if healthy := meta.FindStatusCondition(status.Conditions, fluxmeta.HealthyCondition); healthy != nil && healthy.Status == metav1.ConditionUnknown {
-		unit.Recheck = max(time.Until(healthy.LastTransitionTime.Add(b.ks.GetTimeout())), 0)
-	}
 	return unit
 }
 
@@ -195,7 +192,7 @@ func ownerLabels(ref object.Ref) map[string]string {
 func (b *build) addDependencies() (err error) {
 	for _, dependency := range b.ks.Spec.DependsOn {
 		on := object.NewRef(fluxapi.Kustomization.GroupKind(), cmp.Or(dependency.Namespace, b.ks.Namespace), dependency.Name)
-		err = cmp.Or(err, b.DependOn(on, dependency.ReadyExpr))
+		err = cmp.Or(err, b.DependOn(on, dependency.ReadyExpr, health.CompileReadyExpr))
 	}
 	return err
 }
@@ -230,6 +227,7 @@ func (b *build) readSource(ctx context.Context) (*flux.Files, error) {
 		return nil, fault.AtField(fault.WithReason(fluxmeta.ArtifactFailedReason, err), "spec", "sourceRef")
 	}
 	b.revision, b.origin = files.Revision, files.Metadata["org.opencontainers.image.revision"]
+	b.includes = files.Metadata[flux.MetadataIncludes] != ""
 	return files, nil
 }
 

@@ -13,7 +13,6 @@ import (
 
 	fluxmeta "github.com/fluxcd/pkg/apis/meta"
 	"sigs.k8s.io/kustomize/api/types"
-	"sigs.k8s.io/kustomize/kyaml/resid"
 
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
@@ -55,21 +54,13 @@ func (b *build) overlay() manifest.Overlay {
 	spec := b.ks.Spec
 	overlay := manifest.Overlay{
 		Namespace: spec.TargetNamespace, NamePrefix: spec.NamePrefix, NameSuffix: spec.NameSuffix,
-		Components: spec.Components, IgnoreMissingComponents: spec.IgnoreMissingComponents,
+		Patches: flux.Patches(spec.Patches), Components: spec.Components, IgnoreMissingComponents: spec.IgnoreMissingComponents,
 	}
 	for _, option := range spec.BuildMetadata {
 		overlay.BuildMetadata = append(overlay.BuildMetadata, string(option))
 	}
 	for _, image := range spec.Images {
 		overlay.Images = append(overlay.Images, types.Image{Name: image.Name, NewName: image.NewName, NewTag: image.NewTag, Digest: image.Digest})
-	}
-	for _, patch := range spec.Patches {
-		converted := types.Patch{Patch: patch.Patch}
-		if t := patch.Target; t != nil {
-			id := resid.ResId{Gvk: resid.Gvk{Group: t.Group, Version: t.Version, Kind: t.Kind}, Name: t.Name, Namespace: t.Namespace}
-			converted.Target = &types.Selector{ResId: id, LabelSelector: t.LabelSelector, AnnotationSelector: t.AnnotationSelector}
-		}
-		overlay.Patches = append(overlay.Patches, converted)
 	}
 	return overlay
 }
@@ -129,6 +120,9 @@ func (b *build) kustomize(ctx context.Context, files *flux.Files, r recipe) (*ku
 		}
 		if opener.decrypter != nil {
 			opener.fromInputs = slices.Clone(opener.decrypter.InObjects)
+		}
+		if b.Unit.Kubeconfig == nil {
+			result.Objects = flux.WithSync(result.Objects, &k.problems)
 		}
 		for _, o := range result.Objects {
 			k.objects = append(k.objects, opener.object(o))

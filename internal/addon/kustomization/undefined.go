@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/fluxcd/pkg/apis/kustomize"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 
 	fluxapi "github.com/keelson-dev/keelson/api/flux"
 	"github.com/keelson-dev/keelson/internal/addon"
@@ -24,7 +24,7 @@ func (b *build) allowsUndefined(built []addon.Previewed) bool {
 		return *b.options.AllowUndefined
 	}
 	for _, member := range built {
-		if kind := member.GetKind(); kind == object.Deployment.Kind || kind == instanceKind {
+		if kind := member.GetKind(); kind == object.Deployment.Kind || kind == fluxapi.FluxInstance.Kind {
 			if allows, tells := undefinedUnder(object.FromUnstructured(member.Unstructured)); tells {
 				return allows
 			}
@@ -34,35 +34,20 @@ func (b *build) allowsUndefined(built []addon.Previewed) bool {
 	return allows
 }
 
-const instanceKind = "FluxInstance"
-
 // undefinedUnder reports whether the kustomize-controller that an object would install allows undefined
 // variables. tells is false for an object that installs none.
 func undefinedUnder(o *object.Object) (allows, tells bool) {
-	if !displaced(o) {
+	if !flux.Displaced(o) {
 		return false, false
 	}
-	if o.Kind == instanceKind {
-		var instance struct {
-			Spec struct {
-				Distribution struct {
-					Version string `json:"version"`
-				} `json:"distribution"`
-				Kustomize struct {
-					Patches []kustomize.Patch `json:"patches"`
-				} `json:"kustomize"`
-			} `json:"spec"`
-		}
+	if o.Kind == fluxapi.FluxInstance.Kind {
+		var instance flux.Instance
 		err := o.Decode(&instance)
-		var patches []string
-		for _, patch := range instance.Spec.Kustomize.Patches {
-			patches = append(patches, patch.Patch)
-		}
-		return flux.InstanceAllowsUndefined(instance.Spec.Distribution.Version, patches), err == nil
+		return instance.AllowsUndefined(), err == nil
 	}
 	pod := o.PodSpec()
 	for i := 0; pod != nil && i < len(pod.Containers); i++ {
-		if imageName(pod.Containers[i].Image) == fieldManager {
+		if flux.ImageName(pod.Containers[i].Image) == fieldManager {
 			return flux.AllowsUndefined(program.Settings{Container: &pod.Containers[i]}), true
 		}
 	}
@@ -72,7 +57,7 @@ func undefinedUnder(o *object.Object) (allows, tells bool) {
 // passOnUndefined gives the annotation to a Kustomization that has none. With the flag there is no need.
 func (f *Frontend) passOnUndefined(u *unstructured.Unstructured) {
 	if f.options.AllowUndefined == nil && u.GroupVersionKind().GroupKind() == fluxapi.Kustomization.GroupKind() {
-		u.SetAnnotations(merged(map[string]string{annotationAllowUndefined: "true"}, u.GetAnnotations()))
+		u.SetAnnotations(labels.Merge(map[string]string{annotationAllowUndefined: "true"}, u.GetAnnotations()))
 	}
 }
 

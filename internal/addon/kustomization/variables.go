@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -74,7 +76,7 @@ func ownValues(h holder, built []addon.Previewed) (map[string]string, map[string
 	isSecret := secretKeys(built[at].Unstructured, values, "data")
 	if h.Values != nil && notFinal {
 		maps.Copy(isSecret, h.Secret)
-		return merged(values, h.Values), isSecret
+		return labels.Merge(values, h.Values), isSecret
 	}
 	return values, isSecret
 }

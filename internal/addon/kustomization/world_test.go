@@ -68,6 +68,7 @@ func TestOperator(t *testing.T) {
 		"secrets are decrypted":                     decryption,
 		"Flux is not brought back":                  fluxStaysAway,
 		"a URL is a resource":                       remoteResource,
+		"an included source is followed":            includedSource,
 		"a remote base is followed":                 remoteBase,
 		"any add-on takes CEL checks":               celForCharts,
 		"apply seals what it decrypts":              sealedFolder,

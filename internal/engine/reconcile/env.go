@@ -65,6 +65,17 @@ func (e env) List(ctx context.Context, query cluster.Query) ([]*object.Object, e
 	return e.rc.inputs.List(ctx, query)
 }
 
+func (e env) PermitRead(ctx context.Context, account, ref object.Ref) error {
+	if e.rc.Observing {
+		return nil // Nothing is done with what it reads, and it sends no access review as another user.
+	}
+	impersonated, err := e.rc.Engine.Cluster.As(account.Namespace, account.Name)
+	if err != nil {
+		return err
+	}
+	return impersonated.Permit(ctx, "get", ref)
+}
+
 func (e env) APIs() *cluster.APIs { return e.rc.inputs.APIs() }
 
 func (e env) Schemas(ctx context.Context) *schema.Cluster {

@@ -28,7 +28,7 @@ func (rc *Context) awaitConditions() error {
 			continue
 		}
 		why := ", for which readyExpr " + unmet.Error()
-		if !status.ReadyByAPI {
+		if !status.ReadyByAPI && rc.Engine.IsAddon(condition.On) {
 			return rc.BlockedBy(condition.On, status, why)
 		}
 		wait := fault.WithCause(fault.Cause{Type: fault.ReadyExpr, Object: condition.On}, fault.Waitf("waits for %s%s", condition.On.Name, why))

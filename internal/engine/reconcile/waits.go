@@ -6,6 +6,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/engine/registry"
 	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -89,8 +90,8 @@ func (rc *Context) AwaitEdges(ref object.Ref) error {
 		}
 		return rc.Await(blocker)
 	}
-	for _, pattern := range unknown {
-		if err := rc.awaitObject(pattern); err != nil {
+	for _, dependency := range unknown {
+		if err := rc.awaitObject(dependency); err != nil {
 			return fault.WithReason(addon.ReasonDependency, err)
 		}
 	}
@@ -101,8 +102,9 @@ func (rc *Context) AwaitEdges(ref object.Ref) error {
 }
 
 // awaitObject serves a dependency on an object that is no node, such as one inside a release.
-func (rc *Context) awaitObject(pattern object.Pattern) error {
-	if err := rc.refuseOtherNamespace(pattern); err != nil {
+func (rc *Context) awaitObject(dependency graph.Dependency) error {
+	pattern := dependency.On
+	if err := rc.refuseOtherNamespace(pattern); err != nil || dependency.Conditional {
 		return err
 	}
 	ref, named := pattern.Ref(rc.APIs.FindKind)

@@ -67,7 +67,7 @@ func (h *Handle) AwaitCohort() *Blocker {
 
 // AwaitEdges returns what holds a node back in the graph, and its dependencies that match no node. The
 // error is for a cycle or an ambiguous name.
-func (h *Handle) AwaitEdges(ref object.Ref) (blocker *Blocker, unknown []object.Pattern, err error) {
+func (h *Handle) AwaitEdges(ref object.Ref) (blocker *Blocker, unknown []graph.Dependency, err error) {
 	defer h.registry.lock()()
 	unknown, err = h.registry.graph.Check(ref)
 	if err == nil {

@@ -1,12 +1,15 @@
 package bootstrap
 
 import (
+	"context"
 	"path/filepath"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	fluxapi "github.com/keelson-dev/keelson/api/flux"
+	"github.com/keelson-dev/keelson/internal/addon"
+	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/flux"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/source"
@@ -56,8 +59,20 @@ type Folder struct {
 	files *source.Artifact
 }
 
-// Tree returns the folder as the artifact of its source.
-func (f *Folder) Tree() *flux.Tree { return flux.FetchedTree(f.files) }
+// Tree returns the folder as the artifact of its source, with the files that that includes.
+func (f *Folder) Tree(ctx context.Context, env addon.Env, source *object.Object) (*flux.Tree, error) {
+	includes, err := flux.ReadIncludes(ctx, env, source)
+	if err != nil {
+		return nil, err
+	}
+	if len(includes) > 0 {
+		if err := f.Include(includes); err != nil {
+			return nil, fault.AtField(err, "spec", "include")
+		}
+		f.files = f.Artifact()
+	}
+	return flux.FetchedTree(f.files), nil
+}
 
 // Folders holds the local folders that are open, with the record of what has been read from each.
 type Folders map[string]*Folder
@@ -107,6 +122,9 @@ func (s *Sources) FolderFor(ref object.Ref, u *unstructured.Unstructured) (*Fold
 	if standIn, asked := s.standInFor(ref); asked {
 		return s.open(standIn.Dir, true, u)
 	}
+	if kind := kindOf(ref); IsSynced(u) && kind.TakesFolder() && !kind.Git {
+		return s.checkoutForSync(ref, u)
+	}
 	return s.checkoutFor(ref, u)
 }
 
@@ -122,7 +140,7 @@ func (s *Sources) standInFor(ref object.Ref) (StandIn, bool) {
 func (s *Sources) open(dir string, asked bool, u *unstructured.Unstructured) (folder *Folder, err error) {
 	ignore, _, _ := unstructured.NestedString(u.Object, "spec", "ignore")
 	key := object.Digest(dir, asked, ignore)
-	if s.options.Stores {
+	if s.options.Stores || len(flux.IncludesOf(object.FromUnstructured(u))) > 0 {
 		key += object.RefOf(u).ID()
 	}
 	if known := s.options.Folders[key]; known != nil {

@@ -49,24 +49,40 @@ func (k *CosignKey) sign(message []byte) string {
 // Signature is a layer of a .sig tag, which vouches for the manifest with that digest.
 func (k *CosignKey) Signature(manifestDigest string) Layer {
 	k.t.Helper()
-	claim := fmt.Appendf(nil, `{"critical":{"identity":{"docker-reference":""},"image":{"docker-manifest-digest":%q},"type":"cosign container image signature"},"optional":null}`, manifestDigest)
+	claim := Claim(manifestDigest)
+	return classicLayer(claim, k.sign(claim))
+}
+
+// Claim is what a classic signature signs.
+func Claim(manifestDigest string) []byte {
+	return fmt.Appendf(nil, `{"critical":{"identity":{"docker-reference":""},"image":{"docker-manifest-digest":%q},"type":"cosign container image signature"},"optional":null}`, manifestDigest)
+}
+
+func classicLayer(claim []byte, signature string) Layer {
 	return Layer{
 		MediaType:   "application/vnd.dev.cosign.simplesigning.v1+json",
 		Data:        claim,
-		Annotations: map[string]string{"dev.cosignproject.cosign/signature": k.sign(claim)},
+		Annotations: map[string]string{"dev.cosignproject.cosign/signature": signature},
 	}
+}
+
+const (
+	payloadType     = "application/vnd.in-toto+json"
+	bundleMediaType = "application/vnd.dev.sigstore.bundle.v0.3+json"
+)
+
+func statement(manifestDigest, predicateType string) []byte {
+	return fmt.Appendf(nil, `{"_type":"https://in-toto.io/Statement/v1","subject":[{"digest":{"sha256":%q}}],"predicateType":%q,"predicate":{}}`,
+		strings.TrimPrefix(manifestDigest, "sha256:"), predicateType)
 }
 
 // Bundle is a Sigstore bundle with a statement about the manifest with that digest.
 func (k *CosignKey) Bundle(manifestDigest, predicateType string) Layer {
 	k.t.Helper()
-	const payloadType = "application/vnd.in-toto+json"
-	const mediaType = "application/vnd.dev.sigstore.bundle.v0.3+json"
-	statement := fmt.Appendf(nil, `{"_type":"https://in-toto.io/Statement/v1","subject":[{"digest":{"sha256":%q}}],"predicateType":%q,"predicate":{}}`,
-		strings.TrimPrefix(manifestDigest, "sha256:"), predicateType)
+	statement := statement(manifestDigest, predicateType)
 	signature := k.sign(fmt.Appendf(nil, "DSSEv1 %d %s %d %s", len(payloadType), payloadType, len(statement), statement))
-	return Layer{MediaType: mediaType, Data: fmt.Appendf(nil, `{"mediaType":%q,"dsseEnvelope":{"payload":%q,"payloadType":%q,"signatures":[{"sig":%q}]}}`,
-		mediaType, base64.StdEncoding.EncodeToString(statement), payloadType, signature)}
+	return Layer{MediaType: bundleMediaType, Data: fmt.Appendf(nil, `{"mediaType":%q,"verificationMaterial":{"publicKey":{}},"dsseEnvelope":{"payload":%q,"payloadType":%q,"signatures":[{"sig":%q}]}}`,
+		bundleMediaType, base64.StdEncoding.EncodeToString(statement), payloadType, signature)}
 }
 
 // Sign signs a manifest in cosign's classic format, in place of earlier signatures.

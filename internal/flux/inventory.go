@@ -1,4 +1,4 @@
-package kustomization
+package flux
 
 import (
 	"cmp"
@@ -8,6 +8,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/format"
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -35,15 +36,16 @@ func refOf(id string) (object.Ref, bool) {
 	return ref, ref.Name != "" && ref.Kind != ""
 }
 
-// checkInventory refuses an entry that cannot be read, whose object would otherwise be forgotten.
-func checkInventory(inventory *kustomizev1.ResourceInventory) error {
-	if inventory == nil || len(refsOf(inventory)) == len(inventory.Entries) {
+// CheckInventory refuses an entry that cannot be read, whose object would otherwise be forgotten.
+func CheckInventory(inventory *kustomizev1.ResourceInventory) error {
+	if inventory == nil || len(InventoryRefs(inventory)) == len(inventory.Entries) {
 		return nil
 	}
 	return format.Record{Name: "status.inventory", Repair: "remove each entry whose id is not NAMESPACE_NAME_GROUP_KIND"}.Damaged()
 }
 
-func refsOf(inventory *kustomizev1.ResourceInventory) (refs []object.Ref) {
+// InventoryRefs lists the objects of a stored inventory, which may be nil.
+func InventoryRefs(inventory *kustomizev1.ResourceInventory) (refs []object.Ref) {
 	if inventory == nil {
 		return nil
 	}
@@ -55,8 +57,12 @@ func refsOf(inventory *kustomizev1.ResourceInventory) (refs []object.Ref) {
 	return refs
 }
 
-// inventoryOf keeps the order of the stored entries, so that Flux's own list stays as it is.
-func inventoryOf(refs []object.Ref, stored *kustomizev1.ResourceInventory, built []*object.Object) *kustomizev1.ResourceInventory {
+// NextInventory keeps the order of the stored entries, so that Flux's own list stays as it is.
+func NextInventory(outcome addon.Outcome, stored *kustomizev1.ResourceInventory, built []*object.Object) *kustomizev1.ResourceInventory {
+	if outcome.Set == nil || (len(outcome.Set.Inventory) == 0 && stored == nil && !outcome.ReadyByAPI) {
+		return stored
+	}
+	refs := outcome.Set.Inventory
 	ofObject, ofKind := map[string]string{}, map[schema.GroupKind]string{}
 	for _, o := range built {
 		ofObject[idOf(o.Ref())], ofKind[o.Ref().GroupKind()] = o.Version(), o.Version()

@@ -1,16 +1,18 @@
-package kustomization
+package flux
 
 import (
 	"crypto/x509"
 	"encoding/base64"
 
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
-// normalize leaves out of a built object what Flux does not apply either.
-func normalize(u *unstructured.Unstructured) {
+// Normalize leaves out of a built object what Flux does not apply either.
+func Normalize(u *unstructured.Unstructured) {
 	object.FoldStringData(u)
 	delete(u.Object, "status")
 	for _, field := range []string{"creationTimestamp", "selfLink"} {
@@ -23,5 +25,18 @@ func normalize(u *unstructured.Unstructured) {
 		if err != nil || !x509.NewCertPool().AppendCertsFromPEM(bundle) {
 			unstructured.RemoveNestedField(u.Object, caBundle...)
 		}
+	}
+}
+
+// AddMetadata sets labels and annotations on an object, over those that it has.
+func AddMetadata(u *unstructured.Unstructured, common *kustomizev1.CommonMetadata) {
+	if common == nil {
+		return
+	}
+	if len(common.Labels) > 0 {
+		u.SetLabels(labels.Merge(u.GetLabels(), common.Labels))
+	}
+	if len(common.Annotations) > 0 {
+		u.SetAnnotations(labels.Merge(u.GetAnnotations(), common.Annotations))
 	}
 }
