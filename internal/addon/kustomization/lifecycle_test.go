@@ -159,6 +159,13 @@ func impersonation(w *world) {
 	w.Create(document("rbac.authorization.k8s.io/v1", "RoleBinding", "tenant",
 		"roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}\nsubjects: [{kind: ServiceAccount, name: tenant}]"))
 	w.awaitReady("app")
+
+	// An object that was refused holds nothing up once it has left the files.
+	w.push(files{"app/a.yaml": stream(configMap("a", "1"), "{apiVersion: v1, kind: ConfigMap, metadata: {name: NAMESPACE, namespace: default}}")})
+	w.awaitFailure("app", "ReconciliationFailed", "forbidden")
+	w.push(files{"app/a.yaml": configMap("a", "2")})
+	w.awaitReady("app")
+	w.ks("app").Expect(inventory, "NAMESPACE_a__ConfigMap")
 }
 
 func generator(source, copies string) string {

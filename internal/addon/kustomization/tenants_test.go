@@ -40,7 +40,7 @@ func TestATenantsErrorFailsOnlyTheTenant(t *testing.T) {
 	platform := func(own string) {
 		w.commit(files{"root/all.yaml": stream(configMap(own, "x"), onboarding(team.repo.URL, asTeam))})
 	}
-	apply := []string{"apply", "-f", "entry.yaml", "--name", "NAMESPACE", "--timeout", "2m"}
+	apply := []string{"apply", "-f", "entry.yaml", "--name", "NAMESPACE", "--timeout", "1m"}
 	const except = "is ready, except for its tenants' Kustomization NAMESPACE-team/team"
 	w.Write("entry.yaml", stream(gitSource("repo", w.repo.URL), kustomization("root")))
 
@@ -84,8 +84,8 @@ func TestATenantsErrorFailsOnlyTheTenant(t *testing.T) {
 	w.push(files{"root/all.yaml": stream(ofTeam(configMap("moving", "x")), onboarding(team.repo.URL, asTeam))})
 	w.awaitReady("root")
 	moving := w.ofTeam("ConfigMap", "moving").UID()
-	platform("fourth")
-	w.Fails(apply, "to be built before it deletes anything")
+	w.push(files{"root/all.yaml": onboarding(team.repo.URL, asTeam)})
+	w.Object("keelson.dev/v1alpha1", "AddonSet", w.Namespace).AwaitContains(message, "to be built before it deletes anything")
 	team.commit(files{"team/a.yaml": ofTeam(configMap("moving", "x"))})
 	expectText(t, w.OK(apply...).Stdout, []string{"is ready:"})
 	w.ofTeam("ConfigMap", "moving").Await(owner, "team")
@@ -97,7 +97,7 @@ func TestWaitKeepsFluxsMeaningForATenant(t *testing.T) {
 	team := w.newTeam()
 	team.commit(files{"team/a.yaml": "a: ["})
 	w.commit(files{"root/all.yaml": onboarding(team.repo.URL, asTeam), "after/a.yaml": configMap("after", "x")})
-	apply := []string{"apply", "-f", "entry.yaml", "--name", "NAMESPACE", "--timeout", "2m"}
+	apply := []string{"apply", "-f", "entry.yaml", "--name", "NAMESPACE", "--timeout", "1m"}
 	w.Write("entry.yaml", stream(gitSource("repo", w.repo.URL), kustomization("root", "wait: true")))
 	expectText(t, w.OK(apply...).Stdout, []string{"is ready, except for its tenants'"})
 	w.ks("root").Expect(reason, "HealthCheckFailed")

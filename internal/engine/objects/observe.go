@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/changeset"
@@ -164,7 +166,20 @@ func (x *executor) readDropped(m *member) (err error) {
 		// One that was seen under the watch label needs no watch of its own to be known as gone.
 		m.Live, err = x.set.Owner.GetCached(rc.Ctx, rc.Live, m.Ref, "", !m.written)
 	}
+	if apierrors.IsForbidden(err) && x.neverWritten(m.Ref) {
+		m.Live, err = nil, nil
+	}
 	return err
+}
+
+// neverWritten reports whether a listed object that the set's account may not read is absent, or lacks the set's
+// marks. Objects are listed before they are written, so one that was refused would otherwise stop the set for good.
+func (x *executor) neverWritten(ref object.Ref) bool {
+	if x.rc.Unit.Kubeconfig != nil {
+		return false
+	}
+	live, err := x.set.Owner.GetCached(x.rc.Ctx, x.rc.Direct, ref, "", true)
+	return err == nil && (live == nil || !x.set.Owner.Owns(live))
 }
 
 func (x *executor) decideDropped(m *member) {

@@ -21,7 +21,7 @@ func (x *executor) summarize(blocked error) {
 	var notPruned []string
 	var awaited []object.Ref
 	unready := 0
-	out.Set.Blocked, out.Set.Unawaited = blocked != nil && x.newRevision(), x.set.SkipReadiness
+	out.Set.Blocked, out.Set.Unawaited = blocked != nil && x.newRevision() && !x.recordAwaitsTenant(), x.set.SkipReadiness
 	for _, m := range slices.Concat(x.members, x.dropped, x.inspectChecks()) {
 		if m.Addon && m.err == nil && (!m.Dropped || m.Live.Deleting()) {
 			m.Status = rc.Registry.StatusAt(m.Ref, m.Live)

@@ -2,6 +2,7 @@ package objects
 
 import (
 	"fmt"
+	"slices"
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/addon"
@@ -29,6 +30,12 @@ func (m *member) isWrittenTenant() bool { return m.Tenant && !m.Dropped && !m.du
 // Nothing else of a tenant's state is part of the set's.
 func (x *executor) awaitsTenant(m *member) bool {
 	return x.rc.Ref.Kind != keelsonv1.AddonSetKind && !x.readyByAPI(m)
+}
+
+// recordAwaitsTenant reports whether an observed set may be applied, although its status does not have the
+// revision: Flux's wait keeps that back while a tenant is not ready.
+func (x *executor) recordAwaitsTenant() bool {
+	return x.rc.Observing && slices.ContainsFunc(x.members, (*member).isWrittenTenant) && x.rc.RecordedAsApplied()
 }
 
 // noteAwaitedTenants tells the dependants of a set that is ready, but not by its API, what they wait for.
