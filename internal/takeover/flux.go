@@ -1,11 +1,14 @@
 package takeover
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/keelson-dev/keelson/internal/cloud"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/flux"
 	"github.com/keelson-dev/keelson/internal/notify"
@@ -15,10 +18,7 @@ func lockdownFlags(s settings) (flags []string) {
 	if s.SwitchedOn("no-cross-namespace-refs") {
 		flags = append(flags, "--no-cross-namespace-refs=true")
 	}
-	if account := s.Flag("default-service-account"); account != "" {
-		flags = append(flags, "--default-service-account="+account)
-	}
-	return flags
+	return append(flags, carry(s, "default-service-account", "default-service-account")...)
 }
 
 // eventFlags leaves out the address that Keelson finds by itself.
@@ -29,8 +29,26 @@ func eventFlags(s settings) []string {
 	return nil
 }
 
+// carry gives Keelson's flag the value of the controller's, if that has one.
+func carry(s settings, theirs, ours string) []string {
+	if value := s.Flag(theirs); value != "" {
+		return []string{"--" + ours + "=" + value}
+	}
+	return nil
+}
+
+func sourceFlags(s settings) []string {
+	return append(eventFlags(s), carry(s, "default-service-account", "default-source-service-account")...)
+}
+
+// applierFlags are those that helm-controller and kustomize-controller share.
+func applierFlags(s settings) []string {
+	const kubeconfigAccount = "default-kubeconfig-service-account"
+	return slices.Concat(lockdownFlags(s), eventFlags(s), carry(s, kubeconfigAccount, kubeconfigAccount))
+}
+
 func helmFlags(s settings) []string {
-	flags := append(lockdownFlags(s), eventFlags(s)...)
+	flags := applierFlags(s)
 	if s.OlderThan("1.5") || s.Gate("UseHelm3Defaults", false) {
 		flags = append(flags, "--helm3-defaults=true")
 	}
@@ -38,15 +56,18 @@ func helmFlags(s settings) []string {
 }
 
 func kustomizeFlags(s settings) []string {
-	flags := append(lockdownFlags(s), eventFlags(s)...)
+	const decryptionAccount = "default-decryption-service-account"
+	flags := append(applierFlags(s), carry(s, decryptionAccount, decryptionAccount)...)
 	if flux.AllowsUndefined(s.Settings) {
 		flags = append(flags, "--allow-undefined-variables=true")
 	}
 	if s.SwitchedOn("no-remote-bases") {
 		flags = append(flags, "--no-remote-bases=true")
 	}
-	if secret := s.Flag("sops-age-secret"); secret != "" {
-		flags = append(flags, "--sops-age-secret="+s.runtimeNamespace()+"/"+secret)
+	for _, flag := range []string{"sops-age-secret", "sops-vault-configmap"} {
+		if name := s.Flag(flag); name != "" {
+			flags = append(flags, "--"+flag+"="+s.runtimeNamespace()+"/"+name)
+		}
 	}
 	return flags
 }
@@ -77,6 +98,7 @@ func (t *Takeover) inspectFlux(ctx context.Context) error {
 	if at := slices.IndexFunc(t.Workloads, func(w *Workload) bool { return w.settings.Flag("events-addr") != "" }); at >= 0 {
 		t.note("Keelson's operator will send the events for Alerts to %s; without an operator none are sent", fault.HideLogins(t.Workloads[at].settings.Flag("events-addr")))
 	}
+	t.noteCloudIdentities(ctx)
 	if slices.Contains(t.APIs, sourceController.api) {
 		if err := t.noteUnserved(ctx, flux.UnservedSourceKinds().GroupKinds()...); err != nil {
 			return err
@@ -86,6 +108,17 @@ func (t *Takeover) inspectFlux(ctx context.Context) error {
 		t.note("never delete the FluxInstance while the Flux Operator runs: that can uninstall Flux, with its CRDs")
 	}
 	return nil
+}
+
+// noteCloudIdentities tells of the controllers' accounts that a cloud trusts, which only a person can have it do for Keelson's.
+func (t *Takeover) noteCloudIdentities(ctx context.Context) {
+	for _, w := range t.Workloads {
+		name := cmp.Or(w.deployment.Spec.Template.Spec.ServiceAccountName, "default")
+		account, err := t.cluster.Typed.CoreV1().ServiceAccounts(w.Namespace).Get(ctx, name, metav1.GetOptions{})
+		if err == nil && cloud.Annotations(account.Annotations) != nil {
+			t.note("ServiceAccount %s/%s has a cloud identity, which Keelson does not inherit; give its account one with the chart's serviceAccount.annotations", w.Namespace, name)
+		}
+	}
 }
 
 // noteUnserved tells of the objects that the original looked after and Keelson will not.

@@ -38,7 +38,7 @@ var (
 	kustomizeController = &controller{name: "kustomize-controller", api: "kustomization", flags: kustomizeFlags}
 	sourceWatcher       = &controller{name: "source-watcher", api: "artifactgenerator", flags: eventFlags}
 	helmController      = &controller{name: "helm-controller", api: "helmrelease", flags: helmFlags}
-	sourceController    = &controller{name: "source-controller", api: "source", flags: eventFlags}
+	sourceController    = &controller{name: "source-controller", api: "source", flags: sourceFlags}
 )
 
 var originals = map[string]original{
