@@ -16,6 +16,7 @@ var chartDigests = map[string]string{
 	"0.1.0": "sha256:e8c87fa2209571fd3351338453987beac20cf628b3ab016890a74b128a68fed3",
 	"0.2.0": "sha256:54afb9717293c43563b28561a8f464360f40086bd9877c86f7ba9c487266ca13",
 	"0.3.0": "sha256:fbee7f7aaa6dd74730619f607d34b5f89e36ca0a15bc0d0e427732b789f12bbc",
+	"0.4.0": "sha256:7d61e5c897076bee19c9d7875c71e812679148162226c11d7e061585244f51e0",
 }
 
 func TestAChangedChartHasANewVersion(t *testing.T) {

@@ -24,7 +24,7 @@ func checkShoutrrr(address string) error {
 		_, err = services.NewService(name)
 	}
 	if err != nil {
-		return errors.New("its " + addressKey + " is not one URL of a service that shoutrrr knows, such as slack://... or generic+https://...")
+		return errors.New("its " + addressKey + " is not one URL of a service that shoutrrr knows, such as slack://TOKEN@CHANNEL or generic+https://HOST/PATH")
 	}
 	return nil
 }

@@ -24,6 +24,12 @@ func TestFlagsAreCarriedOver(t *testing.T) {
 		{kustomizeController, ":v1.8.0", "--feature-gates=StrictPostBuildSubstitutions=true", ""},
 		{kustomizeController, ":v1.9.0", "--feature-gates=StrictPostBuildSubstitutions=false", "--allow-undefined-variables=true"},
 		{kustomizeController, ":v1.9.0", "--no-remote-bases=true --sops-age-secret=age", "--no-remote-bases=true --sops-age-secret=home/age"},
+		{kustomizeController, "", "--sops-vault-configmap=vault --default-decryption-service-account=keys", "--default-decryption-service-account=keys --sops-vault-configmap=home/vault"},
+		{helmController, "", "--default-kubeconfig-service-account=remote", "--default-kubeconfig-service-account=remote"},
+		{sourceController, "", "--default-service-account=reader", "--default-source-service-account=reader"},
+		{sourceController, "", "--events-addr=http://notification-controller.flux-system.svc.cluster.local./", ""},
+		{sourceWatcher, "", "--events-addr=http://events.example.test/", "--events-addr=http://events.example.test/"},
+		{fluxOperator, "", "--default-service-account=tenant", "--default-service-account=tenant"},
 		{k3sController, "", "--namespace kube-system", "--namespace=kube-system --job-cluster-role=narrow"},
 	} {
 		container := &corev1.Container{

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/keelson-dev/keelson/internal/cloud/cloudtest"
 	"github.com/keelson-dev/keelson/internal/keelsontest"
 	"github.com/keelson-dev/keelson/internal/sandbox/sandboxtest"
 	"github.com/keelson-dev/keelson/internal/source/sourcetest"
@@ -48,7 +49,7 @@ func TestPublicRepositoriesRender(t *testing.T) {
 		{"flux2-kustomize-helm-example", "fluxcd/flux2-kustomize-helm-example", "clusters/production", 3, 3},
 		{"k3s-gitops", "wrmilling/k3s-gitops", ".", 49, 3},
 		{"home-ops", "onedr0p/home-ops", "kubernetes/flux/cluster", 68, 78},
-		{"k8s-gitops", "xunholy/k8s-gitops", "kubernetes/clusters/cluster-00", 64, 71},
+		{"k8s-gitops", "xunholy/k8s-gitops", "kubernetes/clusters/cluster-00", 66, 71},
 		{"anchorlytics", "anchorlytics/k8s", ".", 22, 0},
 		{"kraan", "fidelity/kraan", "testdata/addons", 6, 0},
 	} {
@@ -60,6 +61,38 @@ func TestPublicRepositoriesRender(t *testing.T) {
 			if sets := strings.Count(out, "\nkind: Kustomization\n"); releases != c.releases || sets != c.kustomizations {
 				t.Errorf("got %d releases and %d Kustomizations, want %d and %d", releases, sets, c.releases, c.kustomizations)
 			}
+		})
+	}
+}
+
+func TestPublicRepositoriesValidate(t *testing.T) {
+	needPublicRepositories(t)
+	for _, c := range []struct {
+		name, entry string
+		// wrong are the files that the API server would refuse too.
+		wrong []string
+	}{
+		{name: "hmcts/sds-flux-config", entry: "clusters/prod/00"},
+		{name: "fluxcd/flux2-multi-tenancy", entry: "clusters/staging"},
+		{name: "controlplaneio-fluxcd/d2-fleet", entry: "clusters/staging"},
+		{name: "equinor/radix-flux", entry: "clusters/development"},
+		{name: "aws-samples/flux-eks-gitops-config", entry: "clusters/production"},
+		{"immich-app/devtools", "kubernetes/flux", []string{"backup-secret.yaml", "db-backup-secret.yaml"}},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			// The repositories name real hosts, which the network namespace keeps out of reach.
+			cloudtest.Run(t, func(t *testing.T, _ *cloudtest.Clouds) {
+				e := keelsontest.Offline(t)
+				publicRepository(e, filepath.Base(c.name), c.name)
+				result := e.Run("validate", "-f", c.entry)
+				var wrong []string
+				for _, match := range regexp.MustCompile(`(?m)^error: (\S+):\d+: `).FindAllStringSubmatch(result.Stderr, -1) {
+					wrong = append(wrong, filepath.Base(match[1]))
+				}
+				if slices.Sort(wrong); !slices.Equal(wrong, c.wrong) || (result.Code == 0) != (c.wrong == nil) {
+					t.Errorf("got errors in %v, want them in %v: %s", wrong, c.wrong, result)
+				}
+			})
 		})
 	}
 }
