@@ -76,7 +76,7 @@ func (c *Comparison) Texts() (secrets, public []string) {
 		}
 		m := newMasked(o.ToUnstructured())
 		c.mask(m, o)
-		m.hideSecretData()
+		hideSecretData(m.Fields)
 		secrets, public = append(secrets, m.hidden...), append(public, fault.Leaves(m.Fields)...)
 	}
 	return secrets, public

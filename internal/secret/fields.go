@@ -151,6 +151,11 @@ func BlankAll(values map[string]any) map[string]any {
 	return MapLeaves(values, func(Leaf) any { return Blanked })
 }
 
+// BlankCredentials copies values, with Blanked in place of the credentials that their keys tell of.
+func BlankCredentials(values map[string]any) map[string]any {
+	return MapLeaves(values, func(leaf Leaf) any { return ReplaceCredentials(leaf, func(any) any { return Blanked }) })
+}
+
 // BlankField decodes into one field of a typed object as Blank leaves it. It reports whether that
 // field has a secret. If the field no longer decodes, into is left empty.
 func BlankField(typed metav1.Object, into any, path ...string) (hasSecret bool) {

@@ -50,8 +50,8 @@ func Mask(u *unstructured.Unstructured, comparisons ...*Comparison) *Masked {
 			}
 		}
 	}
-	m.hideSecretData()
 	if m.ref.GroupKind() != object.CRD {
+		hideSecretData(m.Fields)
 		m.Fields = MapLeaves(m.Fields, m.hideCredentials)
 	}
 	return m
@@ -69,21 +69,6 @@ func MaskRef(ref object.Ref, comparisons ...*Comparison) object.Ref {
 }
 
 func (m *Masked) hideKey(key string) { m.keys[key], m.hidden = true, append(m.hidden, key) }
-
-func (m *Masked) hideSecretData() {
-	if m.ref.GroupKind() != object.Secret {
-		return
-	}
-	for _, field := range []string{"data", "stringData"} {
-		values, isMap := m.Fields[field].(map[string]any)
-		for key := range values {
-			values[key] = object.Masked
-		}
-		if !isMap && m.Fields[field] != nil {
-			m.Fields[field] = object.Masked
-		}
-	}
-}
 
 // addonGroups holds the ends of the API groups in which a URL is where an add-on is fetched from.
 var addonGroups = []string{"helm.cattle.io", "toolkit.fluxcd.io", "keelson.dev", "kraan.io"}

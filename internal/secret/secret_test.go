@@ -64,6 +64,18 @@ func TestMaskHidesCredentials(t *testing.T) {
 	}
 }
 
+func TestMaskHidesTheDataOfAnEmbeddedSecret(t *testing.T) {
+	for fields, want := range map[string]string{
+		`all: [{kind: Secret, data: {a: x}, stringData: {b: x}}, {kind: ConfigMap, data: {a: x}}]`:                         `all: [{kind: Secret, data: {a: '***'}, stringData: {b: '***'}}, {kind: ConfigMap, data: {a: x}}]`,
+		`text: "kind: Secret\ndata:\n  a: |\n    x\n<< if b >>\n\n  b: x\ntype: t\n---\nkind: ConfigMap\ndata:\n  a: x\n"`: `text: "kind: Secret\ndata: ***\ntype: t\n---\nkind: ConfigMap\ndata:\n  a: x\n"`,
+		`text: "all:\r\n- stringData: {a: x}\r\n  kind: 'Secret' # b\r\n"`:                                                 `text: "all:\r\n- stringData: ***\n  kind: 'Secret' # b\r\n"`,
+		`text: '{"kind": "Secret", "data": {"a": "x"}}'`:                                                                   `text: '{"kind": "Secret", "data": ***'`,
+		`text: "from:\n- kind: Secret\nvalues:\n  other:\n    data: x\n"`:                                                  `text: "from:\n- kind: Secret\nvalues:\n  other:\n    data: x\n"`,
+	} {
+		expectMasked(t, secret.Mask(thing(t, fields)), want)
+	}
+}
+
 func TestMaskHidesWhatDiffersFromTheStandIns(t *testing.T) {
 	for name, c := range map[string]struct{ manifest, standIn, live, want string }{
 		"a field":          {`a: x, b: podinfo`, `a: z, b: podinfo`, "", `a: '***', b: podinfo`},

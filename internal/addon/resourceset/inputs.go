@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/adler32"
 	"maps"
+	"reflect"
 	"regexp"
 	"slices"
 	"strconv"
@@ -20,6 +21,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/secret"
 )
 
 // mostInputs is the Flux Operator's limit for permutations.
@@ -91,14 +93,30 @@ const digestPrefix = "sha256:"
 
 func hexDigest(of ...any) string { return strings.TrimPrefix(object.Digest(of...), digestPrefix) }
 
+// convert goes between an input and its values, both of which were read from JSON.
+func convert[T any](from any) (to T) {
+	data, _ := json.Marshal(from)
+	_ = utiljson.Unmarshal(data, &to)
+	return to
+}
+
+// withoutCredentials blanks what the keys of the inputs name as credentials, and reports whether there were any.
+func withoutCredentials(inputs []operatorv1.Input) (blanked []operatorv1.Input, found bool) {
+	for _, input := range inputs {
+		plain := convert[values](input)
+		if without := secret.BlankCredentials(plain); len(plain) > 0 && !reflect.DeepEqual(without, plain) {
+			input, found = convert[operatorv1.Input](without), true
+		}
+		blanked = append(blanked, input)
+	}
+	return blanked, found
+}
+
 // values returns the origin's inputs with their built-in fields. One without an id gets it from its place in the list.
 func (o origin) values() (all []values) {
 	for i, input := range o.Inputs {
 		v := values{"id": checksum(o.Ref.ID()) + strconv.Itoa(i)}
-		data, _ := json.Marshal(input) // It was read from JSON.
-		var own values
-		_ = utiljson.Unmarshal(data, &own)
-		maps.Copy(v, own)
+		maps.Copy(v, convert[values](input))
 		v["provider"] = values{"apiVersion": operatorv1.GroupVersion.String(), "kind": o.Ref.Kind, "name": o.Ref.Name, "namespace": o.Ref.Namespace}
 		all = append(all, v)
 	}

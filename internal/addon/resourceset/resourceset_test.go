@@ -231,24 +231,16 @@ func TestCommandsFollowAResourceSet(t *testing.T) {
 			resourceSet("apps", "inputs: ["+tenants+"]", "inputsFrom: [{selector: {matchLabels: {tenants: all}}}]", perTenant,
 				"dependsOn: [{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, name: helmreleases.helm.toolkit.fluxcd.io}]")))
 	}
-	expect := func(result keelsontest.Result, texts ...string) {
-		t.Helper()
-		for _, text := range texts {
-			if !strings.Contains(result.Stdout, w.Expand(text)) {
-				t.Errorf("%q is missing: %s", text, result)
-			}
-		}
-	}
 	write("{tenant: red}, {tenant: blue}")
-	expect(w.OK("render", "-f", "."), "key: RED", "key: BLUE", "key: GREEN")
-	expect(w.OK("plan", "-f", "."), "ConfigMap NAMESPACE/red", "ConfigMap NAMESPACE/green")
+	w.expect(w.OK("render", "-f", "."), "key: RED", "key: BLUE", "key: GREEN")
+	w.expect(w.OK("plan", "-f", "."), "ConfigMap NAMESPACE/red", "ConfigMap NAMESPACE/green")
 	w.Apply()
 	w.config("green").Expect(value, "GREEN")
 	w.ExpectNoWrites(func() { w.Apply() })
 	w.OK("plan", "-f", ".", "--exit-code")
 
 	write("{tenant: red}")
-	expect(w.OK("plan", "-f", "."), "- ConfigMap NAMESPACE/blue")
+	w.expect(w.OK("plan", "-f", "."), "- ConfigMap NAMESPACE/blue")
 	w.Apply()
 	w.config("blue").ExpectAbsent()
 
@@ -279,5 +271,24 @@ func TestASecretVariableStaysSecretThroughATemplate(t *testing.T) {
 	shown += e.Fails([]string{"validate", "-f", "cluster", "--source", "repo=repo"}, "may quote a secret").String()
 	if strings.Contains(shown, encoded) || strings.Contains(shown, password) || !strings.Contains(shown, "open: is-inline") || !strings.Contains(shown, "open: is-given") {
 		t.Errorf("want all but the secret: %s", shown)
+	}
+}
+
+func TestCredentialsAndSecretDataStaySecret(t *testing.T) {
+	w := world{keelsontest.New(t)}
+	write := func(word string) {
+		w.Write("all.yaml", strings.ReplaceAll(stream(provider("given", "type: Static, defaultValues: {tenant: given, password: WORD}"),
+			resourceSet("apps", "inputs: [{tenant: inline, password: WORD}]", "inputsFrom: [{name: given}]",
+				"resources: [{apiVersion: v1, kind: Secret, metadata: {name: listed}, stringData: {license: WORD}},"+
+					" {apiVersion: v1, kind: ConfigMap, metadata: {name: '<< inputs.tenant >>'}, data: {open: 'is-<< inputs.tenant >>', a: '<< inputs.password >>', b: '<< inputs.password | upper >>'}}]",
+				`resourcesTemplate: "apiVersion: v1\nkind: Secret\nmetadata: {name: written}\nstringData:\n  license: WORD\n"`)), "WORD", word))
+	}
+	write("hunter-before")
+	shown := w.OK("render", "-f", ".").String() + w.OK("render", "-f", ".", "--no-charts").String()
+	w.Apply()
+	write("hunter-after")
+	shown += w.OK("plan", "-f", ".", "-o", "json").String()
+	if strings.Contains(strings.ToLower(shown), "hunter") || !strings.Contains(shown, "open: is-inline") || !strings.Contains(shown, "open: is-given") {
+		t.Errorf("want all but the secrets: %s", shown)
 	}
 }
