@@ -3,10 +3,13 @@ package explain
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/keelson-dev/keelson/internal/addon"
+	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -43,6 +46,14 @@ func (c *Cluster) NeedsAttention(ref object.Ref) bool {
 	root := c.root(ref)
 	cause, _ := c.advise(root)
 	return !c.Standing(root).Ready && (c.subjects[root].InTrouble() || cause != string(c.subjects[root].State))
+}
+
+// SharesSourceFailure reports whether an add-on cannot fetch from a source that it depends on, and that says the same of itself.
+func (c *Cluster) SharesSourceFailure(ref object.Ref) bool {
+	cause := c.subjects[ref].Cause.Type
+	return (cause == fault.SourceUnreachable || cause == fault.SourceRefused) && slices.ContainsFunc(c.graph().Edges(ref), func(edge graph.Edge) bool {
+		return edge.Reason != graph.Contains && c.subjects[edge.To].Cause.Type == cause
+	})
 }
 
 // Standing says where an add-on or a member of a set stands.

@@ -13,6 +13,8 @@ const (
 	undecided verdict = iota
 	working
 	failing
+	// progressing is for what is applied and not healthy, with no known cause. It fails after progressDeadline.
+	progressing
 )
 
 // facts are what one scan finds of an add-on.
@@ -51,9 +53,17 @@ type dueEvent struct {
 // recoveryDelay is how long pods that failed must work, with nothing changed, to count as recovered.
 const recoveryDelay = 10 * time.Second
 
+// progressDeadline is the default of a Deployment's progressDeadlineSeconds.
+const progressDeadline = 10 * time.Minute
+
 // decide returns the events that are due for facts which have lasted for a time, and what has been notified then.
 // If more is due should the facts last longer, wait is how much longer.
 func decide(known notified, f facts, lasted time.Duration) (due []dueEvent, next notified, wait time.Duration) {
+	if f.verdict == progressing && lasted >= progressDeadline {
+		f.verdict = failing
+	} else if f.verdict == progressing && known.Failed != f.attempt {
+		wait = progressDeadline - lasted
+	}
 	switch {
 	case f.verdict == failing && known.Failed != f.attempt:
 		if lasted < f.delay {
@@ -77,12 +87,12 @@ func decide(known notified, f facts, lasted time.Duration) (due []dueEvent, next
 	failed := f.commitVerdict == failing
 	switch {
 	case f.commitVerdict == undecided || known.Failed == f.attempt || (known.Commit == f.commit && known.CommitFailed == failed):
-		return due, known, 0
+		return due, known, wait
 	case failed:
 		due = append(due, dueEvent{keelsonv1.EventFailed, true})
 	default:
 		due = append(due, dueEvent{keelsonv1.EventReady, true})
 	}
 	known.Commit, known.CommitFailed = f.commit, failed
-	return due, known, 0
+	return due, known, wait
 }

@@ -31,6 +31,8 @@ func TestDecide(t *testing.T) {
 		"a failure once, and its end":   {{fails("a"), time.Second, "Failed"}, {facts{}, 0, ""}, {fails("a"), time.Hour, ""}, {works("a"), 0, "Recovered"}, {works("a"), 0, ""}},
 		"a new attempt fails anew":      {{fails("a"), time.Second, "Failed"}, {fails("b"), time.Second, "Failed"}},
 		"up between two crashes":        {{crashes, 0, "Failed"}, {works("a"), time.Second, "wait 9s"}, {crashes, 0, ""}, {works("a"), recoveryDelay, "Recovered"}},
+		"a rollout that never ends":     {{facts{verdict: progressing, attempt: "a"}, time.Minute, "wait 9m0s"}, {facts{verdict: progressing, attempt: "a"}, progressDeadline, "Failed"}, {works("a"), 0, "Recovered"}},
+		"a commit before its health":    {{atCommit(facts{verdict: progressing, attempt: "a"}, "1", working), 0, "Ready(commit) wait 10m0s"}},
 		"each commit gets a status":     {{atCommit(works("a"), "1", working), 0, "Ready Ready(commit)"}, {atCommit(works("a"), "2", working), 0, "Ready(commit)"}},
 		"another's failure is a status": {{atCommit(facts{attempt: "a"}, "1", failing), 0, "Failed(commit)"}, {atCommit(facts{attempt: "a"}, "1", failing), 0, ""}},
 		"a failed commit can succeed":   {{atCommit(fails("a"), "1", undecided), time.Second, "Failed"}, {atCommit(works("a"), "1", working), 0, "Recovered Ready(commit)"}},
@@ -56,7 +58,7 @@ func TestTheSameFactsCauseNoSecondEvent(t *testing.T) {
 	random, known := rand.New(rand.NewPCG(1, 2)), notified{}
 	pick := func() string { return fmt.Sprint(random.IntN(3)) }
 	for range 10000 {
-		f := facts{verdict: verdict(random.IntN(3)), unhealthy: random.IntN(2) == 0, attempt: pick(), content: pick(), commit: pick()}
+		f := facts{verdict: verdict(random.IntN(4)), unhealthy: random.IntN(2) == 0, attempt: pick(), content: pick(), commit: pick()}
 		if f.verdict != failing {
 			f.commitVerdict = verdict(random.IntN(3))
 		}
@@ -85,7 +87,7 @@ func TestAnErrorQuotesNoAddress(t *testing.T) {
 	for text, want := range map[string]string{
 		"Post https://hooks.example/t0ken: dial tcp: connection refused": "it refuses the connection",
 		"t0ken: server returned 404 Not Found":                           "it answers 404 Not Found",
-		"invalid token t0ken":                                            "it does not accept the event",
+		"invalid token t0ken":                                            "it cannot be reached, or does not accept the event",
 	} {
 		if got := withoutSecrets(errors.New(text)).Error(); got != want {
 			t.Errorf("%s: got %s", text, got)

@@ -124,5 +124,5 @@ func withoutSecrets(err error) error {
 	case has("unreachable"), has("no route to host"):
 		return errors.New("there is no route to it")
 	}
-	return errors.New("it does not accept the event")
+	return errors.New("it cannot be reached, or does not accept the event")
 }

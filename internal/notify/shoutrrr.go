@@ -2,12 +2,14 @@ package notify
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"strings"
 	"time"
 
 	"github.com/nicholas-fedor/shoutrrr/pkg/router"
 	"github.com/nicholas-fedor/shoutrrr/pkg/types"
+	"github.com/nicholas-fedor/shoutrrr/pkg/util/jsonclient"
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/fault"
@@ -15,6 +17,20 @@ import (
 
 // webhookService is shoutrrr's name for a plain webhook.
 const webhookService = "generic"
+
+func init() { jsonclient.DefaultClient = telegramClient{jsonclient.DefaultClient} }
+
+// telegramClient words each failure as Telegram's API would. shoutrrr takes any other, such as a refused connection, for a success.
+type telegramClient struct{ jsonclient.Client }
+
+func (c telegramClient) Post(url string, request, response any) error {
+	err := c.Client.Post(url, request, response)
+	if err == nil {
+		return nil
+	}
+	body, _ := json.Marshal(map[string]string{"description": err.Error()}) // A text cannot fail.
+	return jsonclient.Error{Body: string(body)}
+}
 
 // checkShoutrrr makes no request, and so does not notice all that is wrong with an address.
 func checkShoutrrr(address string) error {

@@ -109,7 +109,7 @@ func shortDigest(values ...any) string {
 // facts takes the time from which on the add-on's events were to be sent.
 func (s subject) facts(since time.Time) facts {
 	f := facts{attempt: shortDigest(s.stored.Generation, s.stored.revision)}
-	switch own := s.cluster.Root(s.Ref) == s.Ref; {
+	switch own := s.cluster.Root(s.Ref) == s.Ref && !s.cluster.SharesSourceFailure(s.Ref); {
 	case s.State == addon.Suspended:
 		return f
 	case s.cluster.Standing(s.Ref).Ready:
@@ -121,6 +121,8 @@ func (s subject) facts(since time.Time) facts {
 	case own:
 		if f.delay = s.delay(); f.delay > 0 {
 			f.verdict, f.unhealthy = failing, s.Cause.KeepsPodsDown()
+		} else if s.State == addon.Progressing && (s.Release != nil || s.Set != nil) {
+			f.verdict = progressing
 		}
 	}
 	if s.stored.source != (object.Ref{}) && s.stored.revision != "" {
@@ -161,7 +163,7 @@ func (s subject) delay() time.Duration {
 	switch {
 	case s.State == addon.Failed || s.Stalled:
 		return errorDelay
-	case s.InTrouble(), s.stored.state == addon.Failed, s.State == addon.Waiting && s.cluster.NeedsAttention(s.Ref):
+	case s.InTrouble(), s.stored.state == addon.Failed, (s.State == addon.Waiting || (s.State == addon.Progressing && !s.Applied)) && s.cluster.NeedsAttention(s.Ref):
 		return unhealthyDelay
 	}
 	return 0

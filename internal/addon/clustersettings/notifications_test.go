@@ -194,6 +194,23 @@ func TestPeopleAreTold(t *testing.T) {
 		t.Errorf("the destination's address is in the ledger or the log:\n%s", log)
 	}
 
+	operator = e.Operator(flag)
+	t.Log("a chart repository that is down is one failure, and not one for each release")
+	e.Create("{apiVersion: source.toolkit.fluxcd.io/v1, kind: HelmRepository, metadata: {name: down}, spec: {interval: 1h, url: 'http://127.0.0.1:1'}}\n---\n" +
+		"{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {name: web}, spec: {interval: 1h," +
+		" chart: {spec: {chart: web, version: 1.0.0, sourceRef: {kind: HelmRepository, name: down}}}}}")
+	web := e.Object("helm.toolkit.fluxcd.io/v2", "HelmRelease", "web")
+	web.AwaitContains(keelsontest.Condition("Ready", "message"), "refused")
+	// A later failure shows that the release's would have been due.
+	expect(push("kind: {"), "down error IndexationFailed", fetched, "infra error BuildFailed @")
+	expect(push(keelsontest.ConfigMap("infra", "4")), fetched, infraReady, infraReady+" update", appsReady+" update")
+	for _, o := range []keelsontest.Object{web, e.Object("source.toolkit.fluxcd.io/v1", "HelmRepository", "down")} {
+		o.Delete()
+		o.AwaitAbsent()
+	}
+
+	operator.Interrupt()
+
 	t.Log("a tenant's Service is not taken for notification-controller")
 	e.Create("{apiVersion: v1, kind: Service, metadata: {name: notification-controller}, spec: {ports: [{port: 80}]}}")
 	e.Operator()
