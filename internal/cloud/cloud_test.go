@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -153,4 +154,13 @@ func TestRemoteValidate(t *testing.T) {
 			t.Errorf("%v: got %v, want %s", data, err, want)
 		}
 	}
+}
+
+func TestACABundleOfAWSIsExplained(t *testing.T) {
+	cloudtest.Run(t, func(t *testing.T, _ *cloudtest.Clouds) {
+		t.Setenv("AWS_CA_BUNDLE", os.Getenv("SSL_CERT_FILE"))
+		if _, _, err := (cloud.Login{Provider: "aws"}).Registry(t.Context(), cloudtest.ECR, nil); err == nil || !strings.Contains(err.Error(), "SSL_CERT_FILE") {
+			t.Errorf("got %v, want the way out", err)
+		}
+	})
 }

@@ -5,12 +5,16 @@ import (
 	"fmt"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/fluxcd/pkg/auth"
 	"github.com/fluxcd/pkg/auth/utils"
 
 	"github.com/keelson-dev/keelson/internal/fault"
 )
+
+// signInTimeout ends Azure's library, which would retry a metadata address for over a minute.
+const signInTimeout = 20 * time.Second
 
 // Login signs in to a provider's registries and Git hosts, and to no other server.
 type Login struct {
@@ -33,6 +37,8 @@ func (l Login) Registry(ctx context.Context, host string, proxy *url.URL) (usern
 	if err != nil {
 		return "", "", fault.Stallf("provider %s cannot sign in to this registry: %w", l.Provider, err)
 	}
+	ctx, cancel := context.WithTimeout(ctx, signInTimeout)
+	defer cancel()
 	credentials, err := auth.GetArtifactRegistryCredentials(ctx, provider, host, l.options(host, proxy)...)
 	if err != nil {
 		return "", "", l.failure(err)
@@ -56,6 +62,8 @@ func (l Login) Git(ctx context.Context, repository, proxy *url.URL) (username, p
 	if err != nil {
 		return "", "", "", fault.Stallf("provider %s cannot sign in to this repository: %w", l.Provider, err)
 	}
+	ctx, cancel := context.WithTimeout(ctx, signInTimeout)
+	defer cancel()
 	credentials, err := auth.GetGitCredentials(ctx, provider, append(l.options(repository.String(), proxy), auth.WithGitURL(*repository))...)
 	if err != nil {
 		return "", "", "", l.failure(err)
@@ -79,7 +87,11 @@ type signInError struct {
 
 // Error is one line, which those of Azure's libraries are not.
 func (e *signInError) Error() string {
-	return fmt.Sprintf("sign in to %s as %s: %s", e.login.Provider, e.login.Identity, strings.Join(strings.Fields(e.cause.Error()), " "))
+	cause := strings.Join(strings.Fields(e.cause.Error()), " ")
+	if strings.Contains(cause, "unable to add custom RootCAs") {
+		cause = "Flux's auth library cannot use AWS_CA_BUNDLE or ca_bundle; unset it, and name the file in SSL_CERT_FILE"
+	}
+	return fmt.Sprintf("sign in to %s as %s: %s", e.login.Provider, e.login.Identity, cause)
 }
 
 func (e *signInError) Unwrap() error { return e.cause }
