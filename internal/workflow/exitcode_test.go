@@ -266,3 +266,10 @@ func TestApplyCallsNoOldRevisionReady(t *testing.T) {
 		}
 	})
 }
+
+func TestNoWaitEndsOnceTheRestIsApplied(t *testing.T) {
+	e := keelsontest.New(t)
+	e.Write("all.yaml", keelsontest.Stream(keelsontest.Deployment("web", "crash-loop"),
+		"{apiVersion: v1, kind: Service, metadata: {name: refused}, spec: {ports: [{port: 80}], clusterIP: nonsense}}"))
+	expectExit(e, e.Run("apply", "-f", ".", "--no-wait", "--timeout", "20s"), 1, "nothing more can happen", "NOT timed out")
+}

@@ -20,7 +20,7 @@ func (x *executor) summarize(blocked error) {
 	var worst *member
 	var notPruned []string
 	var awaited []object.Ref
-	unready := 0
+	unready, stalled := 0, false
 	out.Set.Blocked, out.Set.Unawaited = blocked != nil && x.newRevision() && !x.recordAwaitsTenant(), x.set.SkipReadiness
 	for _, m := range slices.Concat(x.members, x.dropped, x.inspectChecks()) {
 		if m.Addon && m.err == nil && (!m.Dropped || m.Live.Deleting()) {
@@ -48,13 +48,15 @@ func (x *executor) summarize(blocked error) {
 		if !m.Dropped && m.Ready {
 			continue
 		}
-		out.Set.Unawaited = out.Set.Unawaited && !m.Dropped && m.Applied && m.State != addon.Checking
+		unawaited := x.set.SkipReadiness && m.Applied && !m.Dropped && m.State != addon.Checking
+		out.Set.Unawaited = out.Set.Unawaited && unawaited
 		unready++
-		sum.Ready, sum.Stalled = false, sum.Stalled && m.Stalled
+		sum.Ready, sum.Stalled, stalled = false, sum.Stalled && (m.Stalled || unawaited), stalled || m.Stalled
 		if worst == nil || urgency(m.Status) > urgency(worst.Status) {
 			worst = m
 		}
 	}
+	sum.Stalled = sum.Stalled && (stalled || unready == 0)
 	out.Warnings = append(out.Warnings, x.unserved...)
 	if len(notPruned) > 0 {
 		out.Warnings = append(out.Warnings, "no longer in the manifests, and not pruned: "+object.ListBriefly(notPruned))
