@@ -2,11 +2,13 @@ package workflow
 
 import (
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/engine/reconcile"
+	"github.com/keelson-dev/keelson/internal/explain"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/preflight"
 )
@@ -72,8 +74,15 @@ func (t tenants) platformSettled(rows []engine.Row) (bool, error) {
 // atRest reports whether each tenant is ready, or in trouble that waiting is unlikely to end. The platform
 // has been ready for the given time.
 func (t tenants) atRest(rows []engine.Row, waited time.Duration) bool {
+	explained := sync.OnceValue(func() *explain.Cluster { return explain.Of(engine.Snapshot{Rows: rows}) })
 	stuck := func(row *engine.Row) bool {
-		return row != nil && ((row.Stalled && waited > stallGrace) || (row.InTrouble() && (row.Applied || slices.Contains(t.failed, row.Ref))))
+		switch {
+		case row == nil:
+			return false
+		case row.InTrouble() && (row.Applied || slices.Contains(t.failed, row.Ref)):
+			return true
+		}
+		return waited > stallGrace && (row.Stalled || (!row.Applied && explained().NeedsAttention(row.Ref)))
 	}
 	for _, ref := range t.among(rows) {
 		row := find(rows, ref)

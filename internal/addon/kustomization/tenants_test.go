@@ -66,9 +66,12 @@ func TestATenantsErrorFailsOnlyTheTenant(t *testing.T) {
 	w.ofTeam("Kustomization", "team").Expect(reason, "BuildFailed")
 
 	// Only the server tells these.
-	for _, manifest := range []string{configMap("outside", "x"), ofTeam(keelsontest.Deployment("app", sandbox.SimulateCrashLoop))} {
+	for _, manifest := range []string{
+		configMap("outside", "x"), ofTeam(keelsontest.Deployment("app", sandbox.SimulateCrashLoop)), ofTeam(document("example.test/v1", "Undefined", "a", "")),
+	} {
 		team.commit(files{"team/a.yaml": stream(ofTeam(configMap("a", "x")), manifest)})
-		expectText(t, w.OK(apply...).Stdout, []string{w.Expand(except)})
+		// Without a timeout, a wait for the tenant would never end.
+		expectText(t, w.OK("apply", "-f", "entry.yaml", "--name", "NAMESPACE", "--timeout", "0").Stdout, []string{w.Expand(except)})
 	}
 
 	// The same holds beside an operator, whose set stays ready.
