@@ -17,7 +17,7 @@ import (
 
 var (
 	lacksPatchTarget = regexp.MustCompile(`no resource matches strategic merge patch|failed to find unique target for patch`)
-	lacksOtherObject = regexp.MustCompile(`nothing selected by|does not exist; cannot merge or replace|cannot be mapped to a field`)
+	lacksOtherObject = regexp.MustCompile(`nothing selected by|does not exist; cannot merge or replace|cannot be mapped to a field|does not match a config`)
 )
 
 func (b *build) markIncomplete(dir string) {

@@ -97,7 +97,7 @@ func (b *build) checkPath(at Position, dir, path string, use role) {
 		path = file
 	}
 	if isRemote(path) {
-		b.problems.Errorf(at, "a kustomization cannot fetch remote content; copy it into the folder")
+		b.problems.Errorf(at, "only a Flux Kustomization fetches remote content, and only resources and components; copy it into the folder")
 		return
 	}
 	// Patches and plugin settings may stand in place of their path.

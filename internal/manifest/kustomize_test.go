@@ -102,7 +102,7 @@ func TestKustomizeFetchesNothing(t *testing.T) {
 		got := outline(loadFS(files{
 			"kustomization.yaml": url.Replace(text), "plugin.yaml": url.Replace(plugin), "base/kustomization.yaml": url.Replace("resources: [URL]"),
 		}.fs(), "."))
-		if len(got) != 1 || !strings.HasSuffix(got[0], ".yaml:1: a kustomization cannot fetch remote content; copy it into the folder") {
+		if len(got) != 1 || !strings.HasSuffix(got[0], ".yaml:1: only a Flux Kustomization fetches remote content, and only resources and components; copy it into the folder") {
 			t.Errorf("%s: got %q", text, got)
 		}
 	}

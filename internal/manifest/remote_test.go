@@ -108,6 +108,9 @@ func TestABuildGoesOnWithoutWhatWasNotFetched(t *testing.T) {
 		"resources: [../vendored]\nconfigMapGenerator: [{name: remote, behavior: merge}]": {
 			"app/kustomization.yaml: warning: this folder is not built, since it may need an object that was not fetched: does not exist; cannot merge or replace",
 		},
+		"resources: [../vendored]\nreplicas: [{name: remote, count: 2}]": {
+			"app/kustomization.yaml: warning: this folder is not built, since it may need an object that was not fetched: resource with name remote does not match a config",
+		},
 		"resources: [../vendored, ../mistaken]": {
 			`app/kustomization.yaml: kustomize: no resource matches strategic merge patch "ServiceAccount.v1.[noGrp]/remote.[noNs]"`,
 		},
