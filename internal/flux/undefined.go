@@ -4,8 +4,12 @@ import (
 	"strconv"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/version"
 
+	fluxapi "github.com/keelson-dev/keelson/api/flux"
+	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/program"
 )
 
@@ -36,4 +40,21 @@ func (i Instance) AllowsUndefined() bool {
 		}
 	}
 	return allows
+}
+
+// annotationAllowUndefined set to "true" has a Kustomization read an undefined variable as empty text. Each set
+// passes it on to those that it applies, so that none needs to know the files of another.
+const annotationAllowUndefined = "keelson.dev/allow-undefined-variables"
+
+// InheritsUndefined reports whether a set's annotation allows undefined variables.
+func InheritsUndefined(set *object.Object) bool {
+	allows, _ := strconv.ParseBool(set.Annotations[annotationAllowUndefined]) // Any other value keeps the error.
+	return allows
+}
+
+// PassOnUndefined gives the annotation to a Kustomization or a ResourceSet that has none.
+func PassOnUndefined(u *unstructured.Unstructured) {
+	if kind := u.GroupVersionKind().GroupKind(); kind == fluxapi.Kustomization.GroupKind() || kind == fluxapi.ResourceSet.GroupKind() {
+		u.SetAnnotations(labels.Merge(map[string]string{annotationAllowUndefined: "true"}, u.GetAnnotations()))
+	}
 }

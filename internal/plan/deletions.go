@@ -13,8 +13,10 @@ import (
 
 // gatherDropped decides for what each add-on has and no longer wants. The add-ons that are deleted
 // join the plan, and are treated in turn.
-func (p *planner) gatherDropped(ctx context.Context) (err error) {
-	for i := 0; i < len(p.addons); i++ {
+func (p *planner) gatherDropped(ctx context.Context) error { return p.gatherDroppedFrom(ctx, 0) }
+
+func (p *planner) gatherDroppedFrom(ctx context.Context, first int) (err error) {
+	for i := first; i < len(p.addons); i++ {
 		a := p.addons[i]
 		if a.dropped, err = p.decideDropped(ctx, a); err != nil {
 			return err
@@ -168,7 +170,7 @@ func (p *planner) refusesCommand(a *entry) bool {
 	case a.step == Create && len(a.former) > 0 && len(a.reinstalled) == 0: // A release does not begin unless those that it replaces can go.
 		return p.StandIns || a.changesItself()
 	}
-	return a.unit().Objects() != nil && (p.StandIns || a.changesItself())
+	return a.unit().Objects() != nil && (p.StandIns || a.changesItself() || p.changesInputOf(a))
 }
 
 // changesItself reports whether the add-on's own object is about to be written.

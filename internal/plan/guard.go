@@ -15,7 +15,7 @@ import (
 )
 
 func (p *planner) allowsDataLoss(a *entry) bool {
-	return p.AllowDataLoss || a.annotated(keelsonv1.AnnotationAllowDataLoss)
+	return (p.AllowDataLoss && !a.beyondCommand()) || a.annotated(keelsonv1.AnnotationAllowDataLoss)
 }
 
 // prunerOf returns the guard as the add-on will have it, for the objects that it has dropped.

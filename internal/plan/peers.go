@@ -42,22 +42,7 @@ func (o ownership) add(a *entry) {
 // changes nothing, keeps what it has.
 func (p *planner) gatherClaims(context.Context) error {
 	for _, a := range p.addons {
-		for _, w := range a.wants {
-			if w.claims() {
-				a.claims = append(a.claims, w.desired.Ref())
-			}
-		}
-		if a.KnownAfterApply != "" || a.idle() != "" {
-			a.claims = append(a.claims, a.holds...)
-		}
-		if spec := a.unit().Release(); spec != nil {
-			a.claims = append(a.claims, spec.Ref())
-		}
-		if a.item != nil && a.item.Rendering != nil && a.item.Rendering.Err == nil {
-			a.unmarked = changeset.UnmarkedOfRendering(a.item.Rendering)
-		}
-		a.claims = object.Union(a.claims)
-		p.planned.add(a)
+		p.claim(a)
 	}
 	// What one add-on has in full, or an earlier one creates, is not created a second time.
 	created := map[object.Ref]bool{}
@@ -73,6 +58,25 @@ func (p *planner) gatherClaims(context.Context) error {
 		})
 	}
 	return nil
+}
+
+func (p *planner) claim(a *entry) {
+	for _, w := range a.wants {
+		if w.claims() {
+			a.claims = append(a.claims, w.desired.Ref())
+		}
+	}
+	if a.KnownAfterApply != "" || a.idle() != "" {
+		a.claims = append(a.claims, a.holds...)
+	}
+	if spec := a.unit().Release(); spec != nil {
+		a.claims = append(a.claims, spec.Ref())
+	}
+	if a.item != nil && a.item.Rendering != nil && a.item.Rendering.Err == nil {
+		a.unmarked = changeset.UnmarkedOfRendering(a.item.Rendering)
+	}
+	a.claims = object.Union(a.claims)
+	p.planned.add(a)
 }
 
 // readOthers finds what the add-ons outside the folder want and have. It is called at most once, and

@@ -41,6 +41,8 @@ type Plan struct {
 	// Heirs has, for each object that is let go, the AddonSet outside the plan that gets it. Neither is masked.
 	Consent []object.Ref              `json:"-"`
 	Heirs   map[object.Ref]object.Ref `json:"-"`
+	// Readers has the sets outside the command that follow an add-on which it changes, with what they delete. It is not masked.
+	Readers []Removal `json:"-"`
 	// Withdrawn lists the dropped objects that only lose Keelson's fields. It is not masked either.
 	Withdrawn []object.Ref `json:"-"`
 }

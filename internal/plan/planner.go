@@ -96,6 +96,8 @@ type entry struct {
 	reinstalled, uninstalls []object.Ref
 	// outside is set for an add-on that is no part of the plan.
 	outside bool
+	// reader is set for a set that is in the plan only because an add-on changes that it is built from.
+	reader bool
 	// emptied is set for an AddonSet that is left with no objects, and so goes.
 	emptied bool
 	// ignored is set if a mark on its live object has it ignored.
@@ -123,14 +125,14 @@ func makeFrom(ctx context.Context, request Request, gather func(*planner, contex
 	defer p.view.Close()
 	for _, phase := range []func(*planner, context.Context) error{
 		gather, (*planner).gatherIgnored, (*planner).gatherOriginals, (*planner).checkTenants,
-		(*planner).gatherReleases, (*planner).gatherRemovals, (*planner).gatherClaims, (*planner).gatherDropped, (*planner).compareObjects, (*planner).planDeletions,
-		(*planner).planUnapplied,
+		(*planner).gatherReleases, (*planner).gatherRemovals, (*planner).gatherClaims, (*planner).gatherDropped, (*planner).gatherReaders,
+		(*planner).compareObjects, (*planner).planDeletions, (*planner).planUnapplied,
 	} {
 		if err := phase(p, ctx); err != nil {
 			return nil, errors.New(p.redact(err.Error()))
 		}
 	}
-	plan := &Plan{Set: p.Set.Name, Summary: map[Action]int{}, Consent: p.consent(), Heirs: p.heirs(), Withdrawn: object.Union(p.withdrawn)}
+	plan := &Plan{Set: p.Set.Name, Summary: map[Action]int{}, Consent: p.consent(), Heirs: p.heirs(), Readers: p.readers(), Withdrawn: object.Union(p.withdrawn)}
 	for _, a := range p.addons {
 		p.conclude(a)
 		plan.Summary[a.Action]++

@@ -98,7 +98,7 @@ func (f *Folder) render(ctx context.Context, item *Item) (err error) {
 
 func (f *Folder) reportRelease(item *Item, fetchErr error) {
 	severity := manifest.Error
-	if item.incomplete || fault.IsWait(fetchErr) {
+	if item.incomplete || item.missesInclude() || fault.IsWait(fetchErr) {
 		severity = manifest.Warning
 	}
 	rendering := item.Rendering
@@ -220,7 +220,13 @@ func (env folderEnv) List(ctx context.Context, query cluster.Query) (found []*ob
 	}
 	if env.options.Cluster != nil {
 		found, err = env.view().List(ctx, query)
-		found = slices.DeleteFunc(found, func(o *object.Object) bool { return env.byRef[o.Ref()] != nil || env.prunes(o, env.item) })
+		found = slices.DeleteFunc(found, func(o *object.Object) bool {
+			pruned := env.byRef[o.Ref()] == nil && env.prunes(o, env.item)
+			if pruned {
+				env.look(o.Ref()) // Its absence is an input.
+			}
+			return pruned || env.byRef[o.Ref()] != nil
+		})
 	}
 	for _, item := range env.Items {
 		o := item.Object
@@ -259,6 +265,9 @@ func (env folderEnv) Artifact(ctx context.Context, ref object.Ref) (any, error) 
 		}
 	}
 	env.build(ctx, item)
+	if item.lacksIncludes && item.err == nil {
+		return env.artifactWithoutIncludes(item), nil
+	}
 	return item.artifact()
 }
 

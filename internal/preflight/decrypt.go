@@ -124,7 +124,7 @@ func (f *Folder) reportUndecrypted(at manifest.Position, what string, err error)
 	case errors.Is(err, sops.ErrService):
 		f.Problems.Errorf(at, "%s cannot be decrypted: %v", what, err)
 	default:
-		f.Problems.Errorf(at, "%s cannot be decrypted: %v; name the key's file in SOPS_AGE_KEY_FILE, or import the key into GnuPG", what, err)
+		f.Problems.Errorf(at, "%s cannot be decrypted: %v; check that SOPS_AGE_KEY_FILE names a file with the key, or import the key into GnuPG", what, err)
 	}
 }
 

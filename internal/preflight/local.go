@@ -50,6 +50,9 @@ func (f *Folder) localUnit(ctx context.Context, item *Item) (*addon.Unit, error)
 	if err == nil {
 		return &addon.Unit{Content: addon.Artifact{Value: tree}}, nil
 	}
+	if item.lacksIncludes {
+		return item.unitWithoutIncludes(err), nil
+	}
 	if f.options.stores() { // No later pass could add the files, so this is no wait.
 		err = fault.AtField(errors.New("its folder cannot be stored without what the source includes: "+err.Error()), fault.Field(err)...)
 	}

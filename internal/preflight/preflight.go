@@ -9,6 +9,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -88,8 +89,10 @@ type Folder struct {
 	changes int
 	// unimplied holds the undefined sources for which nothing stands in.
 	unimplied map[object.Ref]bool
-	checker   *keelsonschema.Checker
-	schemas   *keelsonschema.Cluster
+	// deleted holds the objects of the cluster that a plan removes.
+	deleted map[object.Ref]bool
+	checker *keelsonschema.Checker
+	schemas *keelsonschema.Cluster
 	// base is what the cluster serves now, and apis what it will once the folder is applied.
 	base, apis *cluster.APIs
 	byRef      map[object.Ref]*Item
@@ -137,6 +140,9 @@ type Item struct {
 	named object.Ref
 	// local is the folder that stands in for a source.
 	local *bootstrap.Folder
+	// lacksIncludes is set if that goes without what the source includes, and missedInclude for a reader of such a folder.
+	lacksIncludes bool
+	missedInclude *atomic.Bool
 
 	// The rest is of the last build. saw holds the folder's objects among reads, and nil for the others.
 	reads          []object.Ref
@@ -193,7 +199,7 @@ func load(ctx context.Context, options Options, cache *loadCache, schemas *keels
 	f := &Folder{
 		Content: map[string][]byte{}, Graph: graph.New(), loadCache: cache, decrypter: newDecrypter(ctx, options), schemas: schemas,
 		options: options, byRef: map[object.Ref]*Item{}, outsiders: map[object.Ref]*Item{}, observed: map[object.Ref]*Item{},
-		unimplied: map[object.Ref]bool{},
+		unimplied: map[object.Ref]bool{}, deleted: map[object.Ref]bool{},
 	}
 	result := manifest.Load(options.Paths, options.Stdin, manifest.Options{Decrypt: f.decrypter.file, Skip: cache.entry.SkipsFile})
 	loaded := append(slices.DeleteFunc(bootstrap.WithRoots(result.Objects, &result.Problems), cache.entry.Excludes), options.Loaded...)
@@ -304,9 +310,11 @@ func (f *Folder) inherit() {
 		originals = append(originals, item.Object)
 	}
 	for _, item := range f.Items {
-		if recognizer, ok := item.Frontend.(addon.OriginalRecognizer); ok && len(originals) > 0 {
-			recognizer.Inherit(item.source.Unstructured, originals)
-			item.Object = placed(object.FromUnstructured(item.source.Unstructured), item.Object.Ref())
+		for _, frontend := range f.options.Frontends {
+			if recognizer, ok := frontend.(addon.OriginalRecognizer); ok && len(originals) > 0 && item.Frontend != nil {
+				recognizer.Inherit(item.source.Unstructured, originals)
+				item.Object = placed(object.FromUnstructured(item.source.Unstructured), item.Object.Ref())
+			}
 		}
 	}
 }

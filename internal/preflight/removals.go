@@ -36,9 +36,15 @@ func (f *Folder) checkRemovals(ctx context.Context) {
 	}
 }
 
+// AssumeDeleted has the add-ons that are built from now on do without an object of the cluster.
+func (f *Folder) AssumeDeleted(ref object.Ref) { f.deleted[ref] = true }
+
 // prunes reports whether applying the folder deletes a stored object that the folder lacks. The set
 // reader does not count, since a set is built from what its members are.
 func (f *Folder) prunes(stored *object.Object, reader *Item) bool {
+	if f.deleted[stored.Ref()] {
+		return true
+	}
 	drops := func(owner apply.Owner) bool { return owner.Owns(stored) && !owner.Keeps(stored) }
 	if f.options.Prune && drops(apply.SetOwner(addonset.Ref(f.options.Set))) {
 		return stored.Annotations[apply.AnnotationDecrypted] == "" // One that a fleet leaves encrypted is no item.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync/atomic"
 
 	"github.com/keelson-dev/keelson/internal/flux/bootstrap"
 	"github.com/keelson-dev/keelson/internal/manifest"
@@ -21,6 +22,8 @@ type loadCache struct {
 	// storing is set once it is known which files of the local folders are in use.
 	storing bool
 	memos   map[object.Ref]any
+	// missedIncludes lasts as long as memos, since a build that is remembered reads no file again.
+	missedIncludes map[object.Ref]*atomic.Bool
 }
 
 // newLoadCache is for a single reading that builds nothing, and so needs no checkout.
@@ -36,7 +39,7 @@ func openLoadCache(options Options) (cache *loadCache, err error) {
 	if options.Paths[0] != "-" {
 		sources.Entry = options.Paths[0]
 	}
-	cache = &loadCache{memos: map[object.Ref]any{}, sources: bootstrap.NewSources(sources)}
+	cache = &loadCache{memos: map[object.Ref]any{}, missedIncludes: map[object.Ref]*atomic.Bool{}, sources: bootstrap.NewSources(sources)}
 	if slices.Contains(options.Paths, "-") && options.Stdin != nil {
 		if cache.stdin, err = io.ReadAll(io.LimitReader(options.Stdin, manifest.MaxFileBytes+1)); err != nil {
 			return nil, fmt.Errorf("read the standard input: %w", err)
@@ -109,6 +112,7 @@ func (cache *loadCache) buildTree(ctx context.Context, options Options) (*Folder
 func (f *Folder) rebuildTree(ctx context.Context, options Options) (*Folder, error) {
 	f.closeView()
 	clear(f.memos)
+	clear(f.missedIncludes)
 	return f.buildTree(ctx, options)
 }
 

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -53,6 +54,18 @@ func (f *Folder) MayReplaceRelease(ctx context.Context) bool {
 		}
 		stored, err := folderEnv{f, item}.Live(ctx, item.Object.Ref())
 		return err != nil || (stored != nil && !content.IsOnlyReleaseIn(stored.Annotations))
+	})
+}
+
+// ChangesSource reports whether the folder has another manifest of an add-on that others are built from.
+func (f *Folder) ChangesSource(ctx context.Context) bool {
+	return slices.ContainsFunc(f.Items, func(item *Item) bool {
+		if item.Unit == nil || item.Unit.Artifact() == nil {
+			return false
+		}
+		stored, err := folderEnv{f, item}.Live(ctx, item.Object.Ref())
+		wanted := apply.WithDigest(item.Object, item.Object.Namespace)
+		return err != nil || (stored != nil && stored.Annotations[apply.AnnotationDigest] != wanted.Annotations[apply.AnnotationDigest])
 	})
 }
 

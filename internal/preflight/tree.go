@@ -31,7 +31,7 @@ func (f *Folder) buildAll(ctx context.Context) {
 			}
 			f.build(ctx, item)
 		}
-		if ctx.Err() != nil || (changes == f.changes && !f.implySources(ctx)) {
+		if ctx.Err() != nil || (changes == f.changes && !f.implySources(ctx) && !f.leaveOutIncludes()) {
 			return
 		}
 	}
@@ -207,7 +207,7 @@ func notChecked(err error) error {
 // Provisional reports whether the object still holds a placeholder or ciphertext, so that its set would write something else.
 func (item *Item) Provisional() bool { return item.tentative }
 
-func (item *Item) uncertain() bool { return item.tentative || item.guessed }
+func (item *Item) uncertain() bool { return item.tentative || item.guessed || item.missesInclude() }
 
 // Declared returns every object that the files of the tree define, in order, with no chart rendered.
 func (f *Folder) Declared() []*object.Object {

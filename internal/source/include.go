@@ -110,3 +110,33 @@ func (l *listing) including(includes []Include) (*listing, error) {
 	}
 	return whole, nil
 }
+
+// Lacking returns the artifact with a watch on the paths at which files would be included. It calls missed for a look-up that fails there.
+func (a *Artifact) Lacking(paths []string, missed func()) *Artifact {
+	watched := *a
+	watched.tree = &tree{digest: a.Digest, contentDigest: a.ContentDigest, fsys: lackingFS{a.FS(), paths, missed}}
+	return &watched
+}
+
+type lackingFS struct {
+	fsys   fs.FS
+	paths  []string
+	missed func()
+}
+
+func (l lackingFS) note(name string, err error) error {
+	if err != nil && slices.ContainsFunc(l.paths, func(to string) bool { return isWithin(name, to) || isWithin(to, name) }) {
+		l.missed()
+	}
+	return err
+}
+
+func (l lackingFS) Open(name string) (fs.File, error) {
+	file, err := l.fsys.Open(name)
+	return file, l.note(name, err)
+}
+
+func (l lackingFS) ReadDir(name string) ([]fs.DirEntry, error) {
+	entries, err := fs.ReadDir(l.fsys, name)
+	return entries, l.note(name, err)
+}

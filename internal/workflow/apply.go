@@ -161,7 +161,7 @@ func (a *Apply) mayDelete(ctx context.Context) bool {
 	}
 	drops := len(object.Without(addonset.Inventory(stored), object.Refs(a.request.Objects))) > 0
 	hasSets := slices.ContainsFunc(a.folder.Items, func(item *preflight.Item) bool { return item.Unit.Objects() != nil })
-	return drops || (a.store.Changes(a.request) && (hasSets || a.folder.MayReplaceRelease(ctx)))
+	return drops || (a.store.Changes(a.request) && (hasSets || a.folder.MayReplaceRelease(ctx) || a.folder.ChangesSource(ctx)))
 }
 
 // Run stores the folder and works until its set is ready, or watches the operator do so. It returns
@@ -187,7 +187,7 @@ func (a *Apply) Run(ctx context.Context) ([]engine.Row, error) {
 	var readySince time.Time
 	a.session.reportHeirs(a.planned.Heirs)
 	rows, err := a.session.pursue(ctx, goal{
-		roots: slices.Concat([]object.Ref{set}, others, refresh.outside), heirs: a.planned.Heirs, decrypted: decrypted, confirmedBy: set,
+		roots: slices.Concat([]object.Ref{set}, others, refresh.outside, setsOf(a.planned.Readers)), heirs: a.planned.Heirs, decrypted: decrypted, confirmedBy: set,
 		refreshing: refresh.underWay, enough: func() bool { return platformReady },
 		reached: func(rows []engine.Row) (bool, error) {
 			platformReady = false
@@ -205,7 +205,7 @@ func (a *Apply) Run(ctx context.Context) ([]engine.Row, error) {
 			if done, err := refresh.settled(ctx, rows, set); !done || err != nil {
 				return done, err
 			}
-			if done, err := removed(a.pending(rows)); !done || err != nil {
+			if done, err := removed(pending(rows, a.sets, a.planned.Readers)); !done || err != nil {
 				return done, err
 			}
 			if done, err := tenants.platformSettled(rows); !done || err != nil {

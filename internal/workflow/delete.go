@@ -122,12 +122,12 @@ func (d *Delete) Run(ctx context.Context) ([]object.Ref, error) {
 	d.session.reportHeirs(planned.Heirs)
 	kept := slices.Collect(maps.Keys(planned.Heirs))
 	rows, err := d.session.pursue(ctx, goal{
-		roots: append(roots, d.loose...), heirs: planned.Heirs,
+		roots: slices.Concat(roots, d.loose, setsOf(planned.Readers)), heirs: planned.Heirs,
 		shown: func(row engine.Row) bool {
 			return row.Set != nil || (isBelow(row.Lineage, named) && !isBelow(row.Lineage, kept))
 		},
 		reached: func(rows []engine.Row) (bool, error) {
-			return removed(append(d.pending(rows), d.pendingLoose(rows)...))
+			return removed(append(pending(rows, d.sets, planned.Readers), d.pendingLoose(rows)...))
 		},
 	})
 	if err := d.finish(ctx, rows, err); err != nil {

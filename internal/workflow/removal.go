@@ -25,19 +25,25 @@ type removal struct {
 }
 
 // start stores the deletions, and returns the sets.
-func (r removal) start(ctx context.Context, consent []object.Ref) (roots []object.Ref, err error) {
+func (r removal) start(ctx context.Context, consent []object.Ref) ([]object.Ref, error) {
 	for _, each := range r.sets {
 		if err := r.store.Remove(ctx, each.Set.Name, each.Objects, consent); err != nil {
 			return nil, err
 		}
-		roots = append(roots, each.Set)
 	}
-	return roots, nil
+	return setsOf(r.sets), nil
+}
+
+func setsOf(removals []plan.Removal) (refs []object.Ref) {
+	for _, each := range removals {
+		refs = append(refs, each.Set)
+	}
+	return refs
 }
 
 // pending returns the status of each object that its set has yet to be rid of.
-func (r removal) pending(rows []engine.Row) (statuses []addon.Status) {
-	for _, each := range r.sets {
+func pending(rows []engine.Row, removals ...[]plan.Removal) (statuses []addon.Status) {
+	for _, each := range slices.Concat(removals...) {
 		switch row := find(rows, each.Set); {
 		case row == nil:
 		case row.State == addon.Checking:

@@ -53,7 +53,7 @@ func (b *build) produce(ctx context.Context, files *flux.Files) error {
 		return err
 	}
 	spec, request := b.ks.Spec, flux.Requested(b.object)
-	inputs := object.Digest(r, holders, spec.PostBuild, b.object.Annotations[secret.Annotation], b.object.Annotations[annotationAllowUndefined], spec.CommonMetadata, b.Env.APIs().Version.GitVersion)
+	inputs := object.Digest(r, holders, spec.PostBuild, b.object.Annotations[secret.Annotation], flux.InheritsUndefined(b.object), spec.CommonMetadata, b.Env.APIs().Version.GitVersion)
 	if c := b.content; c == nil || c.inputs != inputs || (c.fetched && (c.request != request || b.refetchIn(c) <= 0)) {
 		k := b.kustomized
 		if k == nil || k.recipe != object.Digest(r) {

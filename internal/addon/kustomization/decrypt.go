@@ -146,6 +146,9 @@ func (o *opener) object(built manifest.Object) addon.Previewed {
 // refuse reports what stays encrypted. Before an apply, the key may be one that only the operator has.
 func (o *opener) refuse(at manifest.Position, what string, err error) {
 	noKey := errors.Is(err, sops.ErrNoKey)
+	if keys := o.recipe.Keys; noKey && !keys.Ambient && o.recipe.KeysMissing == "" && len(keys.Age)+len(keys.PGP) == 0 && !errors.Is(err, sops.ErrService) && !errors.Is(err, sops.ErrNotAsked) {
+		err = fmt.Errorf("%w; the Secret has no key whose name ends in .agekey or .asc", err)
+	}
 	o.lacksKeys = o.lacksKeys || (noKey && o.recipe.KeysMissing != "")
 	switch services := o.decrypter.Services; {
 	case noKey && o.build.preflight != nil:

@@ -1,6 +1,7 @@
 package kustomization_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -69,24 +70,33 @@ func TestUndefinedVariablesFollowTheRepositorysFlux(t *testing.T) {
 		flux, patch, flag string
 		// beside is set if Flux is in the entry, and no Kustomization applies it.
 		beside, allowed bool
+		// generated has a ResourceSet make the Kustomization below the root.
+		generated bool
 	}
 	keelsontest.Together(t, map[string]example{
-		"no Flux":             {flux: configMap("none", "x")},
-		"1.8":                 {flux: controller("v1.8.5"), allowed: true},
-		"1.8 in the entry":    {flux: controller("v1.8.5"), beside: true, allowed: true},
-		"1.8 with the gate":   {flux: controller("v1.8.5"), patch: gate("true")},
-		"1.8 with the flag":   {flux: controller("v1.8.5"), flag: "--allow-undefined-variables=false"},
-		"1.9":                 {flux: controller("v1.9.0")},
-		"1.9 without gate":    {flux: controller("v1.9.0"), patch: gate("false"), allowed: true},
-		"1.9 with the flag":   {flux: controller("v1.9.0"), flag: "--allow-undefined-variables", allowed: true},
-		"pinned instance":     {flux: instance("2.8.x", ""), allowed: true},
-		"unpinned instance":   {flux: instance("2.x", "")},
-		"instance with gates": {flux: instance("2.x", ", kustomize: {"+gate("false")+"}"), allowed: true},
+		"no Flux":                     {flux: configMap("none", "x")},
+		"1.8":                         {flux: controller("v1.8.5"), allowed: true},
+		"1.8 in the entry":            {flux: controller("v1.8.5"), beside: true, allowed: true},
+		"1.8, generated":              {flux: controller("v1.8.5"), generated: true, allowed: true},
+		"1.8 in the entry, generated": {flux: controller("v1.8.5"), beside: true, generated: true, allowed: true},
+		"1.9, generated":              {flux: controller("v1.9.0"), generated: true},
+		"1.8 with the gate":           {flux: controller("v1.8.5"), patch: gate("true")},
+		"1.8 with the flag":           {flux: controller("v1.8.5"), flag: "--allow-undefined-variables=false"},
+		"1.9":                         {flux: controller("v1.9.0")},
+		"1.9 without gate":            {flux: controller("v1.9.0"), patch: gate("false"), allowed: true},
+		"1.9 with the flag":           {flux: controller("v1.9.0"), flag: "--allow-undefined-variables", allowed: true},
+		"pinned instance":             {flux: instance("2.8.x", ""), allowed: true},
+		"unpinned instance":           {flux: instance("2.x", "")},
+		"instance with gates":         {flux: instance("2.x", ", kustomize: {"+gate("false")+"}"), allowed: true},
 	}, func(t *testing.T, c example) {
 		e := keelsontest.Offline(t)
 		tree := treeUnder(c.flux, ownURL, c.patch)
 		if c.beside {
 			tree["root/sync.yaml"] = stream(gitSource("repo", ownURL), kustomization("apps"))
+		}
+		if c.generated {
+			set := document("fluxcd.controlplane.io/v1", "ResourceSet", "apps", fmt.Sprintf("spec: {resourcesTemplate: %q}", kustomization("apps")))
+			tree["root/sync.yaml"] = strings.Replace(tree["root/sync.yaml"], kustomization("apps"), set, 1)
 		}
 		checkout(e, ownURL, tree)
 		args := strings.Fields("render -f root " + c.flag)

@@ -99,10 +99,16 @@ func TestIncludeIsFollowedFromACheckout(t *testing.T) {
 	})
 	expectText(t, e.OK("render", "-f", "cluster").Stdout, []string{"key: included", "key: beside", "key: apart"}, "name: other")
 
-	e.Write("cluster/all.yaml", stream(including(nowhere), kustomization("app")))
+	// Without the included files the rest is checked, and what names them has no error.
+	e.Write("cluster/all.yaml", stream(including(nowhere), kustomization("app"), kustomization("plain"), kustomization("needy"), kustomization("inside", "path: ./app/shared")))
+	e.Write("needy/kustomization.yaml", "resources: [../app/shared/b.yaml]")
 	result := e.OK("render", "-f", "cluster")
-	expectText(t, result.Stdout, nil, "key: beside")
-	expectText(t, result.Stderr, []string{"waits for GitRepository", "shared, which does not exist"})
+	expectText(t, result.Stdout, []string{"key: beside", "key: apart"})
+	expectText(t, result.Stderr, []string{"what it includes is left out", "shared, which does not exist"})
+	e.Write("plain/broken.yaml", "kind: [")
+	expectText(t, e.Fails([]string{"validate", "-f", "cluster"}, "plain/broken.yaml:1").Stderr, []string{"1 error in"})
+	e.Remove("plain/broken.yaml")
+	e.Write("cluster/all.yaml", stream(including(nowhere), kustomization("app")))
 
 	e.Write("cluster/shared.yaml", gitSource("shared", nowhere+"/shared"))
 	e.Write("theirs/deploy/b.yaml", "kind: [")

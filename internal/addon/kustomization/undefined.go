@@ -2,10 +2,8 @@ package kustomization
 
 import (
 	"slices"
-	"strconv"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
 
 	fluxapi "github.com/keelson-dev/keelson/api/flux"
 	"github.com/keelson-dev/keelson/internal/addon"
@@ -13,10 +11,6 @@ import (
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/program"
 )
-
-// annotationAllowUndefined set to "true" has a Kustomization read an undefined variable as empty text. Each
-// passes it on to those that it applies, so that none needs to know the files of another.
-const annotationAllowUndefined = "keelson.dev/allow-undefined-variables"
 
 // allowsUndefined goes by the flag, or else by the Flux that the build would install, or else by the annotation.
 func (b *build) allowsUndefined(built []addon.Previewed) bool {
@@ -30,8 +24,7 @@ func (b *build) allowsUndefined(built []addon.Previewed) bool {
 			}
 		}
 	}
-	allows, _ := strconv.ParseBool(b.object.Annotations[annotationAllowUndefined]) // Any other value keeps the error.
-	return allows
+	return flux.InheritsUndefined(b.object)
 }
 
 // undefinedUnder reports whether the kustomize-controller that an object would install allows undefined
@@ -54,10 +47,10 @@ func undefinedUnder(o *object.Object) (allows, tells bool) {
 	return false, false
 }
 
-// passOnUndefined gives the annotation to a Kustomization that has none. With the flag there is no need.
+// passOnUndefined does nothing under the flag, which goes first.
 func (f *Frontend) passOnUndefined(u *unstructured.Unstructured) {
-	if f.options.AllowUndefined == nil && u.GroupVersionKind().GroupKind() == fluxapi.Kustomization.GroupKind() {
-		u.SetAnnotations(labels.Merge(map[string]string{annotationAllowUndefined: "true"}, u.GetAnnotations()))
+	if f.options.AllowUndefined == nil {
+		flux.PassOnUndefined(u)
 	}
 }
 

@@ -90,15 +90,17 @@ func (b *build) produce(ctx context.Context) error {
 func (b *build) renderMarked(ctx context.Context, providers []origin) ([]generated, error) {
 	objects, err := b.renderWith(ctx, b.spec, providers)
 	var without operatorv1.ResourceSet
-	blanked := slices.Clone(providers)
-	for i := range blanked {
-		blanked[i].Inputs = blanked[i].Blanked
-	}
-	if !secret.HasMarked(b.object.Annotations) && reflect.DeepEqual(blanked, providers) {
-		return objects, err
-	}
 	// If that no longer decodes, there is nothing to compare with, and every field counts as secret.
 	_ = object.FromUnstructured(&unstructured.Unstructured{Object: secret.Blank(b.object.ToUnstructured().Object)}).Decode(&without)
+	var hasSecrets bool
+	without.Spec.Inputs, hasSecrets = withoutCredentials(without.Spec.Inputs)
+	blanked := slices.Clone(providers)
+	for i := range blanked {
+		blanked[i].Inputs, _ = withoutCredentials(blanked[i].Blanked)
+	}
+	if !hasSecrets && !secret.HasMarked(b.object.Annotations) && reflect.DeepEqual(blanked, providers) {
+		return objects, err
+	}
 	others, otherErr := b.renderWith(ctx, without.Spec, blanked)
 	if err != nil && (otherErr == nil || otherErr.Error() != err.Error()) {
 		return nil, fault.AtField(fault.Stallf("a template fails, with an error that may quote a secret"), fault.Field(err)...)
@@ -149,6 +151,9 @@ func (b *build) finish(ctx context.Context, member *addon.Previewed, ref object.
 	flux.Normalize(u)
 	flux.AddMetadata(u, b.spec.CommonMetadata)
 	u.SetLabels(labels.Merge(u.GetLabels(), b.ownerLabels()))
+	if flux.InheritsUndefined(b.object) {
+		flux.PassOnUndefined(u)
+	}
 	annotations := u.GetAnnotations()
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
 		switch name, ours := strings.CutPrefix(key, keyPrefix); {

@@ -74,6 +74,15 @@ func (f *Folder) Tree(ctx context.Context, env addon.Env, source *object.Object)
 	return flux.FetchedTree(f.files), nil
 }
 
+// TreeWithoutIncludes is Tree with only the folder's own files. It calls missed whenever one is looked for that may be included.
+func (f *Folder) TreeWithoutIncludes(repository *object.Object, missed func()) *flux.Tree {
+	var paths []string
+	for _, include := range flux.IncludesOf(repository) {
+		paths = append(paths, source.CleanPath(include.GetToPath()))
+	}
+	return flux.FetchedTree(f.files.Lacking(paths, missed))
+}
+
 // Folders holds the local folders that are open, with the record of what has been read from each.
 type Folders map[string]*Folder
 
