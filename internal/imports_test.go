@@ -25,7 +25,7 @@ var layers = [][]string{
 	{"changeset"},
 	{"addon"},
 	{"lease", "release", "apply", "health", "graph", "content", "source", "manifest", "schema", "pki", "settings", "sops", "cloud", "substitute", "program", "calico", "kcm", "image", "sandbox"},
-	{"cluster", "object", "secret", "fault", "format", "version", "startup", "must"},
+	{"cluster", "object", "secret", "fault", "format", "version", "startup", "lazy", "must"},
 }
 
 const module = "github.com/keelson-dev/keelson/"

@@ -1,7 +1,6 @@
 package calico
 
 import (
-	"regexp"
 	"slices"
 	"strconv"
 
@@ -10,9 +9,10 @@ import (
 	"sigs.k8s.io/yaml"
 
 	operatorv1 "github.com/keelson-dev/keelson/api/operator/v1"
+	"github.com/keelson-dev/keelson/internal/lazy"
 )
 
-var imageTag = regexp.MustCompile(`^\w[\w.-]{0,127}$`)
+var imageTag = lazy.Regexp(`^\w[\w.-]{0,127}$`)
 
 // readAnnotations takes the settings for which the Installation's schema has no field.
 func (c *computation) readAnnotations(annotations map[string]string) {
@@ -21,7 +21,7 @@ func (c *computation) readAnnotations(annotations map[string]string) {
 
 	if tag, ok := annotations[operatorv1.CalicoVersionAnnotation]; ok {
 		c.Version = tag
-		if !imageTag.MatchString(tag) {
+		if !imageTag().MatchString(tag) {
 			c.refuse(field.Invalid(path(operatorv1.CalicoVersionAnnotation), tag, "must be an image tag, such as "+Version))
 		}
 	}

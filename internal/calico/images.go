@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/keelson-dev/keelson/internal/lazy"
 )
 
 // The images, by the last part of their default names.
@@ -28,7 +30,7 @@ const (
 )
 
 var (
-	imageDigest = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
+	imageDigest = lazy.Regexp(`^sha256:[0-9a-f]{64}$`)
 	imageName   = regexp.MustCompile(`^[\w.:\[\]-]+(/[a-z0-9][a-z0-9._-]*)+$`)
 )
 
@@ -72,7 +74,7 @@ func (c *computation) chooseDigests() {
 	images := objectPath("ImageSet", name).Child("spec", "images")
 	c.ImageSet, c.digests = name, map[string]string{}
 	for i, image := range set.Spec.Images {
-		if !imageDigest.MatchString(image.Digest) {
+		if !imageDigest().MatchString(image.Digest) {
 			c.refuse(field.Invalid(images.Index(i).Child("digest"), image.Digest, `must be "sha256:" and 64 hexadecimal digits`))
 		}
 		c.forbid(c.digests[image.Image] != "" && c.digests[image.Image] != image.Digest, images.Index(i), image.Image+" already has another digest")

@@ -21,7 +21,7 @@ func (c *computation) keepRelease(installation *operatorv1.Installation) {
 	ours := version.MustParseGeneric(Version)
 	switch newer := running.GreaterThan(ours); {
 	case running.Major() == ours.Major() && running.Minor() == ours.Minor():
-		if newer && imageTag.MatchString(tag) {
+		if newer && imageTag().MatchString(tag) {
 			c.Version = tag
 		}
 	case newer || !metav1.HasAnnotation(node.ObjectMeta, InheritedAnnotation):

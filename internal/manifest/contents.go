@@ -74,7 +74,7 @@ func (c *Contents) noteInput(name string, data []byte, use role) {
 	switch {
 	case len(bytes.Trim(data, " \t\r\n\ufeff")) == 0:
 		content.skipped = []skipped{{cause: causeEmptyFile, suspicious: use&asData == 0}}
-	case serverError().Match(data), webPage.Match(data) && errorPage.Match(data):
+	case serverError().Match(data), webPage().Match(data) && errorPage().Match(data):
 		content.skipped = []skipped{{cause: causeErrorText}}
 	default:
 		content.filled = true

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/keelson-dev/keelson/internal/lazy"
 )
 
 // This file recognises what a failed download or checkout leaves in place of a manifest.
@@ -19,8 +21,8 @@ const (
 )
 
 var (
-	webPage   = regexp.MustCompile(`(?i)\A\s*<(!doctype|\?xml|html|head|body|title|h1|error)[\s>]`)
-	errorPage = regexp.MustCompile(`(?i)<title>\s*(error )?[45]\d\d\b|<Error>\s*<Code>`)
+	webPage   = lazy.Regexp(`(?i)\A\s*<(!doctype|\?xml|html|head|body|title|h1|error)[\s>]`)
+	errorPage = lazy.Regexp(`(?i)<title>\s*(error )?[45]\d\d\b|<Error>\s*<Code>`)
 
 	// serverError takes a millisecond to compile, which a command that reads no file need not pay.
 	serverError = sync.OnceValue(func() *regexp.Regexp {
@@ -52,7 +54,7 @@ func Damage(text []byte) string {
 	switch {
 	case IsLFSPointer(bytes.TrimSpace(text)):
 		return causeLFS
-	case webPage.Match(text):
+	case webPage().Match(text):
 		return causeWebPage
 	case serverError().Match(text):
 		return causeHTTPError

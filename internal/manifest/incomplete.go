@@ -10,14 +10,16 @@ import (
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/kio"
 	"sigs.k8s.io/kustomize/kyaml/resid"
+
+	"github.com/keelson-dev/keelson/internal/lazy"
 )
 
 // This file lets a build go on without the remote resources that were not fetched. A folder is
 // incomplete if it, or one that it includes, lacks such a resource.
 
 var (
-	lacksPatchTarget = regexp.MustCompile(`no resource matches strategic merge patch|failed to find unique target for patch`)
-	lacksOtherObject = regexp.MustCompile(`nothing selected by|does not exist; cannot merge or replace|cannot be mapped to a field|does not match a config`)
+	lacksPatchTarget = lazy.Regexp(`no resource matches strategic merge patch|failed to find unique target for patch`)
+	lacksOtherObject = lazy.Regexp(`nothing selected by|does not exist; cannot merge or replace|cannot be mapped to a field|does not match a config`)
 )
 
 func (b *build) markIncomplete(dir string) {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"sync"
 
@@ -15,6 +14,8 @@ import (
 	"sigs.k8s.io/kustomize/api/resource"
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/openapi"
+
+	"github.com/keelson-dev/keelson/internal/lazy"
 )
 
 // kustomizeLock serialises builds, because kustomize keeps each build's OpenAPI schema in a global.
@@ -76,10 +77,10 @@ func (b *build) load(fileName string) {
 		l.problems.Errorf(at, "a Component cannot be built on its own; name it under components")
 	case b.isComponent:
 		l.problems.Notef(at, "skipped: a Component counts only where a kustomization includes it")
-	case err != nil && len(l.remote) > 0 && lacksOtherObject.MatchString(err.Error()):
+	case err != nil && len(l.remote) > 0 && lacksOtherObject().MatchString(err.Error()):
 		l.problems.Warnf(at, "this folder is not built, since it may need an object that was not fetched: %s", b.safeCause(err))
 	case err != nil:
-		if lacksPatchTarget.MatchString(err.Error()) {
+		if lacksPatchTarget().MatchString(err.Error()) {
 			l.relax = b.foundIncomplete()
 		}
 		l.problems.Errorf(at, "kustomize: %s", b.safeCause(err))
@@ -199,7 +200,7 @@ var errNoIdentity = errors.New("the build leaves an object with no apiVersion, k
 
 // safeCauses match the parts of kustomize's errors that hold only names and paths.
 // The rest can quote whole patches and the literals of Secrets.
-var safeCauses = regexp.MustCompile(strings.Join([]string{
+var safeCauses = lazy.Regexp(strings.Join([]string{
 	errNoIdentity.Error(),
 	`may not add resource with an already registered id: [^\s']+`,
 	`no resource matches strategic merge patch "[^"\s]+"`,
@@ -231,7 +232,7 @@ var safeCauses = regexp.MustCompile(strings.Join([]string{
 }, "|"))
 
 func (b *build) safeCause(err error) string {
-	if cause := safeCauses.FindString(err.Error()); cause != "" {
+	if cause := safeCauses().FindString(err.Error()); cause != "" {
 		return cause
 	}
 	if b.overlay != nil {

@@ -2,8 +2,9 @@ package manifest
 
 import (
 	"path/filepath"
-	"regexp"
 	"strings"
+
+	"github.com/keelson-dev/keelson/internal/lazy"
 )
 
 // role is what a kustomization uses a path for. One file can have several.
@@ -17,9 +18,9 @@ const (
 )
 
 // remotePath matches what kustomize would download, or clone by running git. It has no switch to stop that.
-var remotePath = regexp.MustCompile(`^([a-z][a-z0-9+.-]*://|https?:|git::|github\.com[/:]|[a-z][a-z0-9-]*@[^/:]*[/:])`)
+var remotePath = lazy.Regexp(`^([a-z][a-z0-9+.-]*://|https?:|git::|github\.com[/:]|[a-z][a-z0-9-]*@[^/:]*[/:])`)
 
-func isRemote(path string) bool { return remotePath.MatchString(strings.ToLower(path)) }
+func isRemote(path string) bool { return remotePath().MatchString(strings.ToLower(path)) }
 
 // checkedConfig parses a kustomization or a plugin's settings, and checks each path in it, relative to dir.
 func (b *build) checkedConfig(name, dir string, data []byte) []document {

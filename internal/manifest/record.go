@@ -5,11 +5,11 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/keelson-dev/keelson/internal/format"
+	"github.com/keelson-dev/keelson/internal/lazy"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -94,7 +94,7 @@ func (v Verdict) Next(missing bool) Record {
 }
 
 // settingsName matches the usual names of files that lie beside manifests.
-var settingsName = regexp.MustCompile(`(?i)(^|[-_./])values([-_./]|$)|(^|/)(chart|renovate|package(-lock)?|tsconfig|helmfile|kustomizeconfig|mkdocs)\.\w+$|\.schema\.json$`)
+var settingsName = lazy.Regexp(`(?i)(^|[-_./])values([-_./]|$)|(^|/)(chart|renovate|package(-lock)?|tsconfig|helmfile|kustomizeconfig|mkdocs)\.\w+$|\.schema\.json$`)
 
 // Judge is the one rule for whether a removal is an accident.
 func (r Record) Judge(now Contents) Verdict {
@@ -120,7 +120,7 @@ func (r Record) Judge(now Contents) Verdict {
 			case s.suspicious:
 				v.Unexplained.Errorf(position, "this %s, and may have had objects that are now missing; %s", s.cause, file.advice())
 				v.Likely = append(v.Likely, v.Unexplained[len(v.Unexplained)-1])
-			case !r.Complete && !settingsName.MatchString(recorded):
+			case !r.Complete && !settingsName().MatchString(recorded):
 				v.Unexplained.Errorf(position, "this %s, and may have had objects that are now missing; if it never had any, "+
 					"put the removed files back for one revision, or delete their objects yourself", s.cause)
 			}

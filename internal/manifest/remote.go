@@ -11,6 +11,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/keelson-dev/keelson/internal/lazy"
 )
 
 // Remote is a resource or a component that a kustomization names by its address.
@@ -47,7 +49,7 @@ type RemoteBase struct {
 
 var (
 	// gitAddress splits an address into its host, with all that goes before the path, and the rest.
-	gitAddress = regexp.MustCompile(`^(?i:git::)?((?i:https?|ssh)://[^/]+/|[a-zA-Z][a-zA-Z0-9-]*@[^/:]+[/:]|(?i:github\.com)[/:])(.*)$`)
+	gitAddress = lazy.Regexp(`^(?i:git::)?((?i:https?|ssh)://[^/]+/|[a-zA-Z][a-zA-Z0-9-]*@[^/:]+[/:]|(?i:github\.com)[/:])(.*)$`)
 	// repositoryEnds are the ways to tell the repository from the folder in it, strongest first.
 	repositoryEnds = []*regexp.Regexp{
 		regexp.MustCompile(`^(.*?_git/[^/]+)(.*)$`),
@@ -60,7 +62,7 @@ var (
 // Base reads the address as kustomize reads that of a remote base, and reports whether it can be one.
 func (r Remote) Base() (RemoteBase, bool) {
 	address, rawQuery, _ := strings.Cut(r.URL, "?")
-	parts := gitAddress.FindStringSubmatch(address)
+	parts := gitAddress().FindStringSubmatch(address)
 	if parts == nil {
 		return RemoteBase{}, false
 	}
@@ -81,7 +83,7 @@ func (r Remote) Base() (RemoteBase, bool) {
 }
 
 // IsWebPage reports whether a server has answered with a page, as a Git host does for a folder.
-func IsWebPage(data []byte) bool { return webPage.Match(data) }
+func IsWebPage(data []byte) bool { return webPage().Match(data) }
 
 // Fetched is what an address has given: one file, or the repository of a remote base.
 type Fetched struct {

@@ -8,6 +8,8 @@ import (
 	"unicode"
 
 	yamlv2 "go.yaml.in/yaml/v2"
+
+	"github.com/keelson-dev/keelson/internal/lazy"
 )
 
 // syntaxError says why a section cannot be parsed. Its line counts from the section's start.
@@ -20,7 +22,7 @@ var (
 	yamlMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
 	codeFence   = regexp.MustCompile("(?m)^```")
 	// The parser counts lines from 0 in these messages, while the scanner's count from 1.
-	parserCause = regexp.MustCompile(`^did not find expected (key|node content|'-' indicator|',' or|<document start>)|^found undefined tag`)
+	parserCause = lazy.Regexp(`^did not find expected (key|node content|'-' indicator|',' or|<document start>)|^found undefined tag`)
 )
 
 // explainYAML finds the line of a parser's error, and words it without any text from the file.
@@ -64,7 +66,7 @@ func explainYAML(text []byte, err error) *syntaxError {
 func splitMessage(err error) (line int, cause string) {
 	match := yamlMessage.FindStringSubmatch(err.Error())
 	line, _ = strconv.Atoi(match[1])
-	if line == 0 || parserCause.MatchString(match[2]) {
+	if line == 0 || parserCause().MatchString(match[2]) {
 		line++
 	}
 	return line, match[2]

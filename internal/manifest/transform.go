@@ -139,7 +139,7 @@ func runKustomize(objects []*unstructured.Unstructured, patches []types.Patch) (
 			err = fmt.Errorf("panic: %v", cause)
 		}
 		if err != nil {
-			err = errors.New("kustomize: " + cmp.Or(safeCauses.FindString(err.Error()),
+			err = errors.New("kustomize: " + cmp.Or(safeCauses().FindString(err.Error()),
 				"a patch failed with a message that may quote secrets; check its syntax and its target"))
 		}
 	}()

@@ -16,6 +16,7 @@ import (
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 
 	"github.com/keelson-dev/keelson/internal/cluster"
+	"github.com/keelson-dev/keelson/internal/lazy"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/secret"
 	"github.com/keelson-dev/keelson/internal/source"
@@ -266,7 +267,7 @@ func isLiteral(files, text string) bool {
 		pieces := strings.Split(files, line)
 		for i := 1; i < len(pieces); i++ {
 			before, after := pieces[i-1], pieces[i]
-			if !endsInActionOrWord.MatchString(before[max(0, len(before)-4):]) && !startsWithActionOrWord.MatchString(after) {
+			if !endsInActionOrWord().MatchString(before[max(0, len(before)-4):]) && !startsWithActionOrWord().MatchString(after) {
 				return false
 			}
 		}
@@ -275,8 +276,8 @@ func isLiteral(files, text string) bool {
 }
 
 var (
-	endsInActionOrWord     = regexp.MustCompile(`(\}\}|[\pL\pN])$`)
-	startsWithActionOrWord = regexp.MustCompile(`^( ?\{\{|[\pL\pN])`)
+	endsInActionOrWord     = lazy.Regexp(`(\}\}|[\pL\pN])$`)
+	startsWithActionOrWord = lazy.Regexp(`^( ?\{\{|[\pL\pN])`)
 )
 
 // secretData returns the plain values of a Secret, which may be nil.

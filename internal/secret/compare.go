@@ -200,7 +200,7 @@ func (m *Masked) hideLines(shown, manifest, standIn string) string {
 		if !public[line] {
 			lines[i], m.hidden = object.Masked, append(m.hidden, line)
 			// A message may quote only a part of the value.
-			for _, part := range word.FindAllString(line, -1) {
+			for _, part := range word().FindAllString(line, -1) {
 				if standIn != "" && fault.Distinctive(part) && !strings.Contains(standIn, part) {
 					m.hidden = append(m.hidden, part)
 				}

@@ -8,22 +8,23 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/lazy"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
 var (
 	keyWord = regexp.MustCompile(`[A-Z]+[a-z]*|[a-z]+`)
 	// credentialKey and ambiguousKey match the words of a key, in lower case and joined by spaces.
-	credentialKey = regexp.MustCompile(`(password|passwd|passphrase|token|^(proxy )?authorization|\bpass|\bpwd?|` +
+	credentialKey = lazy.Regexp(`(password|passwd|passphrase|token|^(proxy )?authorization|\bpass|\bpwd?|` +
 		`(api|app|access|private|licen[sc]e|encryption|signing|master|account|auth|secret access) ?key|` +
 		`(client|api|app|jwt|shared|cookie|session|signing|hmac|consumer) ?secret)s?( hash| b| base| value)?$`)
-	ambiguousKey = regexp.MustCompile(`(secret|secret ?key|credential|\bcreds|\bdsn|connection ?string)s?$`)
+	ambiguousKey = lazy.Regexp(`(secret|secret ?key|credential|\bcreds|\bdsn|connection ?string)s?$`)
 	// referenceKey matches a key that names where a credential is, or is a switch.
-	referenceKey = regexp.MustCompile(`^(existing|use|enable|create|automount|mount|allow|require|proxy) .*(secret|credential)s?$|^(existing|max|min|num) |^(proxy|fastcgi|uwsgi|grpc) pass$|` +
+	referenceKey = lazy.Regexp(`^(existing|use|enable|create|automount|mount|allow|require|proxy) .*(secret|credential)s?$|^(existing|max|min|num) |^(proxy|fastcgi|uwsgi|grpc) pass$|` +
 		`\b(existing|pull|tls|cert|certs|certificate|ca|from|config|env|external|credentials|auth|password|token|admin) secrets?$`)
 	// descriptionKey matches an entry beside a secret that describes it.
-	descriptionKey = regexp.MustCompile(`\b(name|names|namespace|key|keys|ref|path|file|dir|type|kind|mode|provider|source|version|url|host|port|user|username|secret|class|id|length)$`)
-	placeholder    = regexp.MustCompile(`^(\$\{.*\}|\$\(.*\)|\$[A-Z_]+|\{\{.*\}\}|ENC\[.*\]|\*\*\*|(/[a-z0-9_.-]+){2,}|(?i:true|false|null|none)|)$`)
+	descriptionKey = lazy.Regexp(`\b(name|names|namespace|key|keys|ref|path|file|dir|type|kind|mode|provider|source|version|url|host|port|user|username|secret|class|id|length)$`)
+	placeholder    = lazy.Regexp(`^(\$\{.*\}|\$\(.*\)|\$[A-Z_]+|\{\{.*\}\}|ENC\[.*\]|\*\*\*|(/[a-z0-9_.-]+){2,}|(?i:true|false|null|none)|)$`)
 )
 
 // KeyWords returns the words of a key in any naming style, in lower case and joined by spaces.
@@ -34,7 +35,7 @@ func KeyWords(key string) string {
 // IsCredentialKey reports whether a key, such as adminPassword or API_TOKEN, is for a credential.
 func IsCredentialKey(key string) bool {
 	words := KeyWords(key)
-	return credentialKey.MatchString(words) && !referenceKey.MatchString(words)
+	return credentialKey().MatchString(words) && !referenceKey().MatchString(words)
 }
 
 // MayBeCredentialKey also accepts keys such as secret, which some charts use for the name of a Secret.
@@ -43,7 +44,7 @@ func MayBeCredentialKey(key string) bool {
 		return false
 	}
 	words := KeyWords(key)
-	return (credentialKey.MatchString(words) || ambiguousKey.MatchString(words)) && !referenceKey.MatchString(words)
+	return (credentialKey().MatchString(words) || ambiguousKey().MatchString(words)) && !referenceKey().MatchString(words)
 }
 
 // mentionsCredential is a quick test that every credential key, and every text with one, passes.
@@ -64,7 +65,7 @@ func describingKey(parent string, entries map[string]any, key string) string {
 	case key == "value":
 		return parent
 	case isText && slices.Contains([]string{"secret", "secrets", "passwords", "tokens", "credentials"}, parent) &&
-		!MayBeCredentialKey(key) && !descriptionKey.MatchString(KeyWords(key)):
+		!MayBeCredentialKey(key) && !descriptionKey().MatchString(KeyWords(key)):
 		return parent
 	}
 	return key
@@ -100,7 +101,7 @@ func inURLs(text string) (found []string) {
 		if _, password, hasUser := strings.Cut(credential, ":"); hasUser {
 			credential = password
 		}
-		if !placeholder.MatchString(credential) && !strings.HasPrefix(credential, "{{") {
+		if !placeholder().MatchString(credential) && !strings.HasPrefix(credential, "{{") {
 			found = append(found, credential)
 		}
 	}
@@ -124,7 +125,7 @@ func CertainCredential(leaf Leaf) (key string) {
 }
 
 func isUnderKey(leaf Leaf, isKey func(string) bool) bool {
-	return isKey(leaf.Key) && !placeholder.MatchString(strings.TrimSpace(leaf.Text()))
+	return isKey(leaf.Key) && !placeholder().MatchString(strings.TrimSpace(leaf.Text()))
 }
 
 func isSecretParameter(name string) bool {
@@ -152,7 +153,7 @@ func embedded(text string, isKey func(string) bool) []Leaf {
 	return found
 }
 
-var assignment = regexp.MustCompile(`(?m)(?:(?:^[ \t#-]*|[{,] *)["']?([\w.-]+)["']?:[ \t]*|([\w.-]+) ?= ?)(?:"((?:[^"\\\n]|\\.)*)"|'([^'\n]*)'|([^\s"'|>{\[<%$=][^\s,;&}"']*))`)
+var assignment = lazy.Regexp(`(?m)(?:(?:^[ \t#-]*|[{,] *)["']?([\w.-]+)["']?:[ \t]*|([\w.-]+) ?= ?)(?:"((?:[^"\\\n]|\\.)*)"|'([^'\n]*)'|([^\s"'|>{\[<%$=][^\s,;&}"']*))`)
 
 // assignments finds the values in `password: x` and `--token=x`, in a text of any format.
 func assignments(text string) (spans []Span) {
@@ -160,7 +161,7 @@ func assignments(text string) (spans []Span) {
 		return nil
 	}
 	for from := 0; from < len(text); {
-		match := assignment.FindStringSubmatchIndex(text[from:])
+		match := assignment().FindStringSubmatchIndex(text[from:])
 		if match == nil {
 			break
 		}
@@ -169,7 +170,7 @@ func assignments(text string) (spans []Span) {
 		// In "secret:v1" the colon belongs to an image or an address.
 		glued := match[2] >= 0 && value[0] == from+match[3]+1
 		from = value[0]
-		if MayBeCredentialKey(key) && !glued && !placeholder.MatchString(text[value[0]:value[1]]) {
+		if MayBeCredentialKey(key) && !glued && !placeholder().MatchString(text[value[0]:value[1]]) {
 			spans, from = append(spans, value), value[1]
 		}
 	}
@@ -220,9 +221,9 @@ func ReplaceCredentials(leaf Leaf, standIn func(any) any) any {
 }
 
 var (
-	harmlessKey  = regexp.MustCompile(`\b(name|namespace|override|user|username|login|host|hostname|port|domain|database|db|region|type)s?$`)
-	certificates = regexp.MustCompile(`^(\s*-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----)+\s*$`)
-	switchOrSize = regexp.MustCompile(`^(?i:true|false|\d{1,3}|[^\pL\pN]{0,3}|\s*)$`)
+	harmlessKey  = lazy.Regexp(`\b(name|namespace|override|user|username|login|host|hostname|port|domain|database|db|region|type)s?$`)
+	certificates = lazy.Regexp(`^(\s*-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----)+\s*$`)
+	switchOrSize = lazy.Regexp(`^(?i:true|false|\d{1,3}|[^\pL\pN]{0,3}|\s*)$`)
 )
 
 // IsHarmless reports whether a value is plainly no secret, even in a Secret: a name, an address without
@@ -231,5 +232,5 @@ func IsHarmless(key, text string) bool {
 	if IsCredential(Leaf{Key: key, Value: text}) {
 		return false
 	}
-	return switchOrSize.MatchString(text) || harmlessKey.MatchString(KeyWords(key)) || certificates.MatchString(text)
+	return switchOrSize().MatchString(text) || harmlessKey().MatchString(KeyWords(key)) || certificates().MatchString(text)
 }

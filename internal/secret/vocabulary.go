@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/lazy"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -15,14 +16,14 @@ import (
 type Vocabulary map[string]bool
 
 var (
-	word  = regexp.MustCompile(`[\pL\pN]+`)
+	word  = lazy.Regexp(`[\pL\pN]+`)
 	token = regexp.MustCompile(`[^\s"'` + "`" + `]+`)
 )
 
 // Add takes in the words of the texts.
 func (v Vocabulary) Add(texts ...string) {
 	for _, text := range texts {
-		for _, each := range word.FindAllString(text, -1) {
+		for _, each := range word().FindAllString(text, -1) {
 			v[each] = true
 		}
 	}
@@ -30,7 +31,7 @@ func (v Vocabulary) Add(texts ...string) {
 
 // Has reports whether all words of a text are known.
 func (v Vocabulary) Has(text string) bool {
-	return !slices.ContainsFunc(word.FindAllString(text, -1), func(each string) bool { return !v[each] })
+	return !slices.ContainsFunc(word().FindAllString(text, -1), func(each string) bool { return !v[each] })
 }
 
 // Redact masks each run of a text, between spaces or quotes, that has an unknown word.
@@ -43,13 +44,13 @@ func (v Vocabulary) Redact(text string) string {
 	})
 }
 
-var ordinaryWord = regexp.MustCompile(`^([A-Z]{1,4}|[A-Z]*[a-z]{2,}([A-Z]+[a-z]{2,})*)$`)
+var ordinaryWord = lazy.Regexp(`^([A-Z]{1,4}|[A-Z]*[a-z]{2,}([A-Z]+[a-z]{2,})*)$`)
 
 // MayQuote reports whether a message has a word of the objects that is neither ordinary nor part of a
 // name, and so could be what a template made of a secret.
 func MayQuote(message string, objects []*object.Object) bool {
-	return slices.ContainsFunc(word.FindAllString(message, -1), func(part string) bool {
-		if !fault.Distinctive(part) || ordinaryWord.MatchString(part) ||
+	return slices.ContainsFunc(word().FindAllString(message, -1), func(part string) bool {
+		if !fault.Distinctive(part) || ordinaryWord().MatchString(part) ||
 			slices.ContainsFunc(objects, func(o *object.Object) bool { return strings.Contains(o.Namespace+"/"+o.Name, part) }) {
 			return false
 		}

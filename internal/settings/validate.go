@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,6 +14,7 @@ import (
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/lazy"
 )
 
 // The grammar of image references, from the OCI distribution specification.
@@ -24,16 +24,16 @@ const (
 )
 
 var (
-	validPlace  = regexp.MustCompile(`^` + registryPattern + `(/` + partPattern + `)*/?$`)
-	validName   = regexp.MustCompile(`^(` + registryPattern + `/)?` + partPattern + `(/` + partPattern + `)*$`)
-	validTag    = regexp.MustCompile(`^\w[\w.-]{0,127}$`)
-	validDigest = regexp.MustCompile(`^(sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128})$`)
+	validPlace  = lazy.Regexp(`^` + registryPattern + `(/` + partPattern + `)*/?$`)
+	validName   = lazy.Regexp(`^(` + registryPattern + `/)?` + partPattern + `(/` + partPattern + `)*$`)
+	validTag    = lazy.Regexp(`^\w[\w.-]{0,127}$`)
+	validDigest = lazy.Regexp(`^(sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128})$`)
 )
 
 // ValidImage reports whether a container runtime could read a reference's name.
 func ValidImage(image string) bool {
 	name, _, _ := split(image)
-	return validName.MatchString(name)
+	return validName().MatchString(name)
 }
 
 // problems collects errors, each at its field of the spec.
@@ -73,7 +73,7 @@ func isLabel(key, value string) bool {
 
 func isPlace(place string) bool {
 	registry, _, _ := strings.Cut(place, "/")
-	return validPlace.MatchString(place) && isRegistry(registry)
+	return validPlace().MatchString(place) && isRegistry(registry)
 }
 
 func (p *problems) checkMirrors(mirrors []keelsonv1.Mirror) {
@@ -94,11 +94,11 @@ func (p *problems) checkImages(images []keelsonv1.ImageOverride) {
 	const form = "must be an image's name without tag or digest"
 	seen := map[string]bool{}
 	for i, rule := range images {
-		p.require(validName.MatchString(rule.Name), at("images", i, "name"), form)
+		p.require(validName().MatchString(rule.Name), at("images", i, "name"), form)
 		p.require(!seen[qualify(rule.Name)], at("images", i, "name"), "an earlier entry names the same image")
-		p.require(rule.NewName == "" || validName.MatchString(rule.NewName), at("images", i, "newName"), form)
-		p.require(rule.NewTag == "" || validTag.MatchString(rule.NewTag), at("images", i, "newTag"), "%q is not a tag", rule.NewTag)
-		p.require(rule.Digest == "" || validDigest.MatchString(rule.Digest), at("images", i, "digest"), "must be sha256: and 64 hexadecimal digits")
+		p.require(rule.NewName == "" || validName().MatchString(rule.NewName), at("images", i, "newName"), form)
+		p.require(rule.NewTag == "" || validTag().MatchString(rule.NewTag), at("images", i, "newTag"), "%q is not a tag", rule.NewTag)
+		p.require(rule.Digest == "" || validDigest().MatchString(rule.Digest), at("images", i, "digest"), "must be sha256: and 64 hexadecimal digits")
 		p.require(rule.NewName+rule.NewTag+rule.Digest != "", at("images", i), "changes nothing; set newName, newTag or digest")
 		seen[qualify(rule.Name)] = true
 	}

@@ -9,11 +9,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/keelson-dev/keelson/internal/lazy"
 )
 
 // The cache folder holds, under a format version:
@@ -57,7 +58,7 @@ func newCache(dir string, limit int64) *cache {
 	return &cache{dir: dir, limit: limit}
 }
 
-var digestPattern = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
+var digestPattern = lazy.Regexp(`^sha256:[0-9a-f]{64}$`)
 
 func digestOf(data []byte) string {
 	sum := sha256.Sum256(data)
@@ -76,7 +77,7 @@ func keyOf(parts ...any) string {
 }
 
 func (c *cache) blob(digest string) ([]byte, bool) {
-	if !digestPattern.MatchString(digest) {
+	if !digestPattern().MatchString(digest) {
 		return nil, false
 	}
 	data, ok := c.read("blobs", hexOf(digest))

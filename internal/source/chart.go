@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -13,6 +12,8 @@ import (
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/keelson-dev/keelson/internal/lazy"
 )
 
 // A Chart is a packed Helm chart that has been checked. Callers share it and must not change it.
@@ -87,7 +88,7 @@ func parseChart(data []byte) (*Chart, error) {
 }
 
 // parsedOnLoad matches the files that take many times their size in memory once a chart is loaded.
-var parsedOnLoad = regexp.MustCompile(`^(charts/[^/]+/)*((Chart|requirements)\.(yaml|lock)|values\.(yaml|schema\.json))$`)
+var parsedOnLoad = lazy.Regexp(`^(charts/[^/]+/)*((Chart|requirements)\.(yaml|lock)|values\.(yaml|schema\.json))$`)
 
 // maxNesting bounds charts within charts.
 const maxNesting = 16
@@ -115,7 +116,7 @@ func unpackChart(data []byte, b *budget, depth int) (files, error) {
 		if name == "" || isFolder(name) {
 			continue
 		}
-		if len(data) > MaxValuesSize && parsedOnLoad.MatchString(name) {
+		if len(data) > MaxValuesSize && parsedOnLoad().MatchString(name) {
 			return nil, tooLarge("the file "+name, MaxValuesSize)
 		}
 		content[name] = data

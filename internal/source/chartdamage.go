@@ -8,12 +8,13 @@ import (
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 	"sigs.k8s.io/yaml"
 
+	"github.com/keelson-dev/keelson/internal/lazy"
 	"github.com/keelson-dev/keelson/internal/manifest"
 )
 
 var (
 	// readByHelm matches the files of a chart and its subcharts from which Helm makes objects.
-	readByHelm     = regexp.MustCompile(`^(charts/[^/]+/)*((templates|crds)/.*\.(ya?ml|json)|values\.yaml)$`)
+	readByHelm     = lazy.Regexp(`^(charts/[^/]+/)*((templates|crds)/.*\.(ya?ml|json)|values\.yaml)$`)
 	helperTemplate = regexp.MustCompile(`^(charts/[^/]+/)*templates/(.*/)?_[^/]*$`)
 	subchart       = regexp.MustCompile(`^charts/([^/._][^/]*)$`)
 )
@@ -24,7 +25,7 @@ func checkChartFolder(content files, folders []string) error {
 	for _, name := range content.names() {
 		// A helper template may well hold a web page.
 		isHelper := strings.HasSuffix(name, ".tpl") || helperTemplate.MatchString(name)
-		if isHelper && !manifest.IsLFSPointer(content[name]) || !isHelper && !readByHelm.MatchString(name) {
+		if isHelper && !manifest.IsLFSPointer(content[name]) || !isHelper && !readByHelm().MatchString(name) {
 			continue
 		}
 		if cause := manifest.Damage(content[name]); cause != "" {
@@ -39,7 +40,7 @@ func checkChartFolder(content files, folders []string) error {
 	bundles := slices.ContainsFunc(content.names(), func(name string) bool { return strings.HasPrefix(name, "charts/") || strings.HasPrefix(name, "crds/") })
 	for _, name := range folders {
 		switch match := subchart.FindStringSubmatch(name); {
-		case readByHelm.MatchString(name):
+		case readByHelm().MatchString(name):
 			return fail(permanent, "%s is a link that leads to nothing in the source; put the file in its place, or delete the link", name)
 		case match != nil && !declares(match[1]):
 			return fail(permanent, "%s is empty or a link; restore its files (for a submodule, run git submodule update --init), or delete it", name)

@@ -6,11 +6,12 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing"
+
+	"github.com/keelson-dev/keelson/internal/lazy"
 )
 
 // A GitRef names a revision of a Git repository, with the fields of Flux's GitRepository.
@@ -69,7 +70,7 @@ type gitTarget struct {
 	branch string
 }
 
-var commitPattern = regexp.MustCompile(`^[0-9a-fA-F]{40}$`)
+var commitPattern = lazy.Regexp(`^[0-9a-fA-F]{40}$`)
 
 func (r GitRef) locate() (gitPlace, error) {
 	repo, err := parseGitURL(r.URL, r.Access)
@@ -87,7 +88,7 @@ func (r GitRef) locate() (gitPlace, error) {
 }
 
 func (r GitRef) check() error {
-	if r.Commit != "" && !commitPattern.MatchString(r.Commit) {
+	if r.Commit != "" && !commitPattern().MatchString(r.Commit) {
 		return fail(permanent, "%q is not a commit; write all 40 hex digits", r.Commit)
 	}
 	if r.Commit == "" && r.Name == "" {

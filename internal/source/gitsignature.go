@@ -3,7 +3,6 @@ package source
 import (
 	"bytes"
 	"errors"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -13,6 +12,8 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/object"
 	"github.com/hiddeco/sshsig"
 	"golang.org/x/crypto/ssh"
+
+	"github.com/keelson-dev/keelson/internal/lazy"
 )
 
 // GitSigners requires a Git revision to be signed with one of the given keys.
@@ -51,12 +52,12 @@ func (p *GitSigners) check(namesTag bool) error {
 	return err
 }
 
-var armouredKey = regexp.MustCompile(`(?s)-----BEGIN PGP PUBLIC KEY BLOCK-----.*?-----END PGP PUBLIC KEY BLOCK-----`)
+var armouredKey = lazy.Regexp(`(?s)-----BEGIN PGP PUBLIC KEY BLOCK-----.*?-----END PGP PUBLIC KEY BLOCK-----`)
 
 // keyRings splits exports that were joined, of which the library would read only the first.
 func (p *GitSigners) keyRings() (rings []string, err error) {
 	for i, text := range p.KeyRings {
-		blocks := armouredKey.FindAll(text, -1)
+		blocks := armouredKey().FindAll(text, -1)
 		for _, block := range blocks {
 			if _, err = openpgp.ReadArmoredKeyRing(bytes.NewReader(block)); err != nil {
 				break

@@ -8,7 +8,7 @@ import (
 // Published downloads a tree that another program serves as a .tgz, and checks it against the
 // digest that the program announced. Its Revision is empty.
 func (f *Fetcher) Published(ctx context.Context, address, digest string) (*Artifact, error) {
-	if !digestPattern.MatchString(digest) {
+	if !digestPattern().MatchString(digest) {
 		return nil, fail(permanent, "the artifact's digest %.80q cannot be checked; only sha256 can", digest)
 	}
 	home, err := parseSite(address, Access{})

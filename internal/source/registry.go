@@ -46,7 +46,7 @@ func parseRegistryURL(raw string, access Access) (repo registryRepo, tag, digest
 }
 
 func checkDigest(digest string) error {
-	if !digestPattern.MatchString(digest) {
+	if !digestPattern().MatchString(digest) {
 		return fail(permanent, "%q is not a digest; write sha256: and 64 hex digits", digest)
 	}
 	return nil

@@ -18,7 +18,7 @@ func (f *Fetcher) RemoteBase(ctx context.Context, address, ref string, submodule
 	}
 	names := []string{"refs/tags/" + ref, "refs/heads/" + ref}
 	switch {
-	case commitPattern.MatchString(ref):
+	case commitPattern().MatchString(ref):
 		whole.Commit = ref
 		return f.Git(ctx, whole)
 	case ref == "" || ref == "HEAD":

@@ -2,15 +2,18 @@
 // such as the clouds' SDKs.
 package startup
 
-import "runtime/debug"
+import (
+	"runtime/debug"
+	"time"
+)
 
 // gcPercent is the setting to go back to. This package imports so little that it is initialised
 // before the libraries, whose allocations are nearly all kept and so not worth collecting.
 var gcPercent = debug.SetGCPercent(-1)
 
-// ResumeGC ends the pause of the garbage collector. The package that imports this one must call it
-// when it is initialised.
-func ResumeGC() { debug.SetGCPercent(gcPercent) }
+// ResumeGC ends the pause of the garbage collector, after a moment in which a short command has ended.
+// The package that imports this one must call it when it is initialised.
+func ResumeGC() { time.AfterFunc(20*time.Millisecond, func() { debug.SetGCPercent(gcPercent) }) }
 
 // ReleaseMemory gives back the memory that only initialisation has used. It is for a process that runs for long.
 func ReleaseMemory() {
