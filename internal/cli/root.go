@@ -22,7 +22,7 @@ type exitError struct{ code int }
 
 func (e exitError) Error() string { return fmt.Sprintf("exit status %d", e.code) }
 
-func init() { startup.ResumeGC() }
+func init() { startup.ResumeGCSoon() }
 
 // Main runs the command named by the process's arguments and returns its exit code.
 // The first interrupt cancels the command's context; a second one kills the process.

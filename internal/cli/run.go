@@ -56,6 +56,7 @@ It serves the whole cluster; --namespace narrows only HelmCharts, as it does on 
 			}
 			process.Config, process.Frontends, process.Log = config, frontends, slog.New(handler)
 			process.Lockdown, process.Flags = settings.Lockdown, append(givenFlags(cmd.Flags()), settings.Klusterlet.Inherited(os.Getenv).Flags()...)
+			startup.ResumeGC()
 			if os.Getenv("GOGC") == "" {
 				debug.SetGCPercent(operatorGCPercent)
 			}
