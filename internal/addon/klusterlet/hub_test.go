@@ -41,6 +41,10 @@ func TestHub(t *testing.T) {
 			if request.Verb == "list" && slices.Contains([]string{"persistentvolumeclaims", "statefulsets", "daemonsets"}, request.Resource) {
 				continue
 			}
+			// The operator looks for this Service once, for all its events.
+			if strings.Contains(request.URI, "metadata.name%3Dnotification-controller") {
+				continue
+			}
 			if request.Resource == "secrets" || strings.Contains(request.URI, "/namespaces/") || strings.Contains(request.URI, "metadata.name%3D") {
 				t.Errorf("Keelson sent %s", request)
 			}
