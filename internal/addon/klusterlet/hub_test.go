@@ -41,8 +41,8 @@ func TestHub(t *testing.T) {
 			if request.Verb == "list" && slices.Contains([]string{"persistentvolumeclaims", "statefulsets", "daemonsets"}, request.Resource) {
 				continue
 			}
-			// The operator looks for this Service once, for all its events.
-			if strings.Contains(request.URI, "metadata.name%3Dnotification-controller") {
+			// The operator watches these two once, to know where events go.
+			if strings.Contains(request.URI, "metadata.name%3Dnotification-controller") || request.Resource == "clustersettings" {
 				continue
 			}
 			if request.Resource == "secrets" || strings.Contains(request.URI, "/namespaces/") || strings.Contains(request.URI, "metadata.name%3D") {
