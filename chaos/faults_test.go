@@ -55,16 +55,20 @@ var faults = map[string]detour.Interceptor{
 	},
 }
 
-// spoil gives one request in eight a fault, until each has come a few times.
-func (w *world) spoil() (count func() map[string]int) {
-	const each = 5
+// spoil gives each fault twice, in a seeded order and at most sixteen requests apart. If all hit one add-on,
+// its back-off then still ends within a command's timeout.
+func (w *world) spoil(stream uint64) (count func() map[string]int) {
+	const widestGap = 16
 	var mu sync.Mutex
-	random, names, done := rand.New(rand.NewPCG(*seed, 0)), slices.Sorted(maps.Keys(faults)), map[string]int{}
+	random, left, done := rand.New(rand.NewPCG(*seed, stream)), slices.Repeat(slices.Sorted(maps.Keys(faults)), 2), map[string]int{}
+	random.Shuffle(len(left), func(i, j int) { left[i], left[j] = left[j], left[i] })
+	gap := random.IntN(widestGap)
 	w.proxy.Intercept(func(response http.ResponseWriter, r *http.Request, forward http.Handler) {
 		mu.Lock()
-		name := names[random.IntN(len(names))]
-		spoiled := random.IntN(8) == 0 && done[name] < each
+		name, spoiled := "", gap == 0 && len(left) > 0
+		gap--
 		if spoiled {
+			name, left, gap = left[0], left[1:], random.IntN(widestGap)
 			done[name]++
 		}
 		mu.Unlock()
@@ -111,19 +115,21 @@ func TestTheOperatorOutlastsFaults(t *testing.T) {
 	cluster := sandboxtest.New(t)
 	faulty := newWorld(t, cluster)
 	operator := faulty.Operator()
-	life := func(w *world) (states []map[string]string) {
-		for _, revision := range [][2]string{{"one", "dropped"}, {"two", "added"}} {
+	life := func(w *world, before func(revision int)) (states []map[string]string) {
+		for i, revision := range [][2]string{{"one", "dropped"}, {"two", "added"}} {
+			before(i)
 			writeStack(w, revision[0], revision[1])
 			w.Apply("--prune")
 			states = append(states, w.census().State)
 		}
 		return states
 	}
-	want := life(&world{Env: keelsontest.On(t, cluster)})
+	want := life(&world{Env: keelsontest.On(t, cluster)}, func(int) {})
 
 	w := &world{Env: keelsontest.On(t, cluster)}
-	count := faulty.spoil()
-	if diff := cmp.Diff(want, life(w)); diff != "" {
+	var count func() map[string]int
+	got := life(w, func(revision int) { count = faulty.spoil(uint64(revision)) })
+	if diff := cmp.Diff(want, got); diff != "" {
 		t.Fatalf("the outcome differs (-undisturbed +with faults):\n%s", diff)
 	}
 	if met := count(); len(met) < 2 {
