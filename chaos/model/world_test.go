@@ -18,8 +18,8 @@ import (
 	"github.com/keelson-dev/keelson/internal/source/sourcetest"
 )
 
-// apis leaves out those that no history uses. Every command would list and watch their kinds.
-const apis = "--apis=addonset,addonslayer,artifactgenerator,helmchart,helmrelease,kustomization,source"
+// apis leaves out those that no history needs. Every command would list and watch their kinds.
+const apis = "--apis=addonset,addonslayer,artifactgenerator,helmchart,helmrelease,kustomization,resourceset,source"
 
 // world is a cluster and a Git repository, which serve one history after another.
 type world struct {
