@@ -57,7 +57,7 @@ func drawDiagram(cmd *cobra.Command, c *connection, input *files, noCharts bool)
 		}
 		return new(explain.Of(snapshot).Diagram()), nil
 	}
-	s := newSession(cmd, input.settings)
+	s := newLocalSession(cmd, input.settings)
 	options, err := input.options(cmd, c, s)
 	if err != nil {
 		return nil, err

@@ -23,7 +23,7 @@ operator chooses, or that only a custom resource names.`,
 		Example: `  keelson images -f addons/
   keelson images -f addons/ -o json | jq -r '.images[] | "\(.copyFrom) \(.pulledAs)"' | xargs -n2 crane copy`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			s := newSession(cmd, input.settings)
+			s := newLocalSession(cmd, input.settings)
 			options, err := input.options(cmd, c, s)
 			if err != nil {
 				return err

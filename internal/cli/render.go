@@ -31,7 +31,7 @@ that output is marked, and apply and plan refuse it.`,
   keelson render -f addons/ --kube-version 1.34 -o json
   keelson render -f clusters/staging --no-charts`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			s := newSession(cmd, input.settings)
+			s := newLocalSession(cmd, input.settings)
 			options, err := input.options(cmd, c, s)
 			if err != nil {
 				return err

@@ -35,7 +35,7 @@ It needs no cluster and no network, so it checks only charts that are local or i
 		Example: `  keelson validate -f addons/
   keelson validate -f addons/ --strict -o json`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			s := newSession(cmd, input.settings)
+			s := newLocalSession(cmd, input.settings)
 			options, err := input.options(cmd, c, s)
 			if err != nil {
 				return err

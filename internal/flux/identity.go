@@ -33,13 +33,23 @@ func IsCloud(provider string) bool {
 
 // Login returns how a source signs in to a cloud. account is the service account that it names, if any.
 func (in Inputs) Login(ctx context.Context, lockdown Lockdown, provider, account string) (source.Login, error) {
-	if !in.Env.HasCluster() {
+	if addon.UsesLocalLogins(in.Env) {
 		return noLogin{provider}, nil
 	}
 	identity, err := in.Identity(ctx, lockdown, cmp.Or(account, lockdown.DefaultSourceAccount))
 	_, checking := in.Env.(addon.PreflightEnv)
 	login := cloud.Login{Provider: provider, Identity: identity, Trial: checking}
 	return login, fault.AtField(fault.WithReason(sourcev1.AuthenticationFailedReason, err), "spec", "provider")
+}
+
+// RegistryLogin gives access the Login to a cloud's registry, unless a local login is to stand in for it.
+func (in Inputs) RegistryLogin(ctx context.Context, lockdown Lockdown, provider, account string, access *source.Access) (err error) {
+	if addon.UsesLocalLogins(in.Env) {
+		access.NoteUnread("its identity at " + provider)
+		return nil
+	}
+	access.Login, err = in.Login(ctx, lockdown, provider, account)
+	return err
 }
 
 // noLogin keeps the commands that work from files alone from asking a cloud.

@@ -63,10 +63,24 @@ func (in Inputs) Secret(ctx context.Context, ref *meta.LocalObjectReference) (ma
 	return secret.Data, err
 }
 
+// SkipsLogin is addon.SkipsLogin for an object in the namespace.
+func (in Inputs) SkipsLogin(ctx context.Context, kind, name string, access *source.Access) bool {
+	return addon.SkipsLogin(ctx, in.Env, object.Ref{Kind: kind, Namespace: in.Namespace, Name: name}, access)
+}
+
+// LoginSecret is Secret for one that the fetch may go without, which it then notes in access.
+func (in Inputs) LoginSecret(ctx context.Context, ref *meta.LocalObjectReference, access *source.Access) (map[string][]byte, error) {
+	if ref != nil && in.SkipsLogin(ctx, object.Secret.Kind, ref.Name, access) {
+		return nil, nil
+	}
+	return in.Secret(ctx, ref)
+}
+
 // Access reads a source's credentials, certificates and proxy from the Secrets that it names.
 func (in Inputs) Access(ctx context.Context, login, certificates, proxy *meta.LocalObjectReference) (source.Access, error) {
-	data, loginErr := in.Secret(ctx, login)
-	tls, tlsErr := in.Secret(ctx, certificates)
+	var skipped source.Access
+	data, loginErr := in.LoginSecret(ctx, login, &skipped)
+	tls, tlsErr := in.LoginSecret(ctx, certificates, &skipped)
 	via, proxyErr := in.Secret(ctx, proxy)
 	if certificates == nil {
 		tls = data
@@ -75,6 +89,7 @@ func (in Inputs) Access(ctx context.Context, login, certificates, proxy *meta.Lo
 		Username: string(data["username"]), Password: string(data["password"]), BearerToken: string(data["bearerToken"]),
 		SSHIdentity: data["identity"], KnownHosts: data["known_hosts"], DockerConfig: data[corev1.DockerConfigJsonKey],
 		CA: First(tls, "ca.crt", "caFile"), ClientCert: First(tls, "tls.crt", "certFile"), ClientKey: First(tls, "tls.key", "keyFile"),
+		Unread: skipped.Unread,
 	}
 	in.Unit.Secrets = append(in.Unit.Secrets, access.Password, access.BearerToken, string(via["password"]))
 	err := cmp.Or(loginErr, tlsErr, proxyErr)
@@ -110,7 +125,7 @@ func (in Inputs) RepositoryAccess(ctx context.Context, lockdown Lockdown, spec s
 	access, err := in.Access(ctx, spec.SecretRef, spec.CertSecretRef, nil)
 	access.PassCredentials, access.PlainHTTP = spec.PassCredentials, spec.Insecure
 	if err == nil && IsCloud(spec.Provider) && spec.Type == sourcev1.HelmRepositoryTypeOCI && spec.SecretRef == nil {
-		access.Login, err = in.Login(ctx, lockdown, spec.Provider, "")
+		err = in.RegistryLogin(ctx, lockdown, spec.Provider, "", &access)
 	}
 	return access, err
 }

@@ -34,6 +34,20 @@ type Access struct {
 	InsecureSkipTLSVerify bool
 	// PlainHTTP reaches an OCI registry without TLS.
 	PlainHTTP bool
+	// LocalLogin is set by a Fetcher for a request that may use a login of helm or docker. Cache keys hold
+	// it in place of that login, so they outlast its renewal, need no credential helper, and serve no other Fetcher.
+	LocalLogin bool `json:",omitempty"`
+	// Unread names what the cluster would sign in with, and this command lacks. It is only for messages.
+	Unread string `json:"-"`
+}
+
+// NoteUnread adds to Unread.
+func (a *Access) NoteUnread(what string) {
+	if a.Unread == "" {
+		a.Unread = what
+	} else if !slices.Contains(strings.Split(a.Unread, " and "), what) {
+		a.Unread += " and " + what
+	}
 }
 
 // String keeps credentials out of anything that prints an Access.

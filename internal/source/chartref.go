@@ -42,15 +42,26 @@ func (f *Fetcher) Chart(ctx context.Context, ref ChartRef) (*Chart, error) {
 // CachedChart returns what Chart last gave for the same reference and access.
 // It never uses the network.
 func (f *Fetcher) CachedChart(ref ChartRef) (*Chart, bool) {
-	place, err := ref.locate()
+	for _, access := range f.cachedAccesses(ref.Access) {
+		if c, ok := f.recordedChart(ref.with(access).key()); ok && c.unfit == nil {
+			return c, true
+		}
+	}
+	return nil, false
+}
+
+func (r ChartRef) with(access Access) ChartRef {
+	r.Access = access
+	return r
+}
+
+// key is empty for a reference that is not valid.
+func (r ChartRef) key() string {
+	place, err := r.locate()
 	if err != nil {
-		return nil, false
+		return ""
 	}
-	c, ok := f.recordedChart(place.key())
-	if !ok || c.unfit != nil {
-		return nil, false
-	}
-	return c, true
+	return place.key()
 }
 
 // A pin says how firmly a reference names one chart.
@@ -75,6 +86,20 @@ type chartPlace interface {
 
 // anyChart also returns charts that cannot be installed alone.
 func (f *Fetcher) anyChart(ctx context.Context, ref ChartRef) (*Chart, error) {
+	place, err := ref.locate()
+	if err != nil {
+		return nil, err
+	}
+	_, isArchive := place.(archiveChart)
+	return loginRequest[*Chart]{
+		address: place.server(), isArchive: isArchive, access: ref.Access,
+		key:   func(access Access) string { return ref.with(access).key() },
+		fetch: func(access Access) (*Chart, error) { return f.chartWithAccess(ctx, ref.with(access)) },
+	}.run(ctx, f)
+}
+
+// chartWithAccess is anyChart with no other access than the reference has.
+func (f *Fetcher) chartWithAccess(ctx context.Context, ref ChartRef) (*Chart, error) {
 	place, err := ref.locate()
 	if err != nil {
 		return nil, err
@@ -192,7 +217,7 @@ func locateArchive(address, repo string, access Access) (chartPlace, error) {
 	if err != nil {
 		return nil, fmt.Errorf("chart: %w", err)
 	}
-	home := site{u, access}
+	home := site{url: u}
 	if repo != "" {
 		if home.url, err = parseURL(repo, "https", "http", "oci"); err != nil {
 			return nil, fmt.Errorf("chart repository: %w", err)

@@ -42,6 +42,9 @@ type Fetcher struct {
 	patience patience
 	activity activity
 	sigstore tufRepository
+	// These two are nil without UseLocalLogins.
+	repositoryLogins *repositoryLogins
+	registryLogins   *registryLogins
 
 	connections shared[*connection]      // by Access
 	indexes     shared[*index]           // by Access and repository

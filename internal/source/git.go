@@ -50,7 +50,7 @@ func (f *Fetcher) Git(ctx context.Context, ref GitRef) (*Artifact, error) {
 	}
 	artifact, err := retry(ctx, f.patience, func(ctx context.Context) (*Artifact, error) { return place.fetch(ctx, f) })
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", display(place.repo.url), err)
+		return nil, ref.Access.excuseUnread(fmt.Errorf("%s: %w", display(place.repo.url), err))
 	}
 	return artifact, nil
 }

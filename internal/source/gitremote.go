@@ -38,7 +38,7 @@ func parseGitURL(raw string, access Access) (gitRepo, error) {
 	if err != nil {
 		return repo, err
 	}
-	repo.site = site{u, access.takeUserinfo(u)}
+	repo.site = site{url: u, access: access.takeUserinfo(u)}
 	return repo, nil
 }
 

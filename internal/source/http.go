@@ -123,6 +123,8 @@ func (b watchedBody) Close() error {
 type site struct {
 	url    *url.URL
 	access Access
+	// isArchive is set if url is a chart archive's, and not a repository's.
+	isArchive bool
 }
 
 // authorizing adds a site's credentials to each request that may carry them. The connection takes them
@@ -142,6 +144,9 @@ func (a authorizing) RoundTrip(req *http.Request) (*http.Response, error) {
 
 // send makes one attempt. Any status but 200, 201, 203 and 304 is an error.
 func (f *Fetcher) send(home site, req *http.Request) (*http.Response, error) {
+	if home.access.LocalLogin && !home.access.hasPassword() {
+		home = f.repositoryLogins.signIn(home, req.URL)
+	}
 	conn, err := f.connect(req.Context(), home.access)
 	if err != nil {
 		return nil, err

@@ -45,11 +45,17 @@ func (f *Fetcher) OCI(ctx context.Context, ref OCIRef) (*Artifact, error) {
 	if err != nil {
 		return nil, err
 	}
-	artifact, err := place.fetch(ctx, f)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", place.repo, err)
-	}
-	return artifact, nil
+	return loginRequest[*Artifact]{
+		address: ref.URL, access: ref.Access,
+		key: func(access Access) string { return place.with(access).requestKey() },
+		fetch: func(access Access) (*Artifact, error) {
+			artifact, err := place.with(access).fetch(ctx, f)
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", place.repo, err)
+			}
+			return artifact, nil
+		},
+	}.run(ctx, f)
 }
 
 // CachedOCI returns what OCI last gave for a reference that names one version: by a digest, or by
@@ -59,12 +65,14 @@ func (f *Fetcher) CachedOCI(ref OCIRef) (*Artifact, bool) {
 	if err != nil || !p.exact() {
 		return nil, false
 	}
-	last, _ := f.cache.record(p.requestKey())
-	cached, ok := f.recordedTree(p.key(last.Digest))
-	if !ok {
-		return nil, false
+	for _, access := range f.cachedAccesses(ref.Access) {
+		p := p.with(access)
+		last, _ := f.cache.record(p.requestKey())
+		if cached, ok := f.recordedTree(p.key(last.Digest)); ok {
+			return cached.artifact(last.Revision), true
+		}
 	}
-	return cached.artifact(last.Revision), true
+	return nil, false
 }
 
 // ociPlace is a checked OCIRef.
@@ -104,6 +112,12 @@ func (r OCIRef) locate() (ociPlace, error) {
 		return p, fmt.Errorf("%s: %w", repo, err)
 	}
 	return p, nil
+}
+
+// with takes an access that differs from the place's own at most in LocalLogin.
+func (p ociPlace) with(access Access) ociPlace {
+	p.Access.LocalLogin, p.repo.access.LocalLogin = access.LocalLogin, access.LocalLogin
+	return p
 }
 
 func (p ociPlace) key(digest string) string {

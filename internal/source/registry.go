@@ -76,6 +76,9 @@ func askRegistry[T any](ctx context.Context, f *Fetcher, r registryRepo, ask fun
 	if err != nil {
 		return none, err
 	}
+	if r.access.LocalLogin && credential == auth.EmptyCredential {
+		credential, _ = f.registryLogins.find(ctx, r) // loginRequest reports the error if the server then refuses.
+	}
 	client := &remote.Repository{
 		Reference:            r.ref,
 		PlainHTTP:            r.access.PlainHTTP,

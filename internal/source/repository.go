@@ -16,12 +16,18 @@ func (f *Fetcher) Index(ctx context.Context, repoURL string, access Access) (dig
 	if err != nil {
 		return "", fmt.Errorf("chart repository: %w", err)
 	}
-	f.indexes.expire(repo.key())
-	idx, _, err := f.index(ctx, repo)
-	if err != nil {
-		return "", fmt.Errorf("%s: %w", display(repo.indexURL()), err)
-	}
-	return idx.digest, nil
+	return loginRequest[string]{
+		address: repo.url.String(), access: repo.access,
+		key: func(access Access) string { return repo.with(access).key() },
+		fetch: func(access Access) (string, error) {
+			f.indexes.expire(repo.with(access).key())
+			idx, _, err := f.index(ctx, repo.with(access))
+			if err != nil {
+				return "", fmt.Errorf("%s: %w", display(repo.indexURL()), err)
+			}
+			return idx.digest, nil
+		},
+	}.run(ctx, f)
 }
 
 // LastIndex returns the digest of the index that was last read with this access. It never uses the network.
@@ -30,8 +36,12 @@ func (f *Fetcher) LastIndex(repoURL string, access Access) (digest string, ok bo
 	if err != nil {
 		return "", false
 	}
-	last, ok := f.cache.record(repo.key())
-	return last.Digest, ok
+	for _, access := range f.cachedAccesses(repo.access) {
+		if last, ok := f.cache.record(repo.with(access).key()); ok {
+			return last.Digest, true
+		}
+	}
+	return "", false
 }
 
 func parseSite(raw string, access Access) (site, error) {
@@ -39,7 +49,12 @@ func parseSite(raw string, access Access) (site, error) {
 	if err != nil {
 		return site{}, err
 	}
-	return site{u, access.takeUserinfo(u)}, nil
+	return site{url: u, access: access.takeUserinfo(u)}, nil
+}
+
+func (s site) with(access Access) site {
+	s.access = access
+	return s
 }
 
 func (s site) indexURL() *url.URL { return s.url.JoinPath("index.yaml") }
@@ -117,7 +132,7 @@ func (c indexedChart) fetchFromRegistry(ctx context.Context, f *Fetcher, address
 	if !access.PassCredentials && !strings.EqualFold(address.Host, c.repo.url.Host) {
 		access = access.withoutLogin()
 	}
-	chart, err := f.anyChart(ctx, ChartRef{Chart: address.String(), Version: c.version, Access: access})
+	chart, err := f.chartWithAccess(ctx, ChartRef{Chart: address.String(), Version: c.version, Access: access})
 	if err == nil {
 		f.recordChart(c.key(), chart)
 	}
@@ -192,6 +207,9 @@ func (c archiveChart) server() string { return c.url.String() }
 func (c archiveChart) pin() pin       { return unpinned }
 
 func (c archiveChart) fetch(ctx context.Context, f *Fetcher) (*Chart, error) {
+	if c.home.access.LocalLogin { // The repository beside the URL is only the manifest's word.
+		c.home.url, c.home.isArchive = c.url, true
+	}
 	data, err := f.get(ctx, c.home, chartDownload(c.url))
 	if err != nil {
 		return nil, err

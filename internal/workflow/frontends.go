@@ -25,7 +25,10 @@ import (
 // Settings are the options of the front ends. The zero value holds their defaults.
 type Settings struct {
 	// Lockdown holds for every front end, in place of their own.
-	Lockdown      addon.Lockdown
+	Lockdown addon.Lockdown
+	// LocalLogins has charts and OCI artifacts fetched with the logins of helm and docker. It is only for
+	// commands that change no real cluster, where the operator could not fetch the same.
+	LocalLogins   bool
 	Rollout       rollout.Options
 	HelmChart     helmchart.Options
 	HelmRelease   helmrelease.Options
@@ -36,6 +39,9 @@ type Settings struct {
 // Frontends returns one front end for each kind of add-on.
 func Frontends(settings Settings) []addon.Frontend {
 	fetcher := source.NewFetcher(source.DefaultCacheDir())
+	if settings.LocalLogins {
+		fetcher.UseLocalLogins()
+	}
 	lockdown := flux.Lockdown{Lockdown: settings.Lockdown}
 	settings.HelmChart.Lockdown, settings.HelmRelease.Lockdown, settings.Kustomization.Lockdown = settings.Lockdown, lockdown, lockdown
 	return slices.Concat([]addon.Frontend{

@@ -42,6 +42,9 @@ func (b *build) git(ctx context.Context) (treeRequest, error) {
 		b.included = append(b.included, &fluxmeta.Artifact{Revision: include.Files.Revision, Digest: include.Files.Digest})
 	}
 	ref.Access, accessErr = b.Access(ctx, spec.SecretRef, nil, spec.ProxySecretRef)
+	if accessErr == nil && ref.Access.Unread != "" && !strings.HasPrefix(spec.URL, "http") {
+		_, accessErr = b.Secret(ctx, spec.SecretRef) // SSH has no anonymous access, so this is a wait after all.
+	}
 	app, appErr := b.gitHubApp(ctx, spec)
 	login, loginErr := b.gitLogin(ctx, spec)
 	ref.Access.Login = login

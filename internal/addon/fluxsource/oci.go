@@ -39,17 +39,15 @@ func (b *build) oci(ctx context.Context) (treeRequest, error) {
 	request := treeRequest{origin: object.Digest(ref)}
 	inCloud := b.usesProvider(spec.Provider, spec.SecretRef)
 	if ref.Access, accessErr = b.Access(ctx, spec.SecretRef, spec.CertSecretRef, spec.ProxySecretRef); accessErr == nil && spec.ServiceAccountName != "" && !inCloud {
-		ref.Access.DockerConfig, accessErr = b.withPullSecrets(ctx, spec.ServiceAccountName, ref.Access.DockerConfig)
+		accessErr = b.addPullSecrets(ctx, spec.ServiceAccountName, &ref.Access)
 	}
 	if err := cmp.Or(fault.AtField(keysErr, "spec", "verify"), fault.AtField(accessErr, "spec", "secretRef")); err != nil {
 		return request, err
 	}
 	if inCloud {
-		login, err := b.Login(ctx, b.lockdown, spec.Provider, spec.ServiceAccountName)
-		if err != nil {
+		if err := b.RegistryLogin(ctx, b.lockdown, spec.Provider, spec.ServiceAccountName, &ref.Access); err != nil {
 			return request, err
 		}
-		ref.Access.Login = login
 	}
 	ref.Access.PlainHTTP = spec.Insecure
 	request.means = object.Digest(ref.Access)
@@ -72,17 +70,20 @@ func (b *build) usesProvider(provider string, secret *fluxmeta.LocalObjectRefere
 	return flux.IsCloud(provider) && secret == nil
 }
 
-// withPullSecrets adds the logins of a service account's image pull secrets. Earlier ones win.
-func (b *build) withPullSecrets(ctx context.Context, name string, own []byte) ([]byte, error) {
+// addPullSecrets adds the logins of a service account's image pull secrets. Earlier ones win.
+func (b *build) addPullSecrets(ctx context.Context, name string, access *source.Access) (err error) {
+	if b.SkipsLogin(ctx, "ServiceAccount", name, access) {
+		return nil
+	}
 	var account corev1.ServiceAccount
 	if err := b.Require(ctx, "ServiceAccount", name, &account); err != nil {
-		return nil, fault.WithReason(sourcev1.AuthenticationFailedReason, err)
+		return fault.WithReason(sourcev1.AuthenticationFailedReason, err)
 	}
-	configs := [][]byte{own}
+	configs := [][]byte{access.DockerConfig}
 	for _, secret := range account.ImagePullSecrets {
-		data, err := b.Secret(ctx, &fluxmeta.LocalObjectReference{Name: secret.Name})
+		data, err := b.LoginSecret(ctx, &fluxmeta.LocalObjectReference{Name: secret.Name}, access)
 		if err != nil {
-			return nil, fault.WithReason(sourcev1.AuthenticationFailedReason, err)
+			return fault.WithReason(sourcev1.AuthenticationFailedReason, err)
 		}
 		configs = append(configs, data[corev1.DockerConfigJsonKey])
 	}
@@ -93,9 +94,10 @@ func (b *build) withPullSecrets(ctx context.Context, name string, own []byte) ([
 	for _, data := range slices.Backward(configs) {
 		var each config
 		if len(data) > 0 && json.Unmarshal(data, &each) != nil {
-			return nil, fault.WithReason(sourcev1.AuthenticationFailedReason, fault.Stallf("a pull secret of ServiceAccount %s is not a Docker config", name))
+			return fault.WithReason(sourcev1.AuthenticationFailedReason, fault.Stallf("a pull secret of ServiceAccount %s is not a Docker config", name))
 		}
 		maps.Copy(merged.Auths, each.Auths)
 	}
-	return json.Marshal(merged)
+	access.DockerConfig, err = json.Marshal(merged)
+	return err
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/Masterminds/semver/v3"
 	"golang.org/x/sync/singleflight"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/lru"
 
 	helmv1 "github.com/keelson-dev/keelson/api/helm/v1"
@@ -217,8 +218,11 @@ func (in *inputs) access(spec *helmv1.HelmChartSpec, hasRepository bool) source.
 		CA: []byte(spec.RepoCA), PassCredentials: spec.AuthPassCredentials,
 		InsecureSkipTLSVerify: spec.InsecureSkipTLSVerify, PlainHTTP: spec.PlainHTTP,
 	}
+	read := func(kind schema.GroupKind, name string, into any, field string) bool {
+		return !addon.SkipsLogin(in.ctx, in.env, object.NewRef(kind, in.namespace, name), &access) && in.require(kind, name, into, "spec", field)
+	}
 	var authorities corev1.ConfigMap
-	if from := spec.RepoCAConfigMap; from != nil && in.require(object.ConfigMap, from.Name, &authorities, "spec", "repoCAConfigMap") {
+	if from := spec.RepoCAConfigMap; from != nil && read(object.ConfigMap, from.Name, &authorities, "repoCAConfigMap") {
 		for _, key := range slices.Sorted(maps.Keys(authorities.Data)) {
 			access.CA = append(append(access.CA, '\n'), authorities.Data[key]...)
 		}
@@ -228,13 +232,13 @@ func (in *inputs) access(spec *helmv1.HelmChartSpec, hasRepository bool) source.
 	case from == nil:
 	case !hasRepository:
 		in.warn("authSecret is used only for a chart named in a repo; a registry takes dockerRegistrySecret", "spec", "authSecret")
-	case in.require(object.Secret, from.Name, &auth, "spec", "authSecret"):
+	case read(object.Secret, from.Name, &auth, "authSecret"):
 		if !logIn(&access, auth.Data) {
 			in.warn(fmt.Sprintf("Secret %s has neither username and password, nor tls.crt and tls.key", from.Name), "spec", "authSecret")
 		}
 		in.unit.Secrets = append(in.unit.Secrets, access.Password)
 	}
-	if from := spec.DockerRegistrySecret; from != nil && in.require(object.Secret, from.Name, &registry, "spec", "dockerRegistrySecret") {
+	if from := spec.DockerRegistrySecret; from != nil && read(object.Secret, from.Name, &registry, "dockerRegistrySecret") {
 		if access.DockerConfig = registry.Data[corev1.DockerConfigJsonKey]; access.DockerConfig == nil {
 			in.note(fault.Waitf("waits for key %q in Secret %s/%s", corev1.DockerConfigJsonKey, in.namespace, from.Name), "spec", "dockerRegistrySecret")
 		}
