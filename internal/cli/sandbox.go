@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -38,6 +39,8 @@ hold, fail, image-pull or crash-loop.`,
 	cmd.Flags().SetInterspersed(false)
 	cmd.Flags().IntVar(&opts.Nodes, "nodes", sandbox.DefaultNodes, "number of simulated nodes")
 	cmd.Flags().BoolVar(&opts.LoadBalancers, "load-balancers", false, "give LoadBalancer Services an address")
+	cmd.Flags().BoolVar(&opts.StandIns, "stand-ins", false, "stand in for webhooks, aggregated APIs, storage, load balancers and special nodes, and list what was assumed")
+	cmd.Flags().StringVar(&opts.KubeVersion, "kube-version", "", "run this minor `version` of Kubernetes, such as 1.33, if it can be had")
 	cmd.Flags().StringVar(&opts.AuditLog, "audit-log", "", "append a JSON line for each API request to this `file`")
 	return cmd
 }
@@ -74,6 +77,7 @@ func runSandbox(cmd *cobra.Command, opts sandbox.Options, command []string) (err
 			err = cmp.Or[error](err, exitError{1})
 		}
 	}()
+	defer printAssumptions(cmd, cluster)
 
 	if len(command) == 0 {
 		fmt.Fprintf(cmd.ErrOrStderr(), "Kubernetes %s is ready; kubectl is %s.\nRun this in another terminal, and press Ctrl-C here to stop:\n",
@@ -89,4 +93,17 @@ func runSandbox(cmd *cobra.Command, opts sandbox.Options, command []string) (err
 		return exitError{code}
 	}
 	return err
+}
+
+// printAssumptions has a time limit of its own, since it also runs after Ctrl-C.
+func printAssumptions(cmd *cobra.Command, cluster *sandbox.Cluster) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(cmd.Context()), 10*time.Second)
+	defer cancel()
+	assumptions, err := cluster.Assumptions(ctx)
+	if err != nil {
+		fmt.Fprintf(cmd.ErrOrStderr(), "warning: %v\n", err)
+	}
+	for _, assumption := range assumptions {
+		fmt.Fprintf(cmd.ErrOrStderr(), "note: %s %s\n", assumption.Object, assumption.Message)
+	}
 }

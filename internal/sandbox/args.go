@@ -25,7 +25,7 @@ func etcdArgs(dir *workDir, clientURL string) []string {
 	}
 }
 
-func apiServerArgs(dir *workDir, port, etcdURL string, etcdVersion *version.Version, auditLog string) []string {
+func apiServerArgs(dir *workDir, port, etcdURL string, etcdVersion *version.Version, auditLog string, standIns bool) []string {
 	args := []string{
 		"--etcd-servers=" + etcdURL,
 		"--etcd-cafile=" + dir.path(etcdCertFile),
@@ -51,6 +51,10 @@ func apiServerArgs(dir *workDir, port, etcdURL string, etcdVersion *version.Vers
 	if !servesStreamingLists(etcdVersion) {
 		// Refused outright, a client falls back to a plain list. Otherwise it stalls and retries.
 		args = append(args, "--feature-gates=WatchList=false")
+	}
+	if standIns {
+		// The resize plugin refuses to grow a claim whose storage class only the real cluster has.
+		args = append(args, "--disable-admission-plugins=MutatingAdmissionWebhook,ValidatingAdmissionWebhook,PersistentVolumeClaimResize")
 	}
 	if auditLog != "" {
 		args = append(args,
@@ -79,13 +83,18 @@ func controllerArgs(dir *workDir) []string {
 	}
 }
 
-func controllerManagerArgs(dir *workDir) []string {
-	return append(controllerArgs(dir),
+func controllerManagerArgs(dir *workDir, standIns bool) []string {
+	args := append(controllerArgs(dir),
 		"--root-ca-file="+dir.path(certFile),
 		"--service-account-private-key-file="+dir.path(signingKeyFile),
 		// It creates this folder, by default under /usr.
 		"--flex-volume-plugin-dir="+dir.path("volume-plugins"),
 	)
+	if standIns {
+		// The binder retries after a write conflict only at its next resync, by default in 15 seconds.
+		args = append(args, "--pvclaimbinder-sync-period=1s")
+	}
+	return args
 }
 
 func kwokArgs(dir *workDir) []string {

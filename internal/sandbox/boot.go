@@ -58,7 +58,7 @@ func (c *Cluster) boot(ctx context.Context, paths programs, opts Options) error 
 	}
 
 	c.startAPIServer = func(ctx context.Context) error {
-		args := append(apiServerArgs(c.dir, apiPort, etcdURL, etcdVersion, c.AuditLog), opts.APIServerFlags...)
+		args := append(apiServerArgs(c.dir, apiPort, etcdURL, etcdVersion, c.AuditLog, opts.StandIns), opts.APIServerFlags...)
 		if err := c.launch(paths, apiServer, args); err != nil {
 			return err
 		}
@@ -72,11 +72,16 @@ func (c *Cluster) boot(ctx context.Context, paths programs, opts Options) error 
 	}
 
 	if err := errors.Join(
-		c.launch(paths, controllerManager, controllerManagerArgs(c.dir)),
+		c.launch(paths, controllerManager, controllerManagerArgs(c.dir, opts.StandIns)),
 		c.launch(paths, scheduler, controllerArgs(c.dir)),
 		c.launch(paths, kwok, kwokArgs(c.dir)),
 	); err != nil {
 		return err
+	}
+	if c.standIns != nil {
+		if err := c.standIns.start(c.alive); err != nil {
+			return err
+		}
 	}
 	return c.populate(ctx, client, opts.Nodes)
 }
@@ -89,7 +94,7 @@ func (c *Cluster) RestartAPIServer(ctx context.Context) error {
 
 // prepare sets up all that the API server reads, and returns a client whose requests stay out of the audit log.
 func (c *Cluster) prepare(host string, opts Options) (*kubernetes.Clientset, error) {
-	admin, system, err := writeCredentials(c.dir, host)
+	admin, system, err := writeCredentials(c.dir, host, opts.StandIns)
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +106,14 @@ func (c *Cluster) prepare(host string, opts Options) (*kubernetes.Clientset, err
 	if err != nil {
 		return nil, err
 	}
-	c.egress, err = serveEgress(c.dir.path(egressSocket), aggregatedAPIs{client})
+	proxy := egressProxy{backends: backends{client: client}, allowLoopback: !opts.StandIns}
+	if opts.StandIns {
+		c.standIns = &standIns{client: client}
+		if proxy.backends.authority, err = newAuthority(c.dir); err != nil {
+			return nil, err
+		}
+	}
+	c.egress, err = serveEgress(c.dir.path(egressSocket), proxy)
 	return client, err
 }
 
@@ -138,6 +150,9 @@ func (c *Cluster) launch(paths programs, name string, args []string) error {
 	cmd.Dir, cmd.Stdout, cmd.Stderr = c.dir.root, log, log
 	// The user's proxies, ETCD_* variables and ~/.kwok must not reach these programs. GOGC trades memory for CPU.
 	cmd.Env = []string{"HOME=" + c.dir.root, "USERPROFILE=" + c.dir.root, "TMPDIR=" + c.dir.root, "GOGC=200"}
+	if name == apiServer && c.standIns != nil {
+		cmd.Env = append(cmd.Env, "SSL_CERT_FILE="+c.dir.path(authorityFile))
+	}
 	p, err := startProcess(cmd, true)
 	if err != nil {
 		return fmt.Errorf("start %s: %w", name, err)

@@ -10,20 +10,21 @@ import (
 	"strings"
 )
 
-const condaKubernetesVersion = "1.34"
+// defaultMinor is the version that is taken from conda-forge unless another is asked for.
+const defaultMinor = "1.34"
 
 // condaForge supplies prebuilt programs in seconds. They need nothing else from their conda environment.
-type condaForge struct{}
+type condaForge struct{ minor string }
 
-func (condaForge) folder() string  { return "conda-forge-" + condaKubernetesVersion }
-func (condaForge) command() string { return "micromamba" }
+func (c condaForge) folder() string { return "conda-forge-" + c.minor }
+func (condaForge) command() string  { return "micromamba" }
 
 func (c condaForge) supply(ctx context.Context, scratch string, names []string, progress io.Writer) error {
-	fmt.Fprintf(progress, "Installing %s from conda-forge, once.\n", strings.Join(names, ", "))
+	fmt.Fprintf(progress, "Installing %s for Kubernetes %s from conda-forge, once.\n", strings.Join(names, ", "), c.minor)
 	prefix := filepath.Join(scratch, "env")
-	args := []string{"create", "--yes", "--quiet", "--prefix", prefix, "--override-channels", "--channel", "conda-forge"}
+	args := []string{"create", "--yes", "--prefix", prefix, "--override-channels", "--channel", "conda-forge"}
 	for _, name := range names {
-		args = append(args, condaPackage(name))
+		args = append(args, c.packageOf(name))
 	}
 	var output strings.Builder
 	cmd := exec.Command(c.command(), args...)
@@ -34,13 +35,13 @@ func (c condaForge) supply(ctx context.Context, scratch string, names []string, 
 	return os.Rename(filepath.Join(prefix, "bin"), filepath.Join(scratch, "bin"))
 }
 
-func condaPackage(program string) string {
+func (c condaForge) packageOf(program string) string {
 	switch program {
 	case etcd:
 		return "etcd"
 	case kubectl:
-		return "kubernetes-client=" + condaKubernetesVersion
+		return "kubernetes-client=" + c.minor
 	default:
-		return "kubernetes-server=" + condaKubernetesVersion
+		return "kubernetes-server=" + c.minor
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
@@ -27,7 +28,7 @@ const (
 )
 
 // writeCredentials makes new keys, tokens and kubeconfig files for the API server at host.
-func writeCredentials(dir *workDir, host string) (admin, system *rest.Config, err error) {
+func writeCredentials(dir *workDir, host string, standIns bool) (admin, system *rest.Config, err error) {
 	chain, key, err := cert.GenerateSelfSignedCertKey(loopback, nil, []string{"localhost"})
 	if err != nil {
 		return nil, nil, err
@@ -47,15 +48,19 @@ func writeCredentials(dir *workDir, host string) (admin, system *rest.Config, er
 		dir.write(keyFile, key),
 		dir.write(signingKeyFile, signingKey),
 		dir.write(tokenFile, tokens),
-		writeKubeconfig(dir.path(adminKubeconfigFile), admin),
-		writeKubeconfig(dir.path(systemKubeconfigFile), system),
+		writeKubeconfig(dir.path(adminKubeconfigFile), admin, standIns),
+		writeKubeconfig(dir.path(systemKubeconfigFile), system, false),
 	)
 }
 
-func writeKubeconfig(path string, config *rest.Config) error {
+func writeKubeconfig(path string, config *rest.Config, standIns bool) error {
 	const name = "keelson-sandbox"
+	cluster := &clientcmdapi.Cluster{Server: config.Host, CertificateAuthorityData: config.CAData}
+	if standIns {
+		cluster.Extensions = map[string]runtime.Object{standInsExtension: &runtime.Unknown{Raw: []byte(`{"enabled":true}`)}}
+	}
 	return clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: config.Host, CertificateAuthorityData: config.CAData}},
+		Clusters:       map[string]*clientcmdapi.Cluster{name: cluster},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: config.BearerToken}},
 		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
 		CurrentContext: name,

@@ -8,20 +8,26 @@ import (
 	"net/netip"
 )
 
-// serveEgress starts the proxy through which the API server makes every call to a webhook, an aggregated API, a
-// Service or a node. The sandbox's simulated addresses belong to somebody's real network, so only loopback gets through.
-func serveEgress(socket string, aggregated aggregatedAPIs) (*http.Server, error) {
+// egressProxy carries every call of the API server to a webhook, an aggregated API, a Service or a node. The sandbox's
+// simulated addresses belong to somebody's real network, so at most loopback gets through.
+type egressProxy struct {
+	backends backends
+	// allowLoopback is off with stand-ins, where manifests under review must not reach this machine's other servers.
+	allowLoopback bool
+}
+
+func serveEgress(socket string, proxy egressProxy) (*http.Server, error) {
 	listener, err := net.Listen("unix", socket)
 	if err != nil {
 		return nil, fmt.Errorf("%w; a socket's path is limited to about 100 bytes, so try a shorter TMPDIR", err)
 	}
-	server := &http.Server{Handler: http.HandlerFunc(aggregated.tunnel)}
+	server := &http.Server{Handler: http.HandlerFunc(proxy.tunnel)}
 	go server.Serve(listener) //nolint:errcheck // It returns when the server is closed.
 	return server, nil
 }
 
 // tunnel answers a CONNECT request. It writes its own status line, the only part that the API server reports.
-func (a aggregatedAPIs) tunnel(w http.ResponseWriter, r *http.Request) {
+func (p egressProxy) tunnel(w http.ResponseWriter, r *http.Request) {
 	client, buffered, err := http.NewResponseController(w).Hijack()
 	if err != nil {
 		return
@@ -29,11 +35,16 @@ func (a aggregatedAPIs) tunnel(w http.ResponseWriter, r *http.Request) {
 	defer client.Close()
 
 	target, ok := loopbackAddress(r.Host)
+	if !ok || !p.allowLoopback {
+		target, ok = p.backends.simulate(r.Context(), r.Host)
+	}
 	if !ok {
-		if target, ok = a.simulate(r.Context(), r.Host); !ok {
-			fmt.Fprint(client, "HTTP/1.1 403 the sandbox runs no containers and reaches only loopback\r\n\r\n")
-			return
+		reachable := "its stand-ins"
+		if p.allowLoopback {
+			reachable = "loopback"
 		}
+		fmt.Fprintf(client, "HTTP/1.1 403 the sandbox runs no containers and reaches only %s\r\n\r\n", reachable)
+		return
 	}
 	server, err := net.Dial("tcp", target.String())
 	if err != nil {

@@ -27,6 +27,9 @@ var (
 	kwokSum string
 )
 
+// These repeat the version in kubernetes.mod.
+const builtMajor, builtMinor, builtPatch = "1", "37", "2"
+
 // goModule supplies programs by compiling them.
 type goModule struct {
 	name, mod, sum string
@@ -38,12 +41,11 @@ type goModule struct {
 }
 
 func kubernetesModule() goModule {
-	// Without these the servers report v0.0.0, which charts refuse. They repeat the version in kubernetes.mod.
-	const major, minor, patch = "1", "37", "2"
+	// Without these flags the servers report v0.0.0, which charts refuse.
 	var ldflags string
 	for _, pkg := range []string{"k8s.io/component-base/version", "k8s.io/client-go/pkg/version"} {
 		ldflags += fmt.Sprintf(" -X %[1]s.gitVersion=v%[2]s.%[3]s.%[4]s -X %[1]s.gitMajor=%[2]s -X %[1]s.gitMinor=%[3]s -X %[1]s.gitCommit=",
-			pkg, major, minor, patch)
+			pkg, builtMajor, builtMinor, builtPatch)
 	}
 	packages := map[string]string{etcd: "go.etcd.io/etcd/server/v3"}
 	for _, name := range []string{apiServer, controllerManager, scheduler, kubectl} {

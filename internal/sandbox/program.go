@@ -9,9 +9,9 @@ import (
 // Program returns the path of one of the sandbox's programs, such as kube-apiserver, for a test that
 // lays out a control plane of its own. It provisions them if need be.
 func Program(ctx context.Context, name string) (string, error) {
-	paths, err := provision(ctx, io.Discard)
-	if err == nil && paths[name] == "" {
+	found, err := provision(ctx, "", io.Discard)
+	if err == nil && found.paths[name] == "" {
 		err = fmt.Errorf("the sandbox has no program %s", name)
 	}
-	return paths[name], err
+	return found.paths[name], err
 }

@@ -38,21 +38,46 @@ type supplier interface {
 	supply(ctx context.Context, scratch string, names []string, progress io.Writer) error
 }
 
+// provisioned is what a sandbox is started from.
+type provisioned struct {
+	paths programs
+	// unavailable says why the programs are not those of the minor version that was asked for.
+	unavailable error
+}
+
 // provision finds the programs in KUBEBUILDER_ASSETS or in the user's cache, and adds to the cache what is missing.
-func provision(ctx context.Context, progress io.Writer) (programs, error) {
+// It prefers those of a minor version, if one is given.
+func provision(ctx context.Context, minor string, progress io.Writer) (provisioned, error) {
 	found, missing, err := fromAssets(os.Getenv("KUBEBUILDER_ASSETS"), etcd, apiServer, controllerManager, scheduler, kubectl)
 	if err != nil {
-		return nil, err
+		return provisioned{}, err
 	}
 	userCache, err := os.UserCacheDir()
 	if err != nil {
-		return nil, fmt.Errorf("find a folder for the sandbox's programs: %w", err)
+		return provisioned{}, fmt.Errorf("find a folder for the sandbox's programs: %w", err)
 	}
 	c := cache{root: filepath.Join(userCache, "keelson", "sandbox"), progress: progress}
-	if err := c.provide(ctx, found, missing, condaForge{}, kubernetesModule()); err != nil {
-		return nil, err
+	result := provisioned{paths: found}
+	defaults := []supplier{condaForge{defaultMinor}, kubernetesModule()}
+	if minor != "" && found[apiServer] == "" {
+		suppliers, err := suppliersOf(minor)
+		if err == nil {
+			err = c.provideVersion(ctx, found, missing, suppliers)
+		}
+		result.unavailable = err
+		switch {
+		case ctx.Err() != nil:
+			return provisioned{}, context.Cause(ctx)
+		case err == nil:
+			missing = nil
+		case minor == defaultMinor:
+			slices.Reverse(defaults) // conda-forge has just failed.
+		}
 	}
-	return found, c.provide(ctx, found, []string{kwok}, kwokModule())
+	if err := c.provide(ctx, found, missing, defaults...); err != nil {
+		return provisioned{}, err
+	}
+	return result, c.provide(ctx, found, []string{kwok}, kwokModule())
 }
 
 // fromAssets splits programs into those that a folder has and those that it lacks.

@@ -41,6 +41,12 @@ type Options struct {
 	Nodes int
 	// LoadBalancers gives LoadBalancer Services an address. By default they get none, as on bare metal.
 	LoadBalancers bool
+	// StandIns lets real add-ons become ready: webhooks, aggregated APIs, storage, load balancers and the placement of
+	// pods get stand-ins. Cluster.Assumptions lists them.
+	StandIns bool
+	// KubeVersion, such as 1.33 or v1.33.4, picks the control plane's minor version. If that cannot be had, the default
+	// is used, and a line on Progress says so.
+	KubeVersion string
 	// Audit logs each request, except the cluster's own, as one line of JSON.
 	Audit bool
 	// AuditLog implies Audit, and names the file to append to. By default the log is removed with the cluster.
@@ -66,6 +72,7 @@ type Cluster struct {
 
 	dir            *workDir
 	egress         *http.Server
+	standIns       *standIns // Nil without Options.StandIns.
 	processes      []*process
 	apiServer      *process
 	startAPIServer func(context.Context) error
@@ -83,20 +90,27 @@ func Start(ctx context.Context, opts Options) (*Cluster, error) {
 	if opts.Nodes < 0 || opts.Nodes > MaxNodes {
 		return nil, fmt.Errorf("a sandbox has from 0 to %d nodes, not %d", MaxNodes, opts.Nodes)
 	}
+	minor, err := minorOf(opts.KubeVersion)
+	if err != nil {
+		return nil, err
+	}
 	if opts.AuditLog != "" {
-		var err error
 		if opts.AuditLog, err = touch(opts.AuditLog); err != nil {
 			return nil, fmt.Errorf("audit log: %w", err)
 		}
 	}
-	paths, err := provision(ctx, cmp.Or(opts.Progress, io.Discard))
+	progress := cmp.Or(opts.Progress, io.Discard)
+	found, err := provision(ctx, minor, progress)
 	if err != nil {
 		return nil, err
 	}
 	// Another program can take a port between our choosing it and the server's binding it.
 	const attempts = 3
 	for attempt := 1; ; attempt++ {
-		cluster, err := start(ctx, paths, opts)
+		cluster, err := start(ctx, found.paths, opts)
+		if err == nil {
+			fmt.Fprint(progress, substitution(minor, cluster.Version, found.unavailable))
+		}
 		if !errors.Is(err, errPortTaken) || attempt == attempts {
 			return cluster, err
 		}

@@ -79,7 +79,7 @@ spec:
     event: {type: Warning, reason: BackOff, message: "Back-off restarting failed container (simulated)"}
     [[- end ]]
 [[- end ]]
-[[- if .LoadBalancers ]]
+[[- if or .LoadBalancers .StandIns ]]
 ---
 apiVersion: kwok.x-k8s.io/v1alpha1
 kind: Stage

@@ -50,6 +50,9 @@ func WithNodes(count int) Option { return func(o *sandbox.Options) { o.Nodes = c
 // WithLoadBalancers gives LoadBalancer Services an address.
 func WithLoadBalancers() Option { return func(o *sandbox.Options) { o.LoadBalancers = true } }
 
+// WithStandIns turns the stand-ins on.
+func WithStandIns() Option { return func(o *sandbox.Options) { o.StandIns = true } }
+
 // WithAPIServerFlags adds flags to the API server's.
 func WithAPIServerFlags(flags ...string) Option {
 	return func(o *sandbox.Options) { o.APIServerFlags = flags }
