@@ -21,7 +21,7 @@ provide-as = command -v $(1) >/dev/null || ! command -v micromamba >/dev/null ||
 # The name of the image. With PUSH=1 it goes to that registry, and otherwise to archives in dist/.
 IMAGE ?= keelson:$(VERSION)
 
-.PHONY: build demo short test race e2e chaos model differential fuzz lint generate bench image dist helm-tools node-tools source-tools
+.PHONY: build demo short test race e2e chaos model differential fuzz lint generate bench image dist helm-tools node-tools source-tools workflow-tools
 
 build:
 	go build -ldflags "-X github.com/keelson-dev/keelson/internal/version.release=$(VERSION)" -o bin/keelson ./cmd/keelson
@@ -112,3 +112,10 @@ source-tools: helm-tools
 	@$(call provide,sops,go-sops=3)
 	@$(call provide,vault,vault=2)
 	@$(call provide,kustomize,kustomize=5.8)
+
+# The programs that the tests of examples/ci run, when they are on PATH. actionlint checks scripts with shellcheck.
+workflow-tools:
+	@$(call provide,actionlint,actionlint=1.7)
+	@$(call provide,shellcheck,shellcheck)
+	@$(call provide,jq,jq=1)
+	@$(call provide,curl,curl)
