@@ -117,6 +117,7 @@ func (f *Folder) reportRelease(item *Item, fetchErr error) {
 	if rendering == nil {
 		return
 	}
+	f.hintAtValues(item)
 	for _, warning := range item.Unit.Release().SchemaWarnings(rendering.Chart) {
 		f.report(item, manifest.Warning, errors.New(warning))
 	}

@@ -89,10 +89,13 @@ func stem(name string) string {
 }
 
 // closest returns the field that key is most likely a slip for, or "".
-func (s *shape) closest(key string) string {
+func (s *shape) closest(key string) string { return Closest(key, slices.Sorted(maps.Keys(s.fields))) }
+
+// Closest returns the first of the names that key is most likely a slip for, or "".
+func Closest(key string, names []string) string {
 	key = strings.ToLower(key)
 	best, bestDistance := "", min(len(key)/3, 2)+1
-	for _, name := range slices.Sorted(maps.Keys(s.fields)) {
+	for _, name := range names {
 		if max(len(name)-len(key), len(key)-len(name)) >= bestDistance {
 			continue
 		}
@@ -100,7 +103,7 @@ func (s *shape) closest(key string) string {
 			best, bestDistance = name, distance
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(s.fields)) {
+	for _, name := range names {
 		if best == "" && stem(name) == stem(key) {
 			best = name
 		}

@@ -56,6 +56,14 @@ func (c *Chart) Load() (*chart.Chart, error) {
 	return cloneChart(c.loaded), nil
 }
 
+// Loaded is Load without the copy, for a caller that changes nothing.
+func (c *Chart) Loaded() (*chart.Chart, error) {
+	if c.loaded == nil {
+		return c.Load()
+	}
+	return c.loaded, nil
+}
+
 func installable(c *Chart, err error) (*Chart, error) {
 	if err != nil {
 		return nil, err
