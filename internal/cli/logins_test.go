@@ -18,8 +18,8 @@ func fluxObject(kind, name, spec string) string {
 	return fmt.Sprintf("apiVersion: %s\nkind: %s\nmetadata: {name: %s}\nspec: {interval: 1h, %s}\n", version, kind, name, spec)
 }
 
-func releaseFrom(name, repository, version string) string {
-	return fluxObject("HelmRelease", name, fmt.Sprintf("chart: {spec: {chart: app, version: %s, sourceRef: {kind: HelmRepository, name: %s}}}", version, repository))
+func releaseFrom(name, repository string) string {
+	return fluxObject("HelmRelease", name, fmt.Sprintf("chart: {spec: {chart: app, version: 1.0.0, sourceRef: {kind: HelmRepository, name: %s}}}", repository))
 }
 
 // withOwnLogins returns an Env that has no logins but those which the test writes to the folder home.
@@ -48,9 +48,9 @@ func TestLocalLoginsStandInForThoseOfTheCluster(t *testing.T) {
 		helmChart("k3s-classic", "", fmt.Sprintf("{repo: %q, chart: app, version: 1.0.0, authSecret: {name: sealed}, repoCAConfigMap: {name: ca}}", classic.URL)),
 		helmChart("k3s-oci", "", fmt.Sprintf("{chart: %q, version: 1.0.0, plainHTTP: true, dockerRegistrySecret: {name: pull}}", registry.URL+"/app")),
 		fluxObject("HelmRepository", "classic", fmt.Sprintf("url: %q, secretRef: {name: basic}, certSecretRef: {name: tls}", classic.URL)),
-		releaseFrom("flux-classic", "classic", "1.0.0"),
+		releaseFrom("flux-classic", "classic"),
 		fluxObject("HelmRepository", "cloud", fmt.Sprintf("url: %q, type: oci, insecure: true, provider: aws", registry.URL)),
-		releaseFrom("flux-cloud", "cloud", "1.0.0"),
+		releaseFrom("flux-cloud", "cloud"),
 		artifact("flux-account", "serviceAccountName: puller"),
 	))
 	render := []string{"render", "-f", "addons.yaml"}

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -18,17 +19,19 @@ import (
 func newRenderCommand(c *connection) *cobra.Command {
 	var input files
 	var output format
-	var kubeVersion string
+	var kubeVersion, to string
 	var showSecrets, noCharts bool
 	cmd := &cobra.Command{
 		Use:   "render -f PATH...",
 		Short: "Print the objects that the manifests would install",
 		Long: `Render prints the plain objects and what every add-on installs, in the order of installation.
 It needs no cluster: charts see only built-in kinds and the folder's own CRDs, and lookup finds nothing.
-It follows Kustomizations and layers to their leaves. After an error it prints the rest and exits with 1;
+It follows Kustomizations and layers to their leaves. Private charts are fetched with the logins of helm
+and docker. After an error, or if an add-on cannot be rendered, it prints the rest and exits with 1;
 that output is marked, and apply and plan refuse it.`,
 		Example: `  keelson render -f addons/
   keelson render -f addons/ --kube-version 1.34 -o json
+  keelson render -f addons/ --to rendered/
   keelson render -f clusters/staging --no-charts`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			s := newLocalSession(cmd, input.settings)
@@ -36,23 +39,32 @@ that output is marked, and apply and plan refuse it.`,
 			if err != nil {
 				return err
 			}
-			options.KubeVersion, options.NoCharts, options.Offline = kubeVersion, noCharts, noCharts
-			folder, invalid := s.Check(cmd.Context(), options)
-			if folder == nil {
-				return invalid
+			dir := renderDir{path: to, format: output, private: showSecrets}
+			if to != "" {
+				if err := dir.checkOutside(options.Paths); err != nil {
+					return err
+				}
 			}
-			items, show := []*unstructured.Unstructured{}, unmasked
+			options.KubeVersion, options.NoCharts, options.Offline = kubeVersion, noCharts, noCharts
+			folder, failure := s.Check(cmd.Context(), options)
+			if folder == nil {
+				return failure
+			}
+			show, objects := unmasked, folder.Declared
 			if !showSecrets {
 				show = folder.Masker(cmd.Context())
 			}
-			objects := folder.Installed
-			if noCharts {
-				objects = folder.Declared
+			if !noCharts {
+				objects, failure = folder.Installed, errors.Join(unrenderedError(folder.Unrendered(), "rendered"), failure)
 			}
-			for _, o := range objects() {
-				items = append(items, show(o))
+			if to == "" {
+				return errors.Join(output.printList(cmd.OutOrStdout(), newObjectList(objects(), show, failure != nil)), failure)
 			}
-			return errors.Join(output.printObjects(cmd.OutOrStdout(), items, invalid != nil), invalid)
+			files, err := dir.encode(options.Set, folder.ByAddon(objects()), show, failure != nil)
+			if err = cmp.Or(err, dir.checkUnread(folder.FilesRead())); err == nil {
+				err = dir.write(files)
+			}
+			return errors.Join(err, failure)
 		},
 	}
 	input.registerChecks(cmd)
@@ -60,6 +72,7 @@ that output is marked, and apply and plan refuse it.`,
 	registerKubeVersion(cmd, &kubeVersion)
 	cmd.Flags().BoolVar(&showSecrets, "show-secrets", false, "print the data of Secrets, credentials, and the fields that depend on them")
 	cmd.Flags().BoolVar(&noCharts, "no-charts", false, "print the add-ons' own objects, and no chart's; needs no network")
+	cmd.Flags().StringVar(&to, "to", "", "write a file for each add-on to this folder, in place of those of an earlier render")
 	return cmd
 }
 
@@ -70,22 +83,36 @@ func unmasked(o *object.Object) *unstructured.Unstructured {
 }
 
 type objectList struct {
+	// File comes first, since it is the fileHeader of a JSON file.
+	File       string                       `json:"keelsonRenderFile,omitempty"`
 	APIVersion string                       `json:"apiVersion"`
 	Kind       string                       `json:"kind"`
 	Incomplete bool                         `json:"incomplete,omitempty"`
 	Items      []*unstructured.Unstructured `json:"items"`
 }
 
+func newObjectList(objects []*object.Object, show func(*object.Object) *unstructured.Unstructured, partial bool) objectList {
+	list := objectList{APIVersion: "v1", Kind: "List", Incomplete: partial, Items: []*unstructured.Unstructured{}}
+	for _, o := range objects {
+		list.Items = append(list.Items, show(o))
+	}
+	return list
+}
+
 // printObjects prints a YAML stream, or in JSON a List.
 func (f format) printObjects(w io.Writer, items []*unstructured.Unstructured, partial bool) error {
+	return f.printList(w, objectList{APIVersion: "v1", Kind: "List", Incomplete: partial, Items: items})
+}
+
+func (f format) printList(w io.Writer, list objectList) error {
 	if f == "json" {
-		return f.print(w, objectList{APIVersion: "v1", Kind: "List", Incomplete: partial, Items: items}, nil)
+		return f.print(w, list, nil)
 	}
 	buffered := bufio.NewWriter(w)
-	if partial {
+	if list.Incomplete {
 		fmt.Fprintln(buffered, manifest.PartialComment)
 	}
-	for _, item := range items {
+	for _, item := range list.Items {
 		data, err := yaml.Marshal(item.Object)
 		if err != nil {
 			return fmt.Errorf("%s: %w", object.RefOf(item), err)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"io"
 
@@ -14,6 +15,8 @@ type validationResult struct {
 	Valid bool `json:"valid"`
 	preflight.Coverage
 	Problems []problemJSON `json:"problems"`
+	// Unfetched is filled in only by --fetch.
+	Unfetched []preflight.Unrendered `json:"unfetched,omitempty"`
 }
 
 type problemJSON struct {
@@ -27,25 +30,33 @@ func newValidateCommand(c *connection) *cobra.Command {
 	var input files
 	var output format
 	var kubeVersion string
+	var fetch bool
 	cmd := &cobra.Command{
 		Use:   "validate -f PATH...",
 		Short: "Report every problem in the manifests, with file and line",
 		Long: `Validate checks syntax, types, duplicates, dependencies, charts and values schemas.
-It needs no cluster and no network, so it checks only charts that are local or in the cache.`,
+It needs no cluster and no network, so it checks only charts that are local or in the cache.
+With --fetch it downloads every chart and source, and fails on what it cannot fetch or render.`,
 		Example: `  keelson validate -f addons/
-  keelson validate -f addons/ --strict -o json`,
+  keelson validate -f addons/ --strict -o json
+  keelson validate -f addons/ --fetch`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			s := newLocalSession(cmd, input.settings)
 			options, err := input.options(cmd, c, s)
 			if err != nil {
 				return err
 			}
-			options.Offline, options.KubeVersion = true, kubeVersion
+			options.Offline, options.KubeVersion = !fetch, kubeVersion
 			folder, invalid := s.Check(cmd.Context(), options)
 			if folder == nil {
 				return invalid
 			}
-			result := validationResult{Valid: invalid == nil, Coverage: folder.Coverage(), Problems: []problemJSON{}}
+			result := validationResult{Coverage: folder.Coverage(), Problems: []problemJSON{}}
+			if fetch {
+				result.Unfetched = folder.Unfetched()
+			}
+			invalid = errors.Join(unrenderedError(result.Unfetched, "fetched or rendered"), invalid)
+			result.Valid = invalid == nil
 			for _, problem := range folder.Problems {
 				result.Problems = append(result.Problems, problemJSON{problem.Position.File, problem.Position.Line, problem.Severity.String(), problem.Message})
 			}
@@ -62,6 +73,7 @@ It needs no cluster and no network, so it checks only charts that are local or i
 	input.registerChecks(cmd)
 	output.register(cmd)
 	registerKubeVersion(cmd, &kubeVersion)
+	cmd.Flags().BoolVar(&fetch, "fetch", false, "also download every chart and source, to check that each version exists and takes its values")
 	return cmd
 }
 

@@ -55,7 +55,7 @@ func TestAFolderStandsInForAnUndefinedSource(t *testing.T) {
 	e := keelsontest.Offline(t)
 	e.Write("cluster/all.yaml", stream(kustomization("app", "path: ./", "sourceRef: {kind: ExternalArtifact, name: apps}"), generator("repo", "{from: '@repo/app/**', to: '@artifact/'}")))
 	e.Write("app/a.yaml", configMap("leaf", "1"))
-	expectText(t, e.OK("render", "-f", "cluster").Stderr, []string{"pass --source repo=DIR"})
+	e.Fails([]string{"render", "-f", "cluster"}, "pass --source repo=DIR", "1 add-on could not be rendered")
 	expectText(t, e.OK("render", "-f", "cluster", "--source", "repo=.").Stdout, []string{"name: leaf"})
 	e.Write("app/a.yaml", "kind: [")
 	e.Fails([]string{"validate", "-f", "cluster", "--source", "repo=."}, "app/a.yaml:1")

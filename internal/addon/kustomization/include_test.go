@@ -102,7 +102,7 @@ func TestIncludeIsFollowedFromACheckout(t *testing.T) {
 	// Without the included files the rest is checked, and what names them has no error.
 	e.Write("cluster/all.yaml", stream(including(nowhere), kustomization("app"), kustomization("plain"), kustomization("needy"), kustomization("inside", "path: ./app/shared")))
 	e.Write("needy/kustomization.yaml", "resources: [../app/shared/b.yaml]")
-	result := e.OK("render", "-f", "cluster")
+	result := e.Fails([]string{"render", "-f", "cluster"}, "2 add-ons could not be rendered")
 	expectText(t, result.Stdout, []string{"key: beside", "key: apart"})
 	expectText(t, result.Stderr, []string{"what it includes is left out", "shared, which does not exist"})
 	e.Write("plain/broken.yaml", "kind: [")
