@@ -5,18 +5,13 @@ package preflight
 import (
 	"cmp"
 	"context"
-	"errors"
-	"io"
 	"slices"
-	"strings"
 	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/cluster"
-	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/flux/bootstrap"
 	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/manifest"
@@ -25,47 +20,6 @@ import (
 	keelsonschema "github.com/keelson-dev/keelson/internal/schema"
 	"github.com/keelson-dev/keelson/internal/settings"
 )
-
-// Options say what to check, and against what.
-type Options struct {
-	Paths []string
-	Stdin io.Reader
-	// Loaded holds objects that were read already. They are changed in place.
-	Loaded []manifest.Object
-	// Namespace is given to namespaced objects that have none.
-	Namespace string
-	// Set is the name of the AddonSet that will hold the folder.
-	Set      string
-	StandIns []StandIn
-	// Prune says that what the set has, and the folder no longer does, will be deleted.
-	Prune bool
-	// Folders, if set, is shared with other checks, so that all store the same files of a local folder.
-	Folders Folders
-	// Packed, if set, returns local files by the name in an object's content annotation. No others are read.
-	Packed func(name string) []byte
-
-	Frontends []addon.Frontend
-	Helm      *release.Helm
-	// Cluster, if set, is read for what the folder does not have. It is never written.
-	Cluster *cluster.Cluster
-	// KubeVersion is what charts are told without a cluster. It defaults to the newest one known.
-	KubeVersion string
-	// Offline keeps to charts that are local or cached.
-	Offline bool
-	// NoCharts stops at the add-ons that install a chart.
-	NoCharts bool
-	// NoCheckout keeps the Git checkout that holds the first path from standing in for any source.
-	NoCheckout bool
-	// Strict makes errors of the warnings about unknown fields, and about files that look broken.
-	Strict bool
-	// Applies says that the files are to replace the content of Set.
-	Applies bool
-	// WithoutSettings leaves the objects as they are before ClusterSettings.
-	WithoutSettings bool
-}
-
-// stores reports whether local folders are to be stored, for a cluster or a fleet.
-func (o Options) stores() bool { return o.Cluster != nil || o.Loaded != nil }
 
 // Folder is what was read, and what is wrong with it.
 type Folder struct {
@@ -251,166 +205,5 @@ func (f *Folder) frontendOf(kind schema.GroupKind) addon.Frontend {
 func (f *Folder) isServed(kind schema.GroupKind) bool {
 	return slices.ContainsFunc(f.options.Frontends, func(frontend addon.Frontend) bool {
 		return slices.ContainsFunc(frontend.API().Kinds(), func(served schema.GroupVersionKind) bool { return served.GroupKind() == kind })
-	})
-}
-
-// admit converts and checks an object from a file, and packs the local files that it names.
-func (f *Folder) admit(ctx context.Context, source manifest.Object) {
-	item := &Item{source: source, named: object.RefOf(source.Unstructured)}
-	f.decrypt(item)
-	if f.excludeOriginal(item) {
-		return
-	}
-	for _, frontend := range f.options.Frontends {
-		if converter, ok := frontend.(addon.Converter); ok {
-			warnings, err := converter.Convert(source.Unstructured)
-			for _, warning := range warnings {
-				f.Problems.Warnf(source.At("apiVersion"), "%s", warning)
-			}
-			f.report(item, manifest.Error, err)
-		}
-	}
-	f.checkSchema(item, f.checker)
-	if source.GroupVersionKind().GroupKind() == (schema.GroupKind{Group: keelsonv1.GroupName, Kind: keelsonv1.AddonSetKind}) {
-		f.report(item, manifest.Error, errors.New("an AddonSet is made by keelson apply, and cannot be part of a folder"))
-	}
-	stripServerFields(source)
-	if !item.invalid {
-		f.packLocal(ctx, item)
-	}
-	object.FoldStringData(source.Unstructured)
-	if item.confidential && f.options.Cluster != nil {
-		f.markDecrypted(item)
-	}
-	f.add(item, object.FromUnstructured(source.Unstructured), f.options.Namespace)
-}
-
-// excludeOriginal takes out of the entry what would install a controller whose work Keelson does.
-func (f *Folder) excludeOriginal(item *Item) bool {
-	o := object.FromUnstructured(item.source.Unstructured)
-	for _, frontend := range f.options.Frontends {
-		recognizer, ok := frontend.(addon.OriginalRecognizer)
-		if !ok {
-			continue
-		}
-		if original := recognizer.OriginalOf(o); original != "" {
-			item.Object = placed(o, f.apis.Place(o.Ref(), f.options.Namespace))
-			f.excluded = append(f.excluded, item)
-			f.Problems.Warnf(item.at(), "%s is left out, because it is part of %s, whose work Keelson does", item.Object.Ref(), original)
-			return true
-		}
-	}
-	return false
-}
-
-// inherit has the entry's add-ons behave as under the original controllers that were taken out of it.
-func (f *Folder) inherit() {
-	var originals []*object.Object
-	for _, item := range f.excluded {
-		originals = append(originals, item.Object)
-	}
-	for _, item := range f.Items {
-		for _, frontend := range f.options.Frontends {
-			if recognizer, ok := frontend.(addon.OriginalRecognizer); ok && len(originals) > 0 && item.Frontend != nil {
-				recognizer.Inherit(item.source.Unstructured, originals)
-				item.Object = placed(object.FromUnstructured(item.source.Unstructured), item.Object.Ref())
-			}
-		}
-	}
-}
-
-// stripServerFields lets the output of `kubectl get` be applied.
-func stripServerFields(source manifest.Object) {
-	delete(source.Object, "status")
-	metadata, _ := source.Object["metadata"].(map[string]any)
-	for _, field := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"} {
-		delete(metadata, field)
-	}
-}
-
-func (f *Folder) checkSchema(item *Item, checker *keelsonschema.Checker) {
-	if f.servedOnlyByCluster(item.source.GroupVersionKind()) || item.tentative {
-		return
-	}
-	problems := checker.Check(item.source)
-	f.Problems, item.invalid = append(f.Problems, problems...), item.invalid || problems.HasErrors()
-	checker.DropUnknown(item.source)
-	checker.DropNulls(item.source)
-}
-
-// checkMember checks an object that a set has from a file.
-func (f *Folder) checkMember(item *Item, checker *keelsonschema.Checker) manifest.Problems {
-	if f.servedOnlyByCluster(item.source.GroupVersionKind()) || item.tentative {
-		return nil
-	}
-	problems := checker.Check(item.source)
-	item.invalid = item.invalid || problems.HasErrors()
-	return problems
-}
-
-// add places an object in its namespace, and refuses a second file's object of the same name.
-func (f *Folder) add(item *Item, o *object.Object, namespace string) {
-	item.Object, item.Frontend = placed(o, f.apis.Place(o.Ref(), namespace)), f.frontendOf(o.Ref().GroupKind())
-	ref := item.Object.Ref()
-	if first := f.byRef[ref]; first == nil {
-		f.byRef[ref] = item
-		f.Items = append(f.Items, item)
-	} else if item.Parent == nil {
-		f.Problems.Errorf(item.at(), "%s is defined twice; the other is at %s", ref, first.at())
-	} else if first.Parent != item.Parent {
-		item.Parent.Repeated = append(item.Parent.Repeated, item)
-	}
-}
-
-func placed(o *object.Object, ref object.Ref) *object.Object {
-	if o.Namespace == ref.Namespace {
-		return o
-	}
-	u := o.ToUnstructured()
-	u.SetNamespace(ref.Namespace)
-	return object.FromUnstructured(u)
-}
-
-// at returns the position of a field, or for an object without a file that of its add-on.
-func (item *Item) at(path ...string) manifest.Position {
-	if !item.hasFile() {
-		return item.Parent.at()
-	}
-	return item.source.At(path...)
-}
-
-func (item *Item) hasFile() bool { return item.Parent == nil || item.source.Position.File != "" }
-
-// report turns each error that err joins into a problem at its own field.
-func (f *Folder) report(item *Item, severity manifest.Severity, err error) {
-	f.reportKind(item, severity, "", err)
-}
-
-// reportKind is report with the problems' Kind. Without one, those are alike that differ only in their item.
-func (f *Folder) reportKind(item *Item, severity manifest.Severity, kind string, err error) {
-	f.reportFor(item.Parent, item, severity, kind, err)
-}
-
-// reportContent is report for an error in what the add-on fetches or applies, and not in its own object.
-func (f *Folder) reportContent(item *Item, severity manifest.Severity, err error) {
-	f.reportFor(item, item, severity, "", err)
-}
-
-// reportFor counts the problems against the files of the add-on of.
-func (f *Folder) reportFor(of, item *Item, severity manifest.Severity, kind string, err error) {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok { // Only a join at the top is split.
-		for _, each := range joined.Unwrap() {
-			f.reportFor(of, item, severity, kind, each)
-		}
-		return
-	}
-	if err == nil {
-		return
-	}
-	name := item.source.GetKind() + " " + item.source.GetName()
-	message := strings.Join(strings.Fields(f.redact(item, err.Error())), " ")
-	item.invalid = item.invalid || severity == manifest.Error
-	f.addProblems(of, manifest.Problem{
-		Position: item.at(fault.Field(err)...), Severity: severity, Message: name + ": " + message, Kind: cmp.Or(kind, message),
 	})
 }

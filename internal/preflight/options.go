@@ -1,0 +1,51 @@
+package preflight
+
+import (
+	"io"
+
+	"github.com/keelson-dev/keelson/internal/addon"
+	"github.com/keelson-dev/keelson/internal/cluster"
+	"github.com/keelson-dev/keelson/internal/manifest"
+	"github.com/keelson-dev/keelson/internal/release"
+)
+
+// Options say what to check, and against what.
+type Options struct {
+	Paths []string
+	Stdin io.Reader
+	// Loaded holds objects that were read already. They are changed in place.
+	Loaded []manifest.Object
+	// Namespace is given to namespaced objects that have none.
+	Namespace string
+	// Set is the name of the AddonSet that will hold the folder.
+	Set      string
+	StandIns []StandIn
+	// Prune says that what the set has, and the folder no longer does, will be deleted.
+	Prune bool
+	// Folders, if set, is shared with other checks, so that all store the same files of a local folder.
+	Folders Folders
+	// Packed, if set, returns local files by the name in an object's content annotation. No others are read.
+	Packed func(name string) []byte
+
+	Frontends []addon.Frontend
+	Helm      *release.Helm
+	// Cluster, if set, is read for what the folder does not have. It is never written.
+	Cluster *cluster.Cluster
+	// KubeVersion is what charts are told without a cluster. It defaults to the newest one known.
+	KubeVersion string
+	// Offline keeps to charts that are local or cached.
+	Offline bool
+	// NoCharts stops at the add-ons that install a chart.
+	NoCharts bool
+	// NoCheckout keeps the Git checkout that holds the first path from standing in for any source.
+	NoCheckout bool
+	// Strict makes errors of the warnings about unknown fields, and about files that look broken.
+	Strict bool
+	// Applies says that the files are to replace the content of Set.
+	Applies bool
+	// WithoutSettings leaves the objects as they are before ClusterSettings.
+	WithoutSettings bool
+}
+
+// stores reports whether local folders are to be stored, for a cluster or a fleet.
+func (o Options) stores() bool { return o.Cluster != nil || o.Loaded != nil }
