@@ -31,6 +31,8 @@ type Checkout struct {
 	tracked map[string]bool
 	// excludes are the ignore rules from outside the working tree.
 	excludes []gitignore.Pattern
+	// exported is set for the copy of a commit, whose files are all tracked.
+	exported bool
 }
 
 // FindCheckout returns the working tree that a file or folder is in, or nil.
@@ -119,6 +121,9 @@ func repositoryName(address string) string {
 // Folder is OpenFolder for a directory of the checkout, without the untracked files that a .gitignore
 // names. Those are where people keep their private keys.
 func (c *Checkout) Folder(dir, ignore string) (*Folder, error) {
+	if c.exported {
+		return OpenFolder(dir, ignore)
+	}
 	relative, err := filepath.Rel(c.Root, dir)
 	if err != nil {
 		return nil, err

@@ -238,8 +238,8 @@ func (f *Folder) Pack() ([]byte, error) {
 	return content.pack("")
 }
 
-// packAll is Pack for a reader of the whole folder.
-func (f *Folder) packAll() ([]byte, error) {
+// PackAll is Pack for a reader of the whole folder.
+func (f *Folder) PackAll() ([]byte, error) {
 	for name := range f.sizes {
 		f.record(f.used, name)
 	}

@@ -17,7 +17,7 @@ func wholeFolder(dir string, ignore ...string) (*Artifact, error) {
 	if err != nil {
 		return nil, err
 	}
-	return ArtifactFromFolder(must.Get(folder.packAll()))
+	return ArtifactFromFolder(must.Get(folder.PackAll()))
 }
 
 func TestAFolderPacksOnlyWhatWasRead(t *testing.T) {

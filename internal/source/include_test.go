@@ -53,7 +53,7 @@ func TestInclude(t *testing.T) {
 				return
 			}
 			for form, a := range map[string]*Artifact{
-				"fetched": must.Get(fetched, err), "on disk": folder.Artifact(), "stored": must.Get(ArtifactFromFolder(must.Get(folder.packAll()))),
+				"fetched": must.Get(fetched, err), "on disk": folder.Artifact(), "stored": must.Get(ArtifactFromFolder(must.Get(folder.PackAll()))),
 			} {
 				if diff := cmp.Diff(test.want, filesOf(a)); diff != "" {
 					t.Errorf("%s: %s", form, diff)

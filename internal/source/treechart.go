@@ -68,7 +68,7 @@ func ChartFromArtifact(artifact *Artifact) (*Chart, error) {
 	if !onDisk {
 		return ChartFromArchive(artifact.Archive())
 	}
-	archive, err := folder.packAll()
+	archive, err := folder.PackAll()
 	if err != nil {
 		return nil, err
 	}

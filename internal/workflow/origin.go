@@ -42,7 +42,7 @@ func originOf(paths []string) origin {
 		if absolute, err := filepath.Abs(name); err == nil {
 			name = absolute
 		}
-		path := resolveLinks(name)
+		path := source.ResolveLinks(name)
 		root, repositories := source.Remotes(path)
 		for _, repository := range repositories {
 			o.checkouts[repository] = root
@@ -59,17 +59,6 @@ func originOf(paths []string) origin {
 
 func (o origin) isRollout() bool { return len(o.paths) == 0 && o.text != stdinOrigin }
 
-// resolveLinks also works for a path whose last parts no longer exist.
-func resolveLinks(path string) string {
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		return resolved
-	}
-	if parent := filepath.Dir(path); parent != path {
-		return filepath.Join(resolveLinks(parent), filepath.Base(path))
-	}
-	return path
-}
-
 // locate returns where the paths of a recorded origin are on this machine, or nil if any is in another repository.
 func (o origin) locate(recorded string) (paths []string) {
 	for name := range strings.SplitSeq(recorded, pathSeparator) {
@@ -78,7 +67,7 @@ func (o origin) locate(recorded string) (paths []string) {
 		case inGit && root != "" && (relative == "" || filepath.IsLocal(relative)):
 			paths = append(paths, filepath.Join(root, relative))
 		case !inGit && filepath.IsAbs(name):
-			paths = append(paths, resolveLinks(name))
+			paths = append(paths, source.ResolveLinks(name))
 		default:
 			return nil
 		}
