@@ -18,7 +18,7 @@ var layers = [][]string{
 	{"keelsontest", "docgen", "realnode"},
 	{"cli", "ui"},
 	{"workflow"},
-	{"operator", "install", "takeover", "plan", "preflight", "explain", "metrics", "receiver", "notify"},
+	{"operator", "install", "takeover", "plan", "preflight", "rehearsal", "explain", "metrics", "receiver", "notify"},
 	{"addon/*"},
 	{"flux", "fleet"},
 	{"engine"},

@@ -37,8 +37,8 @@ type Converter interface {
 // LocalReader is a Frontend whose objects can stand for local files when they are applied from the
 // command line. The files are stored in the cluster, and named by the content annotation.
 type LocalReader interface {
-	// ReadLocal packs the files that an object names, if any. Its manifest is in the folder dir.
-	ReadLocal(ctx context.Context, o *object.Object, dir string) ([]byte, error)
+	// ReadLocal packs the files that an object names, if any. find says where a path of the manifest leads.
+	ReadLocal(ctx context.Context, o *object.Object, find func(path string) string) ([]byte, error)
 }
 
 // API describes a front end's kind.

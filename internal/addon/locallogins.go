@@ -10,7 +10,7 @@ import (
 
 // UsesLocalLogins reports whether a source is fetched even without the objects that hold its login, in the
 // hope that it is public, or that helm or docker has a login. Keys that verify are needed in any case.
-func UsesLocalLogins(env Env) bool { return !env.HasCluster() }
+func UsesLocalLogins(env Env) bool { return !env.HasCluster() || StandInsOf(env).Assume != nil }
 
 // SkipsLogin reports whether a fetch goes on without an object of its login, because that is missing or
 // stays encrypted. If so it notes the object in access.
@@ -19,7 +19,7 @@ func SkipsLogin(ctx context.Context, env Env, ref object.Ref, access *source.Acc
 		return false
 	}
 	found, err := env.Get(ctx, ref)
-	if found != nil || (err != nil && !fault.IsWait(err)) {
+	if (found != nil && !hasStandIns(found)) || (err != nil && !fault.IsWait(err)) {
 		return false
 	}
 	access.NoteUnread(ref.String())

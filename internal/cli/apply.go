@@ -106,10 +106,19 @@ func (a *applyCommand) run(cmd *cobra.Command) error {
 		return err
 	}
 	return errors.Join(err, a.output.print(cmd.OutOrStdout(), statusOf(rows), func(w io.Writer) {
-		if err == nil {
+		if err == nil && change.Picked() != nil {
+			fmt.Fprintf(w, "a part of %s is %s: %s, in %s\n", change.Set().Name, a.state(), object.Abridge(change.Picked()), elapsed(a.began))
+		} else if err == nil {
 			fmt.Fprintln(w, a.summary(rows, change.Set(), change.UnreadyTenants(rows)))
 		}
 	}))
+}
+
+func (a *applyCommand) state() string {
+	if a.noWait {
+		return "applied"
+	}
+	return "ready"
 }
 
 func (a *applyCommand) summary(rows []engine.Row, set object.Ref, unreadyTenants []object.Ref) string {
@@ -121,10 +130,7 @@ func (a *applyCommand) summary(rows []engine.Row, set object.Ref, unreadyTenants
 			plain++
 		}
 	}
-	state := "ready"
-	if a.noWait {
-		state = "applied"
-	}
+	state := a.state()
 	if len(unreadyTenants) > 0 {
 		state += ", except for its tenants' " + object.Abridge(unreadyTenants)
 	}

@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/keelson-dev/keelson/internal/sandbox"
 	"github.com/keelson-dev/keelson/internal/workflow"
 )
 
@@ -69,5 +70,18 @@ func (c *connection) open(cmd *cobra.Command, settings workflow.Settings) (*work
 		return s, err
 	}
 	c.nameCluster(cmd, config)
-	return s, s.Connect(cmd.Context(), config)
+	if err := s.Connect(cmd.Context(), config); err != nil {
+		return s, err
+	}
+	if c.hasStandIns() {
+		s.UseStandIns()
+	}
+	return s, nil
+}
+
+// hasStandIns reports whether the context in use is that of keelson sandbox --stand-ins.
+func (c *connection) hasStandIns() bool {
+	raw, _ := c.loader().RawConfig() // In a pod there is no kubeconfig.
+	context := raw.Contexts[cmp.Or(c.context, raw.CurrentContext)]
+	return context != nil && sandbox.HasStandIns(raw.Clusters[context.Cluster])
 }

@@ -98,7 +98,7 @@ func (d *deleteCommand) printPlan(ctx context.Context, w io.Writer, removal *wor
 	case err != nil:
 		return err
 	case d.output == "":
-		err = printPlan(w, planned, usesColor(w))
+		err = reportOfPlan(planned).printText(w, usesColor(w))
 	default:
 		err = d.output.print(w, planned, nil)
 	}

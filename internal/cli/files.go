@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -11,7 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/keelson-dev/keelson/internal/flux"
+	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/preflight"
+	"github.com/keelson-dev/keelson/internal/substitute"
 	"github.com/keelson-dev/keelson/internal/workflow"
 )
 
@@ -21,7 +24,8 @@ type files struct {
 	// name is the value of --name, for the commands that have it.
 	name               string
 	strict, noCheckout bool
-	sources            []string
+	sources, only      []string
+	vars, varFiles     []string
 	settings           workflow.Settings
 }
 
@@ -33,6 +37,9 @@ func (f *files) register(cmd *cobra.Command) {
 func (f *files) registerChecks(cmd *cobra.Command) {
 	f.registerFolder(cmd)
 	cmd.Flags().BoolVar(&f.noCheckout, "no-checkout", false, "let this Git checkout stand in for no source, unless --source names it")
+	cmd.Flags().StringArrayVar(&f.vars, "var", nil, "NAME=VALUE: replace ${NAME} in the manifests, and without a cluster also where only the cluster would define it; may be repeated")
+	cmd.Flags().StringArrayVar(&f.varFiles, "var-file", nil, "`file` of variables, as NAME=VALUE lines or a YAML map; --var goes first; may be repeated")
+	cmd.Flags().StringSliceVar(&f.only, "only", nil, "[Kind/][namespace/]NAME: keep to this add-on and what it is built from, and prune nothing; may be repeated")
 	f.settings.RegisterKustomizationFlags(cmd.Flags())
 }
 
@@ -88,9 +95,17 @@ func (f *files) options(cmd *cobra.Command, c *connection, s *workflow.Session) 
 	if err != nil {
 		return preflight.Options{}, err
 	}
+	only, err := object.ParsePatterns(strings.Join(f.only, ","))
+	if err == nil && len(only) == 0 && cmd.Flags().Changed("only") { // An empty shell variable must not mean everything.
+		err = errors.New("it names no add-on")
+	}
+	if err != nil {
+		return preflight.Options{}, fmt.Errorf("--only: %w", err)
+	}
 	local, err := standIns(f.sources)
 	return preflight.Options{
 		Paths: f.paths, Stdin: cmd.InOrStdin(), Namespace: c.defaultNamespace(s.Cluster != nil), Set: name, Strict: f.strict,
 		Frontends: s.Frontends, Helm: s.Helm, Cluster: s.Cluster, StandIns: local, NoCheckout: f.noCheckout,
+		Variables: substitute.NewGiven(f.varFiles, f.vars), Only: only,
 	}, err
 }

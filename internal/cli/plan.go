@@ -35,15 +35,7 @@ URLs, and every field that depends on one of those or on a decrypted value.`,
 			if err != nil {
 				return err
 			}
-			out := cmd.OutOrStdout()
-			switch output {
-			case "":
-				err = printPlan(out, planned, usesColor(out))
-			case "markdown":
-				err = printPlanMarkdown(out, planned)
-			default:
-				err = output.print(out, planned, nil)
-			}
+			err = output.printReport(cmd.OutOrStdout(), planned, reportOfPlan(planned))
 			if err == nil && exitCode && planned.Differs() {
 				return exitError{exitChanges}
 			}
@@ -51,7 +43,7 @@ URLs, and every field that depends on one of those or on a decrypted value.`,
 		},
 	}
 	change.register(cmd)
-	output.register(cmd, "markdown")
+	output.register(cmd, "text", "markdown")
 	cmd.Flags().BoolVar(&exitCode, "exit-code", false, "exit with 2 if the cluster is not as the manifests say")
 	return cmd
 }
@@ -75,7 +67,7 @@ func confirmApply(cmd *cobra.Command, change *workflow.Apply) error {
 // confirmPlan shows a plan, and asks if it deletes anything.
 func confirmPlan(cmd *cobra.Command, planned *plan.Plan) error {
 	stderr := cmd.ErrOrStderr()
-	if err := printPlan(stderr, planned, usesColor(stderr)); err != nil || !planned.Deletes() {
+	if err := reportOfPlan(planned).printText(stderr, usesColor(stderr)); err != nil || !planned.Deletes() {
 		fmt.Fprintln(stderr)
 		return err
 	}

@@ -1,15 +1,14 @@
 package cli
 
 import (
-	"bufio"
 	"encoding/json"
 	"fmt"
-	"io"
-	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/pmezard/go-difflib/difflib"
 
+	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/plan"
 )
 
@@ -22,12 +21,6 @@ var marks = map[plan.Action]string{
 	plan.Create: "+", plan.Upgrade: "~", plan.Update: "~", plan.Adopt: "=", plan.Move: ">", plan.Remove: "-", plan.Delete: "-", plan.Run: "*", plan.Nothing: " ",
 }
 
-// line is one line of a plan's details. Its mark says what sort of change it tells of.
-type line struct {
-	depth      int
-	mark, text string
-}
-
 func summaryOf(p *plan.Plan) string {
 	if !p.Changes() && len(p.Refusals()) > 0 {
 		return fmt.Sprintf("Refused: %s is not up to date, and nothing would be changed.", p.Set)
@@ -38,6 +31,10 @@ func summaryOf(p *plan.Plan) string {
 	if !p.Changes() {
 		return fmt.Sprintf("No changes: %s is up to date.", p.Set)
 	}
+	return fmt.Sprintf("Plan for %s: %s.", p.Set, countsOf(p))
+}
+
+func countsOf(p *plan.Plan) string {
 	var parts []string
 	for _, action := range []plan.Action{plan.Create, plan.Upgrade, plan.Adopt, plan.Move, plan.Remove} {
 		if n := p.Summary[action]; n > 0 {
@@ -47,16 +44,27 @@ func summaryOf(p *plan.Plan) string {
 	if n := p.Summary[plan.Nothing]; n > 0 {
 		parts = append(parts, fmt.Sprintf("%d unchanged", n))
 	}
-	return fmt.Sprintf("Plan for %s: %s.", p.Set, strings.Join(parts, ", "))
+	return strings.Join(parts, ", ")
 }
 
-func risksOf(p *plan.Plan) (risks []string) {
+// reportOfPlan has the summary, what hurts, and then each add-on that there is something to say about.
+func reportOfPlan(p *plan.Plan) report {
+	risks := list{alert: "WARNING"}
 	for _, planned := range p.Addons {
 		for _, risk := range planned.Risks {
-			risks = append(risks, printable(fmt.Sprintf("%s: %s", risk.Object, risk.Message)))
+			risks.lines = append(risks.lines, line{0, "!", risk.Object.String() + ": " + risk.Message})
 		}
 	}
-	return risks
+	return report{summary: summaryOf(p), lists: []list{risks}, sections: sectionsOf(p)}
+}
+
+func sectionsOf(p *plan.Plan) (sections []section) {
+	for _, planned := range p.Addons {
+		if details := detailsOf(planned); planned.Action != plan.Nothing || len(details) > 0 {
+			sections = append(sections, section{marks[planned.Action], headingOf(planned), details})
+		}
+	}
+	return sections
 }
 
 func headingOf(planned *plan.Addon) string {
@@ -67,14 +75,22 @@ func headingOf(planned *plan.Addon) string {
 	if planned.Detail != "" {
 		heading += " (" + planned.Detail + ")"
 	}
-	return printable(heading)
+	return heading
 }
 
 func detailsOf(planned *plan.Addon) (lines []line) {
 	if len(planned.Values) > 0 {
 		lines = append(lines, line{0, "~", "values: " + strings.Join(planned.Values, ", ")})
 	}
+	folded := 0
 	for _, change := range planned.Objects {
+		fields := slices.DeleteFunc(slices.Clone(change.Fields), plan.Field.IsRoutine)
+		if len(fields) < len(change.Fields) {
+			folded++
+			if len(fields)+len(change.Regenerated) == 0 && change.Action == plan.Update && change.KnownAfterApply == "" {
+				continue
+			}
+		}
 		text := change.String()
 		switch {
 		case change.From != "":
@@ -83,13 +99,16 @@ func detailsOf(planned *plan.Addon) (lines []line) {
 			text += " (hook)"
 		}
 		lines = append(lines, line{0, marks[change.Action], text})
-		lines = append(lines, linesOfFields(change.Fields)...)
+		lines = append(lines, linesOfFields(fields)...)
 		if len(change.Regenerated) > 0 {
 			lines = append(lines, line{1, " ", "generated anew at each upgrade: " + strings.Join(change.Regenerated, ", ")})
 		}
 		if change.KnownAfterApply != "" {
 			lines = append(lines, line{1, "?", "known after apply: " + change.KnownAfterApply})
 		}
+	}
+	if folded > 0 {
+		lines = append(lines, line{0, "~", "version labels or checksums of " + plural(folded, "object")})
 	}
 	for _, drift := range planned.Drifted {
 		lines = append(append(lines, line{0, "!", drift.Note}), linesOfFields(drift.Fields)...)
@@ -120,14 +139,16 @@ func linesOf(field plan.Field) []line {
 	before, _ := field.Before.(string)
 	after, _ := field.After.(string)
 	switch {
+	case before == after && strings.Contains(before, "\n"): // Only masked parts differ.
+		return []line{{1, "~", field.Path + ": " + object.Masked}}
+	case before != "" && before == after:
+		return []line{{1, "~", field.Path + ": " + before}}
 	case strings.Contains(before+after, "\n"):
 		return append([]line{{1, "~", field.Path + ":"}}, changedLines(before, after)...)
 	case field.Before == nil:
 		return []line{{1, "+", field.Path + ": " + brief(field.After)}}
 	case field.After == nil:
 		return []line{{1, "-", field.Path + ": " + brief(field.Before)}}
-	case before != "" && before == after: // Both are masked.
-		return []line{{1, "~", field.Path + ": " + before}}
 	}
 	return []line{{1, "~", field.Path + ": " + brief(field.Before) + " -> " + brief(field.After)}}
 }
@@ -165,72 +186,11 @@ func brief(value any) string {
 	return cut(strings.TrimSpace(data.String()))
 }
 
-func cut(text string) string {
-	if runes := []rune(text); len(runes) > shownWidth {
-		return string(runes[:shownWidth]) + "…"
+func cut(text string) string { return cutAt(text, shownWidth) }
+
+func cutAt(text string, width int) string {
+	if runes := []rune(text); len(runes) > width {
+		return string(runes[:width]) + "…"
 	}
 	return text
-}
-
-// printPlan writes the summary, what hurts, and then each add-on that there is something to say about.
-func printPlan(w io.Writer, p *plan.Plan, color bool) error {
-	out := bufio.NewWriter(w)
-	put := func(l line) {
-		text := l.mark + " " + printable(l.text)
-		if code := map[string]string{"+": "32", "-": "31", "~": "33", "!": "1;31", ">": "36", "=": "36"}[l.mark]; color && code != "" {
-			text = "\x1b[" + code + "m" + text + "\x1b[0m"
-		}
-		fmt.Fprintln(out, strings.Repeat("    ", l.depth)+text)
-	}
-	fmt.Fprintln(out, summaryOf(p))
-	for i, risk := range risksOf(p) {
-		if i == 0 {
-			fmt.Fprintln(out)
-		}
-		put(line{0, "!", risk})
-	}
-	for _, planned := range p.Addons {
-		details := detailsOf(planned)
-		if planned.Action == plan.Nothing && len(details) == 0 {
-			continue
-		}
-		fmt.Fprintln(out)
-		put(line{0, marks[planned.Action], headingOf(planned)})
-		for _, l := range details {
-			put(line{l.depth + 1, l.mark, l.text})
-		}
-	}
-	return out.Flush()
-}
-
-var markdownSyntax, backticks = regexp.MustCompile("[\\\\`*_~|<>&#@$!\\[\\]]"), regexp.MustCompile("`+")
-
-// printPlanMarkdown writes a comment for a pull request. No text of a manifest or a cluster can become markup.
-func printPlanMarkdown(w io.Writer, p *plan.Plan) error {
-	out := bufio.NewWriter(w)
-	escape := func(text string) string {
-		return markdownSyntax.ReplaceAllStringFunc(text, func(special string) string { return fmt.Sprintf("&#%d;", special[0]) })
-	}
-	fmt.Fprintf(out, "**%s**\n", escape(summaryOf(p)))
-	for i, risk := range risksOf(p) {
-		if i == 0 {
-			fmt.Fprint(out, "\n> [!WARNING]\n")
-		}
-		fmt.Fprintf(out, "> - %s\n", escape(risk))
-	}
-	for _, planned := range p.Addons {
-		var body strings.Builder
-		for _, l := range detailsOf(planned) {
-			fmt.Fprintf(&body, "%s %s%s\n", strings.Replace(l.mark, "~", "!", 1), strings.Repeat("    ", l.depth), printable(l.text))
-		}
-		if planned.Action == plan.Nothing && body.Len() == 0 {
-			continue
-		}
-		fence := "```"
-		for _, run := range backticks.FindAllString(body.String(), -1) {
-			fence = max(fence, run+"`")
-		}
-		fmt.Fprintf(out, "\n<details><summary>%s</summary>\n\n%sdiff\n%s%s\n\n</details>\n", escape(headingOf(planned)), fence, &body, fence)
-	}
-	return out.Flush()
 }

@@ -70,7 +70,7 @@ func NewCommand() *cobra.Command {
 	root.AddCommand(
 		newApplyCommand(connection), newRenderCommand(connection), newImagesCommand(connection), newValidateCommand(connection), newStatusCommand(connection),
 		newDeleteCommand(connection), newRetryCommand(connection), newSuspendCommand(connection), newResumeCommand(connection),
-		newPlanCommand(connection), newWhyCommand(connection), newGraphCommand(connection), newHistoryCommand(connection),
+		newPlanCommand(connection), newDiffCommand(connection), newWhyCommand(connection), newGraphCommand(connection), newHistoryCommand(connection),
 		newCertsCommand(connection), newUICommand(connection), newRunCommand(connection), newSandboxCommand(), newVersionCommand(),
 	)
 	root.AddCommand(newInstallCommand(connection), newUninstallCommand(connection), newTakeoverCommand(connection))

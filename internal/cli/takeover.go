@@ -112,7 +112,7 @@ func (t *takeoverCommand) check(ctx context.Context, cmd *cobra.Command, origina
 
 func printTakeover(w io.Writer, change *takeover.Takeover) error {
 	out := bufio.NewWriter(w)
-	if err := printPlan(out, change.Plan, usesColor(w)); err != nil {
+	if err := reportOfPlan(change.Plan).printText(out, usesColor(w)); err != nil {
 		return err
 	}
 	section := func(title string, lines []string) {

@@ -28,6 +28,8 @@ type Options struct {
 	Cluster   *cluster.Cluster
 	Frontends []addon.Frontend
 	Helm      *release.Helm
+	// Builder, if set, comes between the engine and the front ends.
+	Builder addon.Builder
 	// ReadOnly makes the engine observe and write nothing.
 	ReadOnly bool
 	// Scope, if set, picks the add-ons to act on, given each one and the sets above it. The others
@@ -96,7 +98,7 @@ func New(options Options) *Engine {
 	e.scheduler = scheduler.New(scheduler.Options{NewWorker: e.newRunner, Limits: limits, OnChange: e.changed.Raise})
 	e.registry = registry.New(registry.Options{Scheduler: e.scheduler, APIs: apis, Scope: options.Scope, Originals: options.Originals})
 	e.shared = &reconcile.Engine{
-		Cluster: options.Cluster, Frontends: options.Frontends, APIs: apis, Registry: e.registry, Remotes: reconcile.NewRemotes(options.Cluster),
+		Cluster: options.Cluster, Frontends: options.Frontends, Builder: options.Builder, APIs: apis, Registry: e.registry, Remotes: reconcile.NewRemotes(options.Cluster),
 		ReadOnly: options.ReadOnly, Decrypted: options.Decrypted, Lockdown: options.Lockdown, Log: options.Log, Meter: options.Meter,
 		Go: e.work.Go, Wake: e.scheduler.Wake, SearchOriginals: e.searchOriginals, OnEvent: options.OnEvent,
 	}

@@ -2,6 +2,7 @@ package explain
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/keelson-dev/keelson/internal/addon"
@@ -89,4 +90,33 @@ func (c *Cluster) brokenMember(set subject) (object.Ref, bool) {
 		}
 	}
 	return object.Ref{}, false
+}
+
+// Culprit is an add-on or a plain member that is not ready, and waits for no other.
+type Culprit struct {
+	addon.Status
+	// Addon is Ref, or the set that applies it.
+	Ref, Addon object.Ref
+	// Blocks lists the add-ons that wait for it, other than the sets above it.
+	Blocks []object.Ref
+}
+
+// Culprits lists the ends of all chains of waits.
+func (c *Cluster) Culprits() (culprits []Culprit) {
+	blocks := map[object.Ref][]object.Ref{}
+	for ref, root := range c.roots() {
+		if own := c.subjects[ref]; ref != root && own.row != nil && !own.Applied && !c.isAbove(ref, root) {
+			blocks[root] = append(blocks[root], ref)
+		}
+	}
+	for _, root := range object.Union(slices.Collect(maps.Values(c.roots()))) {
+		own := c.subjects[root]
+		culprits = append(culprits, Culprit{Status: own.Status, Ref: root, Addon: own.holder, Blocks: object.Union(blocks[root])})
+	}
+	return culprits
+}
+
+func (c *Cluster) isAbove(set, ref object.Ref) bool {
+	holder := c.subjects[c.subjects[ref].holder].row
+	return holder != nil && slices.Contains(holder.Lineage, set)
 }

@@ -24,11 +24,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/substitute"
 )
 
-const (
-	folderFormat = 1
-	// noSubstitution, as a label or an annotation with the value "disabled", is Flux's way to exempt an object.
-	noSubstitution = "kustomize.toolkit.fluxcd.io/substitute"
-)
+const folderFormat = 1
 
 // Folder is a Rollout's content.
 type Folder struct {
@@ -110,7 +106,7 @@ func (p *Plan) Deliver(folder *Folder, t *Target) (*Delivery, manifest.Problems)
 	substituting := p.hasVariables() || slices.ContainsFunc(d.Objects, namesCluster)
 	for _, o := range d.Objects {
 		var err error
-		if exempt := o.GetLabels()[noSubstitution] == "disabled" || o.GetAnnotations()[noSubstitution] == "disabled"; substituting && !exempt && !isEncrypted(o) {
+		if substituting && !substitute.OptsOut(o.Unstructured) && !isEncrypted(o) {
 			err = replaceVariables(o.Unstructured, t.variables)
 		}
 		if err = cmp.Or(err, checkEncryption(o, p.Rollout.Spec.Clusters.Placement != nil)); err != nil {
@@ -134,12 +130,11 @@ func namesCluster(o manifest.Object) bool {
 
 func replaceVariables(u *unstructured.Unstructured, variables map[string]string) error {
 	result, err := substitute.Variables{Values: variables}.Apply(u.Object)
-	if expression, ok := errors.AsType[*substitute.Error](err); ok && u.GroupVersionKind().GroupKind() == object.Secret {
-		return errors.New(expression.Anonymous())
-	} else if err == nil {
-		u.Object = result.Object
+	if err != nil {
+		return errors.New(substitute.Describe(err, u.GroupVersionKind().GroupKind() == object.Secret))
 	}
-	return err
+	u.Object = result.Object
+	return nil
 }
 
 // override replaces fields of the folder's ClusterSettings, which it adds if there is none.

@@ -27,6 +27,18 @@ const costLimit = 1_000_000
 type Expressions struct {
 	// byKind has an empty Kind for a whole group.
 	byKind map[schema.GroupKind]*expressions
+	// unattended and assumed are those of Assuming.
+	unattended func(schema.GroupKind) bool
+	assumed    func(o *object.Object, readyAnyway bool)
+}
+
+// Assuming returns the same rules, but that objects of the unattended kinds are ready once they exist. assumed is told of each.
+func (e *Expressions) Assuming(unattended func(schema.GroupKind) bool, assumed func(o *object.Object, readyAnyway bool)) *Expressions {
+	return &Expressions{byKind: cmp.Or(e, &Expressions{}).byKind, unattended: unattended, assumed: assumed}
+}
+
+func (e *Expressions) assumes(kind schema.GroupKind) bool {
+	return e != nil && e.unattended != nil && e.unattended(kind)
 }
 
 // expressions are those of one kind. Only current is always there.
@@ -105,11 +117,20 @@ func (e *Expressions) of(kind schema.GroupKind) *expressions {
 }
 
 // Covers reports whether the expressions decide for a kind, so that Refine does not apply.
-func (e *Expressions) Covers(kind schema.GroupKind) bool { return e.of(kind) != nil }
+func (e *Expressions) Covers(kind schema.GroupKind) bool { return e.of(kind) != nil || e.assumes(kind) }
 
 // Compute lets the first true expression decide. An object is in progress if there is none, if one
 // cannot be evaluated yet, or if its status is of an earlier generation.
 func (e *Expressions) Compute(o *object.Object) Result {
+	result := e.evaluate(o)
+	if e.assumes(o.Ref().GroupKind()) && !o.Deleting() {
+		e.assumed(o, result.Ready)
+		return ready
+	}
+	return result
+}
+
+func (e *Expressions) evaluate(o *object.Object) Result {
 	ref := o.Ref()
 	rules := e.of(ref.GroupKind())
 	if rules == nil || o.Deleting() {

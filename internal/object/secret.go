@@ -10,6 +10,9 @@ import (
 // Masked stands in for a secret value in anything that is shown.
 const Masked = "***"
 
+// StandIn is the text that a rehearsal has for a value which only the real cluster knows. It fits most names and hosts.
+const StandIn = "stand-in"
+
 // FoldStringData moves a Secret's stringData into its data, as the API server does. Only then do
 // a manifest and the live object compare, and only then does dropping a key remove it.
 func FoldStringData(u *unstructured.Unstructured) {

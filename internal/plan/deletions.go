@@ -192,7 +192,9 @@ func (a *entry) removalRefused() bool {
 func (p *planner) noteKept(a *entry, change changeset.Change) {
 	switch change.Reason {
 	case changeset.NotPruned:
-		a.note("%s is no longer in the manifests, and is not pruned", change.Ref)
+		if a.Ref != p.Set || p.Folder.Picked == nil { // Of a part, the other manifests are not known.
+			a.note("%s is no longer in the manifests, and is not pruned", change.Ref)
+		}
 	case changeset.Accident:
 		a.note("%s is not pruned: %v", change.Ref, a.unit().Objects().PruneRefusal())
 	case changeset.MarkedToStay:

@@ -66,7 +66,7 @@ func (p *planner) compareLive(ctx context.Context, w *want, live *unstructured.U
 		return nil
 	}
 	if !refused && restarts(ref, w.change.Fields) {
-		w.shownBy.risk(Restart, ref, "its pods will restart")
+		w.shownBy.risk(Restart, ref, restartMessage)
 	}
 	if err := w.setAsideVolatile(); err != nil {
 		return err
@@ -216,14 +216,18 @@ func (w *want) setAsideVolatile() error {
 		return nil
 	}
 	volatile, err := w.revision.volatile()
-	w.change.Fields = slices.DeleteFunc(w.change.Fields, func(field Field) bool {
-		isVolatile := field.Before != nil && slices.Contains(volatile[w.change.Ref], field.Path)
+	w.change.setAside(volatile[w.change.Ref])
+	return err
+}
+
+func (c *Change) setAside(volatile []string) {
+	c.Fields = slices.DeleteFunc(c.Fields, func(field Field) bool {
+		isVolatile := field.Before != nil && slices.Contains(volatile, field.Path)
 		if isVolatile {
-			w.change.Regenerated = append(w.change.Regenerated, field.Path)
+			c.Regenerated = append(c.Regenerated, field.Path)
 		}
 		return isVolatile
 	})
-	return err
 }
 
 func restarts(ref object.Ref, fields []Field) bool {

@@ -19,8 +19,8 @@ import (
 	"github.com/keelson-dev/keelson/internal/secret"
 )
 
-// valueFields hold Helm values or a whole chart, in the kinds of the Helm APIs.
-var valueFields = []string{"spec.values", "spec.valuesContent", "spec.set", "spec.chartContent"}
+// valueFields hold Helm values, in the kinds of the Helm APIs.
+var valueFields = []string{"spec.values", "spec.valuesContent", "spec.set"}
 
 // releaseSecrets finds the secrets of a release, which may take further renderings, once something of
 // it is to be shown.
@@ -115,12 +115,16 @@ func (p *planner) maskFields(w *want, live, result *unstructured.Unstructured) e
 	if err != nil {
 		return err
 	}
-	var after side
-	w.change.Fields, after = mask.apply(w.change.Fields, live, result)
-	for i, path := range w.change.Regenerated {
-		w.change.Regenerated[i], _ = after.locate(path)
-	}
+	mask.applyTo(&w.change, live, result)
 	return nil
+}
+
+func (m fieldMask) applyTo(change *Change, live, result *unstructured.Unstructured) {
+	var after side
+	change.Fields, after = m.apply(change.Fields, live, result)
+	for i, path := range change.Regenerated {
+		change.Regenerated[i], _ = after.locate(path)
+	}
 }
 
 func (p *planner) maskOf(w *want, live *unstructured.Unstructured) (fieldMask, error) {
@@ -154,6 +158,8 @@ type fieldMask struct {
 	hideOld bool
 	// isValues reports whether a release reads a ConfigMap.
 	isValues func(object.Ref) bool
+	// showValues hides no more of Helm values than of any other field.
+	showValues bool
 }
 
 // apply returns the differences between two states of the object as they may be shown, and the second state.
@@ -198,6 +204,11 @@ func (p *planner) mask(a *entry) error {
 	if err != nil {
 		return err
 	}
+	a.redact(found)
+	return nil
+}
+
+func (a *Addon) redact(found *release.Secrets) {
 	text := func(s string) string { return fault.HideLogins(found.Redact(s)) }
 	for i := range a.Objects {
 		change := &a.Objects[i]
@@ -218,12 +229,11 @@ func (p *planner) mask(a *entry) error {
 		a.Notes[i] = text(a.Notes[i])
 	}
 	a.KnownAfterApply = text(a.KnownAfterApply)
-	return nil
 }
 
 // secretsOf gathers the secrets of all that is shown with an add-on.
 func (p *planner) secretsOf(a *entry) (*release.Secrets, error) {
-	found := a.knownSecrets()
+	found := knownSecrets(a.item, a.stored)
 	for _, find := range []func() (*release.Secrets, error){a.secrets.stored, a.secrets.next} {
 		more, err := find()
 		if err != nil {
@@ -244,9 +254,9 @@ func (p *planner) secretsOf(a *entry) (*release.Secrets, error) {
 	return found, nil
 }
 
-func (a *entry) knownSecrets() *release.Secrets {
+func knownSecrets(items ...*preflight.Item) *release.Secrets {
 	found := &release.Secrets{}
-	for _, item := range []*preflight.Item{a.item, a.stored} {
+	for _, item := range items {
 		if item != nil {
 			found.Add(item.Unit.KnownSecrets(item.Object))
 		}
@@ -258,7 +268,7 @@ func (a *entry) knownSecrets() *release.Secrets {
 func (p *planner) redact(text string) string {
 	found := &release.Secrets{}
 	for _, a := range p.addons {
-		found.Add(a.knownSecrets())
+		found.Add(knownSecrets(a.item, a.stored))
 	}
 	return fault.HideLogins(found.Redact(text))
 }
@@ -268,11 +278,11 @@ func (m fieldMask) isConfidential(path string) bool {
 	ref := m.desired.Ref()
 	switch {
 	case strings.HasPrefix(ref.Group, "helm."):
-		return slices.ContainsFunc(valueFields, func(field string) bool { return within(path, field) })
+		return path == "spec.chartContent" || (!m.showValues && slices.ContainsFunc(valueFields, func(field string) bool { return within(path, field) }))
 	case within(path, "metadata"):
 		return false
 	case ref.GroupKind() == object.ConfigMap:
-		return m.isValues(ref)
+		return !m.showValues && m.isValues(ref)
 	}
 	return ref.GroupKind() == object.Secret && path != "type" && path != "immutable"
 }

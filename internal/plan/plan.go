@@ -111,7 +111,16 @@ const (
 	Refused        RiskKind = "refused"
 	// Unapplied is a difference from the manifests that apply leaves, and fails for.
 	Unapplied RiskKind = "unapplied"
+
+	// Only Compare flags the rest, which a reviewer should see first.
+	Version   RiskKind = "version"
+	Image     RiskKind = "image"
+	Deletion  RiskKind = "deletion"
+	CRDChange RiskKind = "crd"
+	Rights    RiskKind = "rights"
 )
+
+const restartMessage = "its pods will restart"
 
 // Changes reports whether applying would do anything.
 func (p *Plan) Changes() bool { return p.Summary[Nothing] < len(p.Addons) }
@@ -130,15 +139,23 @@ const notDeleted = "is not deleted, because "
 func (p *Plan) Refusals() (reasons []error) {
 	for _, planned := range p.Addons {
 		for _, risk := range planned.Risks {
-			switch cause, isLoss := strings.CutPrefix(risk.Message, notDeleted); {
-			case risk.refuses && isLoss:
-				reasons = append(reasons, errors.New(cause))
-			case risk.refuses:
-				reasons = append(reasons, fmt.Errorf("%s %s", risk.Object, risk.Message))
+			if risk.refuses {
+				reasons = append(reasons, risk.Refusal())
 			}
 		}
 	}
 	return reasons
+}
+
+// Refusal is nil unless the command changes nothing because of the risk.
+func (r Risk) Refusal() error {
+	switch cause, isLoss := strings.CutPrefix(r.Message, notDeleted); {
+	case !r.refuses:
+		return nil
+	case isLoss:
+		return errors.New(cause)
+	}
+	return fmt.Errorf("%s %s", r.Object, r.Message)
 }
 
 // Deletes reports whether applying would delete anything.

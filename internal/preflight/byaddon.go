@@ -1,13 +1,9 @@
 package preflight
 
 import (
-	"cmp"
 	"maps"
 	"slices"
-	"strings"
 
-	"github.com/keelson-dev/keelson/internal/addon"
-	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -53,73 +49,4 @@ func (f *Folder) FilesRead() []string {
 		files = append(files, item.preview.Files...)
 	}
 	return files
-}
-
-// Unrendered is an add-on whose content is not known.
-type Unrendered struct {
-	Addon string `json:"addon"`
-	// Reason holds no secret.
-	Reason string `json:"reason"`
-}
-
-// Unrendered lists the add-ons whose objects are missing from Installed.
-func (f *Folder) Unrendered() []Unrendered { return f.listUnrendered((*Item).lacksObjects) }
-
-// Unfetched is Unrendered with the sources that could not be fetched, whether or not anything uses them.
-func (f *Folder) Unfetched() []Unrendered {
-	return f.listUnrendered(func(item *Item) bool { return item.lacksObjects() || item.lacksArtifact() })
-}
-
-func (item *Item) lacksObjects() bool {
-	if item.Unit == nil || item.Unit.Content == nil {
-		return item.Frontend != nil && (item.invalid || item.err != nil)
-	}
-	return item.Unknown()
-}
-
-func (item *Item) lacksArtifact() bool {
-	if item.Unit == nil || item.err == nil {
-		return false
-	}
-	_, isSource := item.Unit.Content.(addon.Artifact)
-	return isSource
-}
-
-func (f *Folder) listUnrendered(picks func(*Item) bool) (list []Unrendered) {
-	for _, item := range f.Items {
-		if !item.ignored && !item.unserved && picks(item) {
-			list = append(list, Unrendered{item.Object.Ref().String(), f.whyUnrendered(item)})
-		}
-	}
-	slices.SortFunc(list, func(a, b Unrendered) int { return cmp.Compare(a.Addon, b.Addon) })
-	return list
-}
-
-func (f *Folder) whyUnrendered(item *Item) string {
-	err := item.err
-	if err == nil && item.Rendering != nil {
-		err = item.Rendering.Err
-	}
-	switch {
-	case item.preview.Problems.HasErrors() && !item.uncertain():
-		return "its files have errors"
-	case err != nil:
-		return strings.Join(strings.Fields(f.redact(item, err.Error())), " ")
-	case item.Unit == nil:
-		return "its manifest has errors"
-	}
-	return cmp.Or(f.fetchProblem(item), "its chart was not fetched")
-}
-
-// fetchProblem returns what reportRelease said of a chart that could not be fetched, or "".
-func (f *Folder) fetchProblem(item *Item) string {
-	positions := []manifest.Position{item.at(), item.at("spec", "chart"), item.at("spec", "chartContent")}
-	var reasons []string
-	for _, problem := range f.Problems {
-		_, reason, named := strings.Cut(problem.Message, item.source.GetKind()+" "+item.source.GetName()+": ")
-		if named && slices.Contains(positions, problem.Position) {
-			reasons = append(reasons, reason)
-		}
-	}
-	return strings.Join(reasons, "; ")
 }

@@ -25,10 +25,9 @@ func CheckLive(ctx context.Context, options Options, stored []*object.Object) (*
 		f.buildStored(ctx, item)
 	}
 	f.applySettings(ctx)
-	f.renderAll(ctx)
-	if f.reader != nil {
-		f.reader.Close()
-	}
+	f.render(ctx, f.releases(false))
+	f.reportReleases()
+	f.closeView()
 	return f, context.Cause(ctx)
 }
 

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
+	"github.com/keelson-dev/keelson/internal/addon/addonset"
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/flux/bootstrap"
@@ -44,7 +45,11 @@ func newDecrypter(ctx context.Context, options Options) *decrypter {
 		Decrypter: sops.Decrypter{Keys: sops.Keys{Ambient: true}}, decrypted: map[string]bool{}, undecrypted: map[string]error{}, nameless: map[string]bool{},
 		fileSalts: map[string][]string{}, itemSalts: map[*Item][]string{},
 	}
-	if options.Cluster != nil && !options.Offline {
+	if options.Assume != nil {
+		d.StandIn = func() {
+			options.Assume(addonset.Ref(options.Set), "has stand-ins for the values that no key at hand decrypts")
+		}
+	} else if options.Cluster != nil && !options.Offline {
 		d.Services = sops.NewServices(ctx, sops.Access{})
 	}
 	return d

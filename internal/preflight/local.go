@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 
@@ -36,12 +37,30 @@ func (f *Folder) packLocal(ctx context.Context, item *Item) {
 	} else if item.local, err = f.sources.FolderFor(ref, u); item.local != nil {
 		err = f.storeLocal(item)
 	} else if reader, ok := f.frontendOf(ref.GroupKind()).(addon.LocalReader); ok && !f.options.NoCharts {
-		data, err = reader.ReadLocal(ctx, object.FromUnstructured(u), filepath.Dir(item.source.Position.File))
+		data, err = reader.ReadLocal(ctx, object.FromUnstructured(u), func(path string) string { return f.findLocal(item, path) })
 	}
 	f.report(item, manifest.Error, err)
 	if data != nil {
 		f.keep(u, data)
 	}
+}
+
+// findLocal takes a path from the folder of an item's manifest, or failing that from the working directory.
+func (f *Folder) findLocal(item *Item, path string) string {
+	revision := f.options.Export
+	if filepath.IsAbs(path) {
+		return revision.Locate(path)
+	}
+	beside := revision.Locate(filepath.Join(revision.InWorkingTree(filepath.Dir(item.source.Position.File)), path))
+	if here := revision.Locate(path); !exists(beside) && exists(here) {
+		return here
+	}
+	return beside
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return !errors.Is(err, os.ErrNotExist)
 }
 
 // localUnit is that of a source for which a folder stands in.
@@ -107,9 +126,10 @@ func (f *Folder) checkStandIns() {
 	for _, standIn := range f.options.StandIns {
 		at := slices.IndexFunc(f.Items, func(item *Item) bool { return standIn.Matches(item.Object.Ref()) })
 		switch position := (manifest.Position{File: standIn.Name}); {
+		case at < 0 && f.options.Export != nil: // The change may be what brings it.
 		case at < 0:
 			f.Problems.Errorf(position, "the manifests have no source of that name")
-		case f.Items[at].Parent != nil && f.options.Cluster != nil:
+		case f.Items[at].Parent != nil && f.options.Cluster != nil && f.options.Assume == nil:
 			f.Problems.Errorf(position, "%s is applied by %s, so no folder can stand in for it in a cluster", f.Items[at].Object.Ref(), f.Items[at].Parent.Object.Ref())
 		}
 	}
@@ -127,4 +147,17 @@ func (env folderEnv) Locate(from object.Ref, file string) (shown, local string) 
 		local = env.sources.InCheckout(from, file)
 	}
 	return fmt.Sprintf("%s/%s", from.Name, file), local
+}
+
+// Local returns the folder that stands in for the item, if that is a source.
+func (item *Item) Local() *bootstrap.Folder { return item.local }
+
+// StandIns names each source for which a folder stands in, as a user would have to for a cluster.
+func (f *Folder) StandIns() (all []StandIn) {
+	for _, item := range f.Items {
+		if ref := item.Object.Ref(); item.local != nil {
+			all = append(all, StandIn{Name: ref.String(), Pattern: object.PatternOf(ref), Dir: item.local.Dir})
+		}
+	}
+	return all
 }

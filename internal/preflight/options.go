@@ -1,12 +1,19 @@
 package preflight
 
 import (
+	"errors"
 	"io"
+	"io/fs"
+	"os"
+	"slices"
 
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/manifest"
+	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/release"
+	"github.com/keelson-dev/keelson/internal/source"
+	"github.com/keelson-dev/keelson/internal/substitute"
 )
 
 // Options say what to check, and against what.
@@ -45,7 +52,40 @@ type Options struct {
 	Applies bool
 	// WithoutSettings leaves the objects as they are before ClusterSettings.
 	WithoutSettings bool
+
+	// Variables go into the objects of the files. Without a cluster they also stand in for those that only a cluster has.
+	Variables substitute.Given
+	// Only, if set, keeps to these add-ons. Stored are then the manifests that Set has now.
+	Only   []object.Pattern
+	Stored []*object.Object
+	// Export, if set, is the revision that the paths lie in, in place of a working tree.
+	Export *source.Export
+	// Builder and Assume are those of a rehearsal. With Assume, what cannot be decrypted gets stand-ins.
+	Builder addon.Builder
+	Assume  func(ref object.Ref, message string)
+
+	// lazy puts off fetching a chart until it is known to be needed.
+	lazy bool
 }
 
 // stores reports whether local folders are to be stored, for a cluster or a fleet.
 func (o Options) stores() bool { return o.Cluster != nil || o.Loaded != nil }
+
+// At returns the options for the same files at another revision. What lies outside the checkout stays,
+// and what the revision lacks is left out.
+func (o Options) At(revision *source.Export) Options {
+	locate := func(names []string) (found []string) {
+		for _, name := range names {
+			if _, err := os.Lstat(revision.Locate(name)); !errors.Is(err, fs.ErrNotExist) {
+				found = append(found, revision.Locate(name))
+			}
+		}
+		return found
+	}
+	o.Export, o.Paths, o.Variables.Files = revision, locate(o.Paths), locate(o.Variables.Files)
+	o.StandIns = slices.Clone(o.StandIns)
+	for i, standIn := range o.StandIns {
+		o.StandIns[i].Dir = revision.Locate(standIn.Dir)
+	}
+	return o
+}

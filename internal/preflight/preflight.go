@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -31,7 +32,12 @@ type Folder struct {
 	Problems manifest.Problems
 	// FileRecord is the manifest.Record for the set to keep, if Options.Applies is set.
 	FileRecord string
+	// Picked names the objects of the files that Options.Only leaves, and Kept has the stored manifests that stay beside them.
+	Picked []object.Ref
+	Kept   []*object.Object
 
+	// picked holds the add-ons that Options.Only names.
+	picked  []*Item
 	options Options
 	*loadCache
 	decrypter *decrypter
@@ -39,6 +45,8 @@ type Folder struct {
 	files    []string
 	excluded []*Item
 	contents manifest.Contents
+	// unreadable holds the resolved names of the files whose objects may be missing.
+	unreadable []string
 	// changes counts the times that an add-on brought something new.
 	changes int
 	// unimplied holds the undefined sources for which nothing stands in.
@@ -98,6 +106,16 @@ type Item struct {
 	lacksIncludes bool
 	missedInclude *atomic.Bool
 
+	// unpicked is set if Options.Only leaves it out, and kept if it is then a stored manifest. skipped is set if it
+	// is neither rendered nor reported on, and apis may then tell of its chart.
+	unpicked, kept, skipped bool
+	apis                    *chartAPIs
+	// resolved is set once a lazy check lets it fetch. inputs and unreached compare it with another revision.
+	resolved, unreached bool
+	inputs              *inputs
+	// fetchErr is why its chart could not be fetched.
+	fetchErr error
+
 	// The rest is of the last build. saw holds the folder's objects among reads, and nil for the others.
 	reads          []object.Ref
 	saw            map[object.Ref]*object.Object
@@ -110,28 +128,57 @@ type Item struct {
 
 // Check reads and checks the folder. Its error is only that of ctx or of the options.
 func Check(ctx context.Context, options Options) (*Folder, error) {
+	options.lazy = len(options.Only) > 0 && !options.stores()
 	f, err := follow(ctx, options)
 	if err != nil {
 		return nil, err
 	}
-	f.reportBuilds()
-	f.checkStandIns()
-	if options.Cluster != nil {
-		f.Problems = append(f.Problems, f.entry.CheckVariables(f.nodes())...)
+	// A file that could not be read may be where the add-on is.
+	if err := unmatchedError(f.pick()); err != nil && !f.Problems.HasErrors() {
+		f.closeView()
+		return nil, err
 	}
-	f.applySettings(ctx)
-	f.renderAll(ctx)
-	f.checkRendered(ctx)
-	f.checkGraph(ctx)
-	f.checkRemovals(ctx)
-	f.dropFailedTenants()
-	f.closeView()
-	if options.Strict {
-		f.Problems.MakeStrict()
+	return f, finish(ctx, f)
+}
+
+// finish renders and checks one folder whose tree is built, or two revisions of one.
+func finish(ctx context.Context, folders ...*Folder) error {
+	together(folders, func(f *Folder) {
+		for _, item := range f.releases(false) {
+			f.resolve(ctx, item)
+		}
+		f.reportBuilds()
+		f.checkStandIns()
+		if f.options.Cluster != nil {
+			f.Problems = append(f.Problems, f.entry.CheckVariables(f.nodes())...)
+		}
+		f.applySettings(ctx)
+		f.render(ctx, f.releases(false))
+	})
+	considerSkipped(ctx, folders)
+	together(folders, func(f *Folder) {
+		f.reportReleases()
+		f.checkRendered(ctx)
+		f.checkGraph(ctx)
+		f.narrow(ctx)
+		f.checkRemovals(ctx)
+		f.dropFailedTenants()
+		f.closeView()
+		if f.options.Strict {
+			f.Problems.MakeStrict()
+		}
+		f.Problems.Sort()
+		f.Problems = slices.Compact(f.Problems)
+	})
+	return context.Cause(ctx)
+}
+
+func together(folders []*Folder, work func(*Folder)) {
+	var group sync.WaitGroup
+	for _, f := range folders {
+		group.Go(func() { work(f) })
 	}
-	f.Problems.Sort()
-	f.Problems = slices.Compact(f.Problems)
-	return f, context.Cause(ctx)
+	group.Wait()
 }
 
 func (f *Folder) closeView() {
@@ -156,8 +203,14 @@ func load(ctx context.Context, options Options, cache *loadCache, schemas *keels
 		unimplied: map[object.Ref]bool{}, deleted: map[object.Ref]bool{},
 	}
 	result := manifest.Load(options.Paths, options.Stdin, manifest.Options{Decrypt: f.decrypter.file, Skip: cache.entry.SkipsFile})
-	loaded := append(slices.DeleteFunc(bootstrap.WithRoots(result.Objects, &result.Problems), cache.entry.Excludes), options.Loaded...)
 	f.Problems, f.files, f.contents = result.Problems.With(result.Contents.Suspicious()), result.Roots, result.Contents
+	loaded := slices.DeleteFunc(result.Objects, func(source manifest.Object) bool { return !f.replaceVariables(source) })
+	loaded = append(slices.DeleteFunc(bootstrap.WithRoots(loaded, &f.Problems), cache.entry.Excludes), options.Loaded...)
+	for _, problem := range f.Problems {
+		if problem.Severity == manifest.Error {
+			f.unreadable = append(f.unreadable, bootstrap.ResolvePath(problem.Position.File))
+		}
+	}
 	if err := f.learnAPIs(loaded); err != nil {
 		return nil, nil, err
 	}
@@ -168,13 +221,18 @@ func load(ctx context.Context, options Options, cache *loadCache, schemas *keels
 func (f *Folder) Objects() []*object.Object {
 	var objects []*object.Object
 	for _, item := range f.Items {
-		if item.Parent == nil && item.confidential {
-			objects = append(objects, stub(item.Object))
-		} else if item.Parent == nil {
-			objects = append(objects, cmp.Or(item.written, item.Object))
+		if item.Parent == nil && !item.kept {
+			objects = append(objects, item.toStore())
 		}
 	}
-	return objects
+	return append(objects, f.Kept...)
+}
+
+func (item *Item) toStore() *object.Object {
+	if item.confidential {
+		return stub(item.Object)
+	}
+	return cmp.Or(item.written, item.Object)
 }
 
 // Installed returns everything that applying the folder would put in the cluster, in order. An

@@ -18,7 +18,7 @@ func (f *Folder) checkRemovals(ctx context.Context) {
 	if f.options.Cluster == nil {
 		return
 	}
-	if f.options.Applies {
+	if f.options.Applies && len(f.options.Only) == 0 {
 		if err := f.checkOwnRemovals(ctx); err != nil {
 			f.Problems.Errorf(manifest.Position{}, "AddonSet %s: %v", f.options.Set, err)
 		}

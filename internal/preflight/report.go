@@ -41,7 +41,7 @@ func (f *Folder) reportFor(of, item *Item, severity manifest.Severity, kind stri
 		}
 		return
 	}
-	if err == nil {
+	if err == nil || item.skipped {
 		return
 	}
 	name := item.source.GetKind() + " " + item.source.GetName()

@@ -19,6 +19,8 @@ type loadCache struct {
 	entry   bootstrap.Entry
 	sources *bootstrap.Sources
 	stdin   []byte
+	// variables is nil unless the command has any.
+	variables map[string]string
 	// storing is set once it is known which files of the local folders are in use.
 	storing bool
 	memos   map[object.Ref]any
@@ -28,7 +30,9 @@ type loadCache struct {
 
 // newLoadCache is for a single reading that builds nothing, and so needs no checkout.
 func newLoadCache(options Options) *loadCache {
-	return &loadCache{memos: map[object.Ref]any{}, sources: bootstrap.NewSources(bootstrap.Options{StandIns: options.StandIns, Stores: options.stores()})}
+	variables, _ := options.Variables.Read() // The check of the same options reports the error.
+	sources := bootstrap.NewSources(bootstrap.Options{StandIns: options.StandIns, Stores: options.stores()})
+	return &loadCache{memos: map[object.Ref]any{}, sources: sources, variables: variables}
 }
 
 // openLoadCache finds the entry's checkout, and keeps the standard input to be read more than once.
@@ -36,10 +40,16 @@ func openLoadCache(options Options) (cache *loadCache, err error) {
 	sources := bootstrap.Options{
 		StandIns: options.StandIns, NoCheckout: options.NoCheckout, Deploys: options.Cluster != nil, Stores: options.stores(), Folders: options.Folders,
 	}
-	if options.Paths[0] != "-" {
+	if options.Export != nil {
+		sources.Checkout = options.Export.Checkout
+	}
+	if len(options.Paths) > 0 && options.Paths[0] != "-" {
 		sources.Entry = options.Paths[0]
 	}
 	cache = &loadCache{memos: map[object.Ref]any{}, missedIncludes: map[object.Ref]*atomic.Bool{}, sources: bootstrap.NewSources(sources)}
+	if cache.variables, err = options.Variables.Read(); err != nil {
+		return nil, err
+	}
 	if slices.Contains(options.Paths, "-") && options.Stdin != nil {
 		if cache.stdin, err = io.ReadAll(io.LimitReader(options.Stdin, manifest.MaxFileBytes+1)); err != nil {
 			return nil, fmt.Errorf("read the standard input: %w", err)

@@ -76,7 +76,7 @@ func (f *Folder) readSettings(ctx context.Context) *settings.Settings {
 func (item *Item) Unknown() bool {
 	unit := item.Unit
 	switch {
-	case unit == nil || unit.Ignored != "":
+	case unit == nil || unit.Ignored != "" || item.skipped:
 		return false
 	case unit.Release() != nil:
 		return item.Rendering == nil || item.Rendering.Err != nil

@@ -41,7 +41,7 @@ func (f *Folder) Stored(ctx context.Context, ref object.Ref) (*Item, error) {
 // AsStored builds an add-on as if the cluster had it so.
 func (f *Folder) AsStored(ctx context.Context, stored *object.Object) *Item {
 	item := &Item{Frontend: f.frontendOf(stored.Ref().GroupKind()), Object: stored}
-	item.Unit, item.err = item.Frontend.Build(ctx, stored, observingEnv{folderEnv{f, item}})
+	item.Unit, item.err = f.options.Builder.Build(ctx, item.Frontend, stored, observingEnv{folderEnv{f, item}})
 	return item
 }
 

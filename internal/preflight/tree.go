@@ -73,7 +73,7 @@ func (f *Folder) build(ctx context.Context, item *Item) {
 	if item.local != nil && item.Object.Annotations[keelsonv1.AnnotationContent] == "" {
 		item.Unit, item.err = f.localUnit(ctx, item)
 	} else {
-		item.Unit, item.err = item.Frontend.Build(ctx, f.asBuilt(item), folderEnv{f, item})
+		item.Unit, item.err = f.options.Builder.Build(ctx, item.Frontend, f.asBuilt(item), folderEnv{f, item})
 	}
 	if item.Unit != nil {
 		f.memos[item.Object.Ref()] = item.Unit.Memo
@@ -158,22 +158,28 @@ func (f *Folder) addMember(set *Item, member addon.Previewed) {
 func (f *Folder) reportBuilds() {
 	f.markTenants()
 	for _, item := range f.Items {
-		severity := manifest.Error
-		if item.incomplete {
-			severity = manifest.Warning
+		if !item.skipped {
+			f.reportBuild(item)
 		}
-		for _, problem := range slices.Concat(item.preview.Problems, item.memberProblems) {
-			if item.uncertain() {
-				problem.Severity = max(problem.Severity, manifest.Warning)
-			}
-			problem.Message = f.redact(item, problem.Message)
-			f.addProblems(item, problem)
+	}
+}
+
+func (f *Folder) reportBuild(item *Item) {
+	severity := manifest.Error
+	if item.incomplete {
+		severity = manifest.Warning
+	}
+	for _, problem := range slices.Concat(item.preview.Problems, item.memberProblems) {
+		if item.uncertain() {
+			problem.Severity = max(problem.Severity, manifest.Warning)
 		}
-		f.reportBuildError(item, severity)
-		if item.Unit != nil {
-			for _, warning := range item.Unit.Warnings {
-				f.reportKind(item, manifest.Warning, warning.Kind, fault.AtField(errors.New(warning.Message), warning.Field...))
-			}
+		problem.Message = f.redact(item, problem.Message)
+		f.addProblems(item, problem)
+	}
+	f.reportBuildError(item, severity)
+	if item.Unit != nil {
+		for _, warning := range item.Unit.Warnings {
+			f.reportKind(item, manifest.Warning, warning.Kind, fault.AtField(errors.New(warning.Message), warning.Field...))
 		}
 	}
 }
@@ -192,6 +198,7 @@ func (f *Folder) reportBuildError(item *Item, severity manifest.Severity) {
 		f.report(item, manifest.Warning, fault.AtField(err, fault.Field(item.err)...))
 	case item.incomplete && f.options.NoCharts && !isSet:
 		// It is a release or a source, and only a chart would need the rest.
+	case unfetched && !f.mayFetch(item):
 	case unfetched:
 		item.err = notChecked(item.err)
 		f.report(item, manifest.Note, item.err)
@@ -212,13 +219,19 @@ func (item *Item) uncertain() bool { return item.tentative || item.guessed || it
 // Declared returns every object that the files of the tree define, in order, with no chart rendered.
 func (f *Folder) Declared() []*object.Object {
 	var objects []*object.Object
-	for _, item := range f.excluded {
+	for _, item := range f.Listed() {
 		objects = append(objects, item.Object)
 	}
+	return objects
+}
+
+// Listed returns the items whose objects Declared has, in its order.
+func (f *Folder) Listed() []*Item {
+	items := slices.Clone(f.excluded)
 	for _, ref := range f.Graph.Order() {
 		if item := f.byRef[ref]; item != nil && !item.implied && (item.hasFile() || !f.isServed(ref.GroupKind())) {
-			objects = append(objects, item.Object)
+			items = append(items, item)
 		}
 	}
-	return objects
+	return items
 }

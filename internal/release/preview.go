@@ -39,7 +39,7 @@ func renderKey(spec *Spec, chart *source.Chart, apis *cluster.APIs) string {
 // Valid reports whether the rendering is that of the request, for this release and a cluster with these APIs.
 func (r *Rendering) Valid(spec *Spec, record *Record, apis *cluster.APIs) bool {
 	apis = apis.With(r.created)
-	return r.key == renderKey(spec, r.Chart, apis) && r.basis == basisOf(record, spec, r.Chart) && r.Asked.hold(apis) && r.placed(apis)
+	return r.key == renderKey(spec, r.Chart, apis) && r.basis == basisOf(record, spec, r.Chart) && r.Asked.Hold(apis) && r.placed(apis)
 }
 
 // Keep saves a rendering for the next Render of the same input.

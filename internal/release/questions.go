@@ -12,7 +12,8 @@ import (
 // release is rendered again only when one of these answers changes.
 type Answers map[string]bool
 
-func (a Answers) hold(apis *cluster.APIs) bool {
+// Hold reports whether a cluster gives the same answers.
+func (a Answers) Hold(apis *cluster.APIs) bool {
 	for api, served := range a {
 		if apis.Has(api) != served {
 			return false

@@ -72,6 +72,15 @@ func (r *Rendering) Describe() graph.Facts {
 // Defines lists the kinds that the release brings.
 func (r *Rendering) Defines() []object.Definition { return slices.Concat(r.folder, r.templated) }
 
+// MissesCustomAPIs reports whether a CRD could give another rendering: the templates have asked for a custom
+// API in vain, or have objects of a kind that is not known.
+func (r *Rendering) MissesCustomAPIs() bool {
+	return len(r.unknown) > 0 || slices.ContainsFunc(r.Asked.missing(), func(api string) bool {
+		group, _, _ := strings.Cut(api, "/")
+		return graph.IsCustom(group)
+	})
+}
+
 // Prerequisites returns what is in place by the time that Helm applies the release's own objects: its
 // namespaces and the kinds of its crds folder, but not those of its templates.
 func (r *Rendering) Prerequisites() graph.Facts {

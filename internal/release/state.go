@@ -120,7 +120,7 @@ func (r *Record) Answers(spec *Spec, apis *cluster.APIs) bool {
 }
 
 // SuitsAPIs reports whether the APIs that the templates asked about are as they were then.
-func (r *Record) SuitsAPIs(apis *cluster.APIs) bool { return r.Note.Asked.hold(apis) }
+func (r *Record) SuitsAPIs(apis *cluster.APIs) bool { return r.Note.Asked.Hold(apis) }
 
 func (r *Record) forced(spec *Spec) bool { return spec.Force != "" && spec.Force != r.Note.Force }
 

@@ -31,7 +31,10 @@ func (d *Decrypter) decrypt(data []byte, from, to format, built bool) ([]byte, e
 		return nil, err
 	}
 	key, err := d.dataKey(tree.Metadata)
-	if err != nil {
+	if errors.Is(err, ErrNoKey) && d.StandIn != nil && !slices.ContainsFunc(tree.Branches, isNameless) {
+		d.StandIn()
+		return emit(withStandIns(tree.Branches), to)
+	} else if err != nil {
 		return nil, err
 	}
 	d.Salts = append(d.Salts, fmt.Sprintf("%x", sha256.Sum256(append([]byte("keelson salt"), key...))))

@@ -22,6 +22,8 @@ type Decrypter struct {
 	Keys Keys
 	// Services is nil where no key service may be asked.
 	Services *Services
+	// StandIn, if set, is told of each document that no key opens, whose values then get stand-ins.
+	StandIn func()
 	// Secrets collects the values that were decrypted, but for those of Secrets.
 	Secrets []string
 	// InObjects holds those of them to look for in built objects: the values of objects and patches,

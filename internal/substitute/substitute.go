@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/fluxcd/pkg/envsubst"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/yaml"
 )
@@ -23,6 +24,8 @@ type Variables struct {
 	Unknown func(name string) bool
 	// Lenient reads an undefined variable as empty text, as Flux did before 1.9.
 	Lenient bool
+	// StandIn, if set, gives the value of an undefined variable that has no default.
+	StandIn func(name string) string
 
 	// omits and omitted are the arguments of Without.
 	omits   func(name string) bool
@@ -31,11 +34,21 @@ type Variables struct {
 
 var validName = regexp.MustCompile(`^[_a-zA-Z][_a-zA-Z0-9]*$`)
 
+const nameRule = "a name has only letters, digits and _, and starts with no digit"
+
+// OptsOut reports whether an object asks, as Flux has it, to keep its placeholders.
+func OptsOut(u *unstructured.Unstructured) bool {
+	const key = "kustomize.toolkit.fluxcd.io/substitute"
+	label, _, _ := unstructured.NestedString(u.Object, "metadata", "labels", key)
+	annotation, _, _ := unstructured.NestedString(u.Object, "metadata", "annotations", key)
+	return label == "disabled" || annotation == "disabled"
+}
+
 // Check refuses a name that no expression could use, whether or not one tries.
 func (v Variables) Check() error {
 	for _, name := range slices.Sorted(maps.Keys(v.Values)) {
 		if !validName.MatchString(name) {
-			return fmt.Errorf("%q cannot be a variable; a name has only letters, digits and _, and starts with no digit", name)
+			return fmt.Errorf("%q cannot be a variable; %s", name, nameRule)
 		}
 	}
 	return nil
@@ -63,6 +76,14 @@ func (e *Error) Error() string { return "${" + e.Name + "} " + e.cause }
 
 // Anonymous returns the error without any text of the object, which may be part of a secret.
 func (e *Error) Anonymous() string { return "an expression that begins with ${ " + e.cause }
+
+// Describe returns the text of an error of Apply. For a confidential object that has none of the object's own.
+func Describe(err error, confidential bool) string {
+	if expression, ok := errors.AsType[*Error](err); ok && confidential {
+		return expression.Anonymous()
+	}
+	return err.Error()
+}
 
 // Apply writes the object as YAML, replaces the text and reads it again. So a placeholder's quotes
 // are lost, and its value decides its type; repositories rely on that.
@@ -150,6 +171,7 @@ func (v Variables) Text(text string) (replaced string, left []string, err error)
 	var kept []string
 	rest := 0
 	for start, end := range expressions(text) {
+		v.Values = v.withStandIns(text[start:end])
 		if unknown := namesIn(text[start:end], v.Unknown); len(unknown) == 0 && len(namesIn(text[start:end], v.omits)) > 0 {
 			masked.WriteString(text[rest:start] + v.omitted)
 			rest = end
@@ -164,6 +186,22 @@ func (v Variables) Text(text string) (replaced string, left []string, err error)
 	}
 	slices.Sort(left)
 	return strings.NewReplacer(kept...).Replace(replaced), slices.Compact(left), nil
+}
+
+// withStandIns returns the values with those that an expression cannot do without.
+func (v Variables) withStandIns(expression string) map[string]string {
+	if v.StandIn == nil {
+		return v.Values
+	}
+	v.Lenient = false
+	if _, err := v.evaluate(expression); err == nil {
+		return v.Values
+	}
+	values := maps.Clone(v.Values)
+	for _, name := range namesIn(expression, func(name string) bool { _, defined := v.Values[name]; return !defined }) {
+		values[name] = v.StandIn(name)
+	}
+	return values
 }
 
 // namesIn returns the variables of an expression that picks, which may be nil, accepts.

@@ -15,6 +15,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/addon/addonset"
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/engine"
+	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/operator"
 	"github.com/keelson-dev/keelson/internal/plan"
@@ -34,6 +35,9 @@ type ApplyRequest struct {
 	LeaveOut []string
 
 	SkipReadiness, AllowDataLoss, TakeOwnership bool
+
+	// tolerates, for a rehearsal, reports whether to go on despite errors in the manifests.
+	tolerates func(errs manifest.Problems) bool
 }
 
 // Apply is a folder that has passed every check, and of which nothing is written yet. keelson apply
@@ -55,7 +59,24 @@ type Apply struct {
 
 // CheckApply reads the folder and the cluster, and writes nothing.
 func (s *Session) CheckApply(ctx context.Context, request ApplyRequest) (*Apply, error) {
+	if s.standIns != nil {
+		if err := s.expect(ctx, &request.Options); err != nil {
+			return nil, err
+		}
+	}
+	return s.checkApply(ctx, request)
+}
+
+func (s *Session) checkApply(ctx context.Context, request ApplyRequest) (_ *Apply, err error) {
+	if len(request.Only) > 0 {
+		if request.Stored, err = s.storedManifests(ctx, request); err != nil {
+			return nil, err
+		}
+	}
 	folder, err := s.Check(ctx, request.Options)
+	if invalid, ok := errors.AsType[*InvalidError](err); ok && request.tolerates != nil && request.tolerates(invalid.Errors) {
+		err = nil
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%w; nothing was changed", err)
 	}
@@ -107,6 +128,9 @@ func (r ApplyRequest) forStore(folder *preflight.Folder) addonset.Request {
 
 // Set names the AddonSet.
 func (a *Apply) Set() object.Ref { return addonset.Ref(a.request.Name) }
+
+// Picked names the objects that an apply of some add-ons writes. It is nil for a whole folder.
+func (a *Apply) Picked() []object.Ref { return a.folder.Picked }
 
 // IsNew reports whether the AddonSet has yet to be created.
 func (a *Apply) IsNew() bool { return !a.store.Has(a.request.Name) }
@@ -173,6 +197,12 @@ func (a *Apply) Run(ctx context.Context) ([]engine.Row, error) {
 	if a.allowDataLoss {
 		a.request.Consent = a.planned.Consent
 	}
+	if standIns := a.session.standIns; standIns != nil {
+		defer a.session.noteAssumptions()
+		if err := standIns.Create(ctx); err != nil {
+			return nil, err
+		}
+	}
 	generation, err := a.write(ctx)
 	if err != nil {
 		return nil, a.finish(ctx, nil, err)
@@ -186,8 +216,13 @@ func (a *Apply) Run(ctx context.Context) ([]engine.Row, error) {
 	tenants, platformReady := tenantsOf(a.folder, a.request.SkipReadiness), false
 	var readySince time.Time
 	a.session.reportHeirs(a.planned.Heirs)
+	confirmedBy, isSettled := set, func(rows []engine.Row) (bool, error) { return settled(rows, set) }
+	if picked := a.folder.Picked; picked != nil {
+		confirmedBy, isSettled = object.Ref{}, func(rows []engine.Row) (bool, error) { return partSettled(rows, set, picked, a.request.SkipReadiness) }
+	}
 	rows, err := a.session.pursue(ctx, goal{
-		roots: slices.Concat([]object.Ref{set}, others, refresh.outside, setsOf(a.planned.Readers)), heirs: a.planned.Heirs, decrypted: decrypted, confirmedBy: set,
+		roots: slices.Concat(a.roots(), others, refresh.outside, setsOf(a.planned.Readers)), holder: set,
+		heirs: a.planned.Heirs, decrypted: decrypted, confirmedBy: confirmedBy,
 		refreshing: refresh.underWay, enough: func() bool { return platformReady },
 		reached: func(rows []engine.Row) (bool, error) {
 			platformReady = false
@@ -202,7 +237,7 @@ func (a *Apply) Run(ctx context.Context) ([]engine.Row, error) {
 			if failed := failedMember(row, func(m addon.Member) bool { return decrypted[m.Ref] != nil && m.Blocked }); failed != nil {
 				return true, fmt.Errorf("%s: %s", failed.Ref, failed.Message)
 			}
-			if done, err := refresh.settled(ctx, rows, set); !done || err != nil {
+			if done, err := refresh.settled(ctx, rows, isSettled); !done || err != nil {
 				return done, err
 			}
 			if done, err := removed(pending(rows, a.sets, a.planned.Readers)); !done || err != nil {
@@ -211,7 +246,7 @@ func (a *Apply) Run(ctx context.Context) ([]engine.Row, error) {
 			if done, err := tenants.platformSettled(rows); !done || err != nil {
 				return done, err
 			}
-			own := within(rows, set)
+			own := within(rows, a.roots()...)
 			if err := ignoredByHand(a.folder, tenants.without(own)); err != nil {
 				return true, err
 			}
@@ -229,7 +264,7 @@ func (a *Apply) Run(ctx context.Context) ([]engine.Row, error) {
 	if errors.Is(err, errStalled) && refused != nil {
 		err = errors.Join(err, a.store.Disarm(ctx, set.Name, nil))
 	}
-	return within(rows, set), a.finish(ctx, rows, err)
+	return within(rows, a.roots()...), a.finish(ctx, rows, err)
 }
 
 // restoreContent stores the folder's content again if an add-on misses it, at most once a second.

@@ -21,6 +21,9 @@ func (e *InvalidError) Error() string {
 
 // Check runs every check on a folder and reports what it finds. It returns the folder also beside an InvalidError.
 func (s *Session) Check(ctx context.Context, options preflight.Options) (*preflight.Folder, error) {
+	if s.standIns != nil {
+		options.Builder, options.Assume = s.standIns.Build, s.standIns.Assume
+	}
 	folder, err := preflight.Check(ctx, options)
 	if err != nil {
 		return nil, err

@@ -20,6 +20,8 @@ var errStalled = errors.New("stopped, because nothing more can happen without yo
 type goal struct {
 	// roots are the add-ons to act on, with all that is below them.
 	roots []object.Ref
+	// holder, if set, is the set that writes the roots' objects. It acts too, but not its other add-ons.
+	holder object.Ref
 	// heirs has, for each object that the roots let go, the set that is to take it over. Those sets act too.
 	heirs map[object.Ref]object.Ref
 	// reached is asked whenever the engine is at rest. Its error ends the command as a failure.
@@ -91,7 +93,7 @@ func (s *Session) pursue(ctx context.Context, g goal) ([]engine.Row, error) {
 	}
 	handedOver, heirs := slices.Collect(maps.Keys(g.heirs)), slices.Collect(maps.Values(g.heirs))
 	options.Scope = func(lineage []object.Ref) bool {
-		return isBelow(lineage, g.roots) || isBelow(lineage, handedOver) || slices.Contains(heirs, lineage[0])
+		return isBelow(lineage, g.roots) || isBelow(lineage, handedOver) || slices.Contains(heirs, lineage[0]) || lineage[0] == g.holder
 	}
 	options.Decrypted = g.decrypted
 	var rows, shown []engine.Row

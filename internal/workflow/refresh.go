@@ -138,9 +138,9 @@ func (l lagging) needsRequest(ending bool) bool {
 	return l.reported.Current && (l.reported.Name() != "" || l.row.State == addon.Failed || l.stage() == stageSources)
 }
 
-// settled is the function of that name for a set, but it first has the checked revisions fetched.
-func (r *refresh) settled(ctx context.Context, rows []engine.Row, set object.Ref) (bool, error) {
-	ending, failure := settled(rows, set)
+// settled answers as isSettled does, but it first has the checked revisions fetched.
+func (r *refresh) settled(ctx context.Context, rows []engine.Row, isSettled func([]engine.Row) (bool, error)) (bool, error) {
+	ending, failure := isSettled(rows)
 	all := r.findLagging(rows)
 	for stage := stageSources; stage <= stageReaders; stage++ {
 		waiting := false

@@ -97,7 +97,7 @@ func TestRefresh(t *testing.T) {
 				rows = append(rows, f.row(t))
 			}
 			got = nil
-			switch done, err := r.settled(t.Context(), rows, set); {
+			switch done, err := r.settled(t.Context(), rows, func(rows []engine.Row) (bool, error) { return settled(rows, set) }); {
 			case err != nil:
 				got = append(got, err.Error())
 			case done:

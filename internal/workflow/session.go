@@ -14,6 +14,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/lease"
 	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/operator"
+	"github.com/keelson-dev/keelson/internal/rehearsal"
 	"github.com/keelson-dev/keelson/internal/release"
 )
 
@@ -43,6 +44,8 @@ type Session struct {
 	settings Settings
 	self     lease.Holder
 	report   Reporter
+	// standIns is nil unless the cluster is a sandbox with stand-ins.
+	standIns *rehearsal.StandIns
 }
 
 // NewSession returns a session that is not connected yet, which is enough to check manifests.
@@ -61,7 +64,11 @@ func (s *Session) Connect(ctx context.Context, config *rest.Config) (err error) 
 
 // engineOptions sets up an engine that stands aside for the original controllers that are running.
 func (s *Session) engineOptions(ctx context.Context) (engine.Options, error) {
-	return operator.WithOriginals(ctx, engine.Options{Cluster: s.Cluster, Frontends: s.Frontends, Lockdown: s.settings.Lockdown, Helm: s.Helm})
+	options := engine.Options{Cluster: s.Cluster, Frontends: s.Frontends, Lockdown: s.settings.Lockdown, Helm: s.Helm}
+	if s.standIns != nil {
+		options.Builder = s.standIns.Build
+	}
+	return operator.WithOriginals(ctx, options)
 }
 
 // Observe calls visit after each change in the cluster, until it returns true. It writes nothing.

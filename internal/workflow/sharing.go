@@ -67,6 +67,9 @@ func (a *Apply) compareWithOtherSets(ctx context.Context, request ApplyRequest) 
 			}
 			found.shared = append(found.shared, ref)
 			takes := slices.Contains(takenBefore, ref)
+			if slices.Contains(a.folder.Kept, desired) && !takes {
+				continue // This apply is not about it.
+			}
 			claim := changeset.SetClaim{Desired: desired, Theirs: other.manifests[ref], TakeOwnership: request.TakeOwnership}
 			if takes {
 				claim.Taken = before[ref]

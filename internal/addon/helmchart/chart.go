@@ -70,20 +70,17 @@ func isLocal(spec *helmv1.HelmChartSpec) bool {
 		!strings.Contains(spec.Chart, "://") && !strings.HasPrefix(spec.Chart, "stable/")
 }
 
-// ReadLocal implements addon.LocalReader. A path is taken from the manifest's folder, or failing
-// that from the working directory.
-func (f *Frontend) ReadLocal(ctx context.Context, o *object.Object, dir string) ([]byte, error) {
+// ReadLocal implements addon.LocalReader.
+func (f *Frontend) ReadLocal(ctx context.Context, o *object.Object, find func(path string) string) ([]byte, error) {
 	var chart helmv1.HelmChart
 	if err := o.Decode(&chart); err != nil || !isLocal(&chart.Spec) {
 		return nil, err
 	}
-	path := filepath.FromSlash(chart.Spec.Chart)
-	if beside := filepath.Join(dir, path); !filepath.IsAbs(path) && (exists(beside) || !exists(path)) {
-		path = beside
-	}
-	if !exists(path) && f.unitOf(&chart).Ignored != "" {
+	path := find(filepath.FromSlash(chart.Spec.Chart))
+	_, err := os.Stat(path)
+	if missing := errors.Is(err, os.ErrNotExist); missing && f.unitOf(&chart).Ignored != "" {
 		return nil, nil
-	} else if !exists(path) {
+	} else if missing {
 		return nil, fault.AtField(fmt.Errorf("there is no chart at %s; give the path of a folder or an archive, a URL, or a name with repo", path), "spec", "chart")
 	}
 	packed, err := f.charts.shared("path "+path, func() (*source.Chart, error) { return f.charts.fetcher.ChartFromFolder(ctx, path) })
@@ -94,11 +91,6 @@ func (f *Frontend) ReadLocal(ctx context.Context, o *object.Object, dir string) 
 		f.charts.mismatches.Store(packed.Digest, packed.Mismatches)
 	}
 	return packed.Archive, nil
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return !errors.Is(err, os.ErrNotExist)
 }
 
 func (c *charts) locate(in *inputs, chart *helmv1.HelmChart) release.Chart {

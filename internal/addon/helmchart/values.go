@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	helmv1 "github.com/keelson-dev/keelson/api/helm/v1"
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/secret"
@@ -123,6 +124,9 @@ func (in *inputs) secretLayers(spec helmv1.SecretSpec, field ...string) []layer 
 	var layers []layer
 	for _, key := range spec.Keys {
 		text, present := stored.Data[key]
+		if addon.IsStandIn(in.env, &stored, string(text)) {
+			continue
+		}
 		values, err := loader.LoadValues(bytes.NewReader(text))
 		if !present && !spec.IgnoreUpdates {
 			in.note(fault.Waitf("waits for key %q in %s", key, ref), field...)

@@ -15,9 +15,11 @@ import (
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	"helm.sh/helm/v4/pkg/strvals"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/yaml"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/flux"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -62,18 +64,27 @@ func (b *build) mergeValues(ctx context.Context) (failure error) {
 // readValues also returns the text without its secrets.
 func (b *build) readValues(ctx context.Context, ref helmv2.ValuesReference) (text, blanked string, err error) {
 	key, found := ref.GetValuesKey(), false
+	var holder metav1.Object
 	if ref.Kind == object.Secret.Kind {
 		var stored corev1.Secret
+		holder = &stored
 		err = b.Require(ctx, ref.Kind, ref.Name, &stored)
 		_, found = stored.Data[key]
 		text, blanked = string(stored.Data[key]), secret.Blanked
 	} else {
 		var configMap corev1.ConfigMap
+		holder = &configMap
 		err = b.Require(ctx, object.ConfigMap.Kind, ref.Name, &configMap)
 		text, found = configMap.Data[key]
 		if !secret.BlankField(&configMap, &blanked, "data", key) {
 			blanked = text
 		}
+	}
+	if addon.IsStandIn(b.Env, holder, text) {
+		if ref.TargetPath == "" {
+			return "", "", nil
+		}
+		return object.StandIn, object.StandIn, nil
 	}
 	if err == nil && !found {
 		err = fault.Waitf("waits for the key %s of %s %s/%s, which %w", key, ref.Kind, b.Namespace, ref.Name, flux.ErrMissing)

@@ -145,7 +145,7 @@ func (f *finisher) finishObject(member *addon.Previewed) bool {
 	var retyped []string
 	var template map[string]any
 	heldBack := flux.Displaced(object.FromUnstructured(member.Unstructured))
-	if f.variables != nil && !heldBack && !optsOut(member.Unstructured) {
+	if f.variables != nil && !heldBack && !substitute.OptsOut(member.Unstructured) {
 		template = member.Object.Object
 		result, err := f.variables.Apply(template)
 		if err != nil {
@@ -179,13 +179,6 @@ func (f *finisher) finishObject(member *addon.Previewed) bool {
 		f.heldBack[o.Ref()] = true
 	}
 	return true
-}
-
-func optsOut(u *unstructured.Unstructured) bool {
-	const key = keyPrefix + "substitute"
-	label, _, _ := unstructured.NestedString(u.Object, "metadata", "labels", key)
-	annotation, _, _ := unstructured.NestedString(u.Object, "metadata", "annotations", key)
-	return label == "disabled" || annotation == "disabled"
 }
 
 func (f *finisher) refuseVariable(member *addon.Previewed, err error) {

@@ -50,6 +50,15 @@ func (b *build) readKeys(ctx context.Context, r *recipe) error {
 	return err
 }
 
+// decryptionStandIn is nil outside a rehearsal.
+func (b *build) decryptionStandIn() func() {
+	assume := addon.StandInsOf(b.Env).Assume
+	if assume == nil {
+		return nil
+	}
+	return func() { assume(b.object.Ref(), "has stand-ins for the values that no key at hand decrypts") }
+}
+
 // keyServices reads who the Kustomization is to a key service.
 func (b *build) keyServices(ctx context.Context, r recipe) *sops.Services {
 	access := sops.Access{Credentials: r.Logins, Confined: b.options.Confines(b.object.Namespace) || b.options.DefaultDecryptionAccount != ""}

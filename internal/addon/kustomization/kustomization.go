@@ -18,6 +18,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/flux"
 	"github.com/keelson-dev/keelson/internal/health"
+	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/source"
 )
@@ -42,6 +43,8 @@ type Options struct {
 	AgeSecret string
 	// VaultConfigMap, named likewise, lists the Vaults at which a Kustomization may log in as its service account.
 	VaultConfigMap string
+	// Builds, if set, is shared by the checks of several revisions.
+	Builds *manifest.Builds
 }
 
 // Frontend translates Kustomizations.

@@ -97,10 +97,10 @@ func (b *build) kustomize(ctx context.Context, files *flux.Files, r recipe) (*ku
 		k := &kustomized{recipe: object.Digest(r), fetched: len(remotes.fetched) > 0}
 		opener := &opener{build: b, kustomized: k, recipe: r, source: files, services: services}
 		if r.Keys != nil {
-			opener.decrypter = &sops.Decrypter{Keys: *r.Keys}
+			opener.decrypter = &sops.Decrypter{Keys: *r.Keys, StandIn: b.decryptionStandIn()}
 		}
 		options := manifest.Options{Remote: remotes.fetched, Incomplete: incomplete, Decrypt: opener.file}
-		result := manifest.BuildFS(files.FS(), filepath.FromSlash(r.Path), r.Overlay, options)
+		result := b.options.Builds.BuildFS(files.FS(), filepath.FromSlash(r.Path), r.Overlay, options)
 		before := len(remotes.fetched)
 		for _, resource := range result.Remote {
 			if err := remotes.fetch(ctx, resource, &k.problems); err != nil {

@@ -29,6 +29,8 @@ type holder struct {
 	Values map[string]string
 	// Secret marks the names whose values are secret.
 	Secret map[string]bool
+	// StandIn is set if a rehearsal stands in for the object.
+	StandIn bool
 }
 
 func (b *build) readHolders(ctx context.Context) (holders []holder, failure error) {
@@ -40,7 +42,7 @@ func (b *build) readHolders(ctx context.Context) (holders []holder, failure erro
 		found, err := b.Env.Get(ctx, h.Ref)
 		if found != nil {
 			u := found.ToUnstructured()
-			h.Values = valuesOf(u)
+			h.Values, h.StandIn = valuesOf(u), found.Labels[addon.LabelStandIn] != ""
 			h.Secret = secretKeys(u, h.Values, "data")
 		}
 		holders, failure = append(holders, h), cmp.Or(failure, err)
@@ -88,9 +90,13 @@ func (f *finisher) chooseVariables(holders []holder, built []addon.Previewed) er
 		return nil
 	}
 	variables, open := substitute.Variables{Values: map[string]string{}, Lenient: f.lenient}, false
+	var missing []holder
 	for i, h := range holders {
 		values, isSecret := ownValues(h, built)
 		field := []string{"spec", "postBuild", "substituteFrom", strconv.Itoa(i)}
+		if values == nil || h.StandIn {
+			missing = append(missing, h)
+		}
 		switch {
 		case values != nil:
 		case h.Optional:
@@ -108,6 +114,7 @@ func (f *finisher) chooseVariables(holders []holder, built []addon.Previewed) er
 	}
 	maps.Copy(variables.Values, postBuild.Substitute)
 	f.noteVariables(postBuild.Substitute, secretKeys(f.object.ToUnstructured(), postBuild.Substitute, "spec", "postBuild", "substitute"))
+	f.standInFor(&variables, missing)
 	if err := variables.Check(); err != nil {
 		return fault.AtField(fault.Stall(err), "spec", "postBuild")
 	}
@@ -117,8 +124,28 @@ func (f *finisher) chooseVariables(holders []holder, built []addon.Previewed) er
 			return sops.IsCiphertext(value) || (open && !defined)
 		}
 	}
-	if len(variables.Values) > 0 || open || f.ks.GetSubstituteStrategy() == kustomizev1.SubstituteStrategyAlways {
+	if len(variables.Values) > 0 || open || variables.StandIn != nil || f.ks.GetSubstituteStrategy() == kustomizev1.SubstituteStrategyAlways {
 		f.variables = &variables
 	}
 	return nil
+}
+
+// standInFor defines, as the command line has them, the variables that are encrypted or that a missing holder may have.
+func (f *finisher) standInFor(variables *substitute.Variables, missing []holder) {
+	standIns := addon.StandInsOf(f.Env)
+	onlySecrets := !slices.ContainsFunc(missing, func(h holder) bool { return h.Ref.GroupKind() != object.Secret })
+	for name, value := range standIns.Variables {
+		own, defined := variables.Values[name]
+		encrypted := sops.IsCiphertext(own) || own == object.StandIn
+		if encrypted || (!defined && len(missing) > 0) {
+			variables.Values[name] = value
+			f.noteVariables(map[string]string{name: value}, map[string]bool{name: encrypted || onlySecrets})
+		}
+	}
+	if standIns.Assume != nil && len(missing) > 0 {
+		variables.StandIn = func(name string) string {
+			standIns.Assume(f.object.Ref(), "has a stand-in for the variable "+name)
+			return object.StandIn
+		}
+	}
 }

@@ -45,7 +45,7 @@ func (rc *Context) Build() {
 	rc.Observing = rc.Observing || original != ""
 	rc.Seen = map[object.Ref]*object.Object{}
 	rc.contentRefusal = rc.checkContent()
-	rc.Unit, rc.BuildErr = rc.Frontend.Build(rc.Ctx, rc.Object, env{rc})
+	rc.Unit, rc.BuildErr = rc.Engine.Builder.Build(rc.Ctx, rc.Frontend, rc.Object, env{rc})
 	if rc.Unit == nil {
 		rc.Unit = &addon.Unit{}
 	}

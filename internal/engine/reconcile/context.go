@@ -22,6 +22,7 @@ import (
 type Engine struct {
 	Cluster   *cluster.Cluster
 	Frontends []addon.Frontend
+	Builder   addon.Builder
 	APIs      map[schema.GroupKind]addon.API
 	Registry  *registry.Registry
 	Remotes   *Remotes

@@ -1,0 +1,129 @@
+package workflow
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/keelson-dev/keelson/internal/addon/addonset"
+	"github.com/keelson-dev/keelson/internal/manifest"
+	"github.com/keelson-dev/keelson/internal/plan"
+	"github.com/keelson-dev/keelson/internal/preflight"
+	"github.com/keelson-dev/keelson/internal/rehearsal"
+	"github.com/keelson-dev/keelson/internal/sandbox"
+	"github.com/keelson-dev/keelson/internal/source"
+)
+
+// DiffRequest is a folder to compare with a Git revision of itself.
+type DiffRequest struct {
+	preflight.Options
+	Base string
+	// Sandbox, if set, is where the change is rehearsed. The rest is for that too.
+	Sandbox       *sandbox.Options
+	AllowDataLoss bool
+	Timeout       time.Duration
+}
+
+// Diff is what a change does.
+type Diff struct {
+	*plan.Plan
+	// Base is the revision as it was asked for, and Commit its hash.
+	Base   string `json:"base"`
+	Commit string `json:"commit"`
+	// Failures are the errors in the change's manifests, and what could not be rendered.
+	Failures  rehearsal.Failures `json:"failures,omitempty"`
+	Rehearsal *Rehearsal         `json:"rehearsal,omitempty"`
+}
+
+// OwnFailures counts the failures of the change that the base does not have.
+func (d *Diff) OwnFailures() int {
+	return d.Failures.New() + cmp.Or(d.Rehearsal, &Rehearsal{}).Failures.New()
+}
+
+// Diff compares the working tree with the base. It reaches no cluster but its own sandbox. If the
+// rehearsal cannot be held, it returns the comparison beside the error.
+func (s *Session) Diff(ctx context.Context, request DiffRequest) (*Diff, error) {
+	checkout, err := checkoutOf(request.Paths)
+	if err != nil {
+		return nil, err
+	}
+	var starting *sandboxStart
+	if request.Sandbox != nil {
+		starting = startSandbox(ctx, *request.Sandbox)
+		defer starting.close(s.report)
+	}
+	var export *source.Export
+	defer func() {
+		if export != nil {
+			_ = export.Close() // It is in the folder for temporary files.
+		}
+	}()
+	before, after, err := preflight.CheckChange(ctx, func() (base preflight.Options, err error) {
+		if export, err = checkout.Export(ctx, request.Base); err != nil {
+			return base, err
+		}
+		return request.At(export), nil
+	}, request.Options)
+	if err != nil {
+		return nil, err
+	}
+	s.report.Problems(slices.DeleteFunc(slices.Clone(after.Problems), func(p manifest.Problem) bool { return p.Severity == manifest.Error }))
+	d := &Diff{Base: request.Base, Commit: export.Commit, Failures: failuresOf(before, after)}
+	revisions := plan.Revisions{Set: addonset.Ref(request.Set), Before: before, After: after, Helm: s.Helm, NoCharts: request.NoCharts}
+	if d.Plan, err = plan.Compare(ctx, revisions); err != nil {
+		return nil, err
+	}
+	s.warnOfBase(before, after, export)
+	if starting != nil && d.Failures.New() > 0 {
+		s.report.Note("nothing is rehearsed until the change renders")
+	} else if starting != nil {
+		d.Rehearsal, err = s.rehearse(ctx, starting, request, export, d.Plan)
+	}
+	return d, err
+}
+
+func checkoutOf(paths []string) (checkout *source.Checkout, err error) {
+	if slices.Contains(paths, "-") {
+		return nil, errors.New("the standard input has no revisions; name files or folders")
+	}
+	for _, path := range paths {
+		if isGone(path) {
+			return nil, fmt.Errorf("%s: no such file or folder", path)
+		}
+		if checkout == nil && err == nil {
+			checkout, err = source.FindCheckout(path)
+		}
+	}
+	if checkout == nil && err == nil {
+		err = fmt.Errorf("%s is in no Git checkout; to compare it with a cluster, run keelson plan", paths[0])
+	}
+	return checkout, err
+}
+
+// failuresOf lists the errors of a change, and the add-ons that it reaches and that could not be rendered.
+func failuresOf(before, after *preflight.Folder) rehearsal.Failures {
+	failures := rehearsal.ErrorsAmong(after.Problems).Against(rehearsal.ErrorsAmong(before.Problems))
+	var unrendered rehearsal.Failures
+	for _, item := range after.Items {
+		if why := after.WhyUnknown(item); why != "" && !item.Unreached() && !item.PartlyBuilt() {
+			unrendered = append(unrendered, rehearsal.Failure{Addon: item.Object.Ref(), Message: "could not be rendered: " + why})
+		}
+	}
+	return slices.Insert(failures, failures.New(), unrendered...)
+}
+
+// warnOfBase tells of the errors that only the base has. They do not fail a change that mends them.
+func (s *Session) warnOfBase(before, after *preflight.Folder, export *source.Export) {
+	own := rehearsal.ErrorsAmong(after.Problems)
+	asInGit := strings.NewReplacer(export.Checkout.Root+string(filepath.Separator), export.Name+":")
+	for _, failure := range rehearsal.ErrorsAmong(before.Problems) {
+		if !own.Has(failure) {
+			s.report.Warning("the base has an error: " + asInGit.Replace(failure.String()))
+		}
+	}
+}
