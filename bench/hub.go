@@ -34,7 +34,7 @@ func hubScenarios(sizes string) (scenarios []scenario, err error) {
 		if err != nil || clusters < 1 {
 			return nil, fmt.Errorf("-hub: %q is not a number of clusters", text)
 		}
-		scenarios = append(scenarios, scenario{name: hubScenario, clusters: clusters, operator: measureHub})
+		scenarios = append(scenarios, scenario{name: hubScenario, clusters: clusters, own: measureHub})
 	}
 	return scenarios, nil
 }

@@ -21,7 +21,7 @@ const wideLayers = 4
 
 func layerScenarios(size, chainLength int) []scenario {
 	of := func(name string, releases, layers int) scenario {
-		return scenario{name: name, after: independent(releases, "first"), layers: layers, operator: measureLayers}
+		return scenario{name: name, after: independent(releases, "first"), layers: layers, own: measureLayers}
 	}
 	return []scenario{of("layer-chain", chainLength, chainLength), of("layers", size, min(size, wideLayers))}
 }

@@ -50,7 +50,7 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	scenarios, err := pick(slices.Concat(allScenarios(*size, *chainLength), steadyScenarios(*size, *crowd), layerScenarios(*size, *chainLength), hubs), *scenarioNames, func(s scenario) string { return s.name })
+	scenarios, err := pick(slices.Concat(allScenarios(*size, *chainLength), steadyScenarios(*size, *crowd), layerScenarios(*size, *chainLength), diffScenarios(), hubs), *scenarioNames, func(s scenario) string { return s.name })
 	if err != nil {
 		return err
 	}
@@ -67,9 +67,9 @@ func run() error {
 	var results []result
 	defer func() { report(os.Stdout, results) }() // A failure does not waste the minutes before it.
 	for _, s := range scenarios {
-		if s.operator != nil {
+		if s.own != nil {
 			fmt.Fprintf(os.Stderr, "Running %s\n", s)
-			both, err := s.operator(ctx, s, keelsonPath)
+			both, err := s.own(ctx, s, keelsonPath)
 			results = append(results, both...)
 			if err != nil {
 				return fmt.Errorf("%s: %w", s, err)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"syscall"
@@ -169,14 +170,20 @@ func audited(cluster *sandbox.Cluster, work func() (usage, error)) (usage, error
 }
 
 func (r runner) runTool(ctx context.Context) (usage, error) {
-	var output bytes.Buffer
 	cmd := r.cluster.Command(r.tool.command[0], r.tool.command[1:]...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = r.dir, &output, &output
+	cmd.Dir = r.dir
 	cmd.Env = append(cmd.Env, "KUBECONFIG="+r.kubeconfig, "XDG_CACHE_HOME="+r.home, "XDG_CONFIG_HOME="+r.home, "XDG_DATA_HOME="+r.home)
+	used, _, err := timed(ctx, cmd)
+	return used, err
+}
 
+// timed runs a command, and also returns its standard output.
+func timed(ctx context.Context, cmd *exec.Cmd) (usage, []byte, error) {
+	var stdout, stderr bytes.Buffer
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	start := time.Now()
 	if err := cmd.Start(); err != nil {
-		return usage{}, err
+		return usage{}, nil, err
 	}
 	defer context.AfterFunc(ctx, func() { _ = cmd.Process.Signal(syscall.SIGTERM) })()
 	peakMemory := watchMemory(cmd.Process.Pid)
@@ -184,7 +191,7 @@ func (r runner) runTool(ctx context.Context) (usage, error) {
 	wall, state := time.Since(start), cmd.ProcessState
 	used := usage{wall: wall, cpu: state.UserTime() + state.SystemTime(), peakMemory: peakMemory(state)}
 	if err != nil {
-		return usage{}, fmt.Errorf("%w:\n%s", err, &output)
+		return usage{}, nil, fmt.Errorf("%w:\n%s%s", err, &stdout, &stderr)
 	}
-	return used, nil
+	return used, stdout.Bytes(), nil
 }

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"runtime"
+	"slices"
 	"text/tabwriter"
 )
 
@@ -12,8 +14,12 @@ func report(out io.Writer, results []result) {
 	if len(results) == 0 {
 		return
 	}
+	kubernetes := "not used"
+	for _, r := range slices.Backward(results) {
+		kubernetes = cmp.Or(r.kubernetes, kubernetes)
+	}
 	fmt.Fprintf(out, "\nKubernetes %s on %s/%s with %d CPUs, which the tools share with the cluster.\n\n",
-		results[0].kubernetes, runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
+		kubernetes, runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
 
 	table := tabwriter.NewWriter(out, 0, 0, 1, ' ', 0)
 	defer table.Flush()

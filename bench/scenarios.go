@@ -33,8 +33,8 @@ type scenario struct {
 	clusters int
 	// layers is the number of AddonsLayers that the releases are spread over, if any.
 	layers int
-	// operator, if set, measures `keelson run` in place of the tools.
-	operator func(ctx context.Context, s scenario, keelson string) ([]result, error)
+	// own, if set, measures a command of Keelson's own, such as `keelson run`, in place of the tools.
+	own func(ctx context.Context, s scenario, keelson string) ([]result, error)
 }
 
 func (s scenario) size() int { return len(s.after) + s.clusters }

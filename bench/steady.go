@@ -38,11 +38,11 @@ spec: {restartPolicy: Never, containers: [{name: main, image: registry.example.c
 func steadyScenarios(size, crowd int) []scenario {
 	releases := independent(size, "first")
 	scenarios := []scenario{
-		{name: "idle", after: releases, operator: measureSteady},
-		{name: "crowded", after: releases, crowd: crowd, operator: measureSteady},
+		{name: "idle", after: releases, own: measureSteady},
+		{name: "crowded", after: releases, crowd: crowd, own: measureSteady},
 	}
 	for _, stuck := range []int{0, 4, size} {
-		scenarios = append(scenarios, scenario{name: "stuck", after: independent(healthy, "first"), stuck: stuck, operator: measureBehindStuck})
+		scenarios = append(scenarios, scenario{name: "stuck", after: independent(healthy, "first"), stuck: stuck, own: measureBehindStuck})
 	}
 	return scenarios
 }

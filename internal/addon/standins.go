@@ -13,6 +13,8 @@ import (
 type StandIns struct {
 	// Variables are for those that a missing or encrypted object would define.
 	Variables map[string]string
+	// SingleValues has a Helm value of a missing or encrypted Secret be object.StandIn, so that a chart which requires it renders.
+	SingleValues bool
 	// Assume is set in a rehearsal, where a front end goes on with object.StandIn for any value that it
 	// cannot know. The message completes a sentence that begins with the object's name.
 	Assume func(ref object.Ref, message string)

@@ -64,8 +64,8 @@ type Options struct {
 	Builder addon.Builder
 	Assume  func(ref object.Ref, message string)
 
-	// lazy puts off fetching a chart until it is known to be needed.
-	lazy bool
+	// lazy puts off fetching a chart until it is known to be needed. compared is set for one of two revisions.
+	lazy, compared bool
 }
 
 // stores reports whether local folders are to be stored, for a cluster or a fleet.

@@ -19,13 +19,13 @@ func CheckChange(ctx context.Context, base func() (Options, error), change Optio
 	group.Go(func() error {
 		options, err := base()
 		if err == nil {
-			options.lazy = true
+			options.lazy, options.compared = true, true
 			before, err = follow(ctx, options)
 		}
 		return err
 	})
 	group.Go(func() (err error) {
-		change.lazy = true
+		change.lazy, change.compared = true, true
 		after, err = follow(ctx, change)
 		return err
 	})

@@ -2,6 +2,7 @@ package preflight
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -51,8 +52,10 @@ func (f *Folder) listUnrendered(picks func(*Item) bool) (list []Unrendered) {
 
 func (f *Folder) whyUnrendered(item *Item) string {
 	err := cmp.Or(item.fetchErr, item.err)
-	if err == nil && item.Rendering != nil {
-		err = item.Rendering.Err
+	if r := item.Rendering; r != nil && r.Err != nil && err != nil {
+		err = fmt.Errorf("%w; it %w", r.Err, err)
+	} else if r != nil && err == nil {
+		err = r.Err
 	}
 	switch {
 	case item.preview.Problems.HasErrors() && !item.uncertain():

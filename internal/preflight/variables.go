@@ -48,5 +48,5 @@ func (env folderEnv) StandIns() addon.StandIns {
 	if env.options.Cluster != nil {
 		return addon.StandIns{}
 	}
-	return addon.StandIns{Variables: env.variables}
+	return addon.StandIns{Variables: env.variables, SingleValues: env.options.compared}
 }

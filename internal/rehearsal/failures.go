@@ -8,9 +8,11 @@ import (
 	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/explain"
 	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/lazy"
 	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/source"
 )
 
 // Failure is one thing that is wrong with a revision.
@@ -28,6 +30,9 @@ type Failure struct {
 	Blocks []object.Ref `json:"blocks,omitempty"`
 	// InBase says that the base has it too, so that it does not fail the change.
 	InBase bool `json:"inBase,omitempty"`
+
+	// path is that of File in the working tree.
+	path string
 }
 
 func (f Failure) String() string {
@@ -45,7 +50,7 @@ func (f Failure) String() string {
 
 var (
 	// A revision has its files in another folder, and at other lines.
-	positions = lazy.Regexp(`\S*[/\\]([^\s/\\]+\.(?:ya?ml|json))\b(?::\d+)?|\.(ya?ml|json):\d+`)
+	positions = lazy.Regexp(`\S*[/\\]|(\.ya?ml|\.json):\d+`)
 	// An add-on's message may count attempts, revisions and seconds.
 	numbers = lazy.Regexp(`\b\d+(\.\d+)?(ms|s|m)?\b`)
 )
@@ -59,7 +64,7 @@ func (f Failure) identity() string {
 	case f.Addon != (object.Ref{}):
 		message = numbers().ReplaceAllString(message, "")
 	}
-	return object.Digest(f.Addon, f.Object, filepath.Base(f.File), f.Cause, message)
+	return object.Digest(f.Addon, f.Object, f.path, f.Cause, message)
 }
 
 // Failures are those of one revision.
@@ -94,19 +99,20 @@ func (fs Failures) New() (n int) {
 	return n
 }
 
-// ErrorsAmong returns the errors of a check.
-func ErrorsAmong(problems manifest.Problems) (failures Failures) {
+// ErrorsAmong returns the errors of a check. export is nil for one of the working tree.
+func ErrorsAmong(problems manifest.Problems, export *source.Export) (failures Failures) {
 	for _, p := range problems {
 		if p.Severity == manifest.Error {
-			failures = append(failures, Failure{File: p.Position.File, Line: p.Position.Line, Message: fault.HideLogins(p.Message)})
+			path, _ := filepath.Abs(export.InWorkingTree(p.Position.File)) // Without a working directory, the message decides.
+			failures = append(failures, Failure{File: p.Position.File, Line: p.Position.Line, Message: fault.HideLogins(p.Message), path: source.ResolveLinks(path)})
 		}
 	}
 	return failures
 }
 
 // FailuresAmong returns the root causes for which add-ons are not ready.
-func FailuresAmong(rows []engine.Row) (failures Failures) {
-	for _, c := range explain.Of(engine.Snapshot{Rows: rows}).Culprits() {
+func FailuresAmong(rows []engine.Row, order *graph.Graph) (failures Failures) {
+	for _, c := range explain.Of(engine.Snapshot{Rows: rows, Graph: func() *graph.Graph { return order }}).Culprits() {
 		f := Failure{Addon: c.Addon, Cause: c.Cause.Type, Message: c.About(c.Ref), Blocks: c.Blocks}
 		if c.Ref != c.Addon {
 			f.Object = c.Ref

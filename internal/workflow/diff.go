@@ -73,14 +73,14 @@ func (s *Session) Diff(ctx context.Context, request DiffRequest) (*Diff, error) 
 		return nil, err
 	}
 	s.report.Problems(slices.DeleteFunc(slices.Clone(after.Problems), func(p manifest.Problem) bool { return p.Severity == manifest.Error }))
-	d := &Diff{Base: request.Base, Commit: export.Commit, Failures: failuresOf(before, after)}
+	d := &Diff{Base: request.Base, Commit: export.Commit, Failures: failuresOf(before, after, export)}
 	revisions := plan.Revisions{Set: addonset.Ref(request.Set), Before: before, After: after, Helm: s.Helm, NoCharts: request.NoCharts}
 	if d.Plan, err = plan.Compare(ctx, revisions); err != nil {
 		return nil, err
 	}
 	s.warnOfBase(before, after, export)
-	if starting != nil && d.Failures.New() > 0 {
-		s.report.Note("nothing is rehearsed until the change renders")
+	if starting != nil && slices.ContainsFunc(d.Failures, func(f rehearsal.Failure) bool { return f.File != "" && !f.InBase }) {
+		s.report.Note("nothing is rehearsed while the change has errors")
 	} else if starting != nil {
 		d.Rehearsal, err = s.rehearse(ctx, starting, request, export, d.Plan)
 	}
@@ -106,8 +106,8 @@ func checkoutOf(paths []string) (checkout *source.Checkout, err error) {
 }
 
 // failuresOf lists the errors of a change, and the add-ons that it reaches and that could not be rendered.
-func failuresOf(before, after *preflight.Folder) rehearsal.Failures {
-	failures := rehearsal.ErrorsAmong(after.Problems).Against(rehearsal.ErrorsAmong(before.Problems))
+func failuresOf(before, after *preflight.Folder, export *source.Export) rehearsal.Failures {
+	failures := rehearsal.ErrorsAmong(after.Problems, nil).Against(rehearsal.ErrorsAmong(before.Problems, export))
 	var unrendered rehearsal.Failures
 	for _, item := range after.Items {
 		if why := after.WhyUnknown(item); why != "" && !item.Unreached() && !item.PartlyBuilt() {
@@ -119,9 +119,9 @@ func failuresOf(before, after *preflight.Folder) rehearsal.Failures {
 
 // warnOfBase tells of the errors that only the base has. They do not fail a change that mends them.
 func (s *Session) warnOfBase(before, after *preflight.Folder, export *source.Export) {
-	own := rehearsal.ErrorsAmong(after.Problems)
+	own := rehearsal.ErrorsAmong(after.Problems, nil)
 	asInGit := strings.NewReplacer(export.Checkout.Root+string(filepath.Separator), export.Name+":")
-	for _, failure := range rehearsal.ErrorsAmong(before.Problems) {
+	for _, failure := range rehearsal.ErrorsAmong(before.Problems, export) {
 		if !own.Has(failure) {
 			s.report.Warning("the base has an error: " + asInGit.Replace(failure.String()))
 		}

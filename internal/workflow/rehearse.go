@@ -162,7 +162,7 @@ func (s Session) attempt(parent context.Context, request DiffRequest, options pr
 	change, err := s.checkApply(ctx, ApplyRequest{
 		Options: options, Explicit: Explicit{Name: true, Namespace: true}, AllowDataLoss: request.AllowDataLoss,
 		tolerates: func(errs manifest.Problems) bool {
-			result.failures = rehearsal.ErrorsAmong(errs)
+			result.failures = rehearsal.ErrorsAmong(errs, options.Export)
 			return base == nil || result.failures.Against(base.failures).New() == 0
 		},
 	})
@@ -174,7 +174,7 @@ func (s Session) attempt(parent context.Context, request DiffRequest, options pr
 	}
 	rows, err := change.Run(ctx)
 	result.ran, result.order = rows != nil, watcher.progress.Order
-	found := rehearsal.FailuresAmong(rows)
+	found := rehearsal.FailuresAmong(rows, change.folder.Graph)
 	if rows == nil && change.planned != nil {
 		found = refusalsIn(change.planned)
 	}

@@ -44,6 +44,10 @@ func (b *build) mergeValues(ctx context.Context) (failure error) {
 		if ref.Optional && errors.Is(err, flux.ErrMissing) {
 			continue
 		}
+		if fault.IsWait(err) && ref.Kind == object.Secret.Kind && ref.TargetPath != "" && addon.StandInsOf(b.Env).SingleValues {
+			failure = cmp.Or(failure, fault.AtField(err, "spec", "valuesFrom", strconv.Itoa(i)))
+			text, err = object.StandIn, nil
+		}
 		if err == nil {
 			merged, err = b.addValues(merged, inline, ref, text)
 		}
