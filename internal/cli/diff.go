@@ -90,7 +90,7 @@ func (d *diffCommand) run(cmd *cobra.Command) (err error) {
 	}
 	if failures := diff.OwnFailures(); failures > 0 {
 		return fmt.Errorf("the change has %s", plural(failures, "failure"))
-	} else if d.exitCode && diff.Changes() {
+	} else if d.exitCode && (diff.Changes() || len(diff.BaseErrors) > 0) {
 		return exitError{exitChanges}
 	}
 	return nil

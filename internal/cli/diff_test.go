@@ -165,11 +165,7 @@ func TestDiffFailsOnWhatItCannotRender(t *testing.T) {
 	e.Commit()
 
 	e.Edit("web.yaml", "9.0.0", "1.0.0")
-	mended := e.Run("diff", "-f", ".")
-	expectHas(t, mended, 0, "its base could not be rendered", "!+ ConfigMap")
-	if !strings.Contains(mended.Stderr, "the base has an error: HEAD:web.yaml:") {
-		t.Errorf("the base's error is not named: %s", mended)
-	}
+	expectHas(t, e.Run("diff", "-f", "."), 0, "? HEAD:web.yaml:", "its base could not be rendered", "!+ ConfigMap")
 	e.Commit()
 
 	e.Edit("claim.yaml", "1Gi}}}", "1Gi}}")
@@ -177,6 +173,9 @@ func TestDiffFailsOnWhatItCannotRender(t *testing.T) {
 	e.Commit()
 	e.Write("other.yaml", keelsontest.ConfigMap("other", "a"))
 	expectHas(t, e.Run("diff", "-f", "."), 0, "The base has these too", "+ ConfigMap default/other")
+	e.Commit()
+	e.Write("claim.yaml", claim)
+	expectHas(t, e.Run("diff", "-f", ".", "--exit-code"), 2, "? HEAD:claim.yaml:", "~ PersistentVolumeClaim default/data\n        ? not known")
 
 	e.Fails([]string{"diff", "-f", ".", "--base", "nowhere"}, `has no commit "nowhere"`)
 	e.Fails([]string{"diff", "-f", "nowhere"}, "no such file")
@@ -219,6 +218,9 @@ Changes to cluster since HEAD: 3 to upgrade, 1 unchanged.
 `)
 	expectHas(t, e.Run("diff", "-f", "cluster", "--only", "web"), 0, "old -> new", "!PersistentVolumeClaim")
 	expectHas(t, e.Run("diff", "-f", "cluster", "--no-charts", "--source", "flux-system=."), 0, "default/moved", "!old -> new")
+	e.Commit()
+	e.Write("one/all.yaml", keelsontest.ConfigMap("zone", "${ZONE}"))
+	expectHas(t, e.Run("diff", "-f", "cluster", "--only", "web"), 0, "1 to remove, 2 unchanged", "!remove Kustomization")
 }
 
 func TestDiffReadsTheBaseAsGitChecksItOut(t *testing.T) {
@@ -245,4 +247,43 @@ Changes to addons since HEAD: 1 to upgrade.
     ~ ConfigMap default/shared
         ~ data.key: old -> new
 `)
+}
+
+func TestDiffTakesWhatIsInNoRevisionAsItIs(t *testing.T) {
+	t.Parallel()
+	e, outside := keelsontest.Offline(t), keelsontest.Offline(t)
+	outside.Write("outside.yaml", keelsontest.ConfigMap("outside", "a"))
+	e.Write(".gitignore", "local.yaml\ncharts/web/charts/\n")
+	e.Write("addons/local.yaml", keelsontest.ConfigMap("local", "a"))
+	e.Write("addons/web.yaml", keelsontest.HelmChart("web", ""))
+	e.Write("library/linked.yaml", keelsontest.ConfigMap("linked", "old"))
+	e.Write("library/template.yaml", keelsontest.ConfigMap("web", "old"))
+	e.Write("gone/claim.yaml", claim)
+	e.Write("charts/web/Chart.yaml", "{apiVersion: v2, name: web, version: 1.0.0, dependencies: [{name: sub, version: 1.0.0}]}")
+	e.Write("charts/web/charts/sub/Chart.yaml", "{apiVersion: v2, name: sub, version: 1.0.0}")
+	e.Write("charts/web/templates/empty.yaml", "")
+	leaving, _ := filepath.Rel(filepath.Join(e.Dir, "addons"), filepath.Join(outside.Dir, "outside.yaml"))
+	for link, target := range map[string]string{
+		"addons/absolute.yaml": filepath.Join(e.Dir, "library/linked.yaml"), "addons/leaving.yaml": leaving, "charts/web/templates/web.yaml": "../../../library/template.yaml",
+	} {
+		if err := os.Symlink(target, filepath.Join(e.Dir, link)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	e.Commit()
+	e.Git("sparse-checkout", "set", "addons", "library", "charts", "gone")
+
+	e.Edit("library/linked.yaml", "old", "new")
+	e.Edit("library/template.yaml", "old", "newer")
+	e.Remove("gone")
+	expectHas(t, e.Run("diff", "-f", "addons", "-f", "gone"), 0, "old -> new\n", "old -> newer", "- PersistentVolumeClaim", "!+ ConfigMap", "!?")
+}
+
+func TestDiffKnowsWhatCalicoLeaves(t *testing.T) {
+	t.Parallel()
+	e := keelsontest.Offline(t)
+	e.Write("calico.yaml", "apiVersion: operator.tigera.io/v1\nkind: Installation\nmetadata: {name: default}\nspec: {calicoNetwork: {ipPools: [{cidr: 10.0.0.0/16}]}}")
+	e.Commit()
+	e.Remove("calico.yaml")
+	expectHas(t, e.Run("diff", "-f", "."), 0, "calico-node: is deleted, and with it the pod network", "!all objects of its kind", "!its addresses")
 }

@@ -19,17 +19,22 @@ func reportOfDiff(d *workflow.Diff, unrehearsed error) report {
 	r := report{summary: fmt.Sprintf("No changes to %s since %s.", d.Set, d.Base)}
 	if d.Changes() {
 		r.summary = fmt.Sprintf("Changes to %s since %s: %s.", d.Set, d.Base, countsOf(d.Plan))
-	} else if d.Failures.New() > 0 {
+	} else if d.Failures.New()+len(d.BaseErrors) > 0 {
 		r.summary = fmt.Sprintf("The changes to %s since %s are not known.", d.Set, d.Base)
 	}
 	r.addFailures("The comparison is incomplete:", d.Failures)
+	mended := list{title: "Only the base has these errors, so some objects may not be compared:", alert: "NOTE"}
+	for _, text := range d.BaseErrors {
+		mended.lines = append(mended.lines, line{0, "?", text})
+	}
+	r.lists = append(r.lists, mended)
 	if unrehearsed != nil {
 		r.lists = append(r.lists, list{title: "The rehearsal could not be held:", alert: "CAUTION", lines: []line{{0, "x", fault.HideLogins(unrehearsed.Error())}}})
 	}
 	if d.Rehearsal != nil {
 		r.addRehearsal(d.Rehearsal)
 	}
-	r.lists, r.sections = append(r.lists, whatMatters(d.Plan)), sectionsOf(d.Plan)
+	r.lists, r.sections = append(r.lists, whatMatters(d.Plan)), sectionsOf(d.Plan, "not known: ")
 	if d.Rehearsal != nil && len(d.Rehearsal.Assumptions) > 0 {
 		r.sections = append(r.sections, assumptionsOf(d.Rehearsal))
 	}

@@ -1,6 +1,7 @@
 package cli_test
 
 import (
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -18,6 +19,9 @@ func TestVariablesGoIntoAPlainFolder(t *testing.T) {
 	expectHas(t, e.Run("render", "-f", "addons", "--var-file", "prod.yaml"), 0, "key: file default ${OWN}", "!hunter")
 	expectHas(t, e.Run("render", "-f", "addons", "--var", "A=flag", "--var-file", "prod.yaml", "--show-secrets"), 0, "key: flag default", "x-hunter-two")
 	expectHas(t, e.Run("render", "-f", "addons"), 0, "x-${DB_PASSWORD}")
+	e.Write("exact/all.yaml", keelsontest.Stream(keelsontest.ConfigMap("text", "${TEXT}"), keelsontest.ConfigMap("number", "${N}"),
+		strings.NewReplacer("replicas: 1", "replicas: '${N}'", "{cpu: 0.1}}", "{cpu: 0.1}}, args: [--password, hunter-two, --port, '${N}']").Replace(keelsontest.Deployment("web", ""))))
+	expectHas(t, e.Run("render", "-f", "exact", "--var", "TEXT=*a: b #c", "--var", "N=7"), 0, "key: '*a: b #c'", `key: "7"`, "replicas: 7", `- "7"`, "!hunter")
 	e.Fails([]string{"validate", "-f", "addons", "--var", "A=a"}, "addons/login.yaml:1: ConfigMap default/login: ${DB_PASSWORD} is not defined")
 }
 
@@ -28,6 +32,14 @@ func TestOnlyNeedsNoOtherChart(t *testing.T) {
 	e.ChartOf("broken", "{{ fail `broken` }}")
 	e.Write("all.yaml", keelsontest.Stream(keelsontest.HelmChart("web", "broken"), keelsontest.HelmChart("broken", ""), keelsontest.ConfigMap("plain", "a")))
 	expectHas(t, e.Run("render", "-f", ".", "--only", "web"), 0, "name: web", "!name: plain")
+	e.ChartOf("broken", keelsontest.ConfigMap("mended", "a"))
+	e.OK("render", "-f", ".", "--to", ".out")
+	e.ChartOf("broken", "{{ fail `broken` }}")
+	e.OK("render", "-f", ".", "--to", ".out", "--only", "web")
+	e.Fails([]string{"render", "-f", "typo", "--to", ".out"})
+	if files, _ := filepath.Glob(filepath.Join(e.Dir, ".out", "*.yaml")); len(files) != 3 {
+		t.Errorf("the files of the whole rendering should stay, and no other come: %q", files)
+	}
 	e.Fails([]string{"validate", "-f", ".", "--only", "web,broken"}, "broken")
 	e.Fails([]string{"validate", "-f", ".", "--only", "wbe"}, "no add-on of that name")
 	e.Fails([]string{"validate", "-f", ".", "--only", ""}, "names no add-on")
@@ -65,6 +77,12 @@ func TestApplyOnlyLeavesTheRestAsItWas(t *testing.T) {
 
 	write("new", "new")
 	e.Fails(only("apply", "one"), "Secret NAMESPACE/shared changes, and HelmChart NAMESPACE/two is built from it too; add --only two")
+	// In the cluster, two reads the Secret until it is applied too.
+	e.Edit("all.yaml", values+", chart: charts/two", "chart: charts/two")
+	e.Fails(only("apply", "one"), "add --only two")
+	write("new", "old", "apiVersion: keelson.dev/v1alpha1\nkind: ClusterSettings\nmetadata: {name: default}\nspec: {}")
+	e.Fails(only("apply", "one"), "ClusterSettings default changes, and holds for every add-on")
+	write("new", "new")
 	e.Fails(append(only("apply", "one"), "--prune"), "--only prunes nothing")
 	e.Apply("--prune")
 	e.Object("apps/v1", "Deployment", "stuck").ExpectAbsent()

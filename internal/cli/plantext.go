@@ -55,12 +55,13 @@ func reportOfPlan(p *plan.Plan) report {
 			risks.lines = append(risks.lines, line{0, "!", risk.Object.String() + ": " + risk.Message})
 		}
 	}
-	return report{summary: summaryOf(p), lists: []list{risks}, sections: sectionsOf(p)}
+	return report{summary: summaryOf(p), lists: []list{risks}, sections: sectionsOf(p, "known after apply: ")}
 }
 
-func sectionsOf(p *plan.Plan) (sections []section) {
+// sectionsOf puts unknown before the reason why something cannot be told.
+func sectionsOf(p *plan.Plan, unknown string) (sections []section) {
 	for _, planned := range p.Addons {
-		if details := detailsOf(planned); planned.Action != plan.Nothing || len(details) > 0 {
+		if details := detailsOf(planned, unknown); planned.Action != plan.Nothing || len(details) > 0 {
 			sections = append(sections, section{marks[planned.Action], headingOf(planned), details})
 		}
 	}
@@ -78,7 +79,7 @@ func headingOf(planned *plan.Addon) string {
 	return heading
 }
 
-func detailsOf(planned *plan.Addon) (lines []line) {
+func detailsOf(planned *plan.Addon, unknown string) (lines []line) {
 	if len(planned.Values) > 0 {
 		lines = append(lines, line{0, "~", "values: " + strings.Join(planned.Values, ", ")})
 	}
@@ -104,7 +105,7 @@ func detailsOf(planned *plan.Addon) (lines []line) {
 			lines = append(lines, line{1, " ", "generated anew at each upgrade: " + strings.Join(change.Regenerated, ", ")})
 		}
 		if change.KnownAfterApply != "" {
-			lines = append(lines, line{1, "?", "known after apply: " + change.KnownAfterApply})
+			lines = append(lines, line{1, "?", unknown + change.KnownAfterApply})
 		}
 	}
 	if folded > 0 {
@@ -117,7 +118,7 @@ func detailsOf(planned *plan.Addon) (lines []line) {
 		}
 	}
 	if planned.KnownAfterApply != "" {
-		lines = append(lines, line{0, "?", "known after apply: " + planned.KnownAfterApply})
+		lines = append(lines, line{0, "?", unknown + planned.KnownAfterApply})
 	}
 	for _, note := range planned.Notes {
 		lines = append(lines, line{0, " ", "note: " + note})

@@ -23,7 +23,7 @@ func TestDiffAgreesWithRenderOverRealCommits(t *testing.T) {
 	}
 	for _, c := range []struct{ folder, name, entry string }{
 		{"home-ops", "onedr0p/home-ops", "kubernetes/flux/cluster"},
-		{"k3s-gitops", "wrmilling/k3s-gitops", "."},
+		{"k8s-gitops", "xunholy/k8s-gitops", "kubernetes/clusters/cluster-00"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			e := keelsontest.Offline(t)

@@ -60,6 +60,10 @@ that output is marked, and apply and plan refuse it.`,
 			if to == "" {
 				return errors.Join(output.printList(cmd.OutOrStdout(), newObjectList(objects(), show, failure != nil)), failure)
 			}
+			if failure != nil && len(folder.Items) == 0 {
+				return failure
+			}
+			dir.partial = failure != nil || len(options.Only) > 0
 			files, err := dir.encode(options.Set, folder.ByAddon(objects()), show, failure != nil)
 			if err = cmp.Or(err, dir.checkUnread(folder.FilesRead())); err == nil {
 				err = dir.write(files)

@@ -20,6 +20,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/preflight"
+	"github.com/keelson-dev/keelson/internal/source"
 )
 
 // A renderDir is the folder of `render --to`.
@@ -28,6 +29,8 @@ type renderDir struct {
 	format format
 	// private keeps other users from reading what is written.
 	private bool
+	// partial keeps the files of an earlier render, since their add-ons may only be missing from this one.
+	partial bool
 }
 
 // fileHeader begins each file that render writes, and so tells it from the user's. It holds the
@@ -105,7 +108,7 @@ func (d renderDir) write(files map[string][]byte) error {
 		}
 	}
 	for _, entry := range earlier {
-		if path := filepath.Join(d.path, entry.Name()); files[entry.Name()] == nil && isRendered(path) {
+		if path := filepath.Join(d.path, entry.Name()); !d.partial && files[entry.Name()] == nil && isRendered(path) {
 			err = errors.Join(err, os.Remove(path))
 		}
 	}
@@ -134,7 +137,7 @@ func (d renderDir) replace(name string, data []byte) error {
 
 // checkOutside refuses a folder that a load of the input paths would go into.
 func (d renderDir) checkOutside(inputs []string) error {
-	target := resolveExisting(d.path)
+	target := source.ResolveLinks(bootstrap.ResolvePath(d.path))
 	for _, input := range inputs {
 		if input != "-" && isLoadedFrom(bootstrap.ResolvePath(input), target) {
 			return d.errReadBack(input)
@@ -145,7 +148,7 @@ func (d renderDir) checkOutside(inputs []string) error {
 
 // checkUnread refuses a folder whose rendered files were read, as through a link or a Kustomization's path.
 func (d renderDir) checkUnread(read []string) error {
-	target := resolveExisting(d.path)
+	target := source.ResolveLinks(bootstrap.ResolvePath(d.path))
 	for _, file := range read {
 		if resolved := bootstrap.ResolvePath(file); filepath.Dir(resolved) == target && isRendered(resolved) {
 			return d.errReadBack(file)
@@ -179,13 +182,4 @@ func isLoadedFrom(input, dir string) bool {
 func hasKustomization(dir string) bool {
 	entries, _ := os.ReadDir(dir) // A folder that is yet to be made has none.
 	return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return manifest.IsKustomizationFile(entry.Name()) })
-}
-
-// resolveExisting resolves the links in as much of a path as exists.
-func resolveExisting(path string) string {
-	path = bootstrap.ResolvePath(path)
-	if _, err := os.Lstat(path); err == nil || filepath.Dir(path) == path {
-		return path
-	}
-	return filepath.Join(resolveExisting(filepath.Dir(path)), filepath.Base(path))
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // Severity says whether a Problem stops the work.
@@ -45,6 +46,13 @@ type Problem struct {
 }
 
 // String returns "file:line: cause", with "warning: " or "note: " before the cause unless it is an error.
+var indexesAsSteps = strings.NewReplacer("[", ".", "]", "")
+
+// IsWithin reports whether the problem's field is at or below a path.
+func (p Problem) IsWithin(path string) bool {
+	return strings.HasPrefix(indexesAsSteps.Replace(p.Field)+".", indexesAsSteps.Replace(path)+".")
+}
+
 func (p Problem) String() string {
 	text := p.Message
 	if p.Severity != Error {

@@ -26,7 +26,7 @@ type Revisions struct {
 }
 
 // Compare returns what going from one revision to the other would change. It compares manifests, and
-// asks no server. What is not known in either revision is left out of both.
+// asks no server. What is not known in one revision is neither created nor deleted.
 func Compare(ctx context.Context, r Revisions) (*Plan, error) {
 	c := &comparison{Revisions: r, before: newListing(r.Set, r.Before), after: newListing(r.Set, r.After), addons: map[object.Ref]*Addon{}}
 	for _, ref := range object.Union(c.before.order, c.after.order) {
@@ -53,24 +53,24 @@ type comparison struct {
 	addons        map[object.Ref]*Addon
 }
 
-// pair is one object in both revisions. Either may be nil.
-type pair struct{ before, after *listed }
+// pair is one object in both revisions. Either may be nil. uncompared says that the base may have it all the same.
+type pair struct {
+	before, after *listed
+	uncompared    bool
+}
 
 // pairs returns the objects that may differ, by the add-on that they are shown with.
 func (c *comparison) pairs() map[object.Ref][]pair {
 	pairs := map[object.Ref][]pair{}
 	for _, o := range c.after.objects {
 		old := c.before.byKey[o.key]
-		if old == nil && c.before.hides(c.after, o) {
-			continue
-		}
 		if old == nil || old.ownerRef() != o.ownerRef() || object.Digest(old.Object) != object.Digest(o.Object) {
-			pairs[o.shownBy] = append(pairs[o.shownBy], pair{old, o})
+			pairs[o.shownBy] = append(pairs[o.shownBy], pair{old, o, old == nil && c.before.hides(c.after, o)})
 		}
 	}
 	for _, o := range slices.Backward(c.before.objects) {
 		if c.after.byKey[o.key] == nil && !o.hook && !c.after.hides(c.before, o) {
-			pairs[o.shownBy] = append(pairs[o.shownBy], pair{o, nil})
+			pairs[o.shownBy] = append(pairs[o.shownBy], pair{before: o})
 		}
 	}
 	return pairs
@@ -78,17 +78,19 @@ func (c *comparison) pairs() map[object.Ref][]pair {
 
 // staying says why an object that the revision drops is not deleted, or is "".
 func (c *comparison) staying(o *listed) string {
-	owner := apply.SetOwner(c.Set)
+	owner, policy := apply.SetOwner(c.Set), addon.ObjectPolicy{}
 	if o.by != nil && o.by.Unit.Objects() != nil {
-		owner = o.by.Unit.Objects().Owner
+		owner, policy = o.by.Unit.Objects().Owner, o.by.Unit.Objects().PolicyOf(o.Ref(), o.Object, nil)
 	}
 	switch now := c.after.addons[o.ownerRef()]; {
 	case o.ofCRDs:
 		return "it is of a chart's crds folder"
 	case owner.Keeps(o.Object):
 		return "it is marked to stay"
-	case o.by != nil && o.by.Unit.Objects() != nil && o.by.Unit.Objects().Ignores(o.Object):
+	case policy.Ignore:
 		return "it was never applied"
+	case policy.Ownership != addon.Owned, now == nil && policy.Orphan:
+		return o.ownerRef().String() + " leaves it"
 	case now != nil && now.Unit.Objects() != nil && !now.Unit.Objects().Prune.Deletes():
 		return "pruning is off"
 	case now == nil && o.by != nil && o.by.Unit.Orphan != "":
@@ -153,6 +155,9 @@ func (c *comparison) compareObject(ctx context.Context, a *Addon, p pair, volati
 	switch {
 	case p.after == nil:
 		change.Action = Delete
+		return change, nil
+	case p.uncompared:
+		change.KnownAfterApply = "whether and how the base has it"
 		return change, nil
 	case p.before == nil:
 		change.Action = Create

@@ -14,6 +14,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/settings"
 )
 
 // named returns the add-ons that a pattern of Options.Only means. A source goes by its name only if nothing else does.
@@ -42,15 +43,12 @@ func (f *Folder) pick() (unmatched []object.Pattern) {
 		f.picked = append(f.picked, matches...)
 	}
 	for _, item := range f.Items {
-		item.unpicked = true
+		item.unpicked, item.skipped = true, true
 	}
 	for _, item := range f.Items {
 		if slices.ContainsFunc(f.picked, func(picked *Item) bool { return item == picked || item.isBelow(picked) }) {
 			f.include(item)
 		}
-	}
-	for _, item := range f.Items {
-		item.skipped = item.unpicked
 	}
 	return unmatched
 }
@@ -60,7 +58,7 @@ func (f *Folder) include(item *Item) {
 	if item == nil || !item.unpicked {
 		return
 	}
-	item.unpicked = false
+	item.unpicked, item.skipped = false, false
 	f.include(item.Parent)
 	for _, ref := range item.reads {
 		f.include(f.byRef[ref])
@@ -81,7 +79,10 @@ func (f *Folder) narrow(ctx context.Context) {
 	}
 	if f.options.Cluster != nil {
 		f.includePrerequisites(ctx)
-		f.checkSeparable()
+		f.checkSeparable(ctx)
+	}
+	if len(f.options.Stored) == 0 && f.options.Cluster != nil {
+		f.include(f.byRef[settings.Ref])
 	}
 	for _, item := range f.Items {
 		if item.unpicked {
@@ -104,8 +105,9 @@ func (f *Folder) narrow(ctx context.Context) {
 		if f.byRef[o.Ref()] == nil && o.Annotations[apply.AnnotationDecrypted] == "" {
 			node, _ := addon.NodeOf(o, nil, nil) // It was checked when it was stored.
 			f.Graph.Put(node)
-			f.byRef[o.Ref()] = &Item{Object: o, source: manifest.Object{Unstructured: o.ToUnstructured()}, kept: true}
-			f.Items = append(f.Items, f.byRef[o.Ref()])
+			item := &Item{Object: o, source: manifest.Object{Unstructured: o.ToUnstructured()}, Settings: f.settings, kept: true}
+			f.adjust(item)
+			f.byRef[o.Ref()], f.Items = item, append(f.Items, item)
 		}
 	}
 }
@@ -147,33 +149,46 @@ func (item *Item) top() *Item {
 }
 
 // checkSeparable refuses a choice by which an add-on that is not picked would change too.
-func (f *Folder) checkSeparable() {
+func (f *Folder) checkSeparable(ctx context.Context) {
 	for _, item := range f.picked {
 		if top := item.top(); !slices.Contains(f.picked, top) {
 			f.Problems.Errorf(item.at(), "%s is applied by %s, which applies all of its objects or none; pass --only %s", item.Object.Ref(), top.Object.Ref(), object.PatternOf(top.Object.Ref()))
 			return
 		}
 	}
+	for _, item := range f.Items {
+		for _, ref := range item.reads {
+			if input := f.byRef[ref]; input != nil && !item.unpicked && input.Parent != nil && !slices.Contains(f.picked, input.top()) {
+				f.Problems.Errorf(item.at(), "%s is built from %s, which %s applies; add --only %s", item.Object.Ref(), ref, input.top().Object.Ref(), input.top().Object.Name)
+			}
+		}
+	}
 	stored := map[object.Ref]*object.Object{}
 	for _, o := range f.options.Stored {
 		stored[o.Ref()] = o
 	}
-	changes := func(input *Item) bool {
-		before := stored[input.Object.Ref()]
-		return input.Parent == nil && (before == nil || object.Digest(before) != object.Digest(input.toStore()))
+	differs := func(item *Item) bool {
+		return item != nil && item.Parent == nil && object.Digest(stored[item.Object.Ref()]) != object.Digest(item.toStore())
+	}
+	if own := f.byRef[settings.Ref]; len(stored) > 0 && differs(own) {
+		f.Problems.Errorf(own.at(), "%s changes, and holds for every add-on; apply the whole folder", settings.Ref)
+	}
+	checkReader := func(top object.Ref, reads []object.Ref) {
+		for _, ref := range reads {
+			if input := f.byRef[ref]; differs(input) && !input.unpicked {
+				f.Problems.Errorf(input.at(), "%s changes, and %s is built from it too; add --only %s, or apply the whole folder", ref, top, top.Name)
+			}
+		}
+	}
+	// An add-on that is not picked stays as it is stored, so it reads what that names.
+	for _, o := range f.options.Stored {
+		if own := f.byRef[o.Ref()]; f.IsAddon(o.Ref()) && (own == nil || own.unpicked) {
+			checkReader(o.Ref(), f.AsStored(ctx, o).reads)
+		}
 	}
 	for _, item := range f.Items {
-		top := item.top()
-		for _, ref := range item.reads {
-			input := f.byRef[ref]
-			if input == nil || input.unpicked {
-				continue
-			}
-			if item.unpicked && stored[top.Object.Ref()] != nil && changes(input) {
-				f.Problems.Errorf(input.at(), "%s changes, and %s is built from it too; add --only %s", ref, top.Object.Ref(), top.Object.Name)
-			} else if from := input.top(); !item.unpicked && input != from && !slices.Contains(f.picked, from) {
-				f.Problems.Errorf(item.at(), "%s is built from %s, which %s applies; add --only %s", item.Object.Ref(), ref, from.Object.Ref(), from.Object.Name)
-			}
+		if top := item.top().Object.Ref(); item.unpicked && item.Parent != nil && stored[top] != nil {
+			checkReader(top, item.reads)
 		}
 	}
 }

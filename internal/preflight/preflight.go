@@ -37,8 +37,9 @@ type Folder struct {
 	Kept   []*object.Object
 
 	// picked holds the add-ons that Options.Only names.
-	picked  []*Item
-	options Options
+	picked   []*Item
+	settings *settings.Settings
+	options  Options
 	*loadCache
 	decrypter *decrypter
 	// files holds the resolved names of those that were read, and excluded the parts of original controllers among them.

@@ -38,15 +38,31 @@ func CheckChange(ctx context.Context, base func() (Options, error), change Optio
 	})); err != nil {
 		return nil, nil, err
 	}
+	for again := true; again; {
+		again = before.includeAll(after)
+		again = after.includeAll(before) || again
+	}
 	skipUnreached(ctx, before, after)
 	return before, after, finish(ctx, after, before)
+}
+
+// includeAll picks what another revision has picked, so that nothing seems to come or go with the
+// add-on that needs it. It reports whether there was any.
+func (f *Folder) includeAll(other *Folder) (more bool) {
+	for _, item := range other.Items {
+		if own := f.byRef[item.Object.Ref()]; own != nil && own.unpicked && !item.unpicked {
+			f.include(own)
+			more = true
+		}
+	}
+	return more
 }
 
 // skipUnreached skips the releases that are made from the same in both revisions.
 func skipUnreached(ctx context.Context, before, after *Folder) {
 	for _, item := range after.Items {
 		other := before.byRef[item.Object.Ref()]
-		if other == nil || item.Frontend == nil || item.unpicked != other.unpicked {
+		if other == nil || item.Frontend == nil {
 			continue
 		}
 		ours, theirs := after.inputsOf(item), before.inputsOf(other)

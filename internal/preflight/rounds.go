@@ -40,9 +40,6 @@ func openLoadCache(options Options) (cache *loadCache, err error) {
 	sources := bootstrap.Options{
 		StandIns: options.StandIns, NoCheckout: options.NoCheckout, Deploys: options.Cluster != nil, Stores: options.stores(), Folders: options.Folders,
 	}
-	if options.Export != nil {
-		sources.Checkout = options.Export.Checkout
-	}
 	if len(options.Paths) > 0 && options.Paths[0] != "-" {
 		sources.Entry = options.Paths[0]
 	}

@@ -16,6 +16,7 @@ func (f *Folder) applySettings(ctx context.Context) {
 	if all == nil {
 		return
 	}
+	f.settings = all
 	// A set comes before its members.
 	for _, item := range f.Items {
 		var err error

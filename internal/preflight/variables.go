@@ -1,9 +1,13 @@
 package preflight
 
 import (
+	"slices"
+	"strings"
+
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
+	keelsonschema "github.com/keelson-dev/keelson/internal/schema"
 	"github.com/keelson-dev/keelson/internal/secret"
 	"github.com/keelson-dev/keelson/internal/substitute"
 )
@@ -13,7 +17,7 @@ func (f *Folder) replaceVariables(source manifest.Object) bool {
 	if f.variables == nil || substitute.OptsOut(source.Unstructured) {
 		return true
 	}
-	variables := substitute.Variables{Values: f.variables}
+	variables := substitute.Variables{Values: f.variables, Exact: true, IsText: isMetadata}
 	// An add-on that builds files may have variables of its own, in its patches and templates.
 	if _, builds := f.frontendOf(source.GroupVersionKind().GroupKind()).(addon.Previewer); builds {
 		variables.Unknown = func(name string) bool {
@@ -32,8 +36,16 @@ func (f *Folder) replaceVariables(source manifest.Object) bool {
 		return false
 	}
 	source.Object = result.Object
+	if len(result.Retyped) > 0 {
+		problems := keelsonschema.NewChecker().CheckValues(source)
+		variables.IsText = func(path string) bool {
+			return isMetadata(path) || slices.ContainsFunc(problems, func(p manifest.Problem) bool { return p.IsWithin(path) })
+		}
+		result, _ = variables.Apply(template) // It has just succeeded.
+		source.Object = result.Object
+	}
 	if source.GetAPIVersion() == "" || source.GetKind() == "" || source.GetName() == "" {
-		f.Problems.Errorf(source.Position, "%s: its apiVersion, kind or name is no longer text once its variables are replaced", ref)
+		f.Problems.Errorf(source.Position, "%s: its apiVersion, kind or name is empty once its variables are replaced", ref)
 		return false
 	}
 	isSecret := func(name string) bool { return secret.IsCredential(secret.Leaf{Key: name, Value: f.variables[name]}) }
@@ -42,6 +54,9 @@ func (f *Folder) replaceVariables(source manifest.Object) bool {
 	}
 	return true
 }
+
+// isMetadata picks the paths below an object's or a template's metadata, where all is text.
+func isMetadata(path string) bool { return strings.Contains("."+path, ".metadata.") }
 
 // StandIns implements addon.StandInEnv. The engine would not have the variables, so with a cluster there are none.
 func (env folderEnv) StandIns() addon.StandIns {

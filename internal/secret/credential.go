@@ -71,6 +71,19 @@ func describingKey(parent string, entries map[string]any, key string) string {
 	return key
 }
 
+// keyOfItem returns the Key of a list's item: the flag before it, as in [--password, TEXT], or else the list's.
+func keyOfItem(parent string, items []any, i int) string {
+	if i == 0 {
+		return parent
+	}
+	flag, _ := items[i-1].(string)
+	text, _ := items[i].(string)
+	if strings.HasPrefix(flag, "-") && !strings.ContainsAny(flag, "= ") && !strings.HasPrefix(text, "--") && MayBeCredentialKey(flag) {
+		return flag
+	}
+	return parent
+}
+
 // IsCredential reports whether a value is, or is a text that holds, a credential in clear.
 func IsCredential(leaf Leaf) bool { return len(Credentials(leaf)) > 0 }
 

@@ -41,7 +41,7 @@ func (p Path) In(value any) any {
 type Leaf struct {
 	Path  Path
 	Value any
-	// Key says what the value is: its map key, that of its list, or the name in a {name, value} pair.
+	// Key says what the value is: its map key, that of its list, the flag before it, or the name in a {name, value} pair.
 	Key string
 }
 
@@ -67,7 +67,7 @@ func mapLeaves(node Leaf, change func(Leaf) any) any {
 	case []any:
 		copied := make([]any, len(value))
 		for i, child := range value {
-			copied[i] = mapLeaves(Leaf{node.Path.child(strconv.Itoa(i)), child, node.Key}, change)
+			copied[i] = mapLeaves(Leaf{node.Path.child(strconv.Itoa(i)), child, keyOfItem(node.Key, value, i)}, change)
 		}
 		return copied
 	case string, int64, float64:

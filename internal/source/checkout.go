@@ -2,9 +2,9 @@ package source
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"net/url"
 	"os"
 	"path"
@@ -14,7 +14,6 @@ import (
 
 	"github.com/go-git/go-billy/v5/osfs"
 	"github.com/go-git/go-billy/v5/util"
-	"github.com/go-git/go-git/v5"
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/format/gitignore"
 	"github.com/go-git/go-git/v5/storage/filesystem"
@@ -31,8 +30,6 @@ type Checkout struct {
 	tracked map[string]bool
 	// excludes are the ignore rules from outside the working tree.
 	excludes []gitignore.Pattern
-	// exported is set for the copy of a commit, whose files are all tracked.
-	exported bool
 }
 
 // FindCheckout returns the working tree that a file or folder is in, or nil.
@@ -52,22 +49,20 @@ func FindCheckout(name string) (*Checkout, error) {
 }
 
 func openCheckout(root string) (*Checkout, error) {
-	repository, err := git.PlainOpenWithOptions(root, &git.PlainOpenOptions{EnableDotGitCommonDir: true})
-	if err != nil {
-		return nil, fmt.Errorf("read the Git checkout %s: %w", root, err)
-	}
-	remotes, remotesErr := repository.Remotes()
-	index, indexErr := repository.Storer.Index()
-	if err := errors.Join(remotesErr, indexErr); err != nil {
+	repository := gitDirsOf(root).storage()
+	head, headErr := repository.Reference(plumbing.HEAD)
+	config, configErr := repository.Config()
+	index, indexErr := repository.Index()
+	if err := cmp.Or(headErr, configErr, indexErr); err != nil {
 		return nil, fmt.Errorf("read the Git checkout %s: %w", root, err)
 	}
 	c := &Checkout{Root: root, tracked: map[string]bool{}, excludes: excludesOf(repository)}
-	if head, err := repository.Reference(plumbing.HEAD, false); err == nil && head.Target().IsBranch() {
+	if head.Target().IsBranch() {
 		c.Branches = []string{head.Target().Short()}
 	}
-	for _, remote := range remotes {
-		c.Branches = append(c.Branches, defaultBranches(repository, remote.Config().Name)...)
-		for _, address := range remote.Config().URLs {
+	for _, name := range slices.Sorted(maps.Keys(config.Remotes)) {
+		c.Branches = append(c.Branches, defaultBranches(repository, name)...)
+		for _, address := range config.Remotes[name].URLs {
 			c.remotes = append(c.remotes, repositoryName(address))
 		}
 	}
@@ -80,8 +75,8 @@ func openCheckout(root string) (*Checkout, error) {
 }
 
 // defaultBranches returns the usual names where the clone has not recorded the remote's.
-func defaultBranches(repository *git.Repository, remote string) []string {
-	head, err := repository.Reference(plumbing.NewRemoteHEADReferenceName(remote), false)
+func defaultBranches(repository *filesystem.Storage, remote string) []string {
+	head, err := repository.Reference(plumbing.NewRemoteHEADReferenceName(remote))
 	if err != nil || head.Type() != plumbing.SymbolicReference {
 		return []string{"main", "master"}
 	}
@@ -89,16 +84,13 @@ func defaultBranches(repository *git.Repository, remote string) []string {
 }
 
 // excludesOf reads the user's own ignore rules, and the repository's. Most of these files do not exist.
-func excludesOf(repository *git.Repository) []gitignore.Pattern {
+func excludesOf(repository *filesystem.Storage) []gitignore.Pattern {
 	home, _ := os.UserHomeDir()
 	text, _ := os.ReadFile(filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config")), "git", "ignore"))
 	configured, _ := gitignore.LoadGlobalPatterns(osfs.New("/"))
 	rules := append(appendRules(nil, string(text), nil), configured...)
-	if storage, onDisk := repository.Storer.(*filesystem.Storage); onDisk {
-		text, _ = util.ReadFile(storage.Filesystem(), "info/exclude")
-		rules = appendRules(rules, string(text), nil)
-	}
-	return rules
+	text, _ = util.ReadFile(repository.Filesystem(), "info/exclude")
+	return appendRules(rules, string(text), nil)
 }
 
 // IsOf reports whether one of the checkout's remotes is that repository, by whatever protocol.
@@ -121,9 +113,6 @@ func repositoryName(address string) string {
 // Folder is OpenFolder for a directory of the checkout, without the untracked files that a .gitignore
 // names. Those are where people keep their private keys.
 func (c *Checkout) Folder(dir, ignore string) (*Folder, error) {
-	if c.exported {
-		return OpenFolder(dir, ignore)
-	}
 	relative, err := filepath.Rel(c.Root, dir)
 	if err != nil {
 		return nil, err

@@ -20,11 +20,7 @@ func Remotes(dir string) (root string, repositories []string) {
 			return "", nil
 		}
 	}
-	repository, err := git.PlainOpenWithOptions(root, &git.PlainOpenOptions{EnableDotGitCommonDir: true})
-	if err != nil {
-		return "", nil
-	}
-	config, err := repository.Config()
+	config, err := gitDirsOf(root).storage().Config()
 	if err != nil {
 		return "", nil
 	}

@@ -2,7 +2,6 @@ package source
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,18 +11,20 @@ import (
 	"strings"
 )
 
-// An Export is a copy of one commit of a checkout, in a temporary folder.
+// An Export is a copy of one commit of a checkout, in a temporary folder. It is a checkout too, with the
+// same remotes and branch, of which the repository knows nothing.
 type Export struct {
 	// Name is the revision as it was asked for, and Commit its hash.
 	Name, Commit string
-	// Checkout is the copy. It has the remotes and branches of the working tree.
-	Checkout *Checkout
+	// Root is the copy's top folder, with no link in the path.
+	Root string
 	// origin is the working tree's top folder, and scratch the folder to remove.
 	origin, scratch string
 }
 
 // Export copies a revision as git would check it out, with its filters, line endings and initialised
-// submodules. It writes nothing in the working tree, the index or the refs. Close removes the copy.
+// submodules, and with the files that Git ignores as they are now. It writes nothing in the working
+// tree, the index or the refs. Close removes the copy.
 func (c *Checkout) Export(ctx context.Context, revision string) (*Export, error) {
 	commit, err := runGit(ctx, c.Root, nil, "rev-parse", "--verify", "--quiet", "--end-of-options", revision+"^{commit}")
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == 1 {
@@ -35,48 +36,96 @@ func (c *Checkout) Export(ctx context.Context, revision string) (*Export, error)
 	if err != nil {
 		return nil, err
 	}
-	e := &Export{Name: revision, Commit: strings.TrimSpace(commit), origin: c.Root, scratch: scratch}
-	resolved, err := filepath.EvalSymlinks(scratch)
-	if err == nil {
-		e.Checkout = &Checkout{Root: filepath.Join(resolved, "tree"), Branches: c.Branches, remotes: c.remotes, exported: true}
-		err = e.checkOut(ctx, c.Root, e.Commit, e.Checkout.Root)
-	}
-	if err != nil {
+	e := &Export{Name: revision, Commit: strings.TrimSpace(commit), Root: filepath.Join(ResolveLinks(scratch), "tree"), origin: c.Root, scratch: scratch}
+	if err := e.checkOut(ctx, ".", e.Commit); err != nil {
 		return nil, errors.Join(err, e.Close())
 	}
 	return e, nil
 }
 
-func (e *Export) checkOut(ctx context.Context, repository, commit, to string) error {
-	index := filepath.Join(e.scratch, hexOf(digestOf([]byte(to))))
-	if err := os.MkdirAll(to, 0o700); err != nil {
+// checkOut copies the working tree or a submodule, given its path from the top.
+func (e *Export) checkOut(ctx context.Context, name, commit string) error {
+	from, to, state := filepath.Join(e.origin, name), filepath.Join(e.Root, name), filepath.Join(e.scratch, keyOf(name))
+	dirs := gitDirsOf(from)
+	head, err := os.ReadFile(filepath.Join(dirs.own, "HEAD"))
+	if err := errors.Join(err, os.MkdirAll(to, 0o700), os.Mkdir(state, 0o700)); err != nil {
 		return err
 	}
-	env := []string{"GIT_INDEX_FILE=" + index, "GIT_WORK_TREE=" + to}
-	if _, err := runGit(ctx, repository, env, "read-tree", "--reset", "-u", "--no-sparse-checkout", "--no-recurse-submodules", commit); err != nil {
+	env := []string{"GIT_INDEX_FILE=" + filepath.Join(state, "index"), "GIT_WORK_TREE=" + to}
+	if _, err := runGit(ctx, from, env, "read-tree", "--reset", "-u", "--no-sparse-checkout", "--no-recurse-submodules", commit); err != nil {
 		return err
 	}
-	if _, err := os.Stat(filepath.Join(to, ".gitmodules")); err != nil {
-		return nil //nolint:nilerr // It has no submodules.
+	write := func(dir, name, text string) error { return os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600) }
+	if err := errors.Join(write(state, "HEAD", string(head)), write(state, "commondir", dirs.common), write(to, ".git", "gitdir: "+state)); err != nil {
+		return err
 	}
-	listing, err := runGit(ctx, repository, env, "ls-files", "--stage", "-z")
+	listing, err := runGit(ctx, from, env, "ls-files", "--stage", "-z")
 	for entry := range strings.SplitSeq(listing, "\x00") {
-		facts, name, _ := strings.Cut(entry, "\t")
-		facts, isSubmodule := strings.CutPrefix(facts, "160000 ")
-		if !isSubmodule {
-			continue
+		facts, file, _ := strings.Cut(entry, "\t")
+		switch mode, rest, _ := strings.Cut(facts, " "); {
+		case mode == "120000":
+			err = errors.Join(err, e.redirect(filepath.Join(name, file)))
+		case mode == "160000" && exists(filepath.Join(from, file, ".git")):
+			recorded, _, _ := strings.Cut(rest, " ")
+			err = errors.Join(err, e.checkOut(ctx, filepath.Join(name, file), recorded))
 		}
-		if _, absent := os.Lstat(filepath.Join(repository, name, ".git")); absent == nil {
-			recorded, _, _ := strings.Cut(facts, " ")
-			err = cmp.Or(err, e.checkOut(ctx, filepath.Join(repository, name), recorded, filepath.Join(to, name)))
+	}
+	return errors.Join(err, e.addIgnored(ctx, from, to))
+}
+
+func exists(name string) bool {
+	_, err := os.Lstat(name)
+	return err == nil
+}
+
+// redirect has a link lead to the same place as it would from the working tree, or to the copy of that place.
+func (e *Export) redirect(name string) error {
+	link := filepath.Join(e.Root, name)
+	target, err := os.Readlink(link)
+	if err != nil || (!filepath.IsAbs(target) && filepath.IsLocal(filepath.Join(filepath.Dir(name), target))) {
+		return nil //nolint:nilerr // Where Git makes no links, it is a file.
+	}
+	if !filepath.IsAbs(target) {
+		target = filepath.Join(e.origin, filepath.Dir(name), target)
+	}
+	return errors.Join(os.Remove(link), os.Symlink(e.Locate(target), link))
+}
+
+// addIgnored gives the copy the files that are in no revision, such as a chart's downloaded dependencies. They
+// may be many, so they are links, but for those in a chart, which no link may leave.
+func (e *Export) addIgnored(ctx context.Context, from, to string) error {
+	listing, err := runGit(ctx, from, nil, "ls-files", "--others", "--ignored", "--exclude-standard", "--directory", "-z")
+	for name := range strings.SplitSeq(listing, "\x00") {
+		original, copied := filepath.Join(from, name), filepath.Join(to, name)
+		info, broken := os.Stat(original)
+		switch {
+		case broken != nil || exists(copied) || !exists(filepath.Dir(copied)):
+		case ResolveLinks(filepath.Dir(copied)) != filepath.Dir(copied): // It would be written through a link.
+		case !e.inChart(copied):
+			err = errors.Join(err, os.Symlink(original, copied))
+		case info.IsDir():
+			err = errors.Join(err, os.CopyFS(copied, os.DirFS(original)))
+		case info.Mode().IsRegular():
+			data, readErr := os.ReadFile(original)
+			err = errors.Join(err, readErr, os.WriteFile(copied, data, 0o600))
 		}
 	}
 	return err
 }
 
+func (e *Export) inChart(name string) bool {
+	for name != e.Root {
+		name = filepath.Dir(name)
+		if exists(filepath.Join(name, "Chart.yaml")) {
+			return true
+		}
+	}
+	return false
+}
+
 // runGit turns off the settings by which git would run a hook, or write beside the repository's own index.
 func runGit(ctx context.Context, dir string, env []string, args ...string) (string, error) {
-	settings := []string{"-c", "core.hooksPath=" + os.DevNull, "-c", "core.fsmonitor=false", "-c", "core.splitIndex=false"}
+	settings := []string{"-c", "core.hooksPath=" + os.DevNull, "-c", "core.fsmonitor=false", "-c", "core.splitIndex=false", "-c", "index.sparse=false"}
 	cmd := exec.CommandContext(ctx, "git", append(settings, args...)...)
 	var stderr bytes.Buffer
 	cmd.Dir, cmd.Env, cmd.Stderr = dir, append(os.Environ(), env...), &stderr
@@ -101,11 +150,11 @@ func (e *Export) Locate(name string) string {
 	rest := ""
 	for dir := absolute; dir != filepath.Dir(dir); dir, rest = filepath.Dir(dir), filepath.Join(filepath.Base(dir), rest) {
 		if resolved, _ := filepath.EvalSymlinks(dir); resolved == e.origin {
-			return filepath.Join(e.Checkout.Root, rest)
+			return filepath.Join(e.Root, rest)
 		}
 	}
-	if relative, inside := relativeTo(e.origin, ResolveLinks(absolute)); inside {
-		return filepath.Join(e.Checkout.Root, relative)
+	if relative, inside := pathWithin(e.origin, ResolveLinks(absolute)); inside {
+		return filepath.Join(e.Root, relative)
 	}
 	return name
 }
@@ -115,21 +164,10 @@ func (e *Export) InWorkingTree(name string) string {
 	if e == nil {
 		return name
 	}
-	if relative, inside := relativeTo(e.Checkout.Root, name); inside {
+	if relative, inside := pathWithin(e.Root, name); inside {
 		return filepath.Join(e.origin, relative)
 	}
 	return name
-}
-
-// Contains reports whether a path without links lies in the checkout.
-func (c *Checkout) Contains(name string) bool {
-	_, inside := relativeTo(c.Root, name)
-	return inside
-}
-
-func relativeTo(dir, name string) (relative string, inside bool) {
-	relative, err := filepath.Rel(dir, name)
-	return relative, err == nil && filepath.IsLocal(relative)
 }
 
 // ResolveLinks also works for a path whose last parts do not exist.

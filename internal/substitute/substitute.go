@@ -24,6 +24,10 @@ type Variables struct {
 	Unknown func(name string) bool
 	// Lenient reads an undefined variable as empty text, as Flux did before 1.9.
 	Lenient bool
+	// Exact puts a value into each text as it is, where Flux would write the object as YAML and read it again.
+	// A text that is one expression becomes a number or a boolean if it is written as one, unless IsText picks its path.
+	Exact  bool
+	IsText func(path string) bool
 	// StandIn, if set, gives the value of an undefined variable that has no default.
 	StandIn func(name string) string
 
@@ -90,6 +94,9 @@ func Describe(err error, confidential bool) string {
 func (v Variables) Apply(fields map[string]any) (Result, error) {
 	if !mentions(fields) {
 		return Result{Object: fields}, nil
+	}
+	if v.Exact {
+		return v.applyExact(fields)
 	}
 	data, err := yaml.Marshal(fields)
 	if err != nil {
@@ -228,7 +235,10 @@ func (v Variables) evaluate(text string) (replaced string, err error) {
 	}()
 	return envsubst.Eval(text, func(name string) (string, bool) {
 		value, defined := v.Values[name]
-		return strings.ReplaceAll(value, "\n", ""), defined || v.Lenient
+		if !v.Exact {
+			value = strings.ReplaceAll(value, "\n", "")
+		}
+		return value, defined || v.Lenient
 	})
 }
 

@@ -29,6 +29,12 @@ type DiffRequest struct {
 	Timeout       time.Duration
 }
 
+// change returns the options for the working tree, in which a path may have been deleted.
+func (r DiffRequest) change() preflight.Options {
+	r.Paths = slices.DeleteFunc(slices.Clone(r.Paths), isGone)
+	return r.Options
+}
+
 // Diff is what a change does.
 type Diff struct {
 	*plan.Plan
@@ -36,8 +42,10 @@ type Diff struct {
 	Base   string `json:"base"`
 	Commit string `json:"commit"`
 	// Failures are the errors in the change's manifests, and what could not be rendered.
-	Failures  rehearsal.Failures `json:"failures,omitempty"`
-	Rehearsal *Rehearsal         `json:"rehearsal,omitempty"`
+	Failures rehearsal.Failures `json:"failures,omitempty"`
+	// BaseErrors are those that only the base has. They do not fail a change that mends them.
+	BaseErrors []string   `json:"baseErrors,omitempty"`
+	Rehearsal  *Rehearsal `json:"rehearsal,omitempty"`
 }
 
 // OwnFailures counts the failures of the change that the base does not have.
@@ -67,18 +75,20 @@ func (s *Session) Diff(ctx context.Context, request DiffRequest) (*Diff, error) 
 		if export, err = checkout.Export(ctx, request.Base); err != nil {
 			return base, err
 		}
+		if at := slices.IndexFunc(request.Paths, func(path string) bool { return isGone(path) && isGone(export.Locate(path)) }); at >= 0 {
+			return base, fmt.Errorf("%s: no such file or folder, here or in %s", request.Paths[at], request.Base)
+		}
 		return request.At(export), nil
-	}, request.Options)
+	}, request.change())
 	if err != nil {
 		return nil, err
 	}
 	s.report.Problems(slices.DeleteFunc(slices.Clone(after.Problems), func(p manifest.Problem) bool { return p.Severity == manifest.Error }))
-	d := &Diff{Base: request.Base, Commit: export.Commit, Failures: failuresOf(before, after, export)}
+	d := &Diff{Base: request.Base, Commit: export.Commit, Failures: failuresOf(before, after, export), BaseErrors: errorsOfBase(before, after, export)}
 	revisions := plan.Revisions{Set: addonset.Ref(request.Set), Before: before, After: after, Helm: s.Helm, NoCharts: request.NoCharts}
 	if d.Plan, err = plan.Compare(ctx, revisions); err != nil {
 		return nil, err
 	}
-	s.warnOfBase(before, after, export)
 	if starting != nil && slices.ContainsFunc(d.Failures, func(f rehearsal.Failure) bool { return f.File != "" && !f.InBase }) {
 		s.report.Note("nothing is rehearsed while the change has errors")
 	} else if starting != nil {
@@ -92,8 +102,8 @@ func checkoutOf(paths []string) (checkout *source.Checkout, err error) {
 		return nil, errors.New("the standard input has no revisions; name files or folders")
 	}
 	for _, path := range paths {
-		if isGone(path) {
-			return nil, fmt.Errorf("%s: no such file or folder", path)
+		for isGone(path) && path != filepath.Dir(path) {
+			path = filepath.Dir(path)
 		}
 		if checkout == nil && err == nil {
 			checkout, err = source.FindCheckout(path)
@@ -117,13 +127,13 @@ func failuresOf(before, after *preflight.Folder, export *source.Export) rehearsa
 	return slices.Insert(failures, failures.New(), unrendered...)
 }
 
-// warnOfBase tells of the errors that only the base has. They do not fail a change that mends them.
-func (s *Session) warnOfBase(before, after *preflight.Folder, export *source.Export) {
+func errorsOfBase(before, after *preflight.Folder, export *source.Export) (errs []string) {
 	own := rehearsal.ErrorsAmong(after.Problems, nil)
-	asInGit := strings.NewReplacer(export.Checkout.Root+string(filepath.Separator), export.Name+":")
+	asInGit := strings.NewReplacer(export.Root+string(filepath.Separator), export.Name+":")
 	for _, failure := range rehearsal.ErrorsAmong(before.Problems, export) {
 		if !own.Has(failure) {
-			s.report.Warning("the base has an error: " + asInGit.Replace(failure.String()))
+			errs = append(errs, asInGit.Replace(failure.String()))
 		}
 	}
+	return errs
 }

@@ -92,7 +92,7 @@ func (s *Session) rehearse(ctx context.Context, starting *sandboxStart, request 
 		return nil, base.err
 	}
 	s.report.Step("applying the change")
-	change := session.attempt(ctx, request, request.Options, &base)
+	change := session.attempt(ctx, request, request.change(), &base)
 	if change.err != nil {
 		return nil, change.err
 	}

@@ -221,7 +221,7 @@ func (f *finisher) checkTypes(member *addon.Previewed, template map[string]any, 
 	}
 	if len(retyped) > 0 && len(f.problems) == before && !member.Tentative {
 		for _, problem := range schema.NewChecker().CheckValues(member.Object) {
-			if slices.ContainsFunc(retyped, func(path string) bool { return isWithin(problem.Field, path) }) {
+			if slices.ContainsFunc(retyped, problem.IsWithin) {
 				f.problems.Errorf(problem.Position, "%s; %s", strings.TrimSuffix(problem.Message, "; quote it"), why)
 			}
 		}
@@ -246,13 +246,6 @@ func fromPlaceholder(template map[string]any, field, key string) bool {
 		}
 	}
 	return false
-}
-
-var indexesAsSteps = strings.NewReplacer("[", ".", "]", "")
-
-// isWithin reports whether a problem's field is at or below a path that was retyped.
-func isWithin(field, retyped string) bool {
-	return strings.HasPrefix(indexesAsSteps.Replace(field)+".", indexesAsSteps.Replace(retyped)+".")
 }
 
 // convert reads the beta versions of Flux's kinds, which the cluster may not serve.

@@ -91,8 +91,6 @@ type Options struct {
 	StandIns []StandIn
 	// Entry is the first path that the user named. The Git checkout that holds it may stand in too, unless it is "".
 	Entry string
-	// Checkout, if set, is the one that holds Entry.
-	Checkout *source.Checkout
 	// NoCheckout uses the checkout only to learn which of the entry's files belong to a set.
 	NoCheckout bool
 	// Deploys says that the result is compared with a cluster or written to it.
@@ -118,11 +116,11 @@ type Sources struct {
 
 // NewSources looks for the checkout, and opens no folder yet.
 func NewSources(options Options) *Sources {
-	s := &Sources{options: options, checkout: options.Checkout, ofRemote: map[object.Ref]remoteSource{}}
+	s := &Sources{options: options, ofRemote: map[object.Ref]remoteSource{}}
 	if options.Folders == nil {
 		s.options.Folders = Folders{}
 	}
-	if options.Entry != "" && s.checkout == nil {
+	if options.Entry != "" {
 		s.checkout, s.unreadable = source.FindCheckout(options.Entry)
 	}
 	return s
@@ -159,7 +157,7 @@ func (s *Sources) open(dir string, asked bool, u *unstructured.Unstructured) (fo
 	}
 	folder = &Folder{Dir: ResolvePath(dir), Asked: asked}
 	checkout := s.checkout
-	if asked && (s.options.Checkout == nil || !checkout.Contains(folder.Dir)) {
+	if asked {
 		if checkout, err = source.FindCheckout(dir); err != nil {
 			return nil, err
 		}
