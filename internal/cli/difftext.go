@@ -97,6 +97,9 @@ func (r *report) addRehearsal(result *workflow.Rehearsal) {
 	default:
 		verdict.lines = []line{{0, " ", "nothing fails but what fails in the base; " + outcome}}
 	}
+	for _, ref := range result.Untried {
+		verdict.lines = append(verdict.lines, line{0, "?", ref.String() + " changes, but a failure of the base keeps it from being tried"})
+	}
 	var order []string
 	for _, ref := range result.Order {
 		order = append(order, ref.String())

@@ -102,6 +102,8 @@ func TestARehearsalNamesEachMistake(t *testing.T) {
 	e.ChartOf("crd", widgetCRD)
 	e.Write("addons/all.yaml", keelsontest.Stream(keelsontest.HelmChart("selector", ""), keelsontest.HelmChart("port", ""), keelsontest.HelmChart("after", "port"),
 		keelsontest.HelmChart("account", ""), keelsontest.HelmChart("old", ""), keelsontest.HelmChart("crd", "")))
+	e.ChartOf("gone", keelsontest.ConfigMap("gone", "a"))
+	e.Write("addons/gone.yaml", keelsontest.HelmChart("gone", ""))
 	e.Write("addons/widget.yaml", keelsontest.Widget("one")+"\nspec: {size: 1, color: red}")
 	e.Commit()
 
@@ -111,6 +113,7 @@ func TestARehearsalNamesEachMistake(t *testing.T) {
 	e.Edit("charts/account/templates/all.yaml", "      containers:", "      serviceAccountName: nobody\n      containers:")
 	e.Edit("charts/crd/templates/all.yaml", ", color: {type: string}", "")
 	e.Edit("addons/widget.yaml", ", color: red", "")
+	e.Remove("addons/gone.yaml")
 	e.Write("addons/new.yaml", keelsontest.Stream("apiVersion: monitoring.example.com/v1\nkind: Probe\nmetadata: {name: web, namespace: default}",
 		"apiVersion: v1\nkind: ConfigMap\nmetadata: {name: lost, namespace: nowhere}"))
 	diff, result := diffOf(e, "-f", "addons", "--rehearse", "--timeout", "2m")

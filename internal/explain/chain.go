@@ -111,6 +111,9 @@ func (c *Cluster) Culprits() (culprits []Culprit) {
 	}
 	for _, root := range object.Union(slices.Collect(maps.Values(c.roots()))) {
 		own := c.subjects[root]
+		if own.State == addon.Checking && own.holder != root && c.roots()[own.holder] != root && c.subjects[own.holder].State != addon.Checking {
+			continue // Its set has not got to it, for a reason of its own.
+		}
 		culprits = append(culprits, Culprit{Status: own.Status, Ref: root, Addon: own.holder, Blocks: object.Union(blocks[root])})
 	}
 	return culprits

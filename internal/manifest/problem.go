@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/keelson-dev/keelson/internal/object"
 )
 
 // Severity says whether a Problem stops the work.
@@ -39,6 +41,8 @@ type Problem struct {
 	Message  string
 	// Kind is equal for warnings that say the same of different things. Without one, only equal messages do.
 	Kind string
+	// Object is the one that the problem is about, if a check after the load has found it.
+	Object object.Ref
 	// Field is the path of the field concerned with its steps joined by dots, if that is known.
 	Field string
 	// Strict marks a Warning that is an Error under --strict.

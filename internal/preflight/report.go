@@ -47,7 +47,9 @@ func (f *Folder) reportFor(of, item *Item, severity manifest.Severity, kind stri
 	name := item.source.GetKind() + " " + item.source.GetName()
 	message := strings.Join(strings.Fields(f.redact(item, err.Error())), " ")
 	item.invalid = item.invalid || severity == manifest.Error
-	f.addProblems(of, manifest.Problem{
-		Position: item.at(fault.Field(err)...), Severity: severity, Message: name + ": " + message, Kind: cmp.Or(kind, message),
-	})
+	problem := manifest.Problem{Position: item.at(fault.Field(err)...), Severity: severity, Message: name + ": " + message, Kind: cmp.Or(kind, message)}
+	if item.Object != nil && severity == manifest.Error {
+		problem.Object = item.Object.Ref()
+	}
+	f.addProblems(of, problem)
 }

@@ -31,15 +31,15 @@ type Failure struct {
 	// InBase says that the base has it too, so that it does not fail the change.
 	InBase bool `json:"inBase,omitempty"`
 
-	// path is that of File in the working tree.
+	// path is that of File in the working tree, for an error that is about no one object.
 	path string
 }
 
 func (f Failure) String() string {
-	var parts []string
-	if f.File != "" {
-		parts = append(parts, manifest.Position{File: f.File, Line: f.Line}.String())
+	if f.File != "" { // The message names the object.
+		return manifest.Position{File: f.File, Line: f.Line}.String() + ": " + f.Message
 	}
+	var parts []string
 	for _, ref := range []object.Ref{f.Addon, f.Object} {
 		if ref != (object.Ref{}) {
 			parts = append(parts, ref.String())
@@ -55,8 +55,8 @@ var (
 	numbers = lazy.Regexp(`\b\d+(\.\d+)?(ms|s|m)?\b`)
 )
 
-// identity is equal for a failure of the base and the same one of the change.
-func (f Failure) identity() string {
+// gist is the part of the message that is equal for the same failure in two revisions.
+func (f Failure) gist() string {
 	message := positions().ReplaceAllString(f.Message, "$1")
 	switch {
 	case (fault.Cause{Type: f.Cause, In: f.Addon}).KeepsPodsDown(): // It names a pod.
@@ -64,7 +64,7 @@ func (f Failure) identity() string {
 	case f.Addon != (object.Ref{}):
 		message = numbers().ReplaceAllString(message, "")
 	}
-	return object.Digest(f.Addon, f.Object, f.path, f.Cause, message)
+	return message
 }
 
 // Failures are those of one revision.
@@ -72,8 +72,9 @@ type Failures []Failure
 
 // Has reports whether one of the failures is the same as this one of another revision.
 func (fs Failures) Has(other Failure) bool {
-	identity := other.identity()
-	return slices.ContainsFunc(fs, func(f Failure) bool { return f.identity() == identity })
+	return slices.ContainsFunc(fs, func(f Failure) bool {
+		return f.Addon == other.Addon && f.Object == other.Object && f.path == other.path && f.Cause == other.Cause && f.gist() == other.gist()
+	})
 }
 
 // Against marks the failures that the base has too, and puts those last.
@@ -89,6 +90,21 @@ func (fs Failures) Against(base Failures) Failures {
 	return append(own, shared...)
 }
 
+// WithoutRepeats leaves out the errors of the base that are told elsewhere: among others, or as their add-on's failure.
+func (fs Failures) WithoutRepeats(others Failures) Failures {
+	return slices.DeleteFunc(slices.Clone(fs), func(f Failure) bool {
+		failsForIt := func(other Failure) bool { return other.Addon != (object.Ref{}) && other.Addon == f.Object }
+		return f.InBase && f.File != "" && (others.Has(f) || slices.ContainsFunc(fs, failsForIt))
+	})
+}
+
+// Stops reports whether an add-on fails, or waits for a failure.
+func (fs Failures) Stops(ref object.Ref) bool {
+	return slices.ContainsFunc(fs, func(f Failure) bool {
+		return (f.Addon == ref && f.Object == object.Ref{}) || slices.Contains(f.Blocks, ref)
+	})
+}
+
 // New counts the failures that the base does not have.
 func (fs Failures) New() (n int) {
 	for _, f := range fs {
@@ -102,17 +118,23 @@ func (fs Failures) New() (n int) {
 // ErrorsAmong returns the errors of a check. export is nil for one of the working tree.
 func ErrorsAmong(problems manifest.Problems, export *source.Export) (failures Failures) {
 	for _, p := range problems {
-		if p.Severity == manifest.Error {
-			path, _ := filepath.Abs(export.InWorkingTree(p.Position.File)) // Without a working directory, the message decides.
-			failures = append(failures, Failure{File: p.Position.File, Line: p.Position.Line, Message: fault.HideLogins(p.Message), path: source.ResolveLinks(path)})
+		if p.Severity != manifest.Error {
+			continue
 		}
+		f := Failure{Object: p.Object, File: p.Position.File, Line: p.Position.Line, Message: fault.HideLogins(p.Message)}
+		if p.Object == (object.Ref{}) {
+			path, _ := filepath.Abs(export.InWorkingTree(f.File)) // Without a working directory, the message decides.
+			f.path = source.ResolveLinks(path)
+		}
+		failures = append(failures, f)
 	}
 	return failures
 }
 
 // FailuresAmong returns the root causes for which add-ons are not ready.
 func FailuresAmong(rows []engine.Row, order *graph.Graph) (failures Failures) {
-	for _, c := range explain.Of(engine.Snapshot{Rows: rows, Graph: func() *graph.Graph { return order }}).Culprits() {
+	culprits := explain.Of(engine.Snapshot{Rows: rows, Graph: func() *graph.Graph { return order }}).Culprits()
+	for _, c := range withoutUnpruned(culprits, rows) {
 		f := Failure{Addon: c.Addon, Cause: c.Cause.Type, Message: c.About(c.Ref), Blocks: c.Blocks}
 		if c.Ref != c.Addon {
 			f.Object = c.Ref
@@ -123,4 +145,35 @@ func FailuresAmong(rows []engine.Row, order *graph.Graph) (failures Failures) {
 		failures = append(failures, f)
 	}
 	return failures
+}
+
+// withoutUnpruned counts as blocked what only waits to be pruned, since a set prunes once the rest is applied.
+func withoutUnpruned(culprits []explain.Culprit, rows []engine.Row) []explain.Culprit {
+	dropped := map[object.Ref]bool{}
+	for _, row := range rows {
+		if row.Set != nil {
+			for _, m := range row.Set.Members {
+				dropped[m.Ref] = dropped[m.Ref] || m.Dropped
+			}
+		}
+	}
+	for _, row := range rows {
+		dropped[row.Ref] = slices.ContainsFunc(row.Lineage, func(ref object.Ref) bool { return dropped[ref] })
+	}
+	var others []explain.Culprit
+	var waiting []object.Ref
+	for _, c := range culprits {
+		if (dropped[c.Ref] || dropped[c.Addon]) && !c.InTrouble() && c.Cause.Type == "" {
+			waiting = append(append(waiting, c.Ref), c.Blocks...)
+		} else {
+			others = append(others, c)
+		}
+	}
+	for i, c := range others {
+		if !c.Applied {
+			others[i].Blocks = object.Union(c.Blocks, waiting)
+			return others
+		}
+	}
+	return culprits
 }

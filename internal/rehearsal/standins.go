@@ -12,6 +12,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes/scheme"
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	openshiftv1 "github.com/keelson-dev/keelson/api/openshift/v1"
@@ -134,7 +135,12 @@ func (s *StandIns) assumeIf(holds bool, ref object.Ref, message string) bool {
 
 // isUnattended reports whether a kind's controller would run in a pod.
 func (s *StandIns) isUnattended(kind schema.GroupKind) bool {
-	return graph.IsCustom(kind.Group) && !slices.ContainsFunc(s.frontends, func(f addon.Frontend) bool { return f.API().Kind.GroupKind() == kind })
+	return isCustom(kind.Group) && !slices.ContainsFunc(s.frontends, func(f addon.Frontend) bool { return f.API().Kind.GroupKind() == kind })
+}
+
+// isCustom reports whether only a CRD or an aggregated server can bring a group.
+func isCustom(group string) bool {
+	return strings.Contains(group, ".") && !scheme.Scheme.IsGroupRegistered(group) && group != object.CRD.Group && group != object.APIService.Group
 }
 
 func (s *StandIns) noteUnattended(o *object.Object, readyAnyway bool) {

@@ -101,7 +101,7 @@ func (s *StandIns) Expect(survey *Survey, standIns []preflight.StandIn, isChange
 	}
 	r.crds = crdsFor(slices.DeleteFunc(objects, func(o *object.Object) bool {
 		kind := o.Ref().GroupKind()
-		return !graph.IsCustom(kind.Group) || folder.APIs().Serves(kind.WithVersion(""))
+		return !isCustom(kind.Group) || folder.APIs().Serves(kind.WithVersion(""))
 	}))
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -113,7 +113,7 @@ func (s *StandIns) Expect(survey *Survey, standIns []preflight.StandIn, isChange
 func mayBeGenerated(ref object.Ref, objects []*object.Object) bool {
 	return ref.GroupKind() == object.Secret && slices.ContainsFunc(objects, func(o *object.Object) bool {
 		isMaker := strings.Contains(o.Kind, "Secret") || o.Kind == "Certificate" || strings.HasSuffix(o.Kind, "Item")
-		return isMaker && graph.IsCustom(o.Ref().Group) && o.Namespace == ref.Namespace && mentions(o, `"`+ref.Name+`"`)
+		return isMaker && isCustom(o.Ref().Group) && o.Namespace == ref.Namespace && mentions(o, `"`+ref.Name+`"`)
 	})
 }
 
@@ -125,6 +125,7 @@ func crdsFor(objects []*object.Object) (crds []*apiextensionsv1.CustomResourceDe
 		crd := byKind[kind.GroupKind()]
 		if crd == nil {
 			plural, _ := meta.UnsafeGuessKindToResource(kind)
+			plural.Resource = strings.NewReplacer("aies", "ays", "eies", "eys", "oies", "oys").Replace(plural.Resource)
 			crd = &apiextensionsv1.CustomResourceDefinition{
 				ObjectMeta: metav1.ObjectMeta{
 					Name:        plural.GroupResource().String(),

@@ -92,7 +92,7 @@ func (s *Session) Diff(ctx context.Context, request DiffRequest) (*Diff, error) 
 	if starting != nil && slices.ContainsFunc(d.Failures, func(f rehearsal.Failure) bool { return f.File != "" && !f.InBase }) {
 		s.report.Note("nothing is rehearsed while the change has errors")
 	} else if starting != nil {
-		d.Rehearsal, err = s.rehearse(ctx, starting, request, export, d.Plan)
+		d.Rehearsal, err = s.rehearse(ctx, starting, request, export, d)
 	}
 	return d, err
 }

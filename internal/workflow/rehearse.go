@@ -29,6 +29,8 @@ type Rehearsal struct {
 	// Order has the add-ons that the change acted on, in the order in which they began.
 	Order    []object.Ref       `json:"order,omitempty"`
 	Failures rehearsal.Failures `json:"failures,omitempty"`
+	// Untried are the changed add-ons that a failure of the base stops.
+	Untried []object.Ref `json:"untried,omitempty"`
 	// Mended are the base's failures that the change does not have.
 	Mended      rehearsal.Failures   `json:"mended,omitempty"`
 	Assumptions []sandbox.Assumption `json:"assumptions,omitempty"`
@@ -65,7 +67,7 @@ func (s *sandboxStart) close(report Reporter) {
 }
 
 // rehearse applies the base and then the change.
-func (s *Session) rehearse(ctx context.Context, starting *sandboxStart, request DiffRequest, export *source.Export, compared *plan.Plan) (*Rehearsal, error) {
+func (s *Session) rehearse(ctx context.Context, starting *sandboxStart, request DiffRequest, export *source.Export, diff *Diff) (*Rehearsal, error) {
 	<-starting.done
 	if starting.err != nil {
 		return nil, fmt.Errorf("start the sandbox: %w", starting.err)
@@ -97,9 +99,14 @@ func (s *Session) rehearse(ctx context.Context, starting *sandboxStart, request 
 		return nil, change.err
 	}
 	result.BaseSeconds, result.ChangeSeconds = base.took.Seconds(), change.took.Seconds()
-	result.Failures = change.failures.Against(base.failures)
+	result.Failures = change.failures.Against(base.failures).WithoutRepeats(diff.Failures)
+	for _, a := range diff.Addons {
+		if a.Action != plan.Nothing && result.Failures[result.Failures.New():].Stops(a.Ref) {
+			result.Untried = append(result.Untried, a.Ref)
+		}
+	}
 	if change.ran {
-		result.Order = orderOf(change.order, compared, change.failures)
+		result.Order = orderOf(change.order, diff.Plan, change.failures)
 		result.Mended = slices.DeleteFunc(base.failures, func(f rehearsal.Failure) bool { return f.File != "" || change.failures.Has(f) })
 	}
 	if result.Failures.New() > 0 {
@@ -173,6 +180,9 @@ func (s Session) attempt(parent context.Context, request DiffRequest, options pr
 		return result
 	}
 	rows, err := change.Run(ctx)
+	if cause := context.Cause(ctx); err != nil && base == nil && cause != nil && !errors.Is(cause, errStuck) {
+		return attempt{err: fmt.Errorf("apply the base: %w", cause)}
+	}
 	result.ran, result.order = rows != nil, watcher.progress.Order
 	found := rehearsal.FailuresAmong(rows, change.folder.Graph)
 	if rows == nil && change.planned != nil {

@@ -45,7 +45,7 @@ func (b *build) git(ctx context.Context) (treeRequest, error) {
 	if accessErr == nil && ref.Access.Unread != "" && !strings.HasPrefix(spec.URL, "http") {
 		_, accessErr = b.Secret(ctx, spec.SecretRef) // SSH has no anonymous access, so this is a wait after all.
 	}
-	app, appErr := b.gitHubApp(ctx, spec)
+	app, appErr := b.gitHubApp(ctx, spec, &ref.Access)
 	login, loginErr := b.gitLogin(ctx, spec)
 	ref.Access.Login = login
 	if err := cmp.Or(fault.AtField(keysErr, "spec", "verify"), fault.AtField(cmp.Or(accessErr, appErr), "spec", "secretRef"), loginErr); err != nil {
@@ -90,12 +90,15 @@ func (b *build) gitLogin(ctx context.Context, spec sourcev1.GitRepositorySpec) (
 	return b.Login(ctx, b.lockdown, spec.Provider, spec.ServiceAccountName)
 }
 
-func (b *build) gitHubApp(ctx context.Context, spec sourcev1.GitRepositorySpec) (*source.GitHubApp, error) {
+func (b *build) gitHubApp(ctx context.Context, spec sourcev1.GitRepositorySpec, access *source.Access) (*source.GitHubApp, error) {
 	if spec.Provider != sourcev1.GitProviderGitHub {
 		return nil, nil
 	}
 	if spec.SecretRef == nil {
 		return nil, fault.WithReason(sourcev1.InvalidProviderConfigurationReason, fault.Stallf("provider github needs a secretRef with the app's keys"))
+	}
+	if b.SkipsLogin(ctx, object.Secret.Kind, spec.SecretRef.Name, access) {
+		return nil, nil
 	}
 	data, err := b.Secret(ctx, spec.SecretRef)
 	text := func(key string) string { return strings.TrimSpace(string(data[key])) }
