@@ -41,7 +41,22 @@ func (x *executor) declare() {
 	}
 	slices.SortFunc(d.Pending, object.Compare)
 	rc.Registry.SetMembers(x.registryMembers())
-	rc.Declare(graph.Facts{}, d)
+	rc.Declare(x.needsOfInventory(), d)
+}
+
+// needsOfInventory keeps a set whose content is unknown, as when its folder has gone with it, before the
+// Namespaces and CRDs of its objects in the order of removal.
+func (x *executor) needsOfInventory() (facts graph.Facts) {
+	if x.rc.BuildErr == nil || x.rc.Unit.Kubeconfig != nil {
+		return facts
+	}
+	for _, ref := range object.Without(x.inventory, x.claims) {
+		facts.Needs = append(facts.Needs, graph.KindFact(ref.GroupKind()))
+		if ref.Namespace != "" {
+			facts.Needs = append(facts.Needs, graph.NamespaceFact(ref.Namespace))
+		}
+	}
+	return facts
 }
 
 // registryMembers leaves out what the set's account may not write, since other add-ons are built from
