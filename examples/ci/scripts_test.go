@@ -49,7 +49,7 @@ func (w workspace) run(t *testing.T, script string, env ...string) int {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), "bash", "-eo", "pipefail", "-c", script)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = string(w), t.Output(), t.Output()
-	cmd.Env = append([]string{"FOLDER=addons", "PATH="+string(w)+string(os.PathListSeparator)+os.Getenv("PATH")}, env...)
+	cmd.Env = append([]string{"FOLDER=addons", "PATH=" + string(w) + string(os.PathListSeparator) + os.Getenv("PATH")}, env...)
 	if err := cmd.Run(); cmd.ProcessState == nil {
 		t.Fatal(err)
 	}

@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -78,8 +77,8 @@ func (d *diffCommand) run(cmd *cobra.Command) (err error) {
 			request.Sandbox.KubeVersion = d.kubeVersion
 		}
 	}
-	// A closed terminal must not leave the sandbox or the copy of the base behind.
-	ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGHUP)
+	// Holding the signals to the end keeps a second Ctrl-C, or a closed terminal, from cutting the clean-up short.
+	ctx, stop := signal.NotifyContext(cmd.Context(), stopSignals()...)
 	defer stop()
 	diff, err := s.Diff(ctx, request)
 	if diff == nil {

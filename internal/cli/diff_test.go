@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -89,7 +90,7 @@ func TestDiffBeginsWithWhatMatters(t *testing.T) {
 	e.Remove("addons/claim.yaml")
 	index, _ := os.ReadFile(filepath.Join(e.Dir, ".git", "index"))
 	result := e.Run("diff", "-f", "addons", "--exit-code")
-	result.Stdout = result.Stdout[:strings.Index(result.Stdout, "    ~ CustomResourceDefinition")] + result.Stdout[strings.Index(result.Stdout, "    ~ ClusterRole"):]
+	result.Stdout = regexp.MustCompile(`    ~ CustomResourceDefinition.*\n(        .*\n)+`).ReplaceAllString(result.Stdout, "")
 	expectText(t, result, 2, `
 Changes to addons since HEAD: 2 to upgrade.
 

@@ -71,34 +71,38 @@ func whatMatters(p *plan.Plan) list {
 
 func (r *report) addFailures(title string, failures rehearsal.Failures) {
 	own, shared := list{title: title, alert: "CAUTION"}, list{title: "The base has these too, so they do not fail the change:", alert: "NOTE"}
+	unjudged := list{title: "These come from a stand-in, and do not fail the change. To have them judged, pass the variables with --var:", alert: "NOTE"}
 	for _, failure := range failures {
 		lines := []line{{0, "x", failure.String()}}
 		if len(failure.Blocks) > 0 {
 			lines = append(lines, line{1, " ", "not tried, because they wait for it: " + object.Abridge(failure.Blocks)})
 		}
-		if failure.InBase {
+		switch {
+		case failure.OfStandIn:
+			unjudged.lines = append(unjudged.lines, lines...)
+		case failure.InBase:
 			shared.lines = append(shared.lines, lines...)
-		} else {
+		default:
 			own.lines = append(own.lines, lines...)
 		}
 	}
-	r.lists = append(r.lists, own, shared)
+	r.lists = append(r.lists, own, unjudged, shared)
 }
 
 func (r *report) addRehearsal(result *workflow.Rehearsal) {
-	outcome := fmt.Sprintf("the base took %.1fs, and the change %.1fs", result.BaseSeconds, result.ChangeSeconds)
-	title := fmt.Sprintf("The rehearsal on Kubernetes %s failed:", result.Kubernetes)
-	verdict := list{alert: "TIP", title: fmt.Sprintf("The rehearsal on Kubernetes %s passed:", result.Kubernetes)}
+	title := "The rehearsal on Kubernetes " + result.Kubernetes
+	took := fmt.Sprintf("the base took %.1fs, and the change %.1fs", result.BaseSeconds, result.ChangeSeconds)
+	verdict := list{alert: "NOTE", title: "In the rehearsal:"}
 	switch {
-	case result.Failures.New() > 0:
-		verdict = list{alert: "NOTE", title: "In the rehearsal:"}
+	case !result.Applied:
+		verdict.lines = []line{{0, " ", "nothing of the change was applied, so there may be more to find"}}
 	case len(result.Failures) == 0:
-		verdict.lines = []line{{0, " ", "all is ready; " + outcome}}
-	default:
-		verdict.lines = []line{{0, " ", "nothing fails but what fails in the base; " + outcome}}
+		verdict = list{alert: "TIP", title: title + " passed:", lines: []line{{0, " ", "all is ready; " + took}}}
+	case result.Failures.New() == 0:
+		verdict.title, verdict.lines = title+" found no failure of the change, but not all is ready:", []line{{0, " ", took}}
 	}
 	for _, ref := range result.Untried {
-		verdict.lines = append(verdict.lines, line{0, "?", ref.String() + " changes, but a failure of the base keeps it from being tried"})
+		verdict.lines = append(verdict.lines, line{0, "?", ref.String() + " changes, but fails or waits for a reason that is not the change's"})
 	}
 	var order []string
 	for _, ref := range result.Order {
@@ -113,7 +117,7 @@ func (r *report) addRehearsal(result *workflow.Rehearsal) {
 	if result.Failures.New() == 0 {
 		r.lists = append(r.lists, verdict)
 	}
-	r.addFailures(title, result.Failures)
+	r.addFailures(title+" failed:", result.Failures)
 	if result.Failures.New() > 0 {
 		r.lists = append(r.lists, verdict)
 	}

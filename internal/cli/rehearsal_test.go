@@ -1,6 +1,7 @@
 package cli_test
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"slices"
@@ -76,12 +77,18 @@ func TestARealFolderGetsThroughARehearsal(t *testing.T) {
 			"name: flux-system, namespace: flux-system", "name: again", 1)))
 	e.ChartOf("web", keelsontest.Deployment("web", ""), keelsontest.ConfigMap("web", "{{ required `host` .Values.host }} {{ required `password` .Values.password | len }}"))
 	e.ChartOf("remote", keelsontest.ConfigMap("remote", "a"))
+	e.ChartOf("own", keelsontest.ConfigMap("own", "a"))
+	e.Write("apps/own.yaml", fluxRelease("own"))
+	e.Write("infra/team.yaml", keelsontest.Stream("apiVersion: v1\nkind: Namespace\nmetadata: {name: team}", fluxKustomization("team", "team", "prune: true")))
+	e.Write("team/all.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: team, namespace: team}")
 	e.Commit()
 	e.Git("remote", "add", "origin", originURL)
 
+	e.Remove("infra/team.yaml")
+	e.Remove("team")
 	e.Edit("charts/web/templates/all.yaml", "app:1", "app:2")
 	result := e.Run("diff", "-f", "cluster", "--rehearse", "--timeout", "2m")
-	expectHas(t, result, 0, "passed:\n  all is ready", "HelmRelease default/web\n",
+	expectHas(t, result, 0, "passed:\n  all is ready", "order: HelmRelease default/web",
 		"ValidatingWebhookConfiguration closed is passed over", "PersistentVolumeClaim default/data ", "Widget default/one counts as ready",
 		"Secret default/login has a stand-in", "Secret flux-system/cluster has a stand-in", "Namespace elsewhere has a stand-in",
 		"CustomResourceDefinition probes.monitoring.example.com has a stand-in", "Kustomization flux-system/apps has a stand-in for the variable DOMAIN",
@@ -98,7 +105,9 @@ func TestARehearsalNamesEachMistake(t *testing.T) {
 	e.ChartOf("port", fmt.Sprintf(service, "port"))
 	e.ChartOf("after", keelsontest.ConfigMap("after", "a"))
 	e.ChartOf("account", keelsontest.Deployment("account", ""))
-	e.ChartOf("old", keelsontest.Deployment("old", "crash-loop"))
+	e.ChartOf("old", keelsontest.Deployment("old", "crash-loop"), keelsontest.Deployment("sound", ""))
+	e.ChartOf("store", claim, keelsontest.ConfigMap("store", "a"))
+	e.Write("addons/inputs.yaml", keelsontest.Stream(keelsontest.HelmChart("store", ""), keelsontest.Deployment("inputs", "")))
 	e.ChartOf("crd", widgetCRD)
 	e.Write("addons/all.yaml", keelsontest.Stream(keelsontest.HelmChart("selector", ""), keelsontest.HelmChart("port", ""), keelsontest.HelmChart("after", "port"),
 		keelsontest.HelmChart("account", ""), keelsontest.HelmChart("old", ""), keelsontest.HelmChart("crd", "")))
@@ -114,6 +123,9 @@ func TestARehearsalNamesEachMistake(t *testing.T) {
 	e.Edit("charts/crd/templates/all.yaml", ", color: {type: string}", "")
 	e.Edit("addons/widget.yaml", ", color: red", "")
 	e.Remove("addons/gone.yaml")
+	e.ChartOf("old", keelsontest.Deployment("old", "crash-loop"), strings.Replace(keelsontest.Deployment("sound", ""), "      containers:", "      priorityClassName: gold\n      containers:", 1))
+	e.ChartOf("store", keelsontest.ConfigMap("store", "a"))
+	e.Edit("addons/inputs.yaml", "      containers:", "      volumes: [{name: a, configMap: {name: typo}}, {name: b, secret: {secretName: elsewhere}}]\n      containers:")
 	e.Write("addons/new.yaml", keelsontest.Stream("apiVersion: monitoring.example.com/v1\nkind: Probe\nmetadata: {name: web, namespace: default}",
 		"apiVersion: v1\nkind: ConfigMap\nmetadata: {name: lost, namespace: nowhere}"))
 	diff, result := diffOf(e, "-f", "addons", "--rehearse", "--timeout", "2m")
@@ -122,12 +134,10 @@ func TestARehearsalNamesEachMistake(t *testing.T) {
 	}
 	want := map[string]string{
 		"selector": "immutable", "port": "80000", "account": `serviceaccount "nobody" not found`, "crd": "spec.color", "web": "Probe", "lost": "Namespace nowhere", "old": "crash loop",
+		"sound": "PriorityClass", "data": "--allow-data-loss", "inputs": "need ConfigMap default/typo",
 	}
 	for _, failure := range diff.Rehearsal.Failures {
-		name := failure.Addon.Name
-		if name == "addons" {
-			name = failure.Object.Name
-		}
+		name := cmp.Or(failure.Object.Name, failure.Addon.Name)
 		blocksAfter := slices.ContainsFunc(failure.Blocks, func(ref object.Ref) bool { return ref.Name == "after" })
 		if want[name] == "" || !strings.Contains(failure.Message, want[name]) || failure.InBase != (name == "old") || blocksAfter != (name == "port") {
 			t.Errorf("unexpected: %+v %s", failure.Blocks, failure)
@@ -143,8 +153,10 @@ func TestARehearsalAsksTheDataGuard(t *testing.T) {
 	e := rehearsing(t)
 	e.ChartOf("store", claim)
 	e.Write("addons/store.yaml", keelsontest.HelmChart("store", ""))
-	e.Write("addons/other.yaml", keelsontest.ConfigMap("other", "a"))
+	e.Write("addons/web.yaml", keelsontest.Deployment("web", ""))
 	e.Commit()
+	e.Write("addons/web.yaml", strings.ReplaceAll(keelsontest.Deployment("web", ""), "app: web", "app: other"))
 	e.Remove("addons/store.yaml")
-	expectHas(t, e.Run("diff", "-f", "addons", "--rehearse"), 1, "failed:\nx HelmChart default/store: deleting PersistentVolumeClaim default/data would lose its volume")
+	expectHas(t, e.Run("diff", "-f", "addons", "--rehearse"), 1, "x HelmChart default/store: deleting PersistentVolumeClaim default/data would lose its volume",
+		"x AddonSet addons: Deployment default/web: apply will fail, because spec.selector cannot be changed", "nothing of the change was applied")
 }

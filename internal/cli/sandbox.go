@@ -54,14 +54,10 @@ func runSandbox(cmd *cobra.Command, opts sandbox.Options, command []string) (err
 	}
 
 	// Holding these signals to the end keeps a second Ctrl-C, or a closed terminal, from cutting the clean-up short.
-	stopSignals := []os.Signal{os.Interrupt, syscall.SIGTERM}
-	if !signal.Ignored(syscall.SIGHUP) {
-		stopSignals = append(stopSignals, syscall.SIGHUP)
-	}
 	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, stopSignals...)
+	signal.Notify(signals, stopSignals()...)
 	defer signal.Stop(signals)
-	ctx, cancel := signal.NotifyContext(cmd.Context(), stopSignals...)
+	ctx, cancel := signal.NotifyContext(cmd.Context(), stopSignals()...)
 	defer cancel()
 
 	cluster, err := sandbox.Start(ctx, opts)
@@ -106,4 +102,11 @@ func printAssumptions(cmd *cobra.Command, cluster *sandbox.Cluster) {
 	for _, assumption := range assumptions {
 		fmt.Fprintf(cmd.ErrOrStderr(), "note: %s %s\n", assumption.Object, assumption.Message)
 	}
+}
+
+func stopSignals() []os.Signal {
+	if signal.Ignored(syscall.SIGHUP) {
+		return []os.Signal{os.Interrupt, syscall.SIGTERM}
+	}
+	return []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP}
 }

@@ -80,7 +80,7 @@ func TestOverridesReplaceWholeFieldsOfTheSettings(t *testing.T) {
 
 func TestAnObjectCanKeepItsPlaceholders(t *testing.T) {
 	spec := keelsonv1.RolloutSpec{Template: keelsonv1.RolloutTemplate{Variables: map[string]string{"A": "b"}}}
-	got, err := deliver(t, spec, "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: c, labels: {"+noSubstitution+": disabled}}\ndata: {script: 'echo ${A} $$'}")
+	got, err := deliver(t, spec, "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: c, labels: {kustomize.toolkit.fluxcd.io/substitute: disabled}}\ndata: {script: 'echo ${A} $$'}")
 	if err != nil || !strings.Contains(got, "echo ${A} $$") {
 		t.Errorf("got %v:\n%s", err, got)
 	}

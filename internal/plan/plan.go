@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -145,6 +146,12 @@ func (p *Plan) Refusals() (reasons []error) {
 		}
 	}
 	return reasons
+}
+
+// Fails reports whether the risk keeps the cluster from becoming as the manifests say.
+func (r Risk) Fails() bool {
+	return r.refuses || r.Kind == Refused || r.Kind == DroppedVersion ||
+		strings.Contains(r.Message, "apply will fail") || strings.Contains(r.Message, apply.ErrDataLoss.Error())
 }
 
 // Refusal is nil unless the command changes nothing because of the risk.

@@ -45,7 +45,7 @@ func (f *Folder) reportFor(of, item *Item, severity manifest.Severity, kind stri
 		return
 	}
 	name := item.source.GetKind() + " " + item.source.GetName()
-	message := strings.Join(strings.Fields(f.redact(item, err.Error())), " ")
+	message := strings.Join(strings.Fields(f.Redact(item, err.Error())), " ")
 	item.invalid = item.invalid || severity == manifest.Error
 	problem := manifest.Problem{Position: item.at(fault.Field(err)...), Severity: severity, Message: name + ": " + message, Kind: cmp.Or(kind, message)}
 	if item.Object != nil && severity == manifest.Error {

@@ -60,8 +60,8 @@ func (env liveOnlyEnv) Peek(ctx context.Context, ref object.Ref) (*object.Object
 	return env.Live(ctx, ref)
 }
 
-// redact removes the secrets of an item from a message.
-func (f *Folder) redact(item *Item, message string) string {
+// Redact removes the secrets of an item from a message.
+func (f *Folder) Redact(item *Item, message string) string {
 	found := item.Unit.KnownSecrets(item.Object)
 	if item.Rendering != nil {
 		found.Add(item.Rendering.Secrets(context.Background()))

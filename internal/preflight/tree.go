@@ -173,7 +173,7 @@ func (f *Folder) reportBuild(item *Item) {
 		if item.uncertain() {
 			problem.Severity = max(problem.Severity, manifest.Warning)
 		}
-		problem.Message = f.redact(item, problem.Message)
+		problem.Message = f.Redact(item, problem.Message)
 		f.addProblems(item, problem)
 	}
 	f.reportBuildError(item, severity)

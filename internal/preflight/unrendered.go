@@ -61,7 +61,7 @@ func (f *Folder) whyUnrendered(item *Item) string {
 	case item.preview.Problems.HasErrors() && !item.uncertain():
 		return "its files have errors"
 	case err != nil:
-		return strings.Join(strings.Fields(f.redact(item, err.Error())), " ")
+		return strings.Join(strings.Fields(f.Redact(item, err.Error())), " ")
 	case item.invalid:
 		return "its manifest has errors"
 	}

@@ -5,10 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/keelson-dev/keelson/internal/engine"
-	"github.com/keelson-dev/keelson/internal/explain"
 	"github.com/keelson-dev/keelson/internal/fault"
-	"github.com/keelson-dev/keelson/internal/graph"
 	"github.com/keelson-dev/keelson/internal/lazy"
 	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -30,6 +27,8 @@ type Failure struct {
 	Blocks []object.Ref `json:"blocks,omitempty"`
 	// InBase says that the base has it too, so that it does not fail the change.
 	InBase bool `json:"inBase,omitempty"`
+	// OfStandIn says that it quotes a stand-in, and so tells nothing of the change either.
+	OfStandIn bool `json:"ofStandIn,omitempty"`
 
 	// path is that of File in the working tree, for an error that is about no one object.
 	path string
@@ -50,16 +49,17 @@ func (f Failure) String() string {
 
 var (
 	// A revision has its files in another folder, and at other lines.
-	positions = lazy.Regexp(`\S*[/\\]|(\.ya?ml|\.json):\d+`)
+	positions     = lazy.Regexp(`\S*[/\\]|(\.ya?ml|\.json):\d+`)
+	quotesStandIn = lazy.Regexp(`"[^"]*` + object.StandIn + `[^"]*"`)
 	// An add-on's message may count attempts, revisions and seconds.
-	numbers = lazy.Regexp(`\b\d+(\.\d+)?(ms|s|m)?\b`)
+	numbers = lazy.Regexp(` \(and \d+ more[^)]*\)|\b\d+(\.\d+)?(ms|s|m)?\b`)
 )
 
 // gist is the part of the message that is equal for the same failure in two revisions.
 func (f Failure) gist() string {
 	message := positions().ReplaceAllString(f.Message, "$1")
 	switch {
-	case (fault.Cause{Type: f.Cause, In: f.Addon}).KeepsPodsDown(): // It names a pod.
+	case (fault.Cause{Type: f.Cause, In: f.Addon}).KeepsPodsDown() && !strings.HasPrefix(message, podsNeed): // It names a pod.
 		message = ""
 	case f.Addon != (object.Ref{}):
 		message = numbers().ReplaceAllString(message, "")
@@ -77,11 +77,12 @@ func (fs Failures) Has(other Failure) bool {
 	})
 }
 
-// Against marks the failures that the base has too, and puts those last.
+// Against marks the failures that the base has too, or that a stand-in causes, and puts those last.
 func (fs Failures) Against(base Failures) Failures {
 	var own, shared Failures
 	for _, f := range fs {
-		if f.InBase = base.Has(f); f.InBase {
+		f.InBase, f.OfStandIn = base.Has(f), quotesStandIn().MatchString(f.Message)
+		if f.InBase || f.OfStandIn {
 			shared = append(shared, f)
 		} else {
 			own = append(own, f)
@@ -105,10 +106,10 @@ func (fs Failures) Stops(ref object.Ref) bool {
 	})
 }
 
-// New counts the failures that the base does not have.
+// New counts the failures that are the change's own.
 func (fs Failures) New() (n int) {
 	for _, f := range fs {
-		if !f.InBase {
+		if !f.InBase && !f.OfStandIn {
 			n++
 		}
 	}
@@ -129,51 +130,4 @@ func ErrorsAmong(problems manifest.Problems, export *source.Export) (failures Fa
 		failures = append(failures, f)
 	}
 	return failures
-}
-
-// FailuresAmong returns the root causes for which add-ons are not ready.
-func FailuresAmong(rows []engine.Row, order *graph.Graph) (failures Failures) {
-	culprits := explain.Of(engine.Snapshot{Rows: rows, Graph: func() *graph.Graph { return order }}).Culprits()
-	for _, c := range withoutUnpruned(culprits, rows) {
-		f := Failure{Addon: c.Addon, Cause: c.Cause.Type, Message: c.About(c.Ref), Blocks: c.Blocks}
-		if c.Ref != c.Addon {
-			f.Object = c.Ref
-		}
-		if f.Message == "" {
-			f.Message = "is " + strings.ToLower(string(c.State))
-		}
-		failures = append(failures, f)
-	}
-	return failures
-}
-
-// withoutUnpruned counts as blocked what only waits to be pruned, since a set prunes once the rest is applied.
-func withoutUnpruned(culprits []explain.Culprit, rows []engine.Row) []explain.Culprit {
-	dropped := map[object.Ref]bool{}
-	for _, row := range rows {
-		if row.Set != nil {
-			for _, m := range row.Set.Members {
-				dropped[m.Ref] = dropped[m.Ref] || m.Dropped
-			}
-		}
-	}
-	for _, row := range rows {
-		dropped[row.Ref] = slices.ContainsFunc(row.Lineage, func(ref object.Ref) bool { return dropped[ref] })
-	}
-	var others []explain.Culprit
-	var waiting []object.Ref
-	for _, c := range culprits {
-		if (dropped[c.Ref] || dropped[c.Addon]) && !c.InTrouble() && c.Cause.Type == "" {
-			waiting = append(append(waiting, c.Ref), c.Blocks...)
-		} else {
-			others = append(others, c)
-		}
-	}
-	for i, c := range others {
-		if !c.Applied {
-			others[i].Blocks = object.Union(c.Blocks, waiting)
-			return others
-		}
-	}
-	return culprits
 }

@@ -60,7 +60,8 @@ func (p *Progress) Stuck(rows []engine.Row, now time.Time) bool {
 		return len(rows) > 0 && still >= workPatience
 	}
 	culprits := explain.Of(engine.Snapshot{Rows: rows}).Culprits()
+	unchecked := missingChecks(rows)
 	return len(culprits) > 0 && !slices.ContainsFunc(culprits, func(c explain.Culprit) bool {
-		return !c.InTrouble() && c.State != addon.Waiting && c.State != addon.Suspended
+		return !c.InTrouble() && !unchecked[c.Ref] && c.State != addon.Waiting && c.State != addon.Suspended
 	})
 }

@@ -33,6 +33,13 @@ func TestWhichFailuresAreTheSame(t *testing.T) {
 	}
 }
 
+func TestAFailureOfAStandInIsNotTheChanges(t *testing.T) {
+	failures := Failures{{Addon: web, Message: `cidr: Invalid value: "stand-in/24"`}, {Addon: web, Message: `cidr: Invalid value: "10.0.0"`}}.Against(nil)
+	if failures.New() != 1 || failures[0].OfStandIn || !failures[1].OfStandIn {
+		t.Errorf("got %+v", failures)
+	}
+}
+
 func TestWhenAnApplyIsStuck(t *testing.T) {
 	failed, applying := addon.Status{State: addon.Failed}, addon.Status{State: addon.Applying}
 	type moment struct {

@@ -57,7 +57,7 @@ func (s *StandIns) Assumptions(ofSandbox ...sandbox.Assumption) []sandbox.Assump
 	slices.SortFunc(all, func(a, b sandbox.Assumption) int {
 		return cmp.Or(cmp.Compare(a.Message, b.Message), object.Compare(a.Object, b.Object))
 	})
-	return all
+	return slices.Compact(all)
 }
 
 func (s *StandIns) current() *revision {

@@ -120,6 +120,9 @@ func (s *session) check(writes Writes, objects []*object.Object) error {
 			return err
 		}
 		if _, mendable := writes.MayMend(s.ctx, s.applier, manifest, err); !mendable {
+			if _, fromServer := errors.AsType[*apierrors.StatusError](err); !fromServer {
+				return err
+			}
 			return fmt.Errorf("the server would refuse %w", err)
 		}
 		s.mu.Lock()

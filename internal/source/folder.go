@@ -2,6 +2,7 @@ package source
 
 import (
 	"bytes"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -28,8 +29,9 @@ const unreadMarker = ".keelson-unread"
 // A Folder is a local directory that stands in for a source. It is a file system under the ignore
 // rules of a Git source, and records what is read from it, so that Pack can leave out the rest.
 type Folder struct {
-	dir  string
-	disk fs.FS
+	// id tells it from another Folder of the same dir.
+	id, dir string
+	disk    fs.FS
 	// own is what the disk has, before the rules in ignore apply.
 	own    *listing
 	ignore string
@@ -58,7 +60,7 @@ func openFolder(dir string, disk fs.FS, ignore string) (*Folder, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", dir, err)
 	}
-	f := &Folder{dir: dir, disk: os.DirFS(dir), own: l, ignore: ignore, used: map[string]bool{}, listed: map[string]bool{}}
+	f := &Folder{id: rand.Text(), dir: dir, disk: os.DirFS(dir), own: l, ignore: ignore, used: map[string]bool{}, listed: map[string]bool{}}
 	if err := f.Include(nil); err != nil {
 		return nil, fmt.Errorf("%s: %w", dir, err)
 	}

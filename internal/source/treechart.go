@@ -40,7 +40,11 @@ func (f *Fetcher) ChartFromTree(ctx context.Context, artifact *Artifact, path st
 // TreeChart packs a chart in a tree with the dependencies that charts/ lacks.
 // Those at file:// cannot leave the tree.
 func (f *Fetcher) TreeChart(ctx context.Context, artifact *Artifact, ref TreeChartRef) (*Chart, error) {
-	return installable(f.parsed.do(ctx, keyOf(artifact.Digest, ref), func(ctx context.Context) (*Chart, error) {
+	key := keyOf(artifact.Digest, ref)
+	if folder, onDisk := artifact.FS().(*Folder); onDisk {
+		key += folder.id // Each must be read, since it stores only what was.
+	}
+	return installable(f.parsed.do(ctx, key, func(ctx context.Context) (*Chart, error) {
 		fetch := func(dependency ChartRef) (*Chart, error) {
 			dependency.Access = ref.accessTo(dependency.Repo)
 			return f.anyChart(ctx, dependency)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/keelson-dev/keelson/internal/addon/addonset"
@@ -26,6 +27,8 @@ type Rehearsal struct {
 	Kubernetes    string  `json:"kubernetes"`
 	BaseSeconds   float64 `json:"baseSeconds"`
 	ChangeSeconds float64 `json:"changeSeconds"`
+	// Applied is false if the change was refused before its first write.
+	Applied bool `json:"applied"`
 	// Order has the add-ons that the change acted on, in the order in which they began.
 	Order    []object.Ref       `json:"order,omitempty"`
 	Failures rehearsal.Failures `json:"failures,omitempty"`
@@ -93,6 +96,10 @@ func (s *Session) rehearse(ctx context.Context, starting *sandboxStart, request 
 	if base.err != nil {
 		return nil, base.err
 	}
+	ofBase, err := starting.cluster.Assumptions(ctx) // The change may remove what they are about.
+	if err != nil {
+		return nil, err
+	}
 	s.report.Step("applying the change")
 	change := session.attempt(ctx, request, request.change(), &base)
 	if change.err != nil {
@@ -105,7 +112,8 @@ func (s *Session) rehearse(ctx context.Context, starting *sandboxStart, request 
 			result.Untried = append(result.Untried, a.Ref)
 		}
 	}
-	if change.ran {
+	result.Applied = change.ran
+	if result.Applied {
 		result.Order = orderOf(change.order, diff.Plan, change.failures)
 		result.Mended = slices.DeleteFunc(base.failures, func(f rehearsal.Failure) bool { return f.File != "" || change.failures.Has(f) })
 	}
@@ -113,7 +121,7 @@ func (s *Session) rehearse(ctx context.Context, starting *sandboxStart, request 
 		result.Mended = nil // It may only have failed otherwise.
 	}
 	assumed, err := starting.cluster.Assumptions(ctx)
-	result.Assumptions = session.standIns.Assumptions(assumed...)
+	result.Assumptions = session.standIns.Assumptions(append(ofBase, assumed...)...)
 	return result, err
 }
 
@@ -179,14 +187,20 @@ func (s Session) attempt(parent context.Context, request DiffRequest, options pr
 		}
 		return result
 	}
+	if base != nil {
+		_, _ = change.Plan(ctx) // Without a plan, the apply still finds what stops it.
+	}
 	rows, err := change.Run(ctx)
 	if cause := context.Cause(ctx); err != nil && base == nil && cause != nil && !errors.Is(cause, errStuck) {
 		return attempt{err: fmt.Errorf("apply the base: %w", cause)}
 	}
+	var found rehearsal.Failures
 	result.ran, result.order = rows != nil, watcher.progress.Order
-	found := rehearsal.FailuresAmong(rows, change.folder.Graph)
-	if rows == nil && change.planned != nil {
-		found = refusalsIn(change.planned)
+	if result.ran {
+		found, result.err = s.standIns.Inspect(parent, change.folder, change.Set(), rows)
+	}
+	if base != nil && change.planned != nil {
+		found = append(found, foreseen(change.planned, result.ran, slices.Concat(found, base.failures))...)
 	}
 	if err != nil && len(found) == 0 {
 		found = rehearsal.Failures{{Message: fault.HideLogins(err.Error())}}
@@ -195,13 +209,22 @@ func (s Session) attempt(parent context.Context, request DiffRequest, options pr
 	return result
 }
 
-func refusalsIn(planned *plan.Plan) (failures rehearsal.Failures) {
+// foreseen returns the failures that only a plan tells of. After an apply those are the deletions that an
+// upgrade has gone on without, for want of consent. If it was refused, they are all that it would have met.
+func foreseen(planned *plan.Plan, ran bool, known rehearsal.Failures) (failures rehearsal.Failures) {
 	for _, a := range planned.Addons {
 		for _, risk := range a.Risks {
-			if refusal := risk.Refusal(); refusal != nil && risk.Kind == plan.DataLoss {
-				failures = append(failures, rehearsal.Failure{Addon: a.Ref, Cause: fault.DataLoss, Message: refusal.Error()})
-			} else if refusal != nil {
-				failures = append(failures, rehearsal.Failure{Addon: a.Ref, Message: refusal.Error()})
+			f := rehearsal.Failure{Addon: a.Ref, Object: risk.Object, Message: risk.Message}
+			if refusal := risk.Refusal(); refusal != nil {
+				f.Object, f.Message = object.Ref{}, refusal.Error()
+			}
+			told := slices.ContainsFunc(known, func(other rehearsal.Failure) bool { return other.Addon == a.Ref })
+			if risk.Kind == plan.DataLoss {
+				f.Cause = fault.DataLoss
+				told = slices.ContainsFunc(known, func(other rehearsal.Failure) bool { return strings.Contains(other.Message, risk.Object.String()) })
+			}
+			if risk.Fails() && (risk.Refusal() != nil || (!told && (!ran || risk.Kind == plan.DataLoss))) {
+				failures = append(failures, f)
 			}
 		}
 	}
