@@ -114,6 +114,9 @@ func TestARehearsalNamesEachMistake(t *testing.T) {
 	e.ChartOf("gone", keelsontest.ConfigMap("gone", "a"))
 	e.Write("addons/gone.yaml", keelsontest.HelmChart("gone", ""))
 	e.Write("addons/widget.yaml", keelsontest.Widget("one")+"\nspec: {size: 1, color: red}")
+	gadgets := strings.NewReplacer("Widget", "Gadget", "widget", "gadget")
+	e.ChartOf("kinds", gadgets.Replace(widgetCRD), keelsontest.ConfigMap("kinds", "a"))
+	e.Write("addons/gadget.yaml", keelsontest.Stream(keelsontest.HelmChart("kinds", ""), gadgets.Replace(keelsontest.Widget("one"))))
 	e.Commit()
 
 	e.ChartOf("selector", strings.ReplaceAll(keelsontest.Deployment("selector", ""), "app: selector", "app: other"))
@@ -123,6 +126,7 @@ func TestARehearsalNamesEachMistake(t *testing.T) {
 	e.Edit("charts/crd/templates/all.yaml", ", color: {type: string}", "")
 	e.Edit("addons/widget.yaml", ", color: red", "")
 	e.Remove("addons/gone.yaml")
+	e.ChartOf("kinds", keelsontest.ConfigMap("kinds", "a"))
 	e.ChartOf("old", keelsontest.Deployment("old", "crash-loop"), strings.Replace(keelsontest.Deployment("sound", ""), "      containers:", "      priorityClassName: gold\n      containers:", 1))
 	e.ChartOf("store", keelsontest.ConfigMap("store", "a"))
 	e.Edit("addons/inputs.yaml", "      containers:", "      volumes: [{name: a, configMap: {name: typo}}, {name: b, secret: {secretName: elsewhere}}]\n      containers:")
@@ -134,7 +138,7 @@ func TestARehearsalNamesEachMistake(t *testing.T) {
 	}
 	want := map[string]string{
 		"selector": "immutable", "port": "80000", "account": `serviceaccount "nobody" not found`, "crd": "spec.color", "web": "Probe", "lost": "Namespace nowhere", "old": "crash loop",
-		"sound": "PriorityClass", "data": "--allow-data-loss", "inputs": "need ConfigMap default/typo",
+		"sound": "PriorityClass", "data": "--allow-data-loss", "inputs": "need ConfigMap default/typo", "gadgets.default.example.com": "would also delete Gadget",
 	}
 	for _, failure := range diff.Rehearsal.Failures {
 		name := cmp.Or(failure.Object.Name, failure.Addon.Name)

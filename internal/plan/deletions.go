@@ -204,7 +204,7 @@ func (p *planner) noteKept(a *entry, change changeset.Change) {
 			a.note("%s is no longer wanted here, and is left to %s, which applies its own manifest", change.Ref, change.Peer.Ref)
 		}
 	case changeset.Contested:
-		a.risk(OtherOwner, change.Ref, "is part of %s, so apply will fail", change.Peer.Ref)
+		a.failure(OtherOwner, change.Ref, "is part of %s, so apply will fail", change.Peer.Ref)
 	}
 }
 

@@ -99,7 +99,7 @@ func (p *planner) compareDrift(ctx context.Context, w *want, live *object.Object
 	w.drift = &Drift{Ref: ref, Missing: found.Live == nil, Note: found.Kept.Warning(ref)}
 	if found.Repair != nil {
 		w.drift.Note = fmt.Sprintf("%s has drifted, and is not restored", ref)
-		w.shownBy.risk(Unapplied, ref, "has drifted and is not restored, so apply will fail; %s", advice)
+		w.shownBy.failure(Unapplied, ref, "has drifted and is not restored, so apply will fail; %s", advice)
 	}
 	if found.Live == nil {
 		return nil

@@ -104,7 +104,7 @@ func (p *planner) dryRun(ctx context.Context, w *want, manifest, live *unstructu
 		options.Force = w.revision.options.ForceConflicts || w.change.Action == Move
 		written, err = applier.WriteRevision(ctx, manifest, w.previous, options)
 		if fault.IsFieldConflict(err) {
-			w.shownBy.risk(OtherOwner, ref, "apply will fail unless the add-on forces conflicts: %s", conflictsOf(err, nil))
+			w.shownBy.failure(OtherOwner, ref, "apply will fail unless the add-on forces conflicts: %s", conflictsOf(err, nil))
 			written, err = applier.WriteRevision(ctx, manifest, w.previous, apply.Options{DryRun: true, Force: true})
 			return written.Object, err
 		}
@@ -166,13 +166,13 @@ func (p *planner) judgeRefusal(ctx context.Context, w *want, err error) error {
 	case apierrors.IsInvalid(err) && fault.SaysImmutable(message) && w.decided.Policy.Recreate:
 		w.shownBy.risk(Immutable, ref, "is deleted and made again, because %s cannot be changed", invalidFields(err))
 	case apierrors.IsInvalid(err) && fault.SaysImmutable(message):
-		w.shownBy.risk(Immutable, ref, "apply will fail, because %s cannot be changed", invalidFields(err))
+		w.shownBy.failure(Immutable, ref, "apply will fail, because %s cannot be changed", invalidFields(err))
 	case !p.Cluster.APIs().Serves(w.desired.GroupVersionKind()), p.revisesCRD(ref):
 		w.change.KnownAfterApply = crdChangesFirst
 	case unreachable, apierrors.IsNotFound(err), apierrors.IsForbidden(err) && (strings.Contains(message, "not found") || w.by.target != p.Cluster):
 		w.change.KnownAfterApply = message
 	case fromServer && !apierrors.IsTooManyRequests(err) && !apierrors.IsUnauthorized(err):
-		w.shownBy.risk(Refused, ref, "the server refuses it: %s", message)
+		w.shownBy.failure(Refused, ref, "the server refuses it: %s", message)
 	default:
 		return err
 	}

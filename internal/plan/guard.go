@@ -53,7 +53,7 @@ func (p *planner) reportLoss(a *entry, loss *apply.DataLossError, without string
 		a.risk(DataLoss, loss.Ref, "%s", loss.Consequence())
 		return true
 	}
-	report := a.risk
+	report := a.failure
 	if p.refusesCommand(a) {
 		report = a.refusal
 	}
@@ -81,10 +81,10 @@ func (p *planner) guardUpdate(ctx context.Context, w *want, manifest *unstructur
 		removal, err := pruner.Preview(ctx, ref)
 		switch {
 		case w.decided.Action == changeset.Adopt:
-			w.shownBy.risk(Immutable, ref, "apply will fail, because %s cannot be changed, and it is not the add-on's to delete", invalidFields(dryRun))
+			w.shownBy.failure(Immutable, ref, "apply will fail, because %s cannot be changed, and it is not the add-on's to delete", invalidFields(dryRun))
 			return false, true, nil
 		case removal.Action == apply.ActionWithdraw:
-			w.shownBy.risk(Immutable, ref, "apply will fail, because %s cannot be changed, and it has content that its manifest lacks", invalidFields(dryRun))
+			w.shownBy.failure(Immutable, ref, "apply will fail, because %s cannot be changed, and it has content that its manifest lacks", invalidFields(dryRun))
 			return false, true, nil
 		case removal.Loss != nil && !p.reportLoss(w.by, removal.Loss, "is not recreated, because "):
 			return false, true, err
@@ -96,7 +96,7 @@ func (p *planner) guardUpdate(ctx context.Context, w *want, manifest *unstructur
 		return p.reportLoss(w.by, apply.DataLosses(err)[0], "is not updated, because "), false, nil
 	case fault.IsStall(err):
 		if !w.leftToRevision(ctx, err) {
-			w.shownBy.risk(DroppedVersion, ref, "%s", strings.TrimPrefix(err.Error(), ref.String()+" "))
+			w.shownBy.failure(DroppedVersion, ref, "%s", strings.TrimPrefix(err.Error(), ref.String()+" "))
 		}
 		return true, true, nil
 	default:

@@ -145,7 +145,7 @@ func (p *planner) compare(ctx context.Context, w *want) error {
 		p.flagRival(w, current)
 		return nil
 	case w.decided.Action == changeset.Refuse:
-		w.shownBy.risk(OtherOwner, ref, "%s", refusalOf(w.decided))
+		w.shownBy.failure(OtherOwner, ref, "%s", refusalOf(w.decided))
 		return nil
 	case w.by.unrepaired() != "" && (w.decided.Action == changeset.Keep || (w.writer == byRepair && live == nil)):
 		return p.compareDrift(ctx, w, current, w.by.unrepaired())
@@ -170,7 +170,7 @@ func (p *planner) flagRival(w *want, live *object.Object) {
 		}
 	}
 	if changeset.HasOtherContent(w.desired, theirs) {
-		w.shownBy.risk(OtherOwner, w.change.Ref, "keeps the other content that %s gives it, so apply will fail; keep it in only one of them", peer)
+		w.shownBy.failure(OtherOwner, w.change.Ref, "keeps the other content that %s gives it, so apply will fail; keep it in only one of them", peer)
 	}
 }
 

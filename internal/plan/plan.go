@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
@@ -95,8 +94,8 @@ type Risk struct {
 	Kind    RiskKind   `json:"kind"`
 	Object  object.Ref `json:"object"`
 	Message string     `json:"message"`
-	// refuses is set if the command that is planned does not begin.
-	refuses bool
+	// fails is set if the cluster does not become as the manifests say, and refuses if the command does not even begin.
+	fails, refuses bool
 }
 
 // RiskKind is the sort of a risk.
@@ -149,10 +148,7 @@ func (p *Plan) Refusals() (reasons []error) {
 }
 
 // Fails reports whether the risk keeps the cluster from becoming as the manifests say.
-func (r Risk) Fails() bool {
-	return r.refuses || r.Kind == Refused || r.Kind == DroppedVersion ||
-		strings.Contains(r.Message, "apply will fail") || strings.Contains(r.Message, apply.ErrDataLoss.Error())
-}
+func (r Risk) Fails() bool { return r.fails }
 
 // Refusal is nil unless the command changes nothing because of the risk.
 func (r Risk) Refusal() error {

@@ -218,16 +218,23 @@ func (a *entry) note(format string, args ...any) {
 }
 
 func (a *entry) risk(kind RiskKind, ref object.Ref, format string, args ...any) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.Risks = append(a.Risks, Risk{Kind: kind, Object: ref, Message: fmt.Sprintf(format, args...)})
+	a.addRisk(Risk{Kind: kind, Object: ref, Message: fmt.Sprintf(format, args...)})
 }
 
-// refusal is a risk for which a command does not begin.
+// failure is a risk that keeps the cluster from becoming as the manifests say.
+func (a *entry) failure(kind RiskKind, ref object.Ref, format string, args ...any) {
+	a.addRisk(Risk{Kind: kind, Object: ref, Message: fmt.Sprintf(format, args...), fails: true})
+}
+
+// refusal is a failure for which a command does not begin.
 func (a *entry) refusal(kind RiskKind, ref object.Ref, format string, args ...any) {
+	a.addRisk(Risk{Kind: kind, Object: ref, Message: fmt.Sprintf(format, args...), fails: true, refuses: true})
+}
+
+func (a *entry) addRisk(risk Risk) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.Risks = append(a.Risks, Risk{Kind: kind, Object: ref, Message: fmt.Sprintf(format, args...), refuses: true})
+	a.Risks = append(a.Risks, risk)
 }
 
 // gatherFolder lists the folder's add-ons in order, and gives each set its members.

@@ -102,7 +102,7 @@ func (p *planner) renderNext(ctx context.Context, a *entry, record *release.Reco
 	}
 	rendering, err := p.Helm.Render(ctx, spec, chart, record, p.targetOf(a))
 	if err == nil && rendering.Err != nil {
-		a.risk(Refused, a.Ref, "the chart does not render as an upgrade: %v", rendering.Err)
+		a.failure(Refused, a.Ref, "the chart does not render as an upgrade: %v", rendering.Err)
 		a.step, a.KnownAfterApply = Upgrade, "its chart does not render"
 		return nil, nil //nolint:nilerr // It has become a risk in the plan.
 	} else if err != nil {
@@ -123,13 +123,13 @@ func (p *planner) showSteps(ctx context.Context, a *entry, facts release.Facts) 
 		case release.Await:
 			a.note("%s, and apply will wait for it", d.Reason)
 		case release.Refuse:
-			a.risk(OtherOwner, d.Release.Ref(), "%s, so apply will fail; %s",
+			a.failure(OtherOwner, d.Release.Ref(), "%s, so apply will fail; %s",
 				strings.TrimPrefix(d.Reason, d.Release.Ref().String()+" "), a.unit().Advice[release.ReasonOtherRelease])
 			a.KnownAfterApply = "the name of its release is in use"
 		case release.NoAction, release.RunTests, release.Adopt:
 			p.wantAsDeployed(a, record)
 			if record.CarriesValuesOver(facts.Spec) {
-				a.risk(Unapplied, d.Release.Ref(), "keeps values from before it was adopted, so apply will fail; %s", a.unit().Advice[addon.ReasonCarriedValues])
+				a.failure(Unapplied, d.Release.Ref(), "keeps values from before it was adopted, so apply will fail; %s", a.unit().Advice[addon.ReasonCarriedValues])
 			}
 			if d.Step == release.Adopt && record.Inherited {
 				a.step, a.Detail = Adopt, fmt.Sprintf("revision %d of %s %s, with no new revision", record.Number, record.ChartName, record.ChartVersion)

@@ -19,7 +19,7 @@ func (p *planner) checkTenants(ctx context.Context) error {
 		for _, dependency := range annotated {
 			on, err := p.Folder.Graph.Resolve(a.Ref, dependency)
 			if err == nil && on.Namespace != "" && on.Namespace != a.Namespace {
-				a.risk(Refused, a.Ref, "will wait for %s, because references across namespaces are turned off for its account", on)
+				a.failure(Refused, a.Ref, "will wait for %s, because references across namespaces are turned off for its account", on)
 			}
 		}
 	}

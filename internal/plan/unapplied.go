@@ -41,7 +41,7 @@ func (p *planner) planUnapplied(ctx context.Context) error {
 		case a.item == nil || a.unit().ServedElsewhere() || a.unit().Kubeconfig != nil || (a.item.Unbuilt() != nil && a.ignored == nil):
 			return nil
 		case a.ignored != nil && a.unit().Release() == nil:
-			a.risk(Unapplied, a.Ref, "%s, so apply will fail; %s", a.ignored.Ignored, addon.AdviceIgnoredByHand)
+			a.failure(Unapplied, a.Ref, "%s, so apply will fail; %s", a.ignored.Ignored, addon.AdviceIgnoredByHand)
 			return nil
 		case advice != "" && a.unit().Release() != nil:
 			return p.planIdleRelease(ctx, a, advice)
@@ -87,7 +87,7 @@ func (a *entry) ignoredUnit() *addon.Unit {
 }
 
 func (a *entry) flagWaiting(ref object.Ref, advice string) {
-	a.risk(Unapplied, ref, "has a change waiting, so apply will fail; %s", advice)
+	a.failure(Unapplied, ref, "has a change waiting, so apply will fail; %s", advice)
 }
 
 func (p *planner) planIdleRelease(ctx context.Context, a *entry, advice string) error {
@@ -162,7 +162,7 @@ func (p *planner) planLeftOut() {
 		case set.leaveOut().And(addon.LeaveOutOf(nil, p.LeaveOut...)).Accepts(item.Object):
 			set.note("%s is left out until the cluster has its CRD, as was accepted", item.Object.Ref())
 		default:
-			set.risk(Unapplied, item.Object.Ref(), "is left out for want of its CRD, so apply will fail; %s", addon.LeaveOutAdvice(item.Object))
+			set.failure(Unapplied, item.Object.Ref(), "is left out for want of its CRD, so apply will fail; %s", addon.LeaveOutAdvice(item.Object))
 		}
 	}
 }
