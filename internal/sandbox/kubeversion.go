@@ -7,10 +7,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/keelson-dev/keelson/internal/lazy"
 )
 
 const (
@@ -23,14 +24,14 @@ const (
 )
 
 // kubeVersionPattern allows a distribution's suffix, as in v1.33.4+k3s1.
-var kubeVersionPattern = regexp.MustCompile(`^v?([1-9]\d{0,3}\.(?:0|[1-9]\d{0,3}))(?:\.\d+)?(?:[-+][\w.+-]+)?$`)
+var kubeVersionPattern = lazy.Regexp(`^v?([1-9]\d{0,3}\.(?:0|[1-9]\d{0,3}))(?:\.\d+)?(?:[-+][\w.+-]+)?$`)
 
 // minorOf returns the minor version, such as 1.33, of a Kubernetes version. That of an empty text is empty.
 func minorOf(text string) (string, error) {
 	if text == "" {
 		return "", nil
 	}
-	match := kubeVersionPattern.FindStringSubmatch(text)
+	match := kubeVersionPattern().FindStringSubmatch(text)
 	if match == nil {
 		return "", fmt.Errorf("%q is not a Kubernetes version; write one like 1.33 or v1.33.4", text)
 	}

@@ -10,21 +10,22 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/component-helpers/storage/ephemeral"
 
+	"github.com/keelson-dev/keelson/internal/lazy"
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
 // nodeConstraints are the scheduler's reasons that a real cluster's nodes may not give. CPU and memory are not among
 // them: a request that exceeds a simulated node is more likely a mistake of units.
 var nodeConstraints = []struct {
-	reason *regexp.Regexp
+	reason func() *regexp.Regexp
 	name   string
 }{
-	{regexp.MustCompile(`Pod's node affinity/selector|available: \d+ node\(s\) didn't satisfy plugin\(s\) \[NodeAffinity]\.`), "node selector or node affinity"},
-	{regexp.MustCompile(`pods? (anti-)?affinity rules`), "pod affinity or anti-affinity"},
-	{regexp.MustCompile(`topology spread constraints`), "topology spread constraints"},
-	{regexp.MustCompile(`Insufficient (\S+/|hugepages-)`), "request for extended resources"},
-	{regexp.MustCompile(`free ports`), "host ports"},
-	{regexp.MustCompile(`volume node affinity|PersistentVolume's node affinity|plugin\(s\) \[VolumeBinding`), "volumes' node affinity"},
+	{lazy.Regexp(`Pod's node affinity/selector|available: \d+ node\(s\) didn't satisfy plugin\(s\) \[NodeAffinity]\.`), "node selector or node affinity"},
+	{lazy.Regexp(`pods? (anti-)?affinity rules`), "pod affinity or anti-affinity"},
+	{lazy.Regexp(`topology spread constraints`), "topology spread constraints"},
+	{lazy.Regexp(`Insufficient (\S+/|hugepages-)`), "request for extended resources"},
+	{lazy.Regexp(`free ports`), "host ports"},
+	{lazy.Regexp(`volume node affinity|PersistentVolume's node affinity|plugin\(s\) \[VolumeBinding`), "volumes' node affinity"},
 }
 
 // unmetConstraint names what the scheduler found no node for. It is empty if the pod is not waiting for such a reason.
@@ -37,7 +38,7 @@ func unmetConstraint(pod *corev1.Pod) string {
 			continue
 		}
 		for _, constraint := range nodeConstraints {
-			if constraint.reason.MatchString(condition.Message) {
+			if constraint.reason().MatchString(condition.Message) {
 				return constraint.name
 			}
 		}
