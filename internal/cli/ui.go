@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/keelson-dev/keelson/internal/source"
 	"github.com/keelson-dev/keelson/internal/ui"
 	"github.com/keelson-dev/keelson/internal/workflow"
 )
@@ -39,7 +40,7 @@ timeline of the last rollout, fleets and certificates. It reads with your kubeco
 }
 
 func servePage(cmd *cobra.Command, c *connection, address string) error {
-	if !ui.IsLoopback(address) {
+	if !source.IsLoopback(address) {
 		return fmt.Errorf("--listen %s is not a loopback address; the page has no TLS, so reach it from elsewhere through an SSH tunnel", address)
 	}
 	config, err := c.config()

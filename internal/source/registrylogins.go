@@ -44,14 +44,15 @@ func (l *registryLogins) find(ctx context.Context, r registryRepo) (auth.Credent
 	switch {
 	case r.access.Proxy != "":
 		return auth.EmptyCredential, errManifestProxy
-	case (r.access.PlainHTTP || r.access.InsecureSkipTLSVerify) && !isLoopback(host):
+	case (r.access.PlainHTTP || r.access.InsecureSkipTLSVerify) && !IsLoopback(host):
 		return auth.EmptyCredential, errors.New("the manifest turns TLS or its verification off")
 	}
 	login, err := l.byHost.do(ctx, host, func(ctx context.Context) (registryLogin, error) { return readRegistryLogin(ctx, host), nil })
 	return login.credential, cmp.Or(err, login.err)
 }
 
-func isLoopback(hostPort string) bool {
+// IsLoopback reports whether a host, with or without a port, can only be this machine.
+func IsLoopback(hostPort string) bool {
 	host := (&url.URL{Host: hostPort}).Hostname()
 	address, err := netip.ParseAddr(host)
 	return host == "localhost" || (err == nil && address.IsLoopback())

@@ -9,8 +9,6 @@ import (
 	"encoding/json"
 	"io/fs"
 	"net/http"
-	"net/netip"
-	"net/url"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -19,6 +17,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/explain"
 	"github.com/keelson-dev/keelson/internal/plan"
+	"github.com/keelson-dev/keelson/internal/source"
 	"github.com/keelson-dev/keelson/internal/workflow"
 )
 
@@ -59,7 +58,7 @@ func (s *Server) Handler() http.Handler {
 	routes.HandleFunc("GET /api/certificates", s.serveCertificates)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// Another site's name can be made to resolve to this machine, but it then stands in this header.
-		if !IsLoopback(r.Host) {
+		if !source.IsLoopback(r.Host) {
 			http.Error(w, "open this page as localhost or by a loopback address", http.StatusMisdirectedRequest)
 			return
 		}
@@ -78,13 +77,6 @@ func (s *Server) Handler() http.Handler {
 			http.StripPrefix("/"+s.token, routes).ServeHTTP(w, r)
 		}
 	})
-}
-
-// IsLoopback reports whether a host, with or without a port, can only be this machine.
-func IsLoopback(host string) bool {
-	name := (&url.URL{Host: host}).Hostname()
-	address, err := netip.ParseAddr(name)
-	return name == "localhost" || (err == nil && address.IsLoopback())
 }
 
 // serveOverview leaves the overview out if the browser has that version. The page polls, because a stream
