@@ -84,7 +84,11 @@ func (s *Session) Diff(ctx context.Context, request DiffRequest) (*Diff, error) 
 		return nil, err
 	}
 	s.report.Problems(slices.DeleteFunc(slices.Clone(after.Problems), func(p manifest.Problem) bool { return p.Severity == manifest.Error }))
-	d := &Diff{Base: request.Base, Commit: export.Commit, Failures: failuresOf(before, after, export), BaseErrors: errorsOfBase(before, after, export)}
+	baseErrors, ownErrors := rehearsal.ErrorsAmong(before.Problems, export), rehearsal.ErrorsAmong(after.Problems, nil)
+	d := &Diff{
+		Base: request.Base, Commit: export.Commit,
+		Failures: withUnrendered(ownErrors.Against(baseErrors), after), BaseErrors: onlyInBase(baseErrors, ownErrors, export),
+	}
 	revisions := plan.Revisions{Set: addonset.Ref(request.Set), Before: before, After: after, Helm: s.Helm, NoCharts: request.NoCharts}
 	if d.Plan, err = plan.Compare(ctx, revisions); err != nil {
 		return nil, err
@@ -115,9 +119,8 @@ func checkoutOf(paths []string) (checkout *source.Checkout, err error) {
 	return checkout, err
 }
 
-// failuresOf lists the errors of a change, and the add-ons that it reaches and that could not be rendered.
-func failuresOf(before, after *preflight.Folder, export *source.Export) rehearsal.Failures {
-	failures := rehearsal.ErrorsAmong(after.Problems, nil).Against(rehearsal.ErrorsAmong(before.Problems, export))
+// withUnrendered adds to the errors of a change the add-ons that it reaches and that could not be rendered.
+func withUnrendered(failures rehearsal.Failures, after *preflight.Folder) rehearsal.Failures {
 	var unrendered rehearsal.Failures
 	for _, item := range after.Items {
 		if why := after.WhyUnknown(item); why != "" && !item.Unreached() && !item.PartlyBuilt() {
@@ -127,10 +130,9 @@ func failuresOf(before, after *preflight.Folder, export *source.Export) rehearsa
 	return slices.Insert(failures, failures.New(), unrendered...)
 }
 
-func errorsOfBase(before, after *preflight.Folder, export *source.Export) (errs []string) {
-	own := rehearsal.ErrorsAmong(after.Problems, nil)
+func onlyInBase(base, own rehearsal.Failures, export *source.Export) (errs []string) {
 	asInGit := strings.NewReplacer(export.Root+string(filepath.Separator), export.Name+":")
-	for _, failure := range rehearsal.ErrorsAmong(before.Problems, export) {
+	for _, failure := range base {
 		if !own.Has(failure) {
 			errs = append(errs, asInGit.Replace(failure.String()))
 		}
