@@ -137,7 +137,7 @@ func printInstallation(ctx context.Context, w io.Writer, output format, installe
 	for _, o := range objects {
 		items = append(items, o.ToUnstructured())
 	}
-	return output.printObjects(w, items, false)
+	return output.printObjects(w, items)
 }
 
 type uninstallCommand struct {

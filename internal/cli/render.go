@@ -104,8 +104,8 @@ func newObjectList(objects []*object.Object, show func(*object.Object) *unstruct
 }
 
 // printObjects prints a YAML stream, or in JSON a List.
-func (f format) printObjects(w io.Writer, items []*unstructured.Unstructured, partial bool) error {
-	return f.printList(w, objectList{APIVersion: "v1", Kind: "List", Incomplete: partial, Items: items})
+func (f format) printObjects(w io.Writer, items []*unstructured.Unstructured) error {
+	return f.printList(w, objectList{APIVersion: "v1", Kind: "List", Items: items})
 }
 
 func (f format) printList(w io.Writer, list objectList) error {

@@ -49,7 +49,6 @@ type Problem struct {
 	Strict bool
 }
 
-// String returns "file:line: cause", with "warning: " or "note: " before the cause unless it is an error.
 var indexesAsSteps = strings.NewReplacer("[", ".", "]", "")
 
 // IsWithin reports whether the problem's field is at or below a path.
@@ -57,6 +56,7 @@ func (p Problem) IsWithin(path string) bool {
 	return strings.HasPrefix(indexesAsSteps.Replace(p.Field)+".", indexesAsSteps.Replace(path)+".")
 }
 
+// String returns "file:line: cause", with "warning: " or "note: " before the cause unless it is an error.
 func (p Problem) String() string {
 	text := p.Message
 	if p.Severity != Error {
