@@ -18,13 +18,13 @@ var layers = [][]string{
 	{"keelsontest", "docgen", "realnode"},
 	{"cli", "ui"},
 	{"workflow"},
-	{"operator", "install", "takeover", "plan", "preflight", "rehearsal", "explain", "metrics", "receiver", "notify"},
+	{"operator", "install", "takeover", "plan", "preflight", "rehearsal", "explain", "metrics", "receiver", "notify", "helmimport", "outdated", "scaffold"},
 	{"addon/*"},
 	{"flux", "fleet"},
 	{"engine"},
 	{"changeset"},
 	{"addon"},
-	{"lease", "release", "apply", "health", "graph", "content", "source", "manifest", "schema", "pki", "settings", "sops", "cloud", "substitute", "program", "calico", "kcm", "image", "sandbox"},
+	{"lease", "release", "apply", "health", "graph", "content", "source", "manifest", "schema", "pki", "settings", "sops", "cloud", "substitute", "program", "calico", "kcm", "image", "bundle", "sandbox"},
 	{"cluster", "object", "secret", "fault", "format", "version", "startup", "lazy", "must"},
 }
 
@@ -70,7 +70,7 @@ func TestImportsPointDownwards(t *testing.T) {
 		}
 		at := slices.IndexFunc(layers, func(layer []string) bool { return slices.Contains(layer, name) })
 		if at < 0 {
-			t.Fatalf("%s has no layer; give it one here and in docs/architecture.md", path)
+			t.Fatalf("%s has no layer; give it one here and in docs/internals/architecture.md", path)
 		}
 		return at
 	}

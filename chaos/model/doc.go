@@ -6,5 +6,5 @@
 // history that fails down to a few edits.
 //
 // The test knows Keelson only by its commands, its documented marks on objects and the API server's
-// audit log. docs/reliability.md says how to run it.
+// audit log. docs/internals/reliability.md says how to run it.
 package model

@@ -166,7 +166,7 @@ func (w *world) shrink(h model.History, last result, check string) (model.Histor
 	return short, last
 }
 
-// The checks. docs/reliability.md says what each one holds.
+// The checks. docs/internals/reliability.md says what each one holds.
 const (
 	checkUID      = "uid"
 	checkObjects  = "objects"

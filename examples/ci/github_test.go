@@ -39,7 +39,7 @@ func TestGitHubScriptsHaveNoExpressions(t *testing.T) {
 }
 
 func TestGuideShowsTheWorkflowsCommands(t *testing.T) {
-	guide, scripts := string(must.Get(os.ReadFile("../../docs/pull-requests.md"))), githubScripts(t)
+	guide, scripts := string(must.Get(os.ReadFile("../../docs/guides/pull-requests.md"))), githubScripts(t)
 	for _, name := range []string{"Validate", "Diff and rehearse"} {
 		command, _, _ := strings.Cut(scripts[name], " >")
 		if command == "" || !strings.Contains(guide, command+"\n") {

@@ -13,7 +13,7 @@ import (
 
 // The preset's queries are JSONata, which only Renovate can run.
 func TestThePresetThatTheGuideExtends(t *testing.T) {
-	guide := must.Get(os.ReadFile("../../docs/pull-requests.md"))
+	guide := must.Get(os.ReadFile("../../docs/guides/pull-requests.md"))
 	path := regexp.MustCompile(`"github>keelson-dev/keelson//([^"]+)"`).FindSubmatch(guide)
 	if path == nil {
 		t.Fatal("the guide extends no preset")

@@ -22,7 +22,11 @@ type exitError struct{ code int }
 
 func (e exitError) Error() string { return fmt.Sprintf("exit status %d", e.code) }
 
-func init() { startup.ResumeGCSoon() }
+func init() {
+	startup.ResumeGCSoon()
+	// Each group of --help is in the order in which its commands are used.
+	cobra.EnableCommandSorting = false
+}
 
 // Main runs the command named by the process's arguments and returns its exit code.
 // The first interrupt cancels the command's context; a second one kills the process.
@@ -65,16 +69,24 @@ func NewCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
-	root.PersistentFlags().Bool(allWarningsFlag, false, "print every warning and note, and fold no like ones")
-	connection := newConnection(root)
-	root.AddCommand(
-		newApplyCommand(connection), newRenderCommand(connection), newImagesCommand(connection), newValidateCommand(connection), newStatusCommand(connection),
-		newDeleteCommand(connection), newRetryCommand(connection), newSuspendCommand(connection), newResumeCommand(connection),
-		newPlanCommand(connection), newDiffCommand(connection), newWhyCommand(connection), newGraphCommand(connection), newHistoryCommand(connection),
-		newCertsCommand(connection), newUICommand(connection), newRunCommand(connection), newSandboxCommand(), newVersionCommand(),
-	)
-	root.AddCommand(newInstallCommand(connection), newUninstallCommand(connection), newTakeoverCommand(connection))
-	root.AddCommand(newFleetCommand(connection))
-	root.AddCommand(newHelmJobCommand(connection), newInstallOnNodeCommand())
+	root.PersistentFlags().Bool(allWarningsFlag, false, "print every warning and note, without grouping similar ones")
+	c := newConnection(root)
+	addGroup(root, "Start a folder", newInitCommand(), newImportCommand(c))
+	addGroup(root, "Check a folder", newValidateCommand(c), newRenderCommand(c), newDiffCommand(c), newOutdatedCommand(c), newSandboxCommand())
+	addGroup(root, "Change a cluster", newPlanCommand(c), newApplyCommand(c), newDeleteCommand(c), newFleetCommand(c), newCertsCommand(c))
+	addGroup(root, "See what is running", newStatusCommand(c), newWhyCommand(c), newGraphCommand(c), newHistoryCommand(c), newUICommand(c))
+	addGroup(root, "Recover an add-on", newRollbackCommand(c), newRetryCommand(c), newSuspendCommand(c), newResumeCommand(c))
+	addGroup(root, "Cross an air gap", newBundleCommand(c), newImagesCommand(c))
+	addGroup(root, "Run the operator", newInstallCommand(c), newTakeoverCommand(c), newRunCommand(c), newUninstallCommand(c))
+	root.AddCommand(newVersionCommand(), newHelmJobCommand(c), newInstallOnNodeCommand())
 	return root
+}
+
+// addGroup adds commands that --help lists under one title.
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+	for _, cmd := range commands {
+		cmd.GroupID = title
+	}
+	root.AddCommand(commands...)
 }

@@ -15,7 +15,7 @@ import (
 
 func main() {
 	docs := os.Args[1]
-	if err := errors.Join(os.WriteFile(filepath.Join(docs, "cli.md"), reference(cli.NewCommand()), 0o644), writeSchemas(filepath.Join(docs, "schemas"))); err != nil {
+	if err := errors.Join(os.WriteFile(filepath.Join(docs, "reference", "cli.md"), reference(cli.NewCommand()), 0o644), writeSchemas(filepath.Join(docs, "schemas"))); err != nil {
 		fmt.Fprintln(os.Stderr, "docgen:", err)
 		os.Exit(1)
 	}

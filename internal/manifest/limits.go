@@ -9,7 +9,7 @@ import (
 
 const mebibyte = 1 << 20
 
-// The limits of one call of Load, LoadFS or Parse. docs/manifests.md states them.
+// The limits of one call of Load, LoadFS or Parse. docs/reference/manifests.md states them.
 const (
 	// MaxFileBytes also bounds the standard input.
 	MaxFileBytes  = 32 * mebibyte

@@ -32,7 +32,7 @@ func NewPrograms(t testing.TB, names ...string) *Programs {
 	}
 	for _, name := range names {
 		if _, err := exec.LookPath(name); err != nil {
-			t.Skipf("%s is not on PATH; see docs/contributing.md", name)
+			t.Skipf("%s is not on PATH; see docs/internals/contributing.md", name)
 		}
 	}
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
