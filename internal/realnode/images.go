@@ -20,8 +20,8 @@ const (
 	busybox = registry + "/busybox:1"
 )
 
-// Import gives all nodes an image, later ones too, since they can pull none. Avoid the tag latest, which the
-// kubelet always pulls.
+// Import gives all nodes an image, later ones too, with no registry. Avoid the tag latest, which the kubelet
+// always pulls.
 func (c *Cluster) Import(tag string, built v1.Image) {
 	c.t.Helper()
 	var archive bytes.Buffer
@@ -52,10 +52,15 @@ func (c *Cluster) importProgram(tag, program string) {
 }
 
 // importBusybox also provides the container that holds each pod's namespaces, which only has to sleep.
-func (c *Cluster) importBusybox() {
+func (c *Cluster) importBusybox() { c.Import(busybox, c.Busybox(nil)) }
+
+// Busybox builds an image with every applet in /bin, and with the given files by their paths. Its command sleeps.
+// A node has only the one without files, so it must pull any other.
+func (c *Cluster) Busybox(files map[string][]byte) v1.Image {
+	c.t.Helper()
 	path, err := exec.LookPath("busybox")
 	c.must(err)
-	spec := image.Spec{Program: path, Path: "/bin/busybox", Config: v1.Config{Cmd: []string{"/bin/sleep", "365d"}, Env: []string{"PATH=/bin"}}}
+	spec := image.Spec{Program: path, Path: "/bin/busybox", Files: files, Config: v1.Config{Cmd: []string{"/bin/sleep", "365d"}, Env: []string{"PATH=/bin"}}}
 	for applet := range strings.FieldsSeq(c.output(exec.Command(path, "--list"))) {
 		if applet != "busybox" {
 			spec.Links = append(spec.Links, "/bin/"+applet)
@@ -63,7 +68,7 @@ func (c *Cluster) importBusybox() {
 	}
 	built, err := image.Build(spec)
 	c.must(err)
-	c.Import(busybox, built)
+	return built
 }
 
 // libraries lists the loader that a program names, and the libraries which that finds for it.
