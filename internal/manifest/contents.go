@@ -45,6 +45,7 @@ const (
 	causeEmptyFolder = "folder is empty"
 	causeLink        = "is a link, which a source does not follow"
 	causeNoObject    = "is not a Kubernetes object"
+	causeValuesFile  = "is now a HelmChart's values file"
 	causeErrorText   = "is a server's error message"
 )
 
@@ -66,6 +67,11 @@ func (c *Contents) noteManifest(name string, text []byte, objects int, others []
 		content.skipped = []skipped{{cause: causeEmptyFile, suspicious: true}}
 	}
 	c.note(name, content)
+}
+
+// noteValues notes a values file that lies where it would otherwise be read for objects.
+func (c *Contents) noteValues(name string) {
+	c.note(name, fileContent{skipped: []skipped{{cause: causeValuesFile}}})
 }
 
 // noteInput notes a file that a kustomization names as a patch, or as the data of a generator.
@@ -116,6 +122,8 @@ func (f fileContent) advice() string {
 		return "restore it, or take it out of the kustomization"
 	case f.filled:
 		return "mend the document, or take it out of this file"
+	case f.skipped[0].cause == causeValuesFile:
+		return "check the HelmChart's list of values files, or give the values file another name"
 	case f.skipped[0].cause == causeLink:
 		return "put the file in its place, or delete the link"
 	case f.skipped[0].cause == causeEmptyFolder:

@@ -140,7 +140,7 @@ func (b *build) object(r *resource.Resource, kustomization Position) (Object, er
 	if err != nil {
 		return Object{}, err
 	}
-	object := Object{Unstructured: &unstructured.Unstructured{}, Position: kustomization}
+	object := Object{Unstructured: &unstructured.Unstructured{}, Position: kustomization, folder: b.root}
 	if err := utiljson.Unmarshal(data, &object.Object); err != nil {
 		return Object{}, err
 	}
@@ -152,6 +152,7 @@ func (b *build) object(r *resource.Resource, kustomization Position) (Object, er
 	}
 	if resolved, _, err := b.tree.resolve(filepath.Join(b.root.resolved, origin.Path+origin.ConfiguredIn)); err == nil {
 		object.Position = Position{File: b.place(resolved).name}
+		object.file, object.folder = resolved, b.place(filepath.Dir(resolved))
 		if source, ok := sourceOf(object, b.sources[resolved]); ok {
 			object.Position, object.lines = source.Position, source.lines
 		}

@@ -18,7 +18,7 @@ const StdinName = "<stdin>"
 // Load reads files and folders, and stdin for the path "-". Objects come in the order they were met,
 // and problems sorted. If there are errors, the objects are only those that could be read.
 func Load(paths []string, stdin io.Reader, options Options) Result {
-	l := &loader{tree: disk{}, seen: map[string]bool{}, options: options, contents: Contents{base: commonFolder(paths)}}
+	l := &loader{tree: disk{}, seen: map[string]bool{}, plainFiles: map[string]plainFile{}, options: options, contents: Contents{base: commonFolder(paths)}}
 	for i, path := range paths {
 		switch {
 		case path != "-":
@@ -31,14 +31,16 @@ func Load(paths []string, stdin io.Reader, options Options) Result {
 			}
 		}
 	}
+	l.inlineValuesFiles()
 	return l.result()
 }
 
 // LoadFS is Load for one path of a fetched source. No link or kustomization can reach outside fsys.
 // Positions name files from the root of fsys.
 func LoadFS(fsys fs.FS, dir string) Result {
-	l := &loader{tree: confined{fsys}, seen: map[string]bool{}}
+	l := &loader{tree: confined{fsys}, seen: map[string]bool{}, plainFiles: map[string]plainFile{}}
 	l.loadPath(filepath.Clean(dir))
+	l.inlineValuesFiles()
 	return l.result()
 }
 
@@ -57,6 +59,8 @@ type loader struct {
 	tree    tree
 	options Options
 	seen    map[string]bool // by resolved name
+	// plainFiles holds, by resolved name, those that no kustomization has read.
+	plainFiles map[string]plainFile
 	// additions are what BuildFS adds to the tree.
 	additions
 
@@ -195,9 +199,11 @@ func (l *loader) loadFile(p place) {
 		return
 	}
 	l.seen[p.resolved] = true
+	before := len(l.problems)
 	if data, ok := l.readFile(p); ok {
 		l.loadData(p, data)
 	}
+	l.plainFiles[p.resolved] = plainFile{p.name, before, len(l.problems)}
 }
 
 func (l *loader) takesUp(p place) bool {
@@ -218,7 +224,7 @@ func (l *loader) loadData(p place, data []byte) {
 		return // Options.Decrypt tells of a file that it withholds.
 	}
 	for _, object := range l.parse(p.name, plain) {
-		object.Root = p.resolved
+		object.Root, object.file, object.folder = p.resolved, p.resolved, place{filepath.Dir(p.name), filepath.Dir(p.name)}
 		l.objects = append(l.objects, object)
 	}
 }

@@ -32,8 +32,13 @@ type Object struct {
 	// Root is the resolved name of the file that made a load take the object: its own, or the
 	// outermost kustomization.
 	Root string
+	// ValuesFiles holds the resolved names of the files that were merged into a HelmChart.
+	ValuesFiles []string
 
-	lines lineIndex
+	// file is the resolved name of the one in which the object is written, and folder is where its paths start.
+	file   string
+	folder place
+	lines  lineIndex
 }
 
 // At returns the position of the deepest field on path that the file has, or else that of the object.

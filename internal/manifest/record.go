@@ -116,7 +116,7 @@ func (r Record) Judge(now Contents) Verdict {
 				v.Broken.Errorf(position, "this %s, but had content before; %s", s.cause, file.advice())
 			case wasFilled[hash]:
 				v.Broken.Errorf(position, "this %s, but the file had objects; %s", s.cause, file.advice())
-			case r.Skipped[hash] > 0:
+			case r.Skipped[hash] > 0, s.cause == causeValuesFile:
 			case s.suspicious:
 				v.Unexplained.Errorf(position, "this %s, and may have had objects that are now missing; %s", s.cause, file.advice())
 				v.Likely = append(v.Likely, v.Unexplained[len(v.Unexplained)-1])

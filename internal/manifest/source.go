@@ -22,7 +22,7 @@ type Overlay struct {
 }
 
 // BuildFS builds one folder of a source as Flux does. Without a kustomization file, every YAML file
-// below it is a resource, hidden or not. A URL that options do not answer is left out, and listed.
+// below it is a resource, hidden or not, but for values files. A URL that options do not answer is left out, and listed.
 func BuildFS(fsys fs.FS, dir string, overlay Overlay, options Options) Result {
 	added := additions{added: fstest.MapFS{}, mounts: map[string]tree{}}
 	l := &loader{tree: extended{confined{fsys}, added}, options: options, additions: added, contents: Contents{folder: dir}}
@@ -41,11 +41,13 @@ func BuildFS(fsys fs.FS, dir string, overlay Overlay, options Options) Result {
 		name := l.kustomizationIn(resolved)
 		if b.generated = name == ""; b.generated {
 			name = konfig.DefaultKustomizationFileName()
+			resources := l.withoutValuesFiles(resolved, l.resourcesBelow(resolved, "."))
 			// Any value can be written as JSON.
-			data, _ := json.Marshal(types.Kustomization{Resources: l.resourcesBelow(resolved, "."), BuildMetadata: []string{types.OriginAnnotations}})
+			data, _ := json.Marshal(types.Kustomization{Resources: resources, BuildMetadata: []string{types.OriginAnnotations}})
 			l.addFile(filepath.Join(resolved, name), data)
 		}
 		b.load(name)
+		l.inlineValuesFiles()
 	}
 	return l.result()
 }

@@ -1,5 +1,9 @@
 package v1
 
+// AnnotationValuesFiles on a HelmChart lists values files, with commas between them, by their paths from the
+// manifest's folder. Keelson merges them into valuesContent as it reads the manifest, and drops the annotation.
+const AnnotationValuesFiles = "keelson.dev/values-files"
+
 // Keys that k3s's helm-controller reads or writes, and that users' manifests and scripts rely on.
 const (
 	// AnnotationManagedBy names the controller that has claimed a HelmChart; others leave it alone.

@@ -22,8 +22,10 @@ func (b *build) notePreview(c *content, o manifest.Object, admitted bool) {
 		return
 	}
 	source := b.sourceOf(b.layer)
-	if _, local := preflight.Locate(source, filepath.ToSlash(o.Root)); local != "" {
-		c.preview.Files = append(c.preview.Files, local)
+	for _, file := range append([]string{o.Root}, o.ValuesFiles...) {
+		if _, local := preflight.Locate(source, filepath.ToSlash(file)); local != "" {
+			c.preview.Files = append(c.preview.Files, local)
+		}
 	}
 	o.Position.File, _ = preflight.Locate(source, filepath.ToSlash(o.Position.File))
 	if admitted {

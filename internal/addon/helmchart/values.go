@@ -33,6 +33,8 @@ type layer struct {
 func mergeValues(in *inputs, chart *helmv1.HelmChart, config *helmv1.HelmChartConfig) (all, watched map[string]any) {
 	reserved, set := valuesPrefix+chart.Name, assignments(chart.Spec.Set)
 	in.warnOfExpansions(set)
+	in.refuseValuesFiles("", chart)
+	in.refuseValuesFiles("its HelmChartConfig's ", config)
 	layers := slices.Concat(
 		in.layers("", chart, chart.Spec.ValuesContent, chart.Spec.Values, chart.Spec.ValuesSecrets, reserved),
 		in.layers("its HelmChartConfig's ", config, config.Spec.ValuesContent, config.Spec.Values, config.Spec.ValuesSecrets, reserved),
@@ -49,6 +51,14 @@ func mergeValues(in *inputs, chart *helmv1.HelmChart, config *helmv1.HelmChartCo
 		watched, _ = merge(slices.DeleteFunc(layers, isUnwatched), set)
 	}
 	return all, watched
+}
+
+// refuseValuesFiles stalls on an annotation that no load has replaced by the files' values.
+func (in *inputs) refuseValuesFiles(owner string, o metav1.Object) {
+	if _, unread := o.GetAnnotations()[helmv1.AnnotationValuesFiles]; unread {
+		in.note(fault.Stallf("%sannotation %s works only on a HelmChart that Keelson reads from a folder or a source; put the values in valuesContent",
+			owner, helmv1.AnnotationValuesFiles), "metadata", "annotations", helmv1.AnnotationValuesFiles)
+	}
 }
 
 func merge(layers []layer, set []assignment) (map[string]any, error) {
