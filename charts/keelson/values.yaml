@@ -1,4 +1,5 @@
-# The operator's image, with its tag or digest. Required. It is also the default image of HelmChart Jobs.
+# The operator's image, with its tag or digest. It is also the default image of HelmChart Jobs.
+# A released chart has its release's image here. In the source chart you must set it.
 image: ""
 imagePullPolicy: IfNotPresent
 imagePullSecrets: []

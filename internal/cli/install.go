@@ -32,11 +32,14 @@ type installResult struct {
 func newInstallCommand(c *connection) *cobra.Command {
 	i := &installCommand{connection: c}
 	cmd := &cobra.Command{
-		Use:   "install --image IMAGE [-- FLAGS OF RUN]",
+		Use:   "install [-- FLAGS OF RUN]",
 		Short: "Put the operator in the cluster, or upgrade it",
 		Long: `Install makes the Helm release keelson in the namespace keelson-system, and waits until the operator
-is up. Where the pod network is not up yet, its pod uses the host's. Run again, it changes only what you name.`,
-		Example: `  keelson install --image registry.example.com/keelson:v1
+is up. If the cluster has no pod network yet, the pod uses the host network. Run it again to upgrade:
+values and flags that you do not name stay as they are.
+A released keelson installs its own release's image. One that was built from source needs --image.`,
+		Example: `  keelson install
+  keelson install --image registry.example.com/keelson:v1
   keelson install --replicas 2 -- --apis helmchart --helm-executor job
   keelson install --set monitoring.podMonitor=true --dry-run`,
 		RunE: i.run,
@@ -44,7 +47,7 @@ is up. Where the pod network is not up yet, its pod uses the host's. Run again, 
 	i.register(cmd)
 	i.registerYes(cmd)
 	flags := cmd.Flags()
-	flags.StringVar(&i.request.Image, "image", "", "the operator's image, which make image builds")
+	flags.StringVar(&i.request.Image, "image", "", "the operator's image (default this release's; a build from source has none)")
 	flags.IntVar(&i.replicas, "replicas", 1, "number of pods; one works and the others stand by")
 	flags.StringVar(&i.request.APIServer, "api-server", "", "HOST:PORT at which the pod reaches the API server, or \"service\" (default loopback on a control-plane node's host network, else service)")
 	flags.StringArrayVar(&i.request.Files, "values", nil, "file with values for the chart")

@@ -20,6 +20,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/release"
 	"github.com/keelson-dev/keelson/internal/source"
+	"github.com/keelson-dev/keelson/internal/version"
 )
 
 const (
@@ -33,8 +34,25 @@ var (
 	deployment = object.NewRef(object.Deployment, keelsonv1.SystemNamespace, name)
 )
 
-// Chart returns Keelson's chart.
-func Chart() (*source.Chart, error) { return source.ChartFromFS(charts.Files, name) }
+// Chart returns Keelson's chart. In a release it is the one that was published, with that release's image.
+func Chart() (*source.Chart, error) {
+	build := version.Get()
+	files, err := charts.ForRelease(build.Version, build.Image)
+	if err != nil {
+		return nil, err
+	}
+	return source.ChartFromFS(files, name)
+}
+
+// operatorIn returns the Deployment of a record, or nil.
+func operatorIn(record *release.Record) *object.Object {
+	for _, o := range record.Objects {
+		if o.Ref() == deployment {
+			return o
+		}
+	}
+	return nil
+}
 
 // Installer works on the operator of one cluster.
 type Installer struct {

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/keelson-dev/keelson/internal/release"
+	"github.com/keelson-dev/keelson/internal/version"
 )
 
 // ThroughService stands for the kubernetes Service, as the API server's address.
@@ -40,8 +41,12 @@ func (in Installer) Values(ctx context.Context, record *release.Record, request 
 			return nil, fmt.Errorf("read the installed values: %w", err)
 		}
 	}
+	installedImage, _ := values["image"].(string)
 	if values, err = request.over(values); err != nil {
 		return nil, err
+	}
+	if own := version.Get().Image; own != "" && request.Image == "" && installedImage != "" && values["image"] == installedImage && installedImage != own {
+		in.Progress(fmt.Sprintf("keeping the image %s, which was set earlier; to use this release's, pass --set image=", installedImage))
 	}
 	if !request.Reset && !record.Uninstalled() {
 		return values, nil // An operator that has brought the network up has to be able to repair it.
@@ -80,6 +85,9 @@ func (r Request) over(installed map[string]any) (map[string]any, error) {
 	}
 	if r.Image != "" {
 		values["image"] = r.Image
+	}
+	if values["image"] == "" || values["image"] == nil {
+		delete(values, "image") // Helm would let either override the chart's default.
 	}
 	if r.Replicas != nil {
 		values["replicas"] = *r.Replicas

@@ -2,12 +2,14 @@
 package version
 
 import (
+	"cmp"
 	"runtime"
 	"runtime/debug"
+	"strings"
 )
 
-// release is set by the linker: -X github.com/keelson-dev/keelson/internal/version.release=v1.2.3.
-var release string
+// These are set by the linker, as in -X github.com/keelson-dev/keelson/internal/version.release=v1.2.3.
+var release, commit, image string
 
 // Info describes a build. It is the output of `keelson version -o json`.
 type Info struct {
@@ -15,6 +17,8 @@ type Info struct {
 	Commit    string `json:"commit,omitempty"`
 	GoVersion string `json:"goVersion"`
 	Platform  string `json:"platform"`
+	// Image is the operator's image of the same release. A build from source has none.
+	Image string `json:"image,omitempty"`
 }
 
 // Get describes the running binary.
@@ -23,21 +27,16 @@ func Get() Info {
 	if !ok {
 		build = &debug.BuildInfo{}
 	}
-	return describe(release, build)
+	return describe(Info{Version: release, Commit: commit, Image: image}, build)
 }
 
-// describe prefers the linker's version to the module's, which `go install` records.
-func describe(linked string, build *debug.BuildInfo) Info {
-	info := Info{Version: "devel", GoVersion: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH}
-	switch module := build.Main.Version; {
-	case linked != "":
-		info.Version = linked
-	case module != "" && module != "(devel)":
-		info.Version = module
-	}
+// describe completes what the linker has set with what the go command has recorded, as `go install` does.
+func describe(info Info, build *debug.BuildInfo) Info {
+	info.GoVersion, info.Platform = runtime.Version(), runtime.GOOS+"/"+runtime.GOARCH
+	info.Version = cmp.Or(info.Version, strings.Trim(build.Main.Version, "()"), "devel")
 	for _, setting := range build.Settings {
 		if setting.Key == "vcs.revision" {
-			info.Commit = setting.Value
+			info.Commit = cmp.Or(info.Commit, setting.Value)
 		}
 	}
 	return info

@@ -13,7 +13,7 @@ func TestDescribe(t *testing.T) {
 		"no build info": {"", "", "devel"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			got := describe(tc.linked, &debug.BuildInfo{
+			got := describe(Info{Version: tc.linked}, &debug.BuildInfo{
 				Main:     debug.Module{Version: tc.module},
 				Settings: []debug.BuildSetting{{Key: "vcs", Value: "git"}, {Key: "vcs.revision", Value: "abc123"}},
 			})

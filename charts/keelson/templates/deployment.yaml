@@ -1,4 +1,4 @@
-{{- $image := required "no image is set; build one with `make image`, and name it with --image or the value image" .Values.image }}
+{{- $image := required "no image is set, and only a release has a default; build one with `make image`, then pass --image or set the value image" .Values.image }}
 {{- $api := .Values.apiServer }}
 {{- /* helm upgrade --reuse-values leaves out the defaults that an earlier chart did not have. */}}
 {{- $nodeLabel := $api.nodeLabel | default "node-role.kubernetes.io/control-plane" }}
@@ -16,6 +16,9 @@ metadata:
   name: keelson
   namespace: {{ .Release.Namespace }}
   labels: {{- include "keelson.selector" . | nindent 4 }}
+  {{- with .Chart.Annotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
 spec:
   replicas: {{ .Values.replicas }}
   selector:
