@@ -12,6 +12,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/operator"
 	"github.com/keelson-dev/keelson/internal/takeover"
+	"github.com/keelson-dev/keelson/internal/version"
 )
 
 // OwnImage stands, among an operator's flags, for the image that the chart tells it of.
@@ -70,7 +71,10 @@ func (s *Session) operatorFlags(ctx context.Context, change *takeover.Takeover, 
 	if err != nil {
 		return nil, err
 	} else if notice == nil {
-		command := "keelson install --image IMAGE"
+		command := "keelson install"
+		if version.Get().Image == "" {
+			command += " --image IMAGE"
+		}
 		if len(change.Flags) > 0 {
 			command += " -- " + ShellWords(change.Flags)
 		}
