@@ -1,6 +1,7 @@
 export CGO_ENABLED := 0
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+COMMIT ?= $(shell git rev-parse HEAD 2>/dev/null)
 GOLANGCI_LINT_VERSION := 2.12.2
 
 # Programs from conda-forge are installed here. Those already on PATH are used as they are.
@@ -21,7 +22,7 @@ provide-as = command -v $(1) >/dev/null || ! command -v micromamba >/dev/null ||
 # The name of the image. With PUSH=1 it goes to that registry, and otherwise to archives in dist/.
 IMAGE ?= keelson:$(VERSION)
 
-.PHONY: build demo short test race e2e chaos model differential fuzz lint generate bench image dist helm-tools node-tools source-tools workflow-tools
+.PHONY: build demo short test race e2e chaos model differential fuzz lint generate bench image dist release helm-tools node-tools source-tools workflow-tools
 
 build:
 	go build -ldflags "-X github.com/keelson-dev/keelson/internal/version.release=$(VERSION)" -o bin/keelson ./cmd/keelson
@@ -47,7 +48,7 @@ race: build
 	CGO_ENABLED=1 go test -race -count 1 -timeout 30m $(PACKAGES)
 
 # Needs root, and the Debian packages that .ci/run installs. The tests mostly wait, so all clusters run at once.
-e2e: build node-tools
+e2e: build node-tools helm-tools
 	go test -tags e2e -count 1 -timeout 25m -p 1 -parallel 4 $$(grep -rl --include '*_test.go' '^//go:build.*e2e' . | xargs -n 1 dirname | sort -u)
 
 chaos: model
@@ -83,12 +84,20 @@ generate:
 bench: build helm-tools
 	go run ./bench $(BENCH)
 
-# PLATFORMS narrows both, as in: make image PLATFORMS=linux/amd64
+# PLATFORMS narrows image, dist and release, as in: make image PLATFORMS=linux/amd64
+packaging = go run ./packaging $@ -version "$(VERSION)" -commit "$(COMMIT)" $(if $(PLATFORMS),-platforms "$(PLATFORMS)")
+push = $(if $(filter-out 0 false no,$(PUSH)),-push)
+
 image:
-	go run ./packaging image -version "$(VERSION)" -tag "$(IMAGE)" $(if $(PUSH),-push) $(if $(PLATFORMS),-platforms "$(PLATFORMS)")
+	$(packaging) -tag "$(IMAGE)" $(push)
 
 dist:
-	go run ./packaging dist -version "$(VERSION)" $(if $(PLATFORMS),-platforms "$(PLATFORMS)")
+	$(packaging)
+
+# Writes archives, SBOMs, the image, the chart and checksums to dist/. The commands and the chart default to the image
+# REGISTRY/keelson. PUSH=1 also sends that image, its SBOMs and the chart to REGISTRY.
+release:
+	$(packaging) -registry "$(REGISTRY)" $(push)
 
 node-tools:
 	@$(call provide,etcd,etcd)

@@ -21,7 +21,7 @@ func (j *job) image(ctx context.Context) error {
 	}
 	var images []v1.Image
 	for _, platform := range j.platforms {
-		if err := j.withProgram(ctx, platform, func(program string) error {
+		if err := j.withProgram(ctx, platform, "", func(program string) error {
 			built, err := image.Keelson(program, j.version)
 			images = append(images, built)
 			if err != nil || j.push {
