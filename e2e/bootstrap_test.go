@@ -24,27 +24,49 @@ var applyCluster = []string{"apply", "-f", "testdata/cluster", "--source", "char
 // TestBootstrap follows a cluster from no network to running add-ons, and on to the operator's removal.
 func TestBootstrap(t *testing.T) {
 	t.Parallel()
-	for _, executor := range []string{"in-process", "job"} {
-		t.Run(executor, func(t *testing.T) {
-			t.Parallel()
-			realnode.Run(t, func(cluster *realnode.Cluster) {
-				w := newWorld(t, cluster)
-				w.installWithoutNetwork(executor)
-				w.bringUp()
-				w.expectJobs(executor == "job")
-				served := w.servingPods()
-				w.reportFailures()
-				w.upgradeOperator()
-				calls := allCalls
-				if executor == "in-process" {
-					calls += " " + w.killLeaderDuringUpgrade()
-				}
-				w.uninstall()
-				w.expect("the pods that serve", w.servingPods(), served)
-				w.expectCalls(calls)
-			})
+	t.Run("from source, with Helm in process", func(t *testing.T) {
+		t.Parallel()
+		realnode.Run(t, func(cluster *realnode.Cluster) {
+			w := newWorld(t, cluster)
+			w.installWithoutNetwork("--image", operatorImage)
+			served := w.serveAddons(false)
+			calls := allCalls + " " + w.killLeaderDuringUpgrade()
+			w.uninstall()
+			w.expectUndisturbed(served, calls)
 		})
-	}
+	})
+	t.Run("from a release, with Jobs", func(t *testing.T) {
+		t.Parallel()
+		realnode.Run(t, func(cluster *realnode.Cluster) {
+			w, registry := newWorldWithoutImage(t, cluster), cluster.StartRegistry()
+			released := w.useRelease()
+			w.installWithoutNetwork("--", "--helm-executor", "job")
+			w.expect("what the node has pulled", fmt.Sprint(registry.Pulled()), "[team/keelson]")
+			w.expectOperatorImage(released)
+			served := w.serveAddons(true)
+			w.uninstall()
+			w.installWithHelm()
+			w.expectOperatorImage(released)
+			w.expectImageChoices(released)
+			w.expectUndisturbed(served, allCalls)
+		})
+	})
+}
+
+// serveAddons brings the add-ons up and upgrades the operator. It returns the servingPods from before the upgrade.
+func (w *world) serveAddons(withJobs bool) string {
+	w.bringUp()
+	w.expectJobs(withJobs)
+	served := w.servingPods()
+	w.reportFailures()
+	w.upgradeOperator()
+	return served
+}
+
+func (w *world) expectUndisturbed(served, calls string) {
+	w.t.Helper()
+	w.expect("the pods that serve", w.servingPods(), served)
+	w.expectCalls(calls)
 }
 
 func (w *world) install(args ...string) string {
@@ -56,8 +78,8 @@ func (w *world) install(args ...string) string {
 	return output
 }
 
-func (w *world) installWithoutNetwork(executor string) {
-	w.install("--image", operatorImage, "--timeout", "3m", "--", "--helm-executor", executor)
+func (w *world) installWithoutNetwork(args ...string) {
+	w.install(append([]string{"--timeout", "3m"}, args...)...)
 	ready, err := w.Nodes[0].Ready()
 	w.must(err)
 	w.expect("whether the node is Ready", fmt.Sprint(ready), "false")

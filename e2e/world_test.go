@@ -33,6 +33,8 @@ type world struct {
 	*realnode.Cluster
 	t     *testing.T
 	began time.Time
+	// program is the keelson that start runs.
+	program string
 
 	mu sync.Mutex
 	// calls are the paths that pods have asked of the test's own server, which proves that they ran, and in what order.
@@ -42,11 +44,16 @@ type world struct {
 }
 
 func newWorld(t *testing.T, cluster *realnode.Cluster) *world {
-	w := &world{Cluster: cluster, t: t, began: time.Now()}
-	w.must(os.Setenv("KEELSON_CACHE_DIR", t.TempDir()))
+	w := newWorldWithoutImage(t, cluster)
 	built, err := image.Keelson(program, "e2e")
 	w.must(err)
 	cluster.Import(operatorImage, built)
+	return w
+}
+
+func newWorldWithoutImage(t *testing.T, cluster *realnode.Cluster) *world {
+	w := &world{Cluster: cluster, t: t, began: time.Now(), program: program}
+	w.must(os.Setenv("KEELSON_CACHE_DIR", t.TempDir()))
 
 	listener, err := net.Listen("tcp", realnode.IP+":8080")
 	w.must(err)
@@ -115,7 +122,7 @@ type command struct {
 
 func (w *world) start(args ...string) *command {
 	w.t.Helper()
-	c := &command{Cmd: exec.CommandContext(w.t.Context(), program, args...), w: w, log: filepath.Join(w.t.TempDir(), "output")}
+	c := &command{Cmd: exec.CommandContext(w.t.Context(), w.program, args...), w: w, log: filepath.Join(w.t.TempDir(), "output")}
 	log, err := os.Create(c.log)
 	w.must(err)
 	defer log.Close()
