@@ -65,7 +65,7 @@ It serves the whole cluster; --namespace narrows only HelmCharts, as it does on 
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringSliceVar(&apis, "apis", nil, "APIs to serve, of "+strings.Join(operator.APINames(workflow.Frontends(*settings)), ", ")+" (default all)")
+	flags.StringSliceVar(&apis, "apis", nil, "APIs to serve and to install CRDs for, from "+strings.Join(operator.APINames(workflow.Frontends(*settings)), ", ")+" (default all)")
 	flags.StringVar(&logFormat, "log-format", "text", "format of the log: text or json")
 	flags.StringVar(&process.Address, "http-address", "", "address on which to serve /healthz, /readyz and /metrics, such as :9780 (default none)")
 	flags.StringVar(&process.WebhookAddress, "webhook-address", "", "address on which to receive webhooks that refresh a source, such as :9292 (default none)")
