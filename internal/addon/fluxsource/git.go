@@ -27,7 +27,7 @@ func (b *build) git(ctx context.Context) (treeRequest, error) {
 		URL: spec.URL, Commit: at.Commit, Name: at.Name, SemVer: at.SemVer, Tag: at.Tag, Branch: at.Branch,
 		RecurseSubmodules: spec.RecurseSubmodules, SparseCheckout: spec.SparseCheckout, Ignore: ptr.Deref(spec.Ignore, ""),
 	}
-	var keysErr, accessErr error
+	var keysErr error
 	if verify := spec.Verification; verify != nil {
 		ref.Verify, keysErr = b.GitSigners(ctx, verify)
 	}
@@ -41,14 +41,8 @@ func (b *build) git(ctx context.Context) (treeRequest, error) {
 		request.origin = object.Digest(request.origin, spec.Include[i])
 		b.included = append(b.included, &fluxmeta.Artifact{Revision: include.Files.Revision, Digest: include.Files.Digest})
 	}
-	ref.Access, accessErr = b.Access(ctx, spec.SecretRef, nil, spec.ProxySecretRef)
-	if accessErr == nil && ref.Access.Unread != "" && !strings.HasPrefix(spec.URL, "http") {
-		_, accessErr = b.Secret(ctx, spec.SecretRef) // SSH has no anonymous access, so this is a wait after all.
-	}
-	app, appErr := b.gitHubApp(ctx, spec, &ref.Access)
-	login, loginErr := b.gitLogin(ctx, spec)
-	ref.Access.Login = login
-	if err := cmp.Or(fault.AtField(keysErr, "spec", "verify"), fault.AtField(cmp.Or(accessErr, appErr), "spec", "secretRef"), loginErr); err != nil {
+	app, accessErr := b.gitAccess(ctx, spec, &ref.Access)
+	if err := cmp.Or(fault.AtField(keysErr, "spec", "verify"), accessErr); err != nil {
 		return request, err
 	}
 	request.means = object.Digest(ref.Access, app, b.included)
@@ -69,6 +63,18 @@ func (b *build) git(ctx context.Context) (treeRequest, error) {
 		return artifact, err
 	}
 	return request, invalid(ref.Validate())
+}
+
+// gitAccess fills in access, and returns the GitHub App that signs in, if there is one.
+func (b *build) gitAccess(ctx context.Context, spec sourcev1.GitRepositorySpec, access *source.Access) (_ *source.GitHubApp, err error) {
+	*access, err = b.Access(ctx, spec.SecretRef, nil, spec.ProxySecretRef)
+	if err == nil && access.Unread != "" && !strings.HasPrefix(spec.URL, "http") {
+		_, err = b.Secret(ctx, spec.SecretRef) // SSH has no anonymous access, so this is a wait after all.
+	}
+	app, appErr := b.gitHubApp(ctx, spec, access)
+	login, loginErr := b.gitLogin(ctx, spec)
+	access.Login = login
+	return app, cmp.Or(fault.AtField(cmp.Or(err, appErr), "spec", "secretRef"), loginErr)
 }
 
 // invalid marks what is wrong with a reference itself.

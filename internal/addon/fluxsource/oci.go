@@ -31,25 +31,16 @@ func (b *build) oci(ctx context.Context) (treeRequest, error) {
 		URL: spec.URL, Digest: at.Digest, SemVer: at.SemVer, SemVerFilter: at.SemverFilter, Tag: at.Tag, Ignore: ptr.Deref(spec.Ignore, ""),
 		LayerSelector: source.LayerSelector{MediaType: repository.GetLayerMediaType(), Operation: repository.GetLayerOperation()},
 	}
-	var keysErr, accessErr error
+	var keysErr error
 	if verify := spec.Verify; verify != nil {
 		verify.Provider = cmp.Or(verify.Provider, "cosign") // A manifest lacks the default.
 		ref.Verify, keysErr = b.Cosign(ctx, *verify)
 	}
 	request := treeRequest{origin: object.Digest(ref)}
-	inCloud := b.usesProvider(spec.Provider, spec.SecretRef)
-	if ref.Access, accessErr = b.Access(ctx, spec.SecretRef, spec.CertSecretRef, spec.ProxySecretRef); accessErr == nil && spec.ServiceAccountName != "" && !inCloud {
-		accessErr = b.addPullSecrets(ctx, spec.ServiceAccountName, &ref.Access)
-	}
-	if err := cmp.Or(fault.AtField(keysErr, "spec", "verify"), fault.AtField(accessErr, "spec", "secretRef")); err != nil {
+	accessErr := b.ociAccess(ctx, spec, &ref.Access)
+	if err := cmp.Or(fault.AtField(keysErr, "spec", "verify"), accessErr); err != nil {
 		return request, err
 	}
-	if inCloud {
-		if err := b.RegistryLogin(ctx, b.lockdown, spec.Provider, spec.ServiceAccountName, &ref.Access); err != nil {
-			return request, err
-		}
-	}
-	ref.Access.PlainHTTP = spec.Insecure
 	request.means = object.Digest(ref.Access)
 	request.fetch = func(ctx context.Context, revision string) (*source.Artifact, error) {
 		ref := ref
@@ -60,6 +51,21 @@ func (b *build) oci(ctx context.Context) (treeRequest, error) {
 	}
 	request.address, request.cached = ref.URL, func() (*source.Artifact, bool) { return b.fetcher.CachedOCI(ref) }
 	return request, invalid(ref.Validate())
+}
+
+func (b *build) ociAccess(ctx context.Context, spec sourcev1.OCIRepositorySpec, access *source.Access) (err error) {
+	inCloud := b.usesProvider(spec.Provider, spec.SecretRef)
+	if *access, err = b.Access(ctx, spec.SecretRef, spec.CertSecretRef, spec.ProxySecretRef); err == nil && spec.ServiceAccountName != "" && !inCloud {
+		err = b.addPullSecrets(ctx, spec.ServiceAccountName, access)
+	}
+	if err != nil {
+		return fault.AtField(err, "spec", "secretRef")
+	}
+	if inCloud {
+		err = b.RegistryLogin(ctx, b.lockdown, spec.Provider, spec.ServiceAccountName, access)
+	}
+	access.PlainHTTP = spec.Insecure
+	return err
 }
 
 // usesProvider reports whether a cloud gives the login to a registry. As in Flux, a Secret's comes first.
