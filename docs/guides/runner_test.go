@@ -68,6 +68,9 @@ func guideOn(t *testing.T, name string, e *keelsontest.Env) *guide {
 	if e.Cluster != nil {
 		must.Succeed(t, os.Symlink(e.Cluster.Kubectl, filepath.Join(bin, "kubectl")))
 	}
+	// A rehearsal finds the sandbox's programs where the test's own cluster has cached them.
+	must.Succeed(t, os.Mkdir(filepath.Join(home, ".cache"), 0o755))
+	must.Succeed(t, os.Symlink(filepath.Join(must.Get(os.UserCacheDir()), "keelson"), filepath.Join(home, ".cache", "keelson")))
 	const gitConfig = "[user]\nname = test\nemail = test@example.com\n[init]\ndefaultBranch = main\n"
 	must.Succeed(t, os.WriteFile(filepath.Join(home, ".gitconfig"), []byte(gitConfig), 0o600))
 	e.Vars = append(e.Vars, "HOME="+home, "PATH="+bin+string(os.PathListSeparator)+os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1", "GIT_TERMINAL_PROMPT=0")

@@ -32,10 +32,9 @@ func (e *Env) Commit() {
 // Edit replaces a text that a file has once.
 func (e *Env) Edit(path, old, replacement string) {
 	e.T.Helper()
-	data, err := os.ReadFile(e.Dir + "/" + path)
-	e.must(err)
-	if n := strings.Count(string(data), old); n != 1 {
+	text := e.Read(path)
+	if n := strings.Count(text, old); n != 1 {
 		e.T.Fatalf("%s has %q %d times", path, old, n)
 	}
-	e.Write(path, strings.Replace(string(data), old, replacement, 1))
+	e.Write(path, strings.Replace(text, old, replacement, 1))
 }

@@ -101,6 +101,14 @@ func (e *Env) Write(path, text string) {
 	e.must(os.WriteFile(path, []byte(e.Expand(text)), 0o644))
 }
 
+// Read returns the text of a file under Dir.
+func (e *Env) Read(path string) string {
+	e.T.Helper()
+	data, err := os.ReadFile(filepath.Join(e.Dir, path))
+	e.must(err)
+	return string(data)
+}
+
 // WriteChart writes the chart charts/NAME in version 1.0.0, in place of any earlier one. Files are
 // named as in the chart, such as "templates/web.yaml".
 func (e *Env) WriteChart(name string, files map[string]string) {

@@ -1,0 +1,35 @@
+package guides
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestFollowingGit(t *testing.T) {
+	g := newGuide(t, "following-git")
+	g.ServeGit()
+	g.ServeWebChart()
+	g.Instead("keelson install", func() { g.Operator() })
+	greeting := g.Object("v1", "ConfigMap", "example/example")
+	g.After("keelson apply", func() { greeting.Expect("{.data.greeting}", "hello") })
+	g.Follow()
+
+	t.Log("uncommitted work is deployed until the next apply")
+	g.Sh("sed -i s/hello/draft/ addons/example.yaml\nkeelson apply -f addons --source origin=.")
+	greeting.Expect("{.data.greeting}", "draft")
+	g.Sh("keelson apply -f addons\ngit restore addons")
+	greeting.Expect("{.data.greeting}", "hello")
+
+	t.Log("a deleted file's objects are pruned")
+	g.Sh("git rm addons/web.yaml\ngit commit -m 'Remove web'\ngit push origin HEAD\nkeelson retry origin")
+	g.Object("apps/v1", "Deployment", "example/web").AwaitAbsent()
+
+	t.Log("deleting the root leaves what it applied")
+	g.Sh("git rm addons/root.yaml\ngit commit -m 'Stop following'\ngit push origin HEAD\nkeelson retry origin")
+	revision := "main@sha1:" + strings.TrimSpace(g.Sh("git rev-parse HEAD"))
+	root := g.Object("kustomize.toolkit.fluxcd.io/v1", "Kustomization", "keelson-system/root")
+	root.Await("{.status.lastAppliedRevision}", revision)
+	g.Sh("keelson delete AddonSet/addons --timeout 1m")
+	root.ExpectAbsent()
+	greeting.Expect("{.data.greeting}", "hello")
+}
