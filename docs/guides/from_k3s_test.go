@@ -51,6 +51,8 @@ func TestFromK3s(t *testing.T) {
 	})
 	g.Before("keelson uninstall", func() {
 		t.Log("a new chart is now Keelson's, without an annotation")
+		operator.Interrupt() // A running one may take a minute to notice the server's new flags.
+		operator = g.Operator()
 		g.Create(webHelmChart)
 		g.Object("helm.cattle.io/v1", "HelmChart", "web").Await(keelsontest.Condition("Ready", "status"), "True")
 		operator.Interrupt()
