@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -38,8 +37,6 @@ type decrypter struct {
 	itemSalts map[*Item][]string
 }
 
-var encryptedKind = regexp.MustCompile(`(?m)^(kind: |\s"kind": ")ENC\[`)
-
 func newDecrypter(ctx context.Context, options Options) *decrypter {
 	d := &decrypter{
 		Decrypter: sops.Decrypter{Keys: sops.Keys{Ambient: true}}, decrypted: map[string]bool{}, undecrypted: map[string]error{}, nameless: map[string]bool{},
@@ -66,7 +63,7 @@ func (d *decrypter) file(at manifest.Position, formatName string, data []byte) (
 		return data, nil
 	case errors.Is(err, sops.ErrNoKey):
 		d.undecrypted[at.File] = err
-		if d.nameless[at.File] = encryptedKind.Match(data); d.nameless[at.File] {
+		if d.nameless[at.File] = sops.HidesKind(data); d.nameless[at.File] {
 			return nil, nil
 		}
 		return data, nil

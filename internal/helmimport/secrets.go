@@ -1,0 +1,187 @@
+package helmimport
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	helmv1 "github.com/keelson-dev/keelson/api/helm/v1"
+	"github.com/keelson-dev/keelson/internal/manifest"
+	"github.com/keelson-dev/keelson/internal/object"
+	"github.com/keelson-dev/keelson/internal/release"
+	"github.com/keelson-dev/keelson/internal/sops"
+)
+
+// SecretsMode says where a release's Secrets go.
+type SecretsMode string
+
+// The modes. Under SecretsEncrypted, the default, a Secret that has no SOPS rule goes nowhere.
+const (
+	SecretsEncrypted SecretsMode = "sops"
+	SecretsInCluster SecretsMode = "cluster"
+	SecretsInClear   SecretsMode = "clear"
+)
+
+// The names of a release's Secrets end in these.
+const (
+	valuesSuffix   = "-helm-values"
+	loginSuffix    = "-helm-login"
+	registrySuffix = "-helm-registry"
+)
+
+// encryptedNames are tried in turn for one that a SOPS rule matches.
+var encryptedNames = []string{"secret.sops.yaml", "secret.yaml", "secrets.yaml", "secret.enc.yaml"}
+
+const clearName = "secret.yaml"
+
+// secretManifest is a Secret that a HelmChart needs.
+type secretManifest struct {
+	name string
+	data map[string][]byte
+}
+
+// secretsOf returns the Secrets with a release's secret values, and with the login of its repository, which may be nil.
+func secretsOf(r *installed, from *repository) (secrets []secretManifest, err error) {
+	if len(r.values.secret) > 0 {
+		text, err := manifest.EncodeValues(r.values.secret)
+		if err != nil {
+			return nil, err
+		}
+		secrets = append(secrets, secretManifest{r.Name + valuesSuffix, map[string][]byte{valuesFile: text}})
+	}
+	if from != nil && from.hasLogin() {
+		data := map[string][]byte{
+			corev1.BasicAuthUsernameKey: []byte(from.access.Username), corev1.BasicAuthPasswordKey: []byte(from.access.Password),
+			corev1.TLSCertKey: from.access.ClientCert, corev1.TLSPrivateKeyKey: from.access.ClientKey,
+		}
+		maps.DeleteFunc(data, func(_ string, value []byte) bool { return len(value) == 0 })
+		secrets = append(secrets, secretManifest{r.Name + loginSuffix, data})
+	}
+	return secrets, nil
+}
+
+// placement is what is to become of a release's Secrets.
+type placement struct {
+	namespace string
+	// file, if set, holds them all. Otherwise absent lists those that the cluster lacks.
+	file   *file
+	absent []secretManifest
+}
+
+// planSecrets does all that can fail before anything is written. It refuses a Secret whose name the cluster has
+// with other data, which applying would overwrite, or take for the release's values.
+func (im *importer) planSecrets(ctx context.Context, id release.Identity, secrets []secretManifest) (placement, error) {
+	p := placement{namespace: id.Namespace}
+	for _, s := range secrets {
+		live, err := im.Cluster.Typed.CoreV1().Secrets(id.Namespace).Get(ctx, s.name, metav1.GetOptions{})
+		switch {
+		case apierrors.IsNotFound(err):
+			p.absent = append(p.absent, s)
+		case err != nil:
+			return p, err
+		case !maps.EqualFunc(live.Data, s.data, bytes.Equal):
+			return p, fmt.Errorf("the cluster has a Secret %s/%s with other data than the release needs; delete it if it is left from an earlier import, and import again", id.Namespace, s.name)
+		}
+	}
+	if len(secrets) == 0 || im.Secrets == SecretsInCluster {
+		return p, nil
+	}
+	var err error
+	if p.file, err = im.secretsFile(id, secrets); p.file != nil {
+		err = p.file.checkFree()
+	}
+	return p, err
+}
+
+// secretsFile returns nil if the Secrets would have to be in clear, and that was not asked for.
+func (im *importer) secretsFile(id release.Identity, secrets []secretManifest) (*file, error) {
+	var documents [][]byte
+	for _, s := range secrets {
+		data := map[string]any{}
+		for key, value := range s.data {
+			data[key] = string(value)
+		}
+		document, err := manifest.EncodeValues(map[string]any{
+			"apiVersion": "v1", "kind": object.Secret.Kind, "metadata": map[string]any{"name": s.name, "namespace": id.Namespace}, "stringData": data,
+		})
+		if err != nil {
+			return nil, err
+		}
+		documents = append(documents, document)
+	}
+	dir, stream := im.folder.dirOf(id.Namespace, id.Name), bytes.Join(documents, []byte("---\n"))
+	if im.Secrets == SecretsInClear {
+		return &file{filepath.Join(dir, clearName), stream, 0o600}, nil
+	}
+	for _, name := range encryptedNames {
+		rule, err := sops.RuleFor(filepath.Join(dir, name))
+		if err != nil {
+			return nil, err
+		} else if rule == nil {
+			continue
+		}
+		encrypted, err := rule.EncryptSecrets(stream)
+		if err != nil {
+			return nil, err
+		}
+		return &file{filepath.Join(dir, name), encrypted, 0o644}, nil
+	}
+	return nil, nil
+}
+
+func (im *importer) placeSecrets(ctx context.Context, p placement, result *Result) error {
+	if p.file != nil {
+		created, err := p.file.create()
+		if created {
+			result.Outcome, result.Files = Imported, append(result.Files, p.file.name)
+		}
+		if created && im.Secrets == SecretsInClear {
+			result.Warnings = append(result.Warnings, p.file.name+" holds secrets in clear; do not commit it")
+		}
+		return err
+	}
+	var missing []string
+	for _, s := range p.absent {
+		if im.Secrets != SecretsInCluster {
+			missing = append(missing, s.name)
+			continue
+		}
+		created := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: s.name}, Data: s.data}
+		if _, err := im.Cluster.Typed.CoreV1().Secrets(p.namespace).Create(ctx, created, metav1.CreateOptions{}); err != nil {
+			return fmt.Errorf("create Secret %s/%s: %w", p.namespace, s.name, err)
+		}
+		result.Outcome, result.CreatedSecrets = Imported, append(result.CreatedSecrets, s.name)
+	}
+	if len(missing) > 0 {
+		result.Outcome = Incomplete
+		result.Message = fmt.Sprintf("its HelmChart waits for Secret %s, which no SOPS rule covers; "+
+			"add a rule to .sops.yaml and import again, or import with --secrets=cluster or --secrets=clear", strings.Join(missing, " and "))
+	}
+	return nil
+}
+
+// checkRegistrySecret tells the user to make a registry's Secret. Their own login may come from a credential
+// helper, and expire, so it is not copied.
+func (im *importer) checkRegistrySecret(ctx context.Context, chart *helmv1.HelmChart, result *Result) error {
+	ref := chart.Spec.DockerRegistrySecret
+	if ref == nil || im.folder.hasSecret(chart.Namespace, ref.Name) {
+		return nil
+	}
+	if live, err := im.Cluster.Fetch(ctx, object.NewRef(object.Secret, chart.Namespace, ref.Name), "v1"); live != nil || err != nil {
+		return err
+	}
+	host, _, _ := strings.Cut(strings.TrimPrefix(chart.Spec.Chart, "oci://"), "/")
+	if result.Outcome = Incomplete; result.Message != "" {
+		result.Message += ". Also, "
+	}
+	result.Message += fmt.Sprintf("its registry needs a login; run: kubectl create secret docker-registry %s --namespace %s --docker-server %s --docker-username USER --docker-password PASSWORD",
+		ref.Name, chart.Namespace, host)
+	return nil
+}
