@@ -2,17 +2,56 @@ package operator_test
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/keelson-dev/keelson/api/crds"
 	"github.com/keelson-dev/keelson/internal/addon/addonset"
 	"github.com/keelson-dev/keelson/internal/keelsontest"
+	"github.com/keelson-dev/keelson/internal/must"
 	"github.com/keelson-dev/keelson/internal/sandbox/sandboxtest"
 )
 
-func TestCRDsAreUpgradedAndNeverDowngraded(t *testing.T) {
-	e := keelsontest.On(t, sandboxtest.New(t))
+// TestCRDs needs its order: the first part starts with no CRD, and the second leaves one that cannot be used.
+func TestCRDs(t *testing.T) {
+	cluster := sandboxtest.New(t)
+	t.Run("which are installed", func(t *testing.T) { testWhichCRDsAreInstalled(t, keelsontest.On(t, cluster)) })
+	t.Run("upgraded and never downgraded", func(t *testing.T) { testCRDUpgrades(t, keelsontest.On(t, cluster)) })
+}
+
+func testWhichCRDsAreInstalled(t *testing.T, e *keelsontest.Env) {
+	// expectGroups looks where kubectl does. It leaves out Kubernetes' own groups.
+	expectGroups := func(want string) {
+		t.Helper()
+		var groups []string
+		for _, group := range must.Get(e.Cluster.Client.Discovery().ServerGroups()).Groups {
+			if strings.Contains(group.Name, ".") && !strings.HasSuffix(group.Name, ".k8s.io") {
+				groups = append(groups, group.Name)
+			}
+		}
+		if slices.Sort(groups); strings.Join(groups, " ") != want {
+			t.Fatalf("the API groups are %q, want %q", groups, want)
+		}
+	}
+
+	t.Log("run installs those of --apis")
+	e.Operator("--apis", "helmchart").Interrupt()
+	expectGroups("helm.cattle.io keelson.dev")
+
+	t.Log("apply adds those of the APIs in the folder")
+	e.Write("source.yaml", `{apiVersion: source.toolkit.fluxcd.io/v1, kind: HelmRepository, metadata: {name: charts}, spec: {type: oci, url: "oci://127.0.0.1:1"}}`)
+	e.Apply()
+	expectGroups("helm.cattle.io keelson.dev source.toolkit.fluxcd.io")
+
+	t.Log("run installs all by default, so that kubectl finds a kind that nothing has used")
+	e.Operator().Interrupt()
+	expectGroups("agent.open-cluster-management.io fluxcd.controlplane.io helm.cattle.io helm.toolkit.fluxcd.io keelson.dev kraan.io " +
+		"kustomize.toolkit.fluxcd.io operator.openshift.io operator.tigera.io source.extensions.fluxcd.io source.toolkit.fluxcd.io")
+}
+
+func testCRDUpgrades(t *testing.T, e *keelsontest.Env) {
 	e.Write("app.yaml", keelsontest.ConfigMap("app", "1"))
 	e.Apply()
 	builtIn, _ := crds.For(addonset.Kind.GroupKind())
