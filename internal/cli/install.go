@@ -50,7 +50,7 @@ A released keelson installs its own release's image. One that was built from sou
 	flags.StringVar(&i.request.Image, "image", "", "the operator's image (default this release's; a build from source has none)")
 	flags.IntVar(&i.replicas, "replicas", 1, "number of pods; one works and the others stand by")
 	flags.StringVar(&i.request.APIServer, "api-server", "", "HOST:PORT at which the pod reaches the API server, or \"service\" (default loopback on a control-plane node's host network, else service)")
-	flags.StringArrayVar(&i.request.Files, "values", nil, "file with values for the chart")
+	flags.StringArrayVarP(&i.request.Files, "values", "f", nil, "file with values for the chart")
 	flags.StringArrayVar(&i.request.Assignments, "set", nil, "value for the chart, as KEY=VALUE")
 	flags.BoolVar(&i.request.Reset, "reset-values", false, "forget the values and flags that are installed")
 	flags.BoolVar(&i.dryRun, "dry-run", false, "print the objects, and change nothing")

@@ -44,6 +44,7 @@ func TestBadInputWritesNothing(t *testing.T) {
 			"the port of httpPort":          {"--", "--webhook-address=:9780"},
 			"replcas":                       {"--set", "replcas=2"},
 			"broken.yaml":                   {"--values", "broken.yaml"},
+			"absent.yaml":                   {"-f", "absent.yaml"},
 			"goes in the namespace keelson": {"-n", "other"},
 		} {
 			e.Fails(append([]string{"install", "--image", image}, args...), want)
