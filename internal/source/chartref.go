@@ -91,11 +91,12 @@ func (f *Fetcher) anyChart(ctx context.Context, ref ChartRef) (*Chart, error) {
 		return nil, err
 	}
 	_, isArchive := place.(archiveChart)
-	return loginRequest[*Chart]{
+	request := loginRequest[*Chart]{
 		address: place.server(), isArchive: isArchive, access: ref.Access,
 		key:   func(access Access) string { return ref.with(access).key() },
 		fetch: func(access Access) (*Chart, error) { return f.chartWithAccess(ctx, ref.with(access)) },
-	}.run(ctx, f)
+	}
+	return f.pinnedChart(ctx, ref, place, func() (*Chart, error) { return request.run(ctx, f) })
 }
 
 // chartWithAccess is anyChart with no other access than the reference has.

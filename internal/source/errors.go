@@ -110,6 +110,8 @@ func interrupted(ctx context.Context) error {
 	return ctx.Err()
 }
 
+var errNoTLS error = &failure{traits: refused, text: "the server does not speak TLS; use http://, or plain HTTP for a registry"}
+
 // networkFailure explains an error met while connecting, sending or receiving.
 func networkFailure(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
@@ -119,7 +121,7 @@ func networkFailure(ctx context.Context, err error) error {
 		return fail(refused|untrusted, "%w; check the host name, and supply the server's CA if it is a private one", err)
 	}
 	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok {
-		return fail(refused, "the server does not speak TLS; use http://, or plain HTTP for a registry")
+		return errNoTLS
 	}
 	if op, ok := errors.AsType[*net.OpError](err); ok {
 		switch op.Op {

@@ -12,6 +12,8 @@ import (
 	"github.com/go-git/go-git/v5/storage/memory"
 	"github.com/sigstore/sigstore-go/pkg/tuf"
 	"github.com/sigstore/sigstore-go/pkg/verify"
+
+	"github.com/keelson-dev/keelson/internal/manifest"
 )
 
 // Input past these limits is refused with a permanent error.
@@ -107,5 +109,14 @@ func (f *Fetcher) Resource(ctx context.Context, address string) ([]byte, error) 
 	if err != nil {
 		return nil, err
 	}
-	return f.get(ctx, home, download{url: home.url, what: "the resource", limit: maxResourceSize})
+	p, pin := pinningOf(ctx), Pin{Kind: PinFile, Address: display(home.url), Requests: []string{keyOf(PinFile, withoutUserinfo(address))}}
+	if p.replay != nil {
+		_, data, err := f.replayed(ctx, p.replay, pin)
+		return data, err
+	}
+	data, err := f.get(ctx, home, download{url: home.url, what: "the resource", limit: maxResourceSize})
+	if err == nil && !manifest.IsWebPage(data) { // A Git host's page for a folder is of no use, and differs each time.
+		p.recorder.keep(pin, data)
+	}
+	return data, err
 }

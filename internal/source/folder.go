@@ -9,6 +9,7 @@ import (
 	"maps"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -238,6 +239,18 @@ func (f *Folder) Pack() ([]byte, error) {
 		}
 	}
 	return content.pack("")
+}
+
+// Used lists the files on the disk that have been read, and the directories that were looked up.
+func (f *Folder) Used() (names []string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for name := range f.used {
+		if local := filepath.Join(f.dir, filepath.FromSlash(name)); f.included[name] == nil && exists(local) {
+			names = append(names, local)
+		}
+	}
+	return names
 }
 
 // PackAll is Pack for a reader of the whole folder.

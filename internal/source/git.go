@@ -48,11 +48,28 @@ func (f *Fetcher) Git(ctx context.Context, ref GitRef) (*Artifact, error) {
 	if err != nil {
 		return nil, err
 	}
-	artifact, err := retry(ctx, f.patience, func(ctx context.Context) (*Artifact, error) { return place.fetch(ctx, f) })
-	if err != nil {
-		return nil, ref.Access.excuseUnread(fmt.Errorf("%s: %w", display(place.repo.url), err))
+	fetch := func() (*Artifact, error) {
+		artifact, err := retry(ctx, f.patience, func(ctx context.Context) (*Artifact, error) { return place.fetch(ctx, f) })
+		if err != nil {
+			return nil, ref.Access.excuseUnread(fmt.Errorf("%s: %w", display(place.repo.url), err))
+		}
+		return artifact, nil
 	}
-	return artifact, nil
+	if pinningOf(ctx) == (pinning{}) {
+		return fetch()
+	}
+	included, err := includedDigest(ref.Include)
+	if err != nil {
+		return nil, err
+	}
+	pin := Pin{Kind: PinGit, Address: display(place.repo.url), Verified: ref.Verify != nil, Requests: []string{ref.pinKey(included)}}
+	pin.Revision = cmp.Or(ref.Commit, ref.Name, ref.SemVer, ref.Tag, ref.Branch)
+	exact := func(revision string) string {
+		exact := ref
+		exact.Commit, exact.Branch = revision[strings.LastIndexByte(revision, ':')+1:], ""
+		return exact.pinKey(included)
+	}
+	return f.pinnedTree(ctx, pin, exact, fetch)
 }
 
 // gitPlace is a checked GitRef.

@@ -34,6 +34,9 @@ type GitHubApp struct {
 
 // AsGitHubApp returns the access with the login of the app's installation.
 func (f *Fetcher) AsGitHubApp(ctx context.Context, app GitHubApp, access Access) (Access, error) {
+	if Replays(ctx) {
+		return access, nil
+	}
 	token, err := f.tokens.do(ctx, keyOf(app, access), func(ctx context.Context) (string, error) {
 		return f.installationToken(ctx, app, access.withoutLogin())
 	})

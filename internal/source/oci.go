@@ -45,7 +45,7 @@ func (f *Fetcher) OCI(ctx context.Context, ref OCIRef) (*Artifact, error) {
 	if err != nil {
 		return nil, err
 	}
-	return loginRequest[*Artifact]{
+	request := loginRequest[*Artifact]{
 		address: ref.URL, access: ref.Access,
 		key: func(access Access) string { return place.with(access).requestKey() },
 		fetch: func(access Access) (*Artifact, error) {
@@ -55,7 +55,14 @@ func (f *Fetcher) OCI(ctx context.Context, ref OCIRef) (*Artifact, error) {
 			}
 			return artifact, nil
 		},
-	}.run(ctx, f)
+	}
+	pin := Pin{Kind: PinOCI, Address: place.repo.String(), Revision: cmp.Or(ref.Digest, ref.SemVer, ref.Tag), Verified: ref.Verify != nil, Requests: []string{ref.pinKey()}}
+	exact := func(revision string) string {
+		exact := ref
+		exact.Digest = revision[strings.LastIndexByte(revision, '@')+1:]
+		return exact.pinKey()
+	}
+	return f.pinnedTree(ctx, pin, exact, func() (*Artifact, error) { return request.run(ctx, f) })
 }
 
 // CachedOCI returns what OCI last gave for a reference that names one version: by a digest, or by

@@ -16,6 +16,12 @@ func (f *Fetcher) Index(ctx context.Context, repoURL string, access Access) (dig
 	if err != nil {
 		return "", fmt.Errorf("chart repository: %w", err)
 	}
+	p := pinningOf(ctx)
+	if p.replay != nil {
+		// A bundle has no index, which changes with every chart that is published. Its pins are what may change.
+		return digestOf([]byte(p.replay.ID)), p.replay.Err
+	}
+	p.recorder.keep(Pin{Kind: PinIndex, Address: display(repo.url), Requests: []string{keyOf(PinIndex, withoutUserinfo(repoURL))}}, nil)
 	return loginRequest[string]{
 		address: repo.url.String(), access: repo.access,
 		key: func(access Access) string { return repo.with(access).key() },

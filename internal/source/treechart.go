@@ -40,7 +40,7 @@ func (f *Fetcher) ChartFromTree(ctx context.Context, artifact *Artifact, path st
 // TreeChart packs a chart in a tree with the dependencies that charts/ lacks.
 // Those at file:// cannot leave the tree.
 func (f *Fetcher) TreeChart(ctx context.Context, artifact *Artifact, ref TreeChartRef) (*Chart, error) {
-	key := keyOf(artifact.Digest, ref)
+	key := keyOf(artifact.Digest, ref, pinningOf(ctx).key())
 	if folder, onDisk := artifact.FS().(*Folder); onDisk {
 		key += folder.id // Each must be read, since it stores only what was.
 	}
