@@ -15,7 +15,7 @@ func UsesLocalLogins(env Env) bool { return !env.HasCluster() || StandInsOf(env)
 // SkipsLogin reports whether a fetch goes on without an object of its login, because that is missing or
 // stays encrypted. If so it notes the object in access.
 func SkipsLogin(ctx context.Context, env Env, ref object.Ref, access *source.Access) bool {
-	if !UsesLocalLogins(env) {
+	if !UsesLocalLogins(env) && !source.Replays(ctx) {
 		return false
 	}
 	found, err := env.Get(ctx, ref)

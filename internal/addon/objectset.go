@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -35,6 +37,8 @@ type ObjectSet struct {
 	SkipReadiness bool
 	// LeaveOut lists the kinds that this set, and those below it, may leave out for want of a CRD.
 	LeaveOut []string
+	// Bundled, if set, changes a member as Load does for a set that is from a bundle. It is for a Preview's members.
+	Bundled func(member *unstructured.Unstructured)
 	// ExtraPatch, if set, returns a merge patch for an object that the set owns, or nil. It is sent
 	// before anything is deleted, and also while the set is suspended or cannot be built.
 	ExtraPatch func(Member) any

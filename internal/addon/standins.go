@@ -49,10 +49,13 @@ func IsStandIn(env Env, holder metav1.Object, text string) bool {
 // Builder comes between a front end and its caller. A nil one only asks the front end.
 type Builder func(ctx context.Context, frontend Frontend, o *object.Object, env Env) (*Unit, error)
 
-// Build is the front end's, as the builder has it.
+// Build is the front end's, as the builder has it, and with the add-on's bundle in place of the servers if it has one.
 func (b Builder) Build(ctx context.Context, frontend Frontend, o *object.Object, env Env) (*Unit, error) {
-	if b == nil {
-		return frontend.Build(ctx, o, env)
+	build := func(ctx context.Context) (*Unit, error) {
+		if b == nil {
+			return frontend.Build(ctx, o, env)
+		}
+		return b(ctx, frontend, o, env)
 	}
-	return b(ctx, frontend, o, env)
+	return buildFromBundle(ctx, o, env, build)
 }

@@ -86,6 +86,7 @@ func digestWithoutSet(o *object.Object) string {
 	u, annotations := o.ToUnstructured(), map[string]string{}
 	maps.Copy(annotations, o.Annotations)
 	delete(annotations, apply.AnnotationDigest)
+	delete(annotations, keelsonv1.AnnotationBundle)
 	annotations[keelsonv1.AnnotationContent] = content.WithoutSet(annotations[keelsonv1.AnnotationContent])
 	u.SetAnnotations(annotations)
 	return object.Digest(u.Object)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/keelson-dev/keelson/internal/bundle"
 	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/workflow"
@@ -22,6 +23,10 @@ type folderChange struct {
 	leaveOut                            []string
 	// noWait is a flag of apply alone.
 	noWait bool
+
+	bundleFile, registry string
+	// bundled is set by check, and removed by close.
+	bundled *workflow.Bundled
 }
 
 func (f *folderChange) register(cmd *cobra.Command) {
@@ -31,28 +36,72 @@ func (f *folderChange) register(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.takeOwnership, "take-ownership", false, "also take the objects that another AddonSet has with other content")
 	cmd.Flags().StringSliceVar(&f.leaveOut, "leave-out", nil, "KIND: from now on, let this set leave out such objects while their CRD is missing; KIND- withdraws that")
 	registerAllowDataLoss(cmd, &f.allowDataLoss)
+	cmd.Flags().StringVar(&f.bundleFile, "bundle", "", "`file` from keelson bundle create, in place of -f and of every chart and source server")
+	cmd.Flags().StringVar(&f.registry, "registry", "", "with --bundle, have every image pulled from the `registry` that keelson bundle push has filled")
+	withPaths := cmd.Args
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		switch {
+		case f.bundleFile == "" && cmd.Flags().Changed("registry"):
+			return errors.New("--registry needs --bundle; for a folder, set mirrors in its ClusterSettings")
+		case f.bundleFile == "":
+			return withPaths(cmd, args)
+		case len(f.paths)+len(args)+len(f.sources) > 0:
+			return errors.New("a bundle holds its own manifests and sources; pass -f and --source to keelson bundle create instead")
+		}
+		return nil
+	}
+}
+
+// openBundle checks the bundle, if one is named.
+func (f *folderChange) openBundle(cmd *cobra.Command) (registry bundle.Registry, err error) {
+	if cmd.Flags().Changed("registry") { // An empty shell variable must not mean the public registries.
+		if registry, err = bundle.ParseRegistry(f.registry); err != nil {
+			return "", fmt.Errorf("--registry: %w", err)
+		}
+	}
+	if f.bundleFile != "" {
+		f.bundled, err = workflow.OpenBundle(cmd.Context(), f.bundleFile)
+	}
+	return registry, err
+}
+
+func (f *folderChange) close() {
+	if f.bundled != nil {
+		_ = f.bundled.Close() // Only temporary files would be left.
+	}
 }
 
 // check reads the folder and the cluster. The connection lasts as long as the command.
 func (f *folderChange) check(ctx context.Context, cmd *cobra.Command) (*workflow.Apply, error) {
-	s, unreachable := f.open(cmd, f.settings)
-	options, err := f.options(cmd, f.connection, s)
+	registry, err := f.openBundle(cmd)
 	if err != nil {
 		return nil, err
 	}
-	options.Applies, options.Prune = true, f.prune
+	s, unreachable := f.open(cmd, f.settings)
+	request := workflow.ApplyRequest{
+		Explicit: f.explicit(f.connection), SkipReadiness: f.noWait, AllowDataLoss: f.allowDataLoss,
+		TakeOwnership: f.takeOwnership, LeaveOut: f.leaveOut,
+	}
+	if request.Options, err = f.options(cmd, f.connection, s); err == nil && f.bundled != nil {
+		err = s.UseBundle(&request, f.bundled, registry)
+	}
+	if err != nil {
+		return nil, err
+	}
+	request.Applies, request.Prune = true, f.prune
 	if unreachable != nil {
 		// Problems in the files are worth knowing even when the cluster is out of reach.
-		options.Offline = true
-		if _, err := s.Check(ctx, options); err != nil {
+		request.Offline = true
+		if _, err := s.Check(ctx, request.Options); err != nil {
 			return nil, errors.Join(fmt.Errorf("%w; nothing was changed", err), unreachable)
 		}
 		return nil, unreachable
 	}
-	return s.CheckApply(ctx, workflow.ApplyRequest{
-		Options: options, Explicit: f.explicit(f.connection), SkipReadiness: f.noWait,
-		AllowDataLoss: f.allowDataLoss, TakeOwnership: f.takeOwnership, LeaveOut: f.leaveOut,
-	})
+	change, err := s.CheckApply(ctx, request)
+	if err == nil && f.bundled != nil {
+		change.WarnOfImages(ctx, f.bundled, registry)
+	}
+	return change, err
 }
 
 type applyCommand struct {
@@ -72,6 +121,7 @@ it shows the plan, and asks before it deletes anything. An error in a tenant's o
 is named, and neither stops the rest nor fails the command.`,
 		Example: `  keelson apply -f addons/
   keelson apply -f addons/ --prune --timeout 20m
+  keelson apply --bundle addons.tar --registry registry.example.com/mirror
   kustomize build clusters/prod | keelson apply -f - --name prod`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.run(cmd) },
 	}
@@ -89,6 +139,7 @@ func registerAllowDataLoss(cmd *cobra.Command, allow *bool) {
 func (a *applyCommand) run(cmd *cobra.Command) error {
 	ctx, cancel := a.limit(cmd.Context())
 	defer cancel()
+	defer a.close()
 	change, err := a.check(ctx, cmd)
 	if err != nil {
 		return err

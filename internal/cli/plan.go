@@ -27,6 +27,7 @@ URLs, and every field that depends on one of those or on a decrypted value.`,
   keelson plan -f addons/ --prune --exit-code
   keelson plan -f addons/ -o markdown > comment.md`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			defer change.close()
 			checked, err := change.check(cmd.Context(), cmd)
 			if err != nil {
 				return err

@@ -49,7 +49,7 @@ func (p *Poll) Recheck() time.Duration {
 	return max(time.Until(p.due), time.Millisecond)
 }
 
-// Requested changes whenever a person asks for an object to be looked at now.
+// Requested changes whenever a person asks for an object to be looked at now, and with the bundle that it is from.
 func Requested(o *object.Object) string {
-	return object.Digest(o.Annotations[meta.ReconcileRequestAnnotation], o.Annotations[keelsonv1.AnnotationRetry])
+	return object.Digest(o.Annotations[meta.ReconcileRequestAnnotation], o.Annotations[keelsonv1.AnnotationRetry], o.Annotations[keelsonv1.AnnotationBundle])
 }

@@ -55,6 +55,7 @@ func (f *Folder) admit(ctx context.Context, source manifest.Object) {
 		f.report(item, manifest.Error, errors.New("an AddonSet is made by keelson apply, and cannot be part of a folder"))
 	}
 	stripServerFields(source)
+	f.options.Bundle.mark(source.Unstructured)
 	if !item.invalid {
 		f.packLocal(ctx, item)
 	}

@@ -36,7 +36,7 @@ func (f *Folder) buildStored(ctx context.Context, item *Item) {
 		return
 	}
 	item.built = true
-	item.Unit, item.err = item.Frontend.Build(ctx, item.Object, storedEnv{folderEnv{f, item}, f})
+	item.Unit, item.err = f.options.Builder.Build(ctx, item.Frontend, item.Object, storedEnv{folderEnv{f, item}, f})
 	item.incomplete = fault.IsWait(item.err)
 	f.report(item, manifest.Warning, item.err)
 	if item.Unit != nil {

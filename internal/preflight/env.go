@@ -166,6 +166,8 @@ func (item *Item) artifact() (any, error) {
 func (env folderEnv) Content(ctx context.Context, name string) ([]byte, error) {
 	if data, ok := env.Folder.Content[name]; ok {
 		return data, nil
+	} else if b := env.options.Bundle; b != nil && b.Content[name] != nil {
+		return b.Content[name], nil
 	} else if env.options.Cluster == nil {
 		return nil, addon.ErrNotFetched
 	}

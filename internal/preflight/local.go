@@ -36,6 +36,8 @@ func (f *Folder) packLocal(ctx context.Context, item *Item) {
 		data = f.options.Packed(u.GetAnnotations()[keelsonv1.AnnotationContent])
 	} else if item.local, err = f.sources.FolderFor(ref, u); item.local != nil {
 		err = f.storeLocal(item)
+	} else if f.options.Bundle != nil {
+		data = f.options.Bundle.Charts[item.named] // No path of a bundle's manifests is read from this machine.
 	} else if reader, ok := f.frontendOf(ref.GroupKind()).(addon.LocalReader); ok && !f.options.NoCharts {
 		data, err = reader.ReadLocal(ctx, object.FromUnstructured(u), func(path string) string { return f.findLocal(item, path) })
 	}
@@ -129,7 +131,7 @@ func (f *Folder) checkStandIns() {
 		case at < 0 && f.options.Export != nil: // The change may be what brings it.
 		case at < 0:
 			f.Problems.Errorf(position, "the manifests have no source of that name")
-		case f.Items[at].Parent != nil && f.options.Cluster != nil && f.options.Assume == nil:
+		case f.Items[at].Parent != nil && f.options.deploys() && f.options.Assume == nil:
 			f.Problems.Errorf(position, "%s is applied by %s, so no folder can stand in for it in a cluster", f.Items[at].Object.Ref(), f.Items[at].Parent.Object.Ref())
 		}
 	}

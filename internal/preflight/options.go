@@ -34,6 +34,11 @@ type Options struct {
 	// Packed, if set, returns local files by the name in an object's content annotation. No others are read.
 	Packed func(name string) []byte
 
+	// Bundle, if set, has the paths, and takes the place of every server.
+	Bundle *Bundle
+	// ForBundle takes each source from where a cluster would, although there is no cluster.
+	ForBundle bool
+
 	Frontends []addon.Frontend
 	Helm      *release.Helm
 	// Cluster, if set, is read for what the folder does not have. It is never written.
@@ -70,6 +75,9 @@ type Options struct {
 
 // stores reports whether local folders are to be stored, for a cluster or a fleet.
 func (o Options) stores() bool { return o.Cluster != nil || o.Loaded != nil }
+
+// deploys reports whether the sources are to be those that a cluster gets.
+func (o Options) deploys() bool { return o.Cluster != nil || o.ForBundle }
 
 // At returns the options for the same files at another revision. What lies outside the checkout stays,
 // and what the revision lacks is left out.

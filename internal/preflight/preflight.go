@@ -168,6 +168,7 @@ func finish(ctx context.Context, folders ...*Folder) error {
 		if f.options.Strict {
 			f.Problems.MakeStrict()
 		}
+		f.options.Bundle.relocate(f.Problems)
 		f.Problems.Sort()
 		f.Problems = slices.Compact(f.Problems)
 	})
@@ -205,8 +206,12 @@ func load(ctx context.Context, options Options, cache *loadCache, schemas *keels
 	}
 	result := manifest.Load(options.Paths, options.Stdin, manifest.Options{Decrypt: f.decrypter.file, Skip: cache.entry.SkipsFile})
 	f.Problems, f.files, f.contents = result.Problems.With(result.Contents.Suspicious()), result.Roots, result.Contents
+	for _, name := range slices.Concat(result.Files, result.Roots) {
+		cache.read[name] = true
+	}
 	loaded := slices.DeleteFunc(result.Objects, func(source manifest.Object) bool { return !f.replaceVariables(source) })
 	loaded = append(slices.DeleteFunc(bootstrap.WithRoots(loaded, &f.Problems), cache.entry.Excludes), options.Loaded...)
+	loaded = options.Bundle.withMirrors(loaded)
 	for _, problem := range f.Problems {
 		if problem.Severity == manifest.Error {
 			f.unreadable = append(f.unreadable, bootstrap.ResolvePath(problem.Position.File))

@@ -21,6 +21,8 @@ type loadCache struct {
 	stdin   []byte
 	// variables is nil unless the command has any.
 	variables map[string]string
+	// read holds the resolved names of the entry's files that any round has read.
+	read map[string]bool
 	// storing is set once it is known which files of the local folders are in use.
 	storing bool
 	memos   map[object.Ref]any
@@ -32,18 +34,19 @@ type loadCache struct {
 func newLoadCache(options Options) *loadCache {
 	variables, _ := options.Variables.Read() // The check of the same options reports the error.
 	sources := bootstrap.NewSources(bootstrap.Options{StandIns: options.StandIns, Stores: options.stores()})
-	return &loadCache{memos: map[object.Ref]any{}, sources: sources, variables: variables}
+	return &loadCache{memos: map[object.Ref]any{}, read: map[string]bool{}, sources: sources, variables: variables}
 }
 
 // openLoadCache finds the entry's checkout, and keeps the standard input to be read more than once.
 func openLoadCache(options Options) (cache *loadCache, err error) {
 	sources := bootstrap.Options{
-		StandIns: options.StandIns, NoCheckout: options.NoCheckout, Deploys: options.Cluster != nil, Stores: options.stores(), Folders: options.Folders,
+		StandIns: options.StandIns, NoCheckout: options.NoCheckout, Deploys: options.deploys(), Stores: options.stores(), Folders: options.Folders,
 	}
 	if len(options.Paths) > 0 && options.Paths[0] != "-" {
 		sources.Entry = options.Paths[0]
 	}
 	cache = &loadCache{memos: map[object.Ref]any{}, missedIncludes: map[object.Ref]*atomic.Bool{}, sources: bootstrap.NewSources(sources)}
+	cache.read = map[string]bool{}
 	if cache.variables, err = options.Variables.Read(); err != nil {
 		return nil, err
 	}

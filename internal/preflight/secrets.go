@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/release"
@@ -43,7 +44,7 @@ func (f *Folder) Masker(ctx context.Context) func(*object.Object) *unstructured.
 // asks for, or nil. Like Stored, it is not safe for concurrent use.
 func (f *Folder) Deployed(ctx context.Context, stored *Item) *release.Spec {
 	env := liveOnlyEnv{observingEnv{folderEnv{f, &Item{Object: stored.Object, Frontend: stored.Frontend}}}}
-	unit, _ := stored.Frontend.Build(ctx, stored.Object, env) // The values are of use without the chart.
+	unit, _ := addon.Builder(nil).Build(ctx, stored.Frontend, stored.Object, env) // The values are of use without the chart.
 	if unit.Release() == nil {
 		return nil
 	}

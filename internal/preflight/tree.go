@@ -139,13 +139,16 @@ func (f *Folder) addMember(set *Item, member addon.Previewed) {
 		item.tentative, item.confidential = item.tentative || set.uncertain(), item.confidential || set.confidential
 	}
 	object.FoldStringData(item.source.Unstructured)
+	if mark := set.Unit.Objects().Bundled; mark != nil {
+		mark(item.source.Unstructured)
+	}
 	o, objects := object.FromUnstructured(item.source.Unstructured), set.Unit.Objects()
 	item.ignored = objects.Ignores(o)
 	if item.hasFile() && !item.ignored {
 		set.memberProblems = append(set.memberProblems, f.checkMember(item, f.checker)...)
 	}
 	// In a cluster a set's own source is what the set says, and is fetched.
-	if f.options.Cluster == nil && bootstrap.TakesFolder(o.Ref()) {
+	if !f.options.deploys() && bootstrap.TakesFolder(o.Ref()) {
 		var err error
 		if item.local, err = f.sources.FolderFor(f.apis.Place(o.Ref(), objects.Namespace), item.source.Unstructured); err != nil {
 			set.memberProblems.Errorf(item.at(), "%s: %v", o.Ref(), err)
@@ -192,7 +195,7 @@ func (f *Folder) reportBuildError(item *Item, severity manifest.Severity) {
 	})
 	switch unfetched := errors.Is(item.err, addon.ErrNotFetched); {
 	case item.err == nil, item.preview.Problems.HasErrors():
-	case item.incomplete && missed >= 0 && f.options.Cluster == nil && (previews || bootstrap.IsDerivedSource(item.Object.Ref())):
+	case item.incomplete && missed >= 0 && !f.options.deploys() && (previews || bootstrap.IsDerivedSource(item.Object.Ref())):
 		from := item.reads[missed]
 		err := fmt.Errorf("what it applies is left out, because the files of %s are not at hand; to use a folder, pass --source %s=DIR", from, from.Name)
 		f.report(item, manifest.Warning, fault.AtField(err, fault.Field(item.err)...))

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -112,7 +113,11 @@ func (r ApplyRequest) origin() origin {
 	if r.Rollout != "" {
 		return origin{text: r.Rollout}
 	}
-	return originOf(r.Paths)
+	from := originOf(r.Paths)
+	if r.Bundle != nil && strings.Contains(from.text, r.Bundle.Dir) {
+		return origin{text: bundleOrigin}
+	}
+	return from
 }
 
 func (r ApplyRequest) forStore(folder *preflight.Folder) addonset.Request {
@@ -122,6 +127,11 @@ func (r ApplyRequest) forStore(folder *preflight.Folder) addonset.Request {
 	}
 	for _, name := range slices.Sorted(maps.Keys(folder.Content)) {
 		request.Content = append(request.Content, folder.Content[name])
+	}
+	if r.Bundle != nil {
+		for _, name := range slices.Sorted(maps.Keys(r.Bundle.Content)) {
+			request.Content = append(request.Content, r.Bundle.Content[name])
+		}
 	}
 	return request
 }

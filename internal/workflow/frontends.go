@@ -42,6 +42,10 @@ func Frontends(settings Settings) []addon.Frontend {
 	if settings.LocalLogins {
 		fetcher.UseLocalLogins()
 	}
+	return frontendsWith(settings, fetcher)
+}
+
+func frontendsWith(settings Settings, fetcher *source.Fetcher) []addon.Frontend {
 	lockdown := flux.Lockdown{Lockdown: settings.Lockdown}
 	settings.HelmChart.Lockdown, settings.HelmRelease.Lockdown, settings.Kustomization.Lockdown = settings.Lockdown, lockdown, lockdown
 	return slices.Concat([]addon.Frontend{

@@ -10,6 +10,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/addon/addonset"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/preflight"
+	"github.com/keelson-dev/keelson/internal/settings"
 )
 
 // Explicit says which of a set's defaults a person has chosen on the command line.
@@ -31,7 +32,10 @@ func identityOf(folder *preflight.Folder, from origin, namespace string, explici
 // checkOrigin refuses to take a folder for the one that a stored set was applied from, unless it is.
 func (f folderIdentity) checkOrigin(set *keelsonv1.AddonSet) error {
 	recorded := set.Spec.Origin
-	if f.explicit.Name || f.origin.continues(recorded) || (recorded == f.origin.text && recorded != stdinOrigin) {
+	if f.explicit.Name || f.origin.continues(recorded) || (recorded == f.origin.text && recorded != stdinOrigin && recorded != bundleOrigin) {
+		return nil
+	}
+	if (recorded == bundleOrigin || f.origin.text == bundleOrigin) && !f.origin.isRollout() && f.overlaps(addonset.Inventory(set)) {
 		return nil
 	}
 	// These cannot be told apart by their origins, so they pass if they have all of the set's objects. A set
@@ -50,6 +54,18 @@ func (f folderIdentity) checkOrigin(set *keelsonv1.AddonSet) error {
 	}
 	return fmt.Errorf("AddonSet %s was applied from %s, not from these manifests; "+
 		"if you mean that set pass --name %[1]s, or else choose another --name", set.Name, recorded)
+}
+
+// overlaps reports whether the folder has an object of an inventory, other than those that unrelated folders
+// have in common. With no origin to go by, that tells a later revision from another folder.
+func (f folderIdentity) overlaps(inventory []object.Ref) bool {
+	own := slices.DeleteFunc(slices.Clone(inventory), func(ref object.Ref) bool { return ref.GroupKind() == object.Namespace || ref == settings.Ref })
+	// checkNamespace tells of objects that have only moved with the default namespace.
+	moved := func(ref object.Ref) bool {
+		ref.Namespace = f.namespace
+		return slices.Contains(f.defaulted, ref)
+	}
+	return len(own) == 0 || len(object.Among(own, f.objects)) > 0 || slices.ContainsFunc(own, moved)
 }
 
 // wasAppliedAs reports whether a stored set holds these manifests, or a folder around them, or a part of them.
@@ -106,6 +122,9 @@ func (f folderIdentity) record(set *keelsonv1.AddonSet) (from, namespace string)
 	}
 	if strings.Contains(set.Spec.Origin, remoteSeparator) && f.origin.equals(set.Spec.Origin) {
 		from = set.Spec.Origin
+	}
+	if from == bundleOrigin && !f.explicit.Name && set.Spec.Origin != "" {
+		from = set.Spec.Origin // It tells more.
 	}
 	if len(f.defaulted) == 0 && !f.explicit.Namespace && set.Spec.DefaultNamespace != "" {
 		namespace = set.Spec.DefaultNamespace

@@ -15,6 +15,8 @@ import (
 
 const (
 	stdinOrigin = "-"
+	// bundleOrigin is that of a bundle whose folder is in no Git checkout with a remote. A bundle holds no path.
+	bundleOrigin = "a bundle"
 	// severalOrigins is what Keelson once recorded for a set that two folders had been applied to.
 	severalOrigins = "several places"
 	// pathSeparator stands between the paths of an origin, and remoteSeparator between a remote and a path within it.
@@ -57,7 +59,9 @@ func originOf(paths []string) origin {
 	return o
 }
 
-func (o origin) isRollout() bool { return len(o.paths) == 0 && o.text != stdinOrigin }
+func (o origin) isRollout() bool {
+	return len(o.paths) == 0 && o.text != stdinOrigin && o.text != bundleOrigin
+}
 
 // locate returns where the paths of a recorded origin are on this machine, or nil if any is in another repository.
 func (o origin) locate(recorded string) (paths []string) {

@@ -22,6 +22,10 @@ const (
 	// It names the stored copy.
 	AnnotationContent = "keelson.dev/content"
 
+	// AnnotationBundle is set by `keelson apply --bundle` on each add-on that fetches, or that applies others which do.
+	// It names the stored pins that answer in place of the servers.
+	AnnotationBundle = "keelson.dev/bundle"
+
 	// Finalizer keeps an object until what it installed is removed.
 	Finalizer = "keelson.dev/finalizer"
 

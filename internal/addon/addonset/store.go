@@ -12,9 +12,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/util/retry"
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
+	"github.com/keelson-dev/keelson/internal/bundle"
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/content"
 	"github.com/keelson-dev/keelson/internal/engine"
@@ -62,6 +64,8 @@ type revision struct {
 	pieces     [][]byte
 	// files names the content that the manifests need. No live object names that of one which another set owns.
 	files []string
+	// objects are the manifests.
+	objects []*object.Object
 }
 
 // Open reads the sets. It writes nothing, and works before their CRD is installed.
@@ -210,7 +214,7 @@ func (s *Store) write(ctx context.Context, name string, objects []*object.Object
 		set.Spec.Revision = content.Digest(data)
 		change(set)
 	}
-	written := &revision{pieces: append(slices.Clone(files), data), files: filesOf(objects)}
+	written := &revision{pieces: append(slices.Clone(files), data), files: filesOf(objects), objects: objects}
 	var added [][]byte
 	isNew := s.sets[name] == nil
 	if !isNew && s.sets[name].Spec.Revision != content.Digest(data) {
@@ -244,8 +248,10 @@ func (s *Store) write(ctx context.Context, name string, objects []*object.Object
 // filesOf names the content that manifests need.
 func filesOf(manifests []*object.Object) (names []string) {
 	for _, o := range manifests {
-		if name := o.Annotations[keelsonv1.AnnotationContent]; name != "" {
-			names = append(names, name)
+		for _, key := range []string{keelsonv1.AnnotationContent, keelsonv1.AnnotationBundle} {
+			if name := o.Annotations[key]; name != "" {
+				names = append(names, name)
+			}
 		}
 	}
 	return names
@@ -336,9 +342,11 @@ func (s *Store) Close(ctx context.Context, rows []engine.Row, succeeded bool) er
 		return err
 	}
 	inUse := map[string]bool{}
+	var addons []*object.Object
 	for _, row := range rows {
 		if row.Object != nil {
 			inUse[row.Object.Annotations[keelsonv1.AnnotationContent]] = true
+			addons = append(addons, row.Object)
 		}
 	}
 	var errs []error
@@ -353,8 +361,39 @@ func (s *Store) Close(ctx context.Context, rows []engine.Row, succeeded bool) er
 			for _, file := range written.files {
 				inUse[file] = true
 			}
-			errs = append(errs, written.store.Sweep(ctx, inUse))
+			err := s.keepBundles(ctx, name, slices.Concat(addons, written.objects), inUse)
+			if err == nil {
+				err = written.store.Sweep(ctx, inUse)
+			}
+			errs = append(errs, err)
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// keepBundles adds to inUse the set's pins that any of the objects name, and the content that those name in turn.
+func (s *Store) keepBundles(ctx context.Context, set string, objects []*object.Object, inUse map[string]bool) error {
+	names := sets.New[string]()
+	for _, o := range objects {
+		if name := o.Annotations[keelsonv1.AnnotationBundle]; content.BelongsTo(name, set) {
+			names.Insert(name)
+		}
+	}
+	for name := range names {
+		data, err := content.Read(ctx, s.cluster, name)
+		if _, missing := content.Missing(err); missing {
+			continue
+		} else if err != nil {
+			return fmt.Errorf("read the stored bundle: %w", err)
+		}
+		pins, err := bundle.DecodePins(data)
+		if err != nil {
+			return err
+		}
+		inUse[name] = true
+		for _, digest := range pins.Digests() {
+			inUse[content.Name(set, digest)] = true
+		}
+	}
+	return nil
 }
