@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
@@ -63,7 +62,7 @@ spec:
 func TestAirGap(t *testing.T) {
 	t.Parallel()
 	realnode.Run(t, func(cluster *realnode.Cluster) {
-		w := &world{Cluster: cluster, t: t, began: time.Now()}
+		w := newWorldWithoutImage(t, cluster)
 		file := w.bundleFromServers()
 		w.must(os.Setenv("KEELSON_CACHE_DIR", t.TempDir()))
 		ready, err := w.Nodes[0].Ready()
