@@ -41,8 +41,11 @@ func (o Outcome) SetConditions(conditions *[]metav1.Condition, generation int64)
 const notHealthy = "; applied, but not healthy: "
 
 // ReadyMessage completes the message of a true Ready condition, in an API for which applied is enough,
-// so that kubectl shows the trouble too.
+// so that kubectl and flux show a suspension or trouble too.
 func (o Outcome) ReadyMessage(message string) string {
+	if o.State == Suspended {
+		message += "; suspended"
+	}
 	if o.Ready || !o.InTrouble() {
 		return message
 	}
@@ -93,6 +96,8 @@ func RecordedState(o *object.Object) (State, string) {
 		return Progressing, ready.Message
 	case slices.Contains([]State{Waiting, Applying, Progressing, Suspended, Removing}, State(ready.Reason)):
 		return State(ready.Reason), ready.Message
+	case State(ready.Reason) == RolledBack:
+		return Suspended, ready.Message
 	case ready.Reason == ReasonDependency:
 		return Waiting, ready.Message
 	case meta.IsStatusConditionTrue(conditions, "Progressing") && meta.IsStatusConditionFalse(conditions, "Degraded"):

@@ -63,6 +63,8 @@ type Outcome struct {
 	Reason string
 	// WaitsFor is the add-on or object that holds this one back, if any.
 	WaitsFor object.Ref
+	// ServedBy names the controller that serves the add-on, if that is not Keelson.
+	ServedBy string
 	// Context names the cluster that has the objects, as the add-on's kubeconfig does. It is empty for this one.
 	Context string
 	// Log holds the last lines of a failing container. It is not for the cluster.
@@ -89,6 +91,8 @@ type ReleaseOutcome struct {
 	Cluster *cluster.Cluster
 	// Record is nil if there is no release, and is the one from before an action under way.
 	Record *release.Record
+	// Installed is the release that the spec names, as Record was read.
+	Installed release.Installed
 	// Failures are those of the unit's request, and never of an earlier one.
 	Failures release.FailureCount
 	// Step is the action under way, or else the next step.

@@ -6,6 +6,9 @@ import "github.com/keelson-dev/keelson/internal/fault"
 // Only Shown gives it: the engine goes on as in the state that it stands for.
 const Degraded State = "Degraded"
 
+// RolledBack is the state of a healthy add-on that `keelson rollback` holds. Only Shown gives it: to the engine it is Suspended.
+const RolledBack State = "RolledBack"
+
 // Unknown is the state of every add-on in a display that has lost its cluster.
 const Unknown State = "Unknown"
 
@@ -16,6 +19,8 @@ func (s Status) Shown() State {
 		return Degraded
 	case s.State == Ready && s.Cause != (fault.Cause{}): // A source whose cache stands in for its server.
 		return Degraded
+	case s.State == Suspended && s.Cause.Type == fault.RolledBack:
+		return RolledBack
 	}
 	return s.State
 }

@@ -167,7 +167,8 @@ func (u *update) inherits(entry managedFields) bool {
 // isController reports whether an entry is neither the owner's, nor a person's, nor that of a program
 // that has written the object for the same release or add-on.
 func (o Owner) isController(entry managedFields) bool {
-	return entry.Manager != o.Manager && !isEditor(entry.Manager) && !wroteMarks(entry)
+	helmCommand := entry.Manager == "helm" && o.Annotations[annotationRelease] != "" // Its patches leave the marks to their manager.
+	return entry.Manager != o.Manager && !isEditor(entry.Manager) && !wroteMarks(entry) && !helmCommand
 }
 
 func wroteMarks(entry managedFields) bool {

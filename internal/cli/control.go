@@ -5,12 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"time"
 
 	"github.com/spf13/cobra"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/plan"
@@ -22,7 +19,7 @@ func newRetryCommand(c *connection) *cobra.Command {
 		Use:     "retry NAME",
 		Short:   "Try a failed add-on again now, with its count of failures reset",
 		Example: "  keelson retry ingress",
-	}, keelsonv1.AnnotationRetry, func() string { return time.Now().UTC().Format(time.RFC3339Nano) }, (*workflow.Session).PlanRetried)
+	}, (*workflow.Session).Retry, (*workflow.Session).PlanRetried)
 }
 
 func newSuspendCommand(c *connection) *cobra.Command {
@@ -30,22 +27,25 @@ func newSuspendCommand(c *connection) *cobra.Command {
 		Use:     "suspend NAME",
 		Short:   "Stop changing and repairing an add-on, or all the add-ons of a set",
 		Example: "  keelson suspend ingress",
-	}, keelsonv1.AnnotationSuspend, func() string { return "true" }, nil)
+	}, (*workflow.Session).Suspend, nil)
 }
 
 func newResumeCommand(c *connection) *cobra.Command {
 	return newControlCommand(c, &cobra.Command{
 		Use:     "resume NAME",
-		Short:   "Take up a suspended add-on again",
+		Short:   "Let a suspended or rolled-back add-on follow its spec again",
 		Example: "  keelson resume ingress",
-	}, keelsonv1.AnnotationSuspend, func() string { return "" }, (*workflow.Session).PlanResumed)
+	}, (*workflow.Session).Resume, (*workflow.Session).PlanResumed)
 }
 
 // planFunc returns what a command would have an add-on change.
 type planFunc func(*workflow.Session, context.Context, []engine.Row, object.Ref) (*plan.Plan, error)
 
-// newControlCommand makes a command that sets one annotation on an add-on. One that has a plan then sees it to ready.
-func newControlCommand(c *connection, cmd *cobra.Command, annotation string, value func() string, planOf planFunc) *cobra.Command {
+// recordFunc writes a command's request to an add-on.
+type recordFunc func(*workflow.Session, context.Context, engine.Row) error
+
+// newControlCommand makes a command that records a request. One that has a plan then waits until the add-on is ready.
+func newControlCommand(c *connection, cmd *cobra.Command, record recordFunc, planOf planFunc) *cobra.Command {
 	var w waiting
 	var confirm confirmation
 	var recordOnly bool
@@ -75,7 +75,7 @@ func newControlCommand(c *connection, cmd *cobra.Command, annotation string, val
 			ctx, cancel = w.limit(cmd.Context())
 			defer cancel()
 		}
-		if _, err := s.Cluster.PatchMetadata(ctx, ref, metav1.ObjectMeta{Annotations: map[string]string{annotation: value()}}); err != nil {
+		if err := record(s, ctx, row); err != nil {
 			return err
 		}
 		if !waits || recordOnly {

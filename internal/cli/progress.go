@@ -153,7 +153,8 @@ func (p *progress) draw(last bool) {
 func (p *progress) paint(line string, nameWidth int, state string) string {
 	code := map[addon.State]string{
 		addon.Ready: "32", stateRemoved: "32", addon.Failed: "31", addon.Degraded: "31", addon.Waiting: "33", addon.Suspended: "33",
-		addon.Applying: "36", addon.Progressing: "36", addon.Removing: "36",
+		addon.RolledBack: "33",
+		addon.Applying:   "36", addon.Progressing: "36", addon.Removing: "36",
 	}[addon.State(state)]
 	if !p.color || code == "" || len(line) <= nameWidth {
 		return line

@@ -12,7 +12,7 @@ import (
 
 // namesCluster lists the commands that say first which cluster they work on: plan, and those that change one.
 var namesCluster = []string{
-	"plan", "apply", "delete", "retry", "suspend", "resume", "certs rotate", "install", "uninstall", "takeover",
+	"plan", "apply", "delete", "rollback", "retry", "suspend", "resume", "certs rotate", "install", "uninstall", "takeover",
 	"fleet apply", "fleet approve", "fleet undo",
 }
 

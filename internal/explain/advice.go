@@ -120,6 +120,8 @@ func (a advisor) nextStep() string {
 			return "Run: " + a.keelson("resume", cmp.Or(a.names()[subject], subject.Name))
 		}
 		return fmt.Sprintf("Set spec.%s of %s to false.", detail, subject)
+	case fault.RolledBack:
+		return "Fix its manifest and apply it. To try the present manifest again, run: " + a.keelson("resume", cmp.Or(a.names()[subject], subject.Name))
 	case fault.Unmanaged:
 		return fmt.Sprintf("Remove the mark that keeps %s from being updated, or take the change out of its manifest.", subject)
 	case fault.Gone:

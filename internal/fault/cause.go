@@ -35,10 +35,11 @@ const (
 	SourceRefused      CauseType = "SourceRefused"
 	SourceUnreachable  CauseType = "SourceUnreachable"
 	ClusterUnreachable CauseType = "ClusterUnreachable"
-	Held               CauseType = "Held"      // The layer.
-	Suspended          CauseType = "Suspended" // The suspended add-on, and as Detail its field, unless `keelson suspend` did it.
-	Unmanaged          CauseType = "Unmanaged" // The add-on or object that a mark keeps from being updated.
-	Gone               CauseType = "Gone"      // As Detail, how to have the object restored.
+	Held               CauseType = "Held"       // The layer.
+	Suspended          CauseType = "Suspended"  // The suspended add-on, and as Detail its field, unless `keelson suspend` did it.
+	RolledBack         CauseType = "RolledBack" // The add-on that `keelson rollback` holds.
+	Unmanaged          CauseType = "Unmanaged"  // The add-on or object that a mark keeps from being updated.
+	Gone               CauseType = "Gone"       // As Detail, how to have the object restored.
 	DataLoss           CauseType = "DataLoss"
 	ReadyExpr          CauseType = "ReadyExpr" // The dependency.
 	Cycle              CauseType = "Cycle"

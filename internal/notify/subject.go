@@ -153,7 +153,7 @@ func (s subject) content() string {
 // delay returns how long the trouble of an add-on that has its own cause must last to be a failure, or 0 if it has none.
 func (s subject) delay() time.Duration {
 	switch account := s.cluster.Standing(s.Ref); fault.CauseType(account.Cause) {
-	case fault.Suspended, fault.Held, fault.AwaitingApproval:
+	case fault.Suspended, fault.RolledBack, fault.Held, fault.AwaitingApproval:
 		return 0
 	case fault.Unschedulable, fault.Webhook, fault.APIService, fault.Finalizer:
 		if !s.Stalled && s.stored.ready.Reason != fluxmeta.HealthCheckFailedReason {

@@ -51,7 +51,7 @@ func (p *planner) traceStored(ctx context.Context, a *entry, found release.Relea
 		all := &release.Secrets{}
 		for _, each := range installed {
 			named := *specs[0]
-			named.Identity = each.Identity
+			named.Identity, named.RollbackTo = each.Identity, a.rollbackTo
 			secrets, err := each.Record.Secrets(ctx, p.Cluster, append([]*release.Spec{&named}, specs[1:]...)...)
 			if err != nil {
 				return nil, err

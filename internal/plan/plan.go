@@ -150,6 +150,9 @@ func (p *Plan) Refusals() (reasons []error) {
 // Fails reports whether the risk keeps the cluster from becoming as the manifests say.
 func (r Risk) Fails() bool { return r.fails }
 
+// KeepsObject reports whether the risk is only that the prune guard keeps an object.
+func (r Risk) KeepsObject() bool { return strings.HasPrefix(r.Message, notDeleted) }
+
 // Refusal is nil unless the command changes nothing because of the risk.
 func (r Risk) Refusal() error {
 	switch cause, isLoss := strings.CutPrefix(r.Message, notDeleted); {

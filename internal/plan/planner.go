@@ -104,6 +104,8 @@ type entry struct {
 	ignored *addon.Unit
 	// record is the newest of its Helm release, if any.
 	record *release.Record
+	// rollbackTo is the revision at which `keelson rollback` holds its release, or zero.
+	rollbackTo int
 	// step is the action on its Helm release, if any.
 	step    Action
 	secrets releaseSecrets
@@ -124,7 +126,7 @@ func makeFrom(ctx context.Context, request Request, gather func(*planner, contex
 	p.others = sync.OnceValues(func() (ownership, error) { return p.readOthers(ctx) })
 	defer p.view.Close()
 	for _, phase := range []func(*planner, context.Context) error{
-		gather, (*planner).gatherIgnored, (*planner).gatherOriginals, (*planner).checkTenants,
+		gather, (*planner).gatherIgnored, (*planner).gatherOriginals, (*planner).checkTenants, (*planner).gatherRollbacks,
 		(*planner).gatherReleases, (*planner).gatherRemovals, (*planner).gatherClaims, (*planner).gatherDropped, (*planner).gatherReaders,
 		(*planner).compareObjects, (*planner).planDeletions, (*planner).planUnapplied,
 	} {
@@ -199,7 +201,7 @@ func (a *entry) idle() string {
 		return "it is ignored: " + a.ignoredUnit().Ignored
 	case unit.ServedElsewhere():
 		return "it is served by " + unit.ServedBy
-	case a.item != nil && (a.suspended() || unit.Gate.Suspended):
+	case a.item != nil && (a.suspended() || unit.Gate.Suspended) && (a.rollbackTo == 0 || a.record.Restores(a.rollbackTo)):
 		return "it is suspended, so what it installs stays as it is"
 	case unit.Gate.Blocked != nil && a.item != nil && !fault.IsWait(unit.Gate.Blocked):
 		return "it is held: " + unit.Gate.Blocked.Error()

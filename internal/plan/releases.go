@@ -27,6 +27,7 @@ func (p *planner) gatherReleases(ctx context.Context) error {
 // readReleases returns the facts about an add-on's releases, without a rendering.
 func (p *planner) readReleases(ctx context.Context, a *entry) (release.Facts, error) {
 	content := a.unit().Release()
+	content.RollbackTo = a.rollbackTo
 	spec := *content.Spec
 	var annotations map[string]string
 	if a.stored != nil {
@@ -65,6 +66,8 @@ func (p *planner) gatherRelease(ctx context.Context, a *entry) error {
 		return err
 	}
 	switch {
+	case a.rollbackTo > 0:
+		return p.planRollback(ctx, a, facts)
 	case a.KnownAfterApply != "":
 	case a.idle() != "":
 	case facts.Current.Record.Answers(content.Spec, p.Folder.APIs()):

@@ -20,14 +20,21 @@ func (p *planner) gatherIgnored(ctx context.Context) error {
 		if a.own == nil || a.stored == nil || a.stored.Unit == nil || a.stored.Unit.Ignored == "" || a.unit().Ignored != "" {
 			continue
 		}
-		// If the server refuses this, the comparison of the object says so.
-		if written, err := a.own.applier().Write(ctx, a.own.manifest(), a.stored.Object, apply.Options{DryRun: true}); err == nil {
-			if next := p.Folder.AsStored(ctx, object.FromUnstructured(written.Object)); next.Unit != nil && next.Unit.Ignored != "" {
-				a.ignored = next.Unit
-			}
+		if next := p.Folder.AsStored(ctx, a.asWritten(ctx)); next.Unit != nil && next.Unit.Ignored != "" {
+			a.ignored = next.Unit
 		}
 	}
 	return nil
+}
+
+// asWritten returns a stored add-on's object as its set will leave it. If the server refuses the write, the
+// comparison of the object says so, and the object stays as it is.
+func (a *entry) asWritten(ctx context.Context) *object.Object {
+	written, err := a.own.applier().Write(ctx, a.own.manifest(), a.stored.Object, apply.Options{DryRun: true})
+	if err != nil {
+		return a.stored.Object
+	}
+	return object.FromUnstructured(written.Object)
 }
 
 // planUnapplied flags what apply would leave unlike the manifests, and so fail for.
@@ -39,6 +46,8 @@ func (p *planner) planUnapplied(ctx context.Context) error {
 	return each(p.addons, func(a *entry) error {
 		switch advice := a.resumption(); {
 		case a.item == nil || a.unit().ServedElsewhere() || a.unit().Kubeconfig != nil || (a.item.Unbuilt() != nil && a.ignored == nil):
+			return nil
+		case a.rollbackTo > 0:
 			return nil
 		case a.ignored != nil && a.unit().Release() == nil:
 			a.failure(Unapplied, a.Ref, "%s, so apply will fail; %s", a.ignored.Ignored, addon.AdviceIgnoredByHand)

@@ -3,6 +3,7 @@ package preflight
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/fault"
@@ -25,7 +26,10 @@ func CheckLive(ctx context.Context, options Options, stored []*object.Object) (*
 		f.buildStored(ctx, item)
 	}
 	f.applySettings(ctx)
-	f.render(ctx, f.releases(false))
+	f.render(ctx, slices.DeleteFunc(f.releases(false), func(item *Item) bool {
+		revision, _, _ := addon.RollbackOf(item.Object) // The plan reports a damaged request.
+		return revision > 0
+	}))
 	f.reportReleases()
 	f.closeView()
 	return f, context.Cause(ctx)

@@ -50,7 +50,7 @@ type Action struct {
 	Spec    *Spec
 	// Record is nil if there is no release yet.
 	Record *Record
-	// Rendering is needed to adopt, install and upgrade.
+	// Rendering is needed to adopt, install and upgrade, and for the spec's RollbackTo.
 	Rendering *Rendering
 	Count     FailureCount
 	Pruner    apply.Pruner

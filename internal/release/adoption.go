@@ -10,6 +10,7 @@ import (
 	"helm.sh/helm/v4/pkg/chart/common"
 	chartv2 "helm.sh/helm/v4/pkg/chart/v2"
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/keelson-dev/keelson/internal/object"
 )
@@ -44,6 +45,9 @@ func (r *Rendering) madeRevision(ctx context.Context, record *Record, stored *re
 	if err != nil {
 		return false, err
 	}
+	if spec.PostRender != nil {
+		contents = withLabelsOf(contents, r.Contents, spec.PostRender.CRDLabels)
+	}
 	rendered := manifestsOf(r.Contents)
 	varied := rendered
 	if sameTemplates {
@@ -52,6 +56,23 @@ func (r *Rendering) madeRevision(ctx context.Context, record *Record, stored *re
 		}
 	}
 	return agree(manifestsOf(contents), rendered, varied), nil
+}
+
+// withLabelsOf gives stored objects and hooks those of the labels that they lack, and that their rendered selves have.
+func withLabelsOf(stored, rendered Contents, origin map[string]string) Contents {
+	next := baselineOf(rendered.all())
+	label := func(objects []*object.Object) (labelled []*object.Object) {
+		for _, o := range objects {
+			if twin := next.Of(o.Ref()); twin != nil && labels.SelectorFromValidatedSet(origin).Matches(labels.Set(twin.Labels)) {
+				u := o.ToUnstructured()
+				u.SetLabels(labels.Merge(origin, o.Labels))
+				o = object.FromUnstructured(u)
+			}
+			labelled = append(labelled, o)
+		}
+		return labelled
+	}
+	return Contents{Objects: label(stored.Objects), Hooks: label(stored.Hooks)}
 }
 
 // vouchedFor reports whether the API's original controller has said that it made the release from this spec.

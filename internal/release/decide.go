@@ -118,7 +118,7 @@ func (f Facts) refusal() string {
 		return ""
 	case record.Namespace != f.Spec.Namespace:
 		return fmt.Sprintf("%s exists already, for namespace %s", f.Spec.Ref(), record.Namespace)
-	case f.Rendering == nil || record.ChartName == f.Rendering.Chart.Name || f.Spec.OtherChart == ReplaceAnyChart:
+	case f.Rendering == nil || f.Spec.RollbackTo > 0 || record.ChartName == f.Rendering.Chart.Name || f.Spec.OtherChart == ReplaceAnyChart:
 		return ""
 	case own && (f.Spec.OtherChart == ReplaceOwnChart || !record.Deployed()):
 		return ""
@@ -141,6 +141,9 @@ func (f Facts) steps(release Installed) []Decision {
 		}
 		after.Status, after.Note.Verdict = common.StatusFailed, verdictInterrupted
 	case Rollback:
+		if f.Spec.RollbackTo > 0 {
+			return []Decision{next}
+		}
 		after.Status, after.Note.Verdict, after.Note.Tests = common.StatusDeployed, "", ""
 		after.Note.Request, after.Note.Chart, after.Note.RolledBack = requestRolledBack, "", true
 		release.Record = &after

@@ -76,6 +76,8 @@ func (s *session) writesOf(contents Contents) Writes {
 // readBaseline leaves that of an install empty.
 func (s *session) readBaseline() (err error) {
 	switch {
+	case s.Spec.RollbackTo > 0:
+		s.baseline, err = s.Record.Baseline(s.ctx, s.Cluster, s.Spec.Identity, nil)
 	case s.Step == Rollback:
 		s.baseline = baselineOf(s.Record.Objects)
 	case s.upgrading():
@@ -97,7 +99,7 @@ func (s *session) check(writes Writes, objects []*object.Object) error {
 			ownWebhooks = append(ownWebhooks, webhook.Name)
 		}
 	}
-	dryRuns := !s.options.ForceReplace && (s.Step == Upgrade || s.options.TakeOwnership || len(s.moving) > 0 || len(s.Replaced) > 0)
+	dryRuns := !s.options.ForceReplace && (s.Step == Upgrade || s.Spec.RollbackTo > 0 || s.options.TakeOwnership || len(s.moving) > 0 || len(s.Replaced) > 0)
 	return inParallel(objects, func(o *object.Object) error {
 		if !dryRuns && !apply.UpdateMayLoseData(o.Ref()) {
 			return nil

@@ -124,6 +124,8 @@ type Revision struct {
 	FirstDeployed, LastDeployed         time.Time
 	ServerSide                          bool
 	TestRuns                            []TestRun
+	// RolledBackTo is the revision that a finished rollback restored, or zero.
+	RolledBackTo int
 	// FailedHook is the hook whose failure ended the revision, if one did.
 	FailedHook object.Ref
 	// InstalledHooks names the hooks that run on an install or an upgrade.
@@ -259,8 +261,8 @@ func summarize(stored *releasev1.Release, contents Contents) Revision {
 	revision := Revision{
 		Number: stored.Version, Namespace: stored.Namespace, Status: stored.Info.Status, Description: stored.Info.Description,
 		FirstDeployed: stored.Info.FirstDeployed, LastDeployed: stored.Info.LastDeployed,
-		ServerSide: stored.ApplyMethod == string(releasev1.ApplyMethodServerSideApply),
-		Contents:   contents, values: digestValues(stored.Config),
+		ServerSide: stored.ApplyMethod == methodServerSide, RolledBackTo: rolledBackTo(stored),
+		Contents: contents, values: digestValues(stored.Config),
 	}
 	for _, hook := range stored.Hooks {
 		run := hook.LastRun

@@ -19,7 +19,7 @@ import (
 )
 
 // Secrets finds what the live objects may have of the secret inputs of the stored revisions: the
-// newest, and if that failed the last one that worked.
+// newest, the last one that worked if that failed, and the one that the first spec rolls back to.
 //
 // A revision does not say where its values came from, and a Secret may have changed since. So a stored
 // value counts as secret unless one of the specs has it in clear. The first spec names the release.
@@ -28,6 +28,9 @@ func (r *Record) Secrets(ctx context.Context, c *cluster.Cluster, specs ...*Spec
 	keys := []string{r.key}
 	if !r.Deployed() && r.RollbackTarget > 0 {
 		keys = append(keys, r.keyOf(r.RollbackTarget))
+	}
+	if restored := r.keyOf(specs[0].RollbackTo); slices.Contains(r.keys, restored) && !slices.Contains(keys, restored) {
+		keys = append(keys, restored)
 	}
 	for _, key := range keys {
 		stored, err := newStore(ctx, c, id).load(key)

@@ -40,7 +40,7 @@ func (i Identity) Ref() object.Ref {
 
 // Owner returns the marks of the release's objects.
 func (i Identity) Owner() apply.Owner {
-	return apply.ReleaseOwner(i.Namespace, i.Name, cmp.Or(i.Manager, "helm"))
+	return apply.ReleaseOwner(i.Namespace, i.Name, cmp.Or(i.Manager, helmManager))
 }
 
 // Spec is the release that an add-on asks for.
@@ -80,6 +80,9 @@ type Spec struct {
 	// AllowDataLoss lets a failure policy uninstall a release that has been deployed.
 	AllowDataLoss bool
 
+	// RollbackTo, if set, is the stored revision that is asked for in place of the chart and the values.
+	RollbackTo int
+
 	// Retry starts the count of failures afresh whenever it changes.
 	Retry string
 	// Force asks for an upgrade whenever it changes to something other than "".
@@ -116,7 +119,8 @@ type PostRender struct {
 	Run    func(manifests []byte) ([]byte, error)
 	// Hooks passes hooks through it as well.
 	Hooks bool
-	// CRDLabels go on the objects of the crds folder, which do not pass through Run.
+	// CRDLabels go on the objects of the crds folder, which do not pass through Run. Run puts them on all others,
+	// but a release that lacks them is adopted all the same.
 	CRDLabels map[string]string
 	// Applied vouches that a release made by another controller went through the same change.
 	Applied bool

@@ -96,6 +96,9 @@ type FailureCount struct {
 // CountFailures returns the furthest of the counts that concern this request.
 func (s *Spec) CountFailures(known ...FailureCount) FailureCount {
 	count := FailureCount{Key: object.Digest(s.Request()+s.Adjust.digest(), s.Retry)}
+	if s.RollbackTo > 0 {
+		count.Key = object.Digest(s.RollbackTo, s.Retry)
+	}
 	for _, candidate := range known {
 		if candidate.Key == count.Key && candidate.Failures >= count.Failures {
 			candidate.Reinstalled = candidate.Reinstalled || count.Reinstalled
@@ -116,6 +119,9 @@ func (s *Spec) Policy(count FailureCount) Policy {
 // Answers reports whether the record is deployed from this very request, for a cluster with these
 // APIs. Then the chart is not needed.
 func (r *Record) Answers(spec *Spec, apis *cluster.APIs) bool {
+	if spec.RollbackTo > 0 {
+		return r.Restores(spec.RollbackTo)
+	}
 	return r.Deployed() && r.Note.Request == spec.Request() && r.Note.Adjust == spec.Adjust.digest() && r.SuitsAPIs(apis) && !r.forced(spec) && !r.mustDropValues(spec)
 }
 
@@ -167,7 +173,7 @@ func (r *Record) HasValues(spec *Spec) bool {
 
 // CarriesValuesOver reports whether the release has values although none are asked for.
 func (r *Record) CarriesValuesOver(spec *Spec) bool {
-	return r.values != "" && len(spec.Values) == 0 && !spec.Upgrade.ReuseValues
+	return r.values != "" && len(spec.Values) == 0 && !spec.Upgrade.ReuseValues && spec.RollbackTo == 0
 }
 
 func (r *Record) mustDropValues(spec *Spec) bool {
@@ -184,6 +190,10 @@ func Classify(r *Record, spec *Spec, rendering *Rendering, now time.Time) State 
 		return Locked
 	case r.Pending():
 		return StalePending // Keelson acts under a lease, so the holder has lost it.
+	case spec.RollbackTo > 0 && r.Restores(spec.RollbackTo):
+		return Current
+	case spec.RollbackTo > 0:
+		return Outdated
 	case !r.Deployed() && r.Note.Verdict == verdictInterrupted:
 		return Interrupted
 	case r.Status == common.StatusSuperseded:
@@ -259,6 +269,12 @@ func Next(state State, r *Record, spec *Spec, count FailureCount) Step {
 		return RunTests
 	case Current:
 		return NoAction
+	case Outdated:
+		if spec.RollbackTo > 0 && count.Failures > 0 { // A rollback gets one attempt for each request.
+			return GiveUp
+		} else if spec.RollbackTo > 0 {
+			return Rollback
+		}
 	case Failed:
 		if step, ok := remedy(r, spec, count, exhausted); ok {
 			return step

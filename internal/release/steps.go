@@ -123,6 +123,9 @@ func (s *session) upgrade() error {
 	upgrade.ForceConflicts, upgrade.ForceReplace, upgrade.CleanupOnFail = options.ForceConflicts, options.ForceReplace, options.CleanupOnFail
 	// To reuse values, Helm merges them into the ones that it is given, which identify the request.
 	_, err = upgrade.Run(s.Spec.Name, chart, cloneMaps(s.Spec.Values))
+	if s.stored {
+		s.store.recordEarlierMethods(s.Record.keyOf)
+	}
 	if err != nil && s.stored {
 		// A helm upgrade would go on from the deployed revision, and leave what this one added.
 		added := object.Without(object.Refs(s.contents.Objects), append(object.Refs(s.Record.Objects), s.inventory...))
@@ -139,16 +142,6 @@ func cloneMaps(values map[string]any) map[string]any {
 		}
 	}
 	return clone
-}
-
-func (s *session) rollback() error {
-	s.useKeepingMethod(s.Spec.Rollback)
-	rollback, options := action.NewRollback(s.configuration()), s.options
-	rollback.Version, rollback.MaxHistory = s.Record.RollbackTarget, s.Spec.MaxHistory
-	rollback.Timeout, rollback.WaitStrategy, rollback.WaitForJobs = options.timeout(), waitStrategy(options), options.WaitForJobs
-	rollback.DisableHooks, rollback.ServerSideApply = options.DisableHooks, strconv.FormatBool(s.serverSide)
-	rollback.ForceConflicts, rollback.ForceReplace, rollback.CleanupOnFail = options.ForceConflicts, options.ForceReplace, options.CleanupOnFail
-	return rollback.Run(s.Spec.Name)
 }
 
 // test records the result on the revision, unless the tests were cut short.

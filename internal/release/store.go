@@ -38,6 +38,8 @@ type store struct {
 	kind    schema.GroupVersionKind
 	// archive, if set, is the name of the release's only record, whatever key Helm asks for.
 	archive string
+	// otherManager says that the release's field manager is not the helm command's.
+	otherManager bool
 
 	// notes holds the annotations to write, by record name.
 	notes map[string]map[string]string
@@ -50,6 +52,7 @@ type store struct {
 
 func newStore(ctx context.Context, c *cluster.Cluster, id Identity) *store {
 	s := &store{ctx: ctx, cluster: c, kind: id.records().Kind.WithVersion("v1"), archive: id.archive, notes: map[string]map[string]string{}}
+	s.otherManager = id.Owner().Manager != helmManager
 	if id.InConfigMaps {
 		configMaps := driver.NewConfigMaps(configMapClient{c.Typed.CoreV1().ConfigMaps(id.Storage()), s})
 		configMaps.SetLogger(slog.DiscardHandler)
@@ -99,7 +102,9 @@ func (s *store) current(name string) (*releasev1.Release, error) {
 }
 
 func (s *store) Get(key string) (helmrelease.Releaser, error) {
-	return s.Driver.Get(cmp.Or(s.archive, key))
+	stored, err := s.Driver.Get(cmp.Or(s.archive, key))
+	restoreMethod(stored)
+	return stored, err
 }
 
 // Create stores the chart as helm would. Helm has validated the values by now.
@@ -107,12 +112,13 @@ func (s *store) Create(key string, stored helmrelease.Releaser) error {
 	if release, ok := stored.(*releasev1.Release); ok && release.Chart != nil {
 		source.RestoreSchema(release.Chart)
 	}
-	return s.Driver.Create(key, stored)
+	return s.Driver.Create(key, s.withRecordedMethod(stored))
 }
 
 // Update tries again after the cluster's trouble, since Helm only logs the failure of most updates. They
 // are unconditional, so one whose answer was lost may be repeated.
 func (s *store) Update(key string, stored helmrelease.Releaser) error {
+	stored = s.withRecordedMethod(stored)
 	return retry.OnError(retry.DefaultBackoff, worthRepeating, func() error { return s.Driver.Update(cmp.Or(s.archive, key), stored) })
 }
 
@@ -140,6 +146,9 @@ func (s *store) Query(labels map[string]string) ([]helmrelease.Releaser, error) 
 		history, err := s.Driver.Query(all)
 		if err != nil && !errors.Is(err, driver.ErrReleaseNotFound) {
 			return nil, err
+		}
+		for _, stored := range history {
+			restoreMethod(stored)
 		}
 		s.history, s.listed = history, true
 	}

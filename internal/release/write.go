@@ -57,7 +57,7 @@ func (k *kubeClient) apply(info *resource.Info) error {
 // not Create, whenever one of the objects exists, after it has stored the revision and run the pre-hooks.
 func (k *kubeClient) Update(originals, targets kube.ResourceList, _ ...kube.ClientUpdateOption) (*kube.Result, error) {
 	s, result := k.s, &kube.Result{}
-	if s.Step == Rollback {
+	if s.Step == Rollback && s.Spec.RollbackTo == 0 {
 		targets = targets.Filter(func(info *resource.Info) bool { return !s.movedAway(refOf(info)) })
 	}
 	targets = targets.Filter(func(info *resource.Info) bool { return !s.skips(refOf(info)) })

@@ -4,17 +4,14 @@ import (
 	"context"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/labels"
-
-	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/plan"
 	"github.com/keelson-dev/keelson/internal/preflight"
 )
 
-// PlanResumed returns what an add-on, with those below it, would change once keelson suspend no longer
-// holds it. rows are all add-ons of the cluster.
+// PlanResumed returns what an add-on, with those below it, would change once neither keelson suspend nor
+// keelson rollback holds it. rows are all add-ons of the cluster.
 func (s *Session) PlanResumed(ctx context.Context, rows []engine.Row, ref object.Ref) (*plan.Plan, error) {
 	return s.planStored(ctx, rows, ref, true)
 }
@@ -43,12 +40,21 @@ func (s *Session) planStored(ctx context.Context, rows []engine.Row, ref object.
 		if row.Object == nil || isBelow(row.Lineage[:slices.Index(row.Lineage, ref)], dropped) {
 			continue
 		}
-		u := row.Object.ToUnstructured()
+		o := row.Object
 		if resumed && row.Ref == ref {
-			u.SetAnnotations(labels.Merge(u.GetAnnotations(), labels.Set{keelsonv1.AnnotationSuspend: "false"}))
+			u, err := s.asResumed(ctx, o)
+			if err != nil {
+				return nil, err
+			}
+			o = object.FromUnstructured(u)
 		}
-		stored = append(stored, object.FromUnstructured(u))
+		stored = append(stored, o)
 	}
+	return s.planObjects(ctx, ref, stored, true)
+}
+
+// planObjects plans the next reconcile of stored add-ons, under the title of one of them.
+func (s *Session) planObjects(ctx context.Context, ref object.Ref, stored []*object.Object, deletionsOnly bool) (*plan.Plan, error) {
 	folder, err := preflight.CheckLive(ctx, preflight.Options{Frontends: s.Frontends, Helm: s.Helm, Cluster: s.Cluster}, stored)
 	if err != nil {
 		return nil, err
@@ -57,6 +63,6 @@ func (s *Session) planStored(ctx context.Context, rows []engine.Row, ref object.
 	if err != nil {
 		return nil, err
 	}
-	request.Set, request.DeletionsOnly = object.Ref{Name: ref.Name}, true
+	request.Set, request.DeletionsOnly = object.Ref{Name: ref.Name}, deletionsOnly
 	return plan.OfStored(ctx, request)
 }

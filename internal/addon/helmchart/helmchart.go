@@ -262,5 +262,5 @@ func configure(unit *addon.Unit, chart *helmv1.HelmChartSpec, config *helmv1.Hel
 	if chart.Timeout != nil {
 		options.Timeout = chart.Timeout.Duration
 	}
-	unit.Release().Install, unit.Release().Upgrade = options, options
+	unit.Release().Install, unit.Release().Upgrade, unit.Release().Rollback = options, options, options
 }

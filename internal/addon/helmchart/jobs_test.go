@@ -42,6 +42,7 @@ func TestJobs(t *testing.T) {
 		"guard":                       theGuardComesBeforeTheDeleteJob,
 		"a new targetNamespace":       aJobReplacesARelease,
 		"takeover":                    aJobOfK3sIsReplaced,
+		"rollback":                    aRollbackRemovesTheJob,
 		"no release":                  aJobThatLeavesNoReleaseRunsAgain,
 		"unmanaged":                   anUnmanagedChartLosesItsJob,
 		"terminating namespace":       aTerminatingNamespaceNeedsNoJob,

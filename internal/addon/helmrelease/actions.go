@@ -52,7 +52,7 @@ func (b *build) configureActions(spec *release.Spec) {
 	rollback := hr.GetRollback()
 	spec.Rollback = release.Options{
 		Timeout: rollback.GetTimeout(timeout).Duration, Wait: !rollback.DisableWait, WaitForJobs: !rollback.DisableWaitForJobs,
-		DisableHooks: rollback.DisableHooks, ForceConflicts: true, Method: method(rollback.ServerSideApply),
+		DisableHooks: rollback.DisableHooks, TakeOwnership: !upgrade.DisableTakeOwnership, ForceConflicts: true, Method: method(rollback.ServerSideApply),
 		ForceReplace: rollback.Force, CleanupOnFail: rollback.CleanupOnFail,
 	}
 

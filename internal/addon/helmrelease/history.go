@@ -1,6 +1,7 @@
 package helmrelease
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -26,7 +27,7 @@ func (r *report) recordRevision(record *release.Record) *helmv2.Snapshot {
 	entry := status.History.Latest()
 	if entry == nil || entry.Version != record.Number {
 		entry = &helmv2.Snapshot{Name: spec.Name, Namespace: record.Namespace, Version: record.Number}
-		if restored := r.lastGood(); record.Note.RolledBack && restored != nil {
+		if restored := r.restoredBy(record); record.Note.RolledBack && restored != nil {
 			entry.ConfigDigest, entry.OCIDigest = restored.ConfigDigest, restored.OCIDigest
 		}
 		status.History, status.LastAttemptedReleaseActionDuration = slices.Insert(status.History, 0, entry), nil
@@ -56,13 +57,11 @@ func (r *report) recordRevision(record *release.Record) *helmv2.Snapshot {
 	return entry
 }
 
-// lastGood returns the newest entry that a rollback could go to, or nil.
-func (r *report) lastGood() *helmv2.Snapshot {
-	for _, entry := range r.status.History {
-		worked := entry.Status == common.StatusDeployed.String() || entry.Status == common.StatusSuperseded.String()
-		if worked && (r.ignoresTests() || !entry.HasTestInPhase("Failed")) {
-			return entry
-		}
+// restoredBy returns the entry of the revision that a rollback goes to, or nil.
+func (r *report) restoredBy(record *release.Record) *helmv2.Snapshot {
+	target := cmp.Or(record.RolledBackTo, r.unit.Release().RollbackTo, record.RollbackTarget)
+	if at := slices.IndexFunc(r.status.History, func(entry *helmv2.Snapshot) bool { return entry.Version == target }); at >= 0 {
+		return r.status.History[at]
 	}
 	return nil
 }

@@ -49,7 +49,7 @@ func testDefaultAccount(t *testing.T, w *world) {
 	app.AwaitContains(readyMessage, denied)
 	w.Create(tenant + tenantRights)
 	app.Await(ready, installed)
-	if method := w.Releases("app")[0].ApplyMethod; method != "csa" {
+	if method := w.appliedBy("app"); method != "Update" {
 		t.Errorf("the release was applied by %s, want csa", method)
 	}
 }

@@ -28,8 +28,12 @@ func testUpgradeOptions(t *testing.T, w *world) {
 	app.Await(ready+" {.status.history[0].version}", upgraded+" 3")
 	w.config("app").Expect("{.data.values}", `{"message":"default","second":3}`)
 	w.ExpectHistory("app", "2 superseded, 3 deployed")
-	if kept := w.Releases("app"); kept[0].ApplyMethod != "csa" || kept[1].ApplyMethod != "ssa" {
-		t.Errorf("the revisions were applied by %s and %s, want csa and ssa", kept[0].ApplyMethod, kept[1].ApplyMethod)
+	const serverSide = "keelson.dev/server-side"
+	if kept := w.Releases("app"); kept[0].Labels[serverSide] != "" || kept[1].Labels[serverSide] != "true" {
+		t.Errorf("want only the second revision to be server-side: %v, %v", kept[0].Labels, kept[1].Labels)
+	}
+	if method := w.appliedBy("app"); method != "Apply" {
+		t.Errorf("the last revision was written by %s, want Apply", method)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"helm.sh/helm/v4/pkg/release/common"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/flux"
 	"github.com/keelson-dev/keelson/internal/object"
@@ -38,7 +39,7 @@ type report struct {
 func (f *Frontend) Report(o *object.Object, unit *addon.Unit, outcome addon.Outcome) (addon.Report, error) {
 	hr := new(helmv2.HelmRelease)
 	built, _ := unit.Memo.(*memo)
-	if err := o.Decode(hr); err != nil || built == nil || hr.Spec.Suspend {
+	if err := o.Decode(hr); err != nil || built == nil || (hr.Spec.Suspend && !isCommanded(o)) {
 		return addon.Report{}, err
 	}
 	leftover, err := f.leftoverChart(hr)
@@ -63,6 +64,12 @@ func (f *Frontend) Report(o *object.Object, unit *addon.Unit, outcome addon.Outc
 	r.status.Conditions = r.List
 	result.Status, result.Events = r.status, r.Events
 	return result, nil
+}
+
+// isCommanded reports whether `keelson suspend` or `keelson rollback` is in force. Their effect is reported, although
+// Flux writes no status under spec.suspend.
+func isCommanded(o *object.Object) bool {
+	return o.Annotations[keelsonv1.AnnotationSuspend] == "true" || o.Annotations[addon.AnnotationRollback] != ""
 }
 
 // answers reports whether a revision was made from what is asked for now.
@@ -244,6 +251,8 @@ func (r *report) reason() string {
 		return helmv2.ArtifactFailedReason
 	case outcome.Reason == addon.ReasonAccess:
 		return reasonClient
+	case outcome.Shown() == addon.RolledBack:
+		return string(addon.RolledBack)
 	case outcome.State != addon.Failed:
 		return string(outcome.State)
 	case outcome.Applied:

@@ -96,7 +96,7 @@ func testTakeover(t *testing.T, w *world) {
 	app.Patch(`{"spec":{"values":{"message":"later","test":null}}}`)
 	app.Await(ready+" "+history+"{.status.history[0].apiVersion}", "True TestSucceeded 2 deployed upgrade;1 superseded install;")
 	w.config("app").Expect(`{.metadata.managedFields[*].manager} {.metadata.labels.helm\.toolkit\.fluxcd\.io/name}`, "helm-controller app")
-	if method := w.Releases("app")[1].ApplyMethod; method != "csa" {
+	if method := w.appliedBy("app"); method != "Update" {
 		t.Errorf("the upgrade was applied by %s, want Flux's csa", method)
 	}
 	app.Delete()

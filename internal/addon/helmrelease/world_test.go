@@ -163,6 +163,11 @@ func (w *world) release(name string) keelsontest.Object {
 }
 func (w *world) config(name string) keelsontest.Object { return w.Object("v1", "ConfigMap", name) }
 
+// appliedBy returns the operation by which the release wrote a ConfigMap: Apply if server-side, and else Update.
+func (w *world) appliedBy(config string) string {
+	return w.config(config).Field(`{.metadata.managedFields[?(@.manager=="helm-controller")].operation}`)
+}
+
 // says is the path of a condition's status and reason, as in "True InstallSucceeded".
 func says(condition string) string {
 	return keelsontest.Condition(condition, "status") + " " + keelsontest.Condition(condition, "reason")

@@ -194,11 +194,13 @@ func (x *executor) superviseAction() (running bool) {
 	outdated := rc.BuildErr == nil && len(rc.Unwritten) == 0 && !sameRequest
 	rc.Redeclare(sameRequest)
 	leaving := rc.Deleting() || (rc.Inherited.Deleting && !rc.Inherited.Grace)
-	if (outdated || leaving) && a.step != release.Uninstall {
+	// A suspension ends an action at its next wait, so that the objects of a revision are not left half written.
+	suspended := rc.Inherited.Suspended && waitsFor != nil && x.spec.RollbackTo == 0
+	if (outdated || leaving || suspended) && a.step != release.Uninstall {
 		a.cancel(scheduler.ErrSuperseded)
 	}
 	x.showAction(a.step, waitsFor)
-	if sameRequest && !leaving && waitsFor != nil {
+	if sameRequest && !leaving && !suspended && waitsFor != nil {
 		x.pruneObstructing(a)
 	}
 	return true
@@ -207,7 +209,7 @@ func (x *executor) superviseAction() (running bool) {
 func (x *executor) showAction(step release.Step, waitsFor error) {
 	rc, out := x.rc, &x.rc.Out
 	failures := x.spec.CountFailures(x.failures) // The action may be for an earlier request.
-	out.Release = &addon.ReleaseOutcome{Record: x.record, Failures: failures, Step: step, Finished: x.finished, Failure: x.failure}
+	out.Release = &addon.ReleaseOutcome{Record: x.record, Installed: x.releases.Current, Failures: failures, Step: step, Finished: x.finished, Failure: x.failure}
 	out.Status = addon.Status{State: addon.Applying, Message: step.String()}
 	switch {
 	case rc.Deleting():
@@ -240,7 +242,7 @@ func (x *executor) conclude(a *action, result *release.Result) {
 	x.finished = step
 	if result.Err == nil {
 		// A remedy's success does not make up for the failure that called for it.
-		if step != release.Rollback && step != release.Uninstall && step != release.Unlock {
+		if (step != release.Rollback || x.spec.RollbackTo > 0) && step != release.Uninstall && step != release.Unlock {
 			x.backoff, x.failure = reconcile.Backoff{}, ""
 		}
 		if !rc.API.OwnEvents {

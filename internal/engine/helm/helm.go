@@ -85,6 +85,9 @@ func (s *State) Reconcile(rc *reconcile.Context) error {
 			return x.denied(err)
 		}
 	}
+	if err := x.readRollback(); err != nil {
+		return err
+	}
 	if running := x.superviseAction(); running {
 		return nil
 	}
@@ -95,10 +98,13 @@ func (s *State) Reconcile(rc *reconcile.Context) error {
 	}
 	record := s.record
 	x.observeJobs(record)
-	rc.Out.Release = &addon.ReleaseOutcome{Record: record, Failures: s.failures, Finished: s.finished, Failure: s.failure}
+	rc.Out.Release = &addon.ReleaseOutcome{Record: record, Installed: x.releases.Current, Failures: s.failures, Finished: s.finished, Failure: s.failure}
 
 	leaving := rc.Deleting() || rc.Registry.Inherited(rc.Ref).Deleting
-	if x.inJobMode() {
+	switch {
+	case x.spec.RollbackTo > 0:
+		return x.reconcileRollback(record, leaving)
+	case x.inJobMode():
 		return x.reconcileByJob(record, leaving)
 	}
 	return x.reconcileInProcess(record, leaving)
@@ -233,6 +239,15 @@ func (x *executor) step(record *release.Record, rendering *release.Rendering) (e
 			}
 		}
 		return x.gaveUp(record)
+	case release.Rollback:
+		if x.spec.RollbackTo > 0 {
+			if err := rc.AwaitDeclarations(); err != nil {
+				return err
+			}
+			if a.Moves, err = x.acquire(changeset.Upgrade, record, rendering.Objects); err != nil {
+				return err
+			}
+		}
 	case release.Adopt, release.Install, release.Upgrade, release.Reinstall:
 		if len(a.Replaced) > 0 {
 			rc.RetryWithConsent(&x.backoff)

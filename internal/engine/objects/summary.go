@@ -153,7 +153,7 @@ func (x *executor) describe(sum addon.Status, worst *member, unready int) addon.
 // urgency ranks the states of members, so that a cause is named before its effects.
 func urgency(s addon.Status) int {
 	return slices.Index([]addon.State{
-		addon.Checking, addon.Waiting, addon.Suspended, addon.Removing, addon.Applying, addon.Progressing, addon.Degraded, addon.Failed,
+		addon.Checking, addon.Waiting, addon.Suspended, addon.RolledBack, addon.Removing, addon.Applying, addon.Progressing, addon.Degraded, addon.Failed,
 	}, s.Shown())
 }
 

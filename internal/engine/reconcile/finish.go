@@ -59,6 +59,9 @@ func (rc *Context) describe(err error) {
 	if out.State == addon.Failed {
 		out.Log = cmp.Or(rc.failedHookLog(), out.Log)
 	}
+	if rc.Unit.ServedElsewhere() {
+		out.ServedBy = rc.Unit.ServedBy
+	}
 	if rc.Unit.Kubeconfig != nil {
 		out.Context = cluster.ContextOf(rc.Unit.Kubeconfig)
 	}

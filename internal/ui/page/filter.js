@@ -4,7 +4,7 @@ import { el, badge } from './dom.js';
 import { words } from './text.js';
 
 // The worst comes first.
-const states = ['Failed', 'Degraded', 'Waiting', 'Applying', 'Progressing', 'Removing', 'Suspended', 'Checking', 'Ignored', 'Ready'];
+const states = ['Failed', 'Degraded', 'RolledBack', 'Waiting', 'Applying', 'Progressing', 'Removing', 'Suspended', 'Checking', 'Ignored', 'Ready'];
 
 export const severity = (state) => states.length - states.indexOf(state);
 
