@@ -58,6 +58,13 @@ var scenarios = []scenario{
 		w.Apply()
 		write("bad")
 	}},
+	{name: "requested rollback", command: []string{"rollback", "app", "--namespace", "NAMESPACE", "--timeout", "1m"}, prepare: func(w *world) {
+		w.Write("all.yaml", helmChart("app", ""))
+		for _, value := range []string{"good", "bad"} {
+			w.ChartOf("app", configMap("app", value), configMap("only-"+value, value))
+			w.Apply()
+		}
+	}},
 	{name: "layer move", command: append([]string{"--source", "platform=.repository"}, apply...), prepare: func(w *world) {
 		source := serveChart(w, configMap("{{ .Release.Name }}", "value"))
 		w.Write("all.yaml", stream(source, gitRepository, layer("base", ""), layer("apps", "NAMESPACE-base@1")))

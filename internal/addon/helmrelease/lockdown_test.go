@@ -50,7 +50,7 @@ func testDefaultAccount(t *testing.T, w *world) {
 	w.Create(tenant + tenantRights)
 	app.Await(ready, installed)
 	if method := w.appliedBy("app"); method != "Update" {
-		t.Errorf("the release was applied by %s, want csa", method)
+		t.Errorf("the release was applied by %s, want Update", method)
 	}
 }
 

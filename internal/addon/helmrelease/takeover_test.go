@@ -97,7 +97,7 @@ func testTakeover(t *testing.T, w *world) {
 	app.Await(ready+" "+history+"{.status.history[0].apiVersion}", "True TestSucceeded 2 deployed upgrade;1 superseded install;")
 	w.config("app").Expect(`{.metadata.managedFields[*].manager} {.metadata.labels.helm\.toolkit\.fluxcd\.io/name}`, "helm-controller app")
 	if method := w.appliedBy("app"); method != "Update" {
-		t.Errorf("the upgrade was applied by %s, want Flux's csa", method)
+		t.Errorf("the upgrade was applied by %s, want Update, as under Flux", method)
 	}
 	app.Delete()
 	w.Object(sourceAPI, "HelmChart", "NAMESPACE-app").AwaitAbsent()
