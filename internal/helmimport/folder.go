@@ -28,19 +28,15 @@ type folder struct {
 	dir     string
 	charts  []*helmv1.HelmChart
 	secrets map[object.Ref]bool
-	// kustomized is set if a kustomization decides which of its files count.
-	kustomized bool
 }
 
 func openFolder(dir string) (*folder, error) {
 	f := &folder{dir: dir, secrets: map[object.Ref]bool{}}
-	entries, err := os.ReadDir(dir)
-	if errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.ReadDir(dir); errors.Is(err, fs.ErrNotExist) {
 		return f, nil
 	} else if err != nil {
 		return nil, err
 	}
-	f.kustomized = slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return manifest.IsKustomizationFile(e.Name()) })
 	loaded := manifest.Load([]string{dir}, nil, manifest.Options{Decrypt: withholdNameless})
 	if err := loaded.Problems.Err(); err != nil {
 		return nil, fmt.Errorf("cannot tell which releases %s has already; fix it, and import again:\n%w", dir, err)
@@ -77,6 +73,21 @@ func (f *folder) hasSecret(namespace, name string) bool {
 }
 
 func (f *folder) dirOf(namespace, name string) string { return filepath.Join(f.dir, namespace, name) }
+
+// unreadWarning says why a load of the folder will not find a release's new files, or is "".
+func (f *folder) unreadWarning(id release.Identity) string {
+	for _, dir := range []string{f.dir, filepath.Join(f.dir, id.Namespace), f.dirOf(id.Namespace, id.Name)} {
+		entries, _ := os.ReadDir(dir) // It has just been written to.
+		for _, entry := range entries {
+			if name := filepath.Join(dir, entry.Name()); manifest.IsKustomizationFile(entry.Name()) {
+				return "add its manifests to the resources of " + name
+			} else if entry.Name() == "Chart.yaml" {
+				return dir + " is a chart, in which Keelson reads no manifests; move the new files out of it"
+			}
+		}
+	}
+	return ""
+}
 
 // writeChart writes a HelmChart and its values, or neither if another file has the place of one.
 func (f *folder) writeChart(chart *helmv1.HelmChart, values map[string]any) (written []string, err error) {

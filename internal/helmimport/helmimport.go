@@ -140,9 +140,9 @@ func (im *importer) importRelease(ctx context.Context, listed listedRelease, res
 		return err
 	}
 	result.Outcome, result.Repository, result.SecretValues = Imported, found.String(), r.values.secretPaths
-	if !found.reproduces {
-		result.Warnings = append(result.Warnings, fmt.Sprintf("the chart and values render other objects than are installed, as after a post-renderer, or --set with a number. "+
-			"Adoption changes nothing, but the next upgrade will. Compare keelson render with: helm get manifest %s --namespace %s", r.Name, r.Namespace))
+	if len(found.differing) > 0 {
+		result.Warnings = append(result.Warnings, fmt.Sprintf("the next upgrade will change %s, which the chart does not render as installed; a post-renderer or --set with a number can cause that. "+
+			"Compare keelson render with: helm get manifest %s --namespace %s", found.differences(), r.Name, r.Namespace))
 	}
 	secrets, err := secretsOf(r, found.repository)
 	if err != nil {
@@ -159,8 +159,8 @@ func (im *importer) importRelease(ctx context.Context, listed listedRelease, res
 	if result.Files, err = im.folder.writeChart(chart, r.values.without(found.integers)); err != nil {
 		return err
 	}
-	if im.folder.kustomized {
-		result.Warnings = append(result.Warnings, "the folder has a kustomization; add the new manifests to its resources")
+	if warning := im.folder.unreadWarning(r.Identity); warning != "" {
+		result.Warnings = append(result.Warnings, warning)
 	}
 	return errors.Join(im.placeSecrets(ctx, placement, result), im.checkRegistrySecret(ctx, chart, result))
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/source/sourcetest"
 )
 
-// shown is a template whose object has the values as templates print them.
+// shown is a template whose ConfigMap has the values as templates print them. Helm 3 prints the nulls of the defaults, and Helm 4 does not.
 const shown = `apiVersion: v1
 kind: Secret
 metadata: {name: {{ .Release.Name }}-{{ .Chart.Name }}}
@@ -24,7 +24,9 @@ stringData: {random: {{ randAlphaNum 8 | quote }}}
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: {{ .Release.Name }}-{{ .Chart.Name }}}
-data: {values: {{ print .Values | quote }}}`
+data: {values: {{ omit .Values "nulls" | print | quote }}}
+---
+{apiVersion: v1, kind: ResourceQuota, metadata: {name: {{ .Release.Name }}-{{ .Chart.Name }}}, spec: {{ toJson .Values.nulls }} }`
 
 const hook = `apiVersion: v1
 kind: Pod
@@ -32,7 +34,7 @@ metadata: {name: {{ .Release.Name }}-hook, annotations: {helm.sh/hook: "pre-upgr
 spec: {restartPolicy: Never, containers: [{name: main, image: registry.example.com/hook}]}`
 
 func demo(t *testing.T, changes map[string]string) []byte {
-	files := map[string]string{"templates/shown.yaml": shown, "templates/hook.yaml": hook, "values.yaml": "removed: 1\nkept: 1"}
+	files := map[string]string{"templates/shown.yaml": shown, "templates/hook.yaml": hook, "values.yaml": "removed: 1\nkept: 1\nnulls: {scopes: null}"}
 	maps.Copy(files, changes)
 	return sourcetest.Chart(t, "demo", "1.0.0", files)
 }
@@ -188,11 +190,12 @@ func TestWhatIsLeftAlone(t *testing.T) {
 		"apiVersion: helm.cattle.io/v1\nkind: HelmChart\nmetadata: {name: k3s, annotations: {helmcharts.cattle.io/managed-by: other}}\nspec: {chart: demo}",
 		"apiVersion: helm.toolkit.fluxcd.io/v2\nkind: HelmRelease\nmetadata: {name: flux}\nspec: {interval: 1h, suspend: true, chartRef: {kind: OCIRepository, name: demo}}"))
 	u.Write(u.Expand("NAMESPACE/occupied/values.yaml"), "mine: true")
+	u.Write(u.Expand("NAMESPACE/patched/kustomization.yaml"), "resources: []")
 
 	_, stderr := u.imports(1, "failed: not imported, flux: skipped, former-flux: imported, k3s: skipped, occupied: not imported, patched: imported, pending: not imported, uninstalled: skipped", "-n", u.Namespace)
 	u.says(stderr, "revision 2 is failed", "keelson takeover flux", "keelson takeover k3s", "values.yaml exists, and is not overwritten", "revision 1 is pending-install",
-		"NAMESPACE/patched: the chart and values render other objects than are installed")
-	if files := readTree(t, u.Dir); len(files) != 5 || u.read("NAMESPACE/occupied/values.yaml") != "mine: true" {
+		"NAMESPACE/patched: the next upgrade will change ConfigMap NAMESPACE/patched,", "add its manifests to the resources of NAMESPACE/patched/kustomization.yaml")
+	if files := readTree(t, u.Dir); len(files) != 6 || u.read("NAMESPACE/occupied/values.yaml") != "mine: true" {
 		t.Errorf("the folder has %q", files)
 	}
 	u.Fails([]string{"import", "--to", ".", "-n", u.Namespace, "absent"}, "there is no Helm release absent in "+u.Namespace)

@@ -2,6 +2,7 @@ package helmimport
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 
 	"helm.sh/helm/v4/pkg/chart/common"
 	chartv2 "helm.sh/helm/v4/pkg/chart/v2"
+	"helm.sh/helm/v4/pkg/chart/v2/loader"
 
 	"github.com/keelson-dev/keelson/internal/release"
 	"github.com/keelson-dev/keelson/internal/secret"
@@ -20,13 +22,21 @@ import (
 // match is a chart with which a HelmChart adopts a release.
 type match struct {
 	candidate
-	// reproduces is set if it renders the installed objects and hooks.
-	reproduces bool
-	// integers are the values that must be integers for that, as they were under --set.
+	// differing names the objects that it does not render as they are installed.
+	differing []string
+	// integers are the values that must be integers, as they were under --set.
 	integers []secret.Leaf
 }
 
-// findChart returns the first repository's chart that reproduces the release, or else the first that adopts it.
+func (m *match) differences() string {
+	const shown = 3
+	if more := len(m.differing) - shown; more > 0 {
+		return fmt.Sprintf("%s and %d more", strings.Join(m.differing[:shown], ", "), more)
+	}
+	return strings.Join(m.differing, ", ")
+}
+
+// findChart returns the first repository's chart that adopts the release. Of those with subcharts, it prefers one that renders the installed objects.
 func (im *importer) findChart(ctx context.Context, r *installed) (*match, error) {
 	name, version := r.record.ChartName, r.record.ChartVersion
 	var adopting *match
@@ -38,7 +48,7 @@ func (im *importer) findChart(ctx context.Context, r *installed) (*match, error)
 			found, err = im.compare(ctx, r, c)
 		}
 		switch {
-		case err == nil && (found.reproduces || !hasSubcharts(c.chart)):
+		case err == nil && (len(found.differing) == 0 || !hasSubcharts(c.chart)):
 			return found, nil
 		case err == nil && adopting == nil:
 			adopting = found
@@ -67,37 +77,64 @@ func (im *importer) compare(ctx context.Context, r *installed, c candidate) (*ma
 	if !hasSameFiles(chart, r.stored.Chart) {
 		return nil, errors.New("its chart of that name and version has other content")
 	}
-	spec := release.Spec{Identity: r.Identity}
+	var closest *match
+	var firstErr error
+	for _, integers := range integerChoices(r.values.plain) {
+		found, err := im.try(ctx, r, c, integers)
+		switch {
+		case err != nil:
+			firstErr = cmp.Or(firstErr, err)
+		case len(found.differing) == 0:
+			return found, nil
+		case closest == nil || len(found.differing) < len(closest.differing):
+			closest = found
+		}
+	}
+	switch {
+	case closest == nil:
+		return nil, firstErr
+	case hasSubcharts(c.chart) && !c.given:
+		return nil, fmt.Errorf("its chart does not render %s as installed, and Helm stores no subcharts to compare", closest.differences())
+	}
+	return closest, nil
+}
+
+// try fails unless a HelmChart with that chart and those integers adopts the release.
+func (im *importer) try(ctx context.Context, r *installed, c candidate, integers []secret.Leaf) (*match, error) {
+	spec := release.Spec{Identity: r.Identity, Values: withIntegers(r.stored.Config, integers)}
+	// ClearValues keeps the secret ones out of a template's error.
+	spec.ClearValues = loader.MergeMaps(spec.Values, secret.BlankAll(r.values.secret))
 	if c.path == "" {
 		spec.Chart.Accepts = func(version string) bool { return version == c.chart.Version }
 	}
-	// With a post-renderer, adoption compares the objects, where it otherwise goes by the chart's files.
-	strict := spec
-	strict.PostRender = &release.PostRender{Run: func(manifests []byte) ([]byte, error) { return manifests, nil }}
-	for _, integers := range integerChoices(r.values.plain) {
-		strict.Values = withIntegers(r.stored.Config, integers)
-		if same, _ := im.adopts(ctx, r, strict, c.chart); same { // An error is told below.
-			return &match{c, true, integers}, nil
-		}
-	}
-	spec.Values = r.stored.Config
-	switch adopts, err := im.adopts(ctx, r, spec, c.chart); {
-	case err != nil:
+	rendering, adopts, err := im.render(ctx, r, spec, c.chart)
+	if err != nil {
 		return nil, fmt.Errorf("its chart does not render with the release's values: %w", err)
-	case !adopts:
+	} else if !adopts {
 		return nil, errors.New("its chart has other defaults or subcharts than the release, so applying would upgrade it; helm upgrade --reuse-values can cause that")
-	case hasSubcharts(c.chart) && !c.given:
-		return nil, errors.New("its chart renders other objects than are installed, and Helm stores no subcharts to compare")
 	}
-	return &match{candidate: c}, nil
+	found := &match{candidate: c, integers: integers}
+	if len(differingObjects(r.record.Objects, rendering.Objects, rendering.Objects)) == 0 {
+		return found, nil
+	}
+	// With a post-renderer, adoption compares the objects, less what depends on chance, the time or lookup.
+	spec.PostRender = &release.PostRender{Run: func(manifests []byte) ([]byte, error) { return manifests, nil }}
+	if _, same, _ := im.render(ctx, r, spec, c.chart); same { // Without an answer, the objects count as different.
+		return found, nil
+	}
+	again, err := im.Helm.RenderAgain(ctx, rendering)
+	if err != nil {
+		return nil, err
+	}
+	found.differing = differingObjects(r.record.Objects, rendering.Objects, again.Objects)
+	return found, nil
 }
 
-func (im *importer) adopts(ctx context.Context, r *installed, spec release.Spec, chart *source.Chart) (bool, error) {
-	rendering, err := im.Helm.Render(ctx, &spec, chart, r.record, release.Target{APIs: im.Cluster.APIs(), Cluster: im.Cluster})
-	if err != nil {
-		return false, err
+func (im *importer) render(ctx context.Context, r *installed, spec release.Spec, chart *source.Chart) (rendering *release.Rendering, adopts bool, err error) {
+	if rendering, err = im.Helm.Render(ctx, &spec, chart, r.record, release.Target{APIs: im.Cluster.APIs(), Cluster: im.Cluster}); err != nil {
+		return nil, false, err
 	}
-	return rendering.Err == nil && release.Classify(r.record, &spec, rendering, time.Now()) == release.Equivalent, rendering.Err
+	return rendering, rendering.Err == nil && release.Classify(r.record, &spec, rendering, time.Now()) == release.Equivalent, rendering.Err
 }
 
 // hasSameFiles compares what Helm stores unchanged. It rewrites the default values under --reuse-values, and for subcharts.
