@@ -17,9 +17,10 @@ func newImagesCommand(c *connection) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "images -f PATH...",
 		Short: "List the images that the manifests need, before and after mirroring",
-		Long: `Images renders every add-on, hooks included, and lists the images of its pods beside what the
-folder's ClusterSettings turn them into. It needs no cluster. It cannot see images that a running
-operator chooses, or that only a custom resource names.`,
+		Long: `Images renders every add-on, hooks included, and lists its images beside what the folder's
+ClusterSettings turn them into. It finds them in pods, in custom resources, and in containers'
+arguments and variables, and warns of anything else that may be an image. It needs no cluster.
+It cannot see an image whose name is built into an operator.`,
 		Example: `  keelson images -f addons/
   keelson images -f addons/ -o json | jq -r '.images[] | "\(.copyFrom) \(.pulledAs)"' | xargs -n2 crane copy`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -36,6 +37,9 @@ operator chooses, or that only a custom resource names.`,
 			result, unread, err := workflow.ListImages(cmd.Context(), folder)
 			if err != nil {
 				return err
+			}
+			for _, suspect := range result.Suspected {
+				newConsole(cmd).Warning(suspect.String())
 			}
 			if err := output.print(cmd.OutOrStdout(), result, func(w io.Writer) { printImages(w, result.Images) }); err != nil || result.Complete {
 				return err

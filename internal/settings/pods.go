@@ -16,9 +16,9 @@ import (
 // Go's types would add defaults and drop the fields of later Kubernetes versions.
 type fields = map[string]any
 
-// Apply returns a workload with the settings in its pods, and any other object as it is.
+// Apply returns a workload with the settings in its pods, a custom resource with them in its images, and any other object as it is.
 func (s *Settings) Apply(o *object.Object) (*object.Object, error) {
-	if s == nil || object.PodSpecPath(o.Ref().GroupKind()) == nil {
+	if s == nil || !Reaches(o) {
 		return o, nil
 	}
 	u := o.ToUnstructured()
@@ -26,14 +26,6 @@ func (s *Settings) Apply(o *object.Object) (*object.Object, error) {
 		return o, err
 	}
 	return object.FromUnstructured(u), nil
-}
-
-// Images lists the images of a workload's containers and volumes.
-func Images(o *object.Object) (images []string) {
-	if object.PodSpecPath(o.Ref().GroupKind()) != nil {
-		eachImage(podOf(o.ToUnstructured()), func(_ fields, _, image string) { images = append(images, image) })
-	}
-	return images
 }
 
 // podOf returns nil for anything but a well-formed workload. The schema checks report the rest.
@@ -65,29 +57,18 @@ func containersOf(pod fields) []fields { return entries(pod, "initContainers", "
 // isPlaceholder reports whether an image is for a webhook to fill in, as Istio's gateways have it.
 func isPlaceholder(image string) bool { return image == "auto" || strings.TrimSpace(image) == "" }
 
-func eachImage(pod fields, visit func(holder fields, key, image string)) {
-	look := func(holder fields, key string) {
-		if image, _ := holder[key].(string); !isPlaceholder(image) {
-			visit(holder, key, image)
-		}
-	}
-	for _, container := range containersOf(pod) {
-		look(container, "image")
-	}
-	for _, volume := range entries(pod, "volumes") {
-		source, _ := volume["image"].(fields)
-		look(source, "reference")
-	}
-}
-
 // editor changes one pod spec, and lists what it changes.
 type editor struct{ edits []string }
 
 func (e *editor) set(parent fields, key, value string) {
 	if old := parent[key]; old != value {
 		parent[key] = value
-		e.edits = append(e.edits, fmt.Sprint(key, ": ", old, " to ", value))
+		e.note(key, old, value)
 	}
+}
+
+func (e *editor) note(key string, old any, value string) {
+	e.edits = append(e.edits, fmt.Sprint(key, ": ", old, " to ", value))
 }
 
 // add appends a pointer to an API type to a list. A field that is no list is left for the server to refuse.
@@ -99,17 +80,29 @@ func (e *editor) add(parent fields, key string, item any) {
 	}
 }
 
-// edit changes a workload in place. The edits name no object, since a chart may choose names at random.
+// edit changes an object in place. The edits name no object, since a chart may choose names at random.
 func (s *Settings) edit(u *unstructured.Unstructured) (edits []string, err error) {
 	pod := podOf(u)
-	if pod == nil {
+	if pod == nil && !isCustomResource(u.GroupVersionKind().GroupKind()) {
+		return nil, nil
+	}
+	images := slices.DeleteFunc(findImages(u), func(found Finding) bool { return !found.Mirrored() })
+	if pod == nil && len(images) == 0 {
 		return nil, nil
 	}
 	if s, err = s.For(u.GetAnnotations()); s == nil {
 		return nil, err
 	}
 	var e editor
-	eachImage(pod, func(holder fields, key, image string) { e.set(holder, key, s.Image(image)) })
+	for _, found := range images {
+		if _, pulled := s.Names(found); pulled != found.Image {
+			found.set(pulled)
+			e.note(found.key, found.Image, pulled)
+		}
+	}
+	if pod == nil {
+		return slices.Sorted(slices.Values(e.edits)), nil
+	}
 	for _, container := range containersOf(pod) {
 		e.container(container, s)
 	}

@@ -15,6 +15,9 @@ import (
 // Ref names the one ClusterSettings of a cluster.
 var Ref = object.Ref{Group: keelsonv1.GroupName, Kind: keelsonv1.ClusterSettingsKind, Name: keelsonv1.ClusterSettingsName}
 
+// imageRules is raised when FindImages finds more, so that installed releases are rendered and compared again.
+const imageRules = 2
+
 // Settings are what changes in pods. They are never changed once made, and nil changes nothing.
 type Settings struct {
 	// spec has no proxy, for which proxy stands, and no notifications, which change no pod.
@@ -43,6 +46,9 @@ func (s *Settings) orNil() *Settings {
 func (s *Settings) Digest() string {
 	if s == nil {
 		return ""
+	}
+	if len(s.spec.Mirrors)+len(s.spec.Images) > 0 {
+		return object.Digest(s.spec, s.proxy, imageRules)
 	}
 	return object.Digest(s.spec, s.proxy)
 }
@@ -73,6 +79,16 @@ func (s *Settings) Overridden(image string) string {
 		return image
 	}
 	return override(image, s.spec.Images)
+}
+
+// Names returns an image after the overrides, and after the mirrors too. An Untagged one gets no tag and no digest.
+func (s *Settings) Names(found Finding) (overridden, pulled string) {
+	overridden, pulled = s.Overridden(found.Image), s.Image(found.Image)
+	if found.Certainty == Untagged {
+		overridden, _, _ = split(overridden)
+		pulled, _, _ = split(pulled)
+	}
+	return overridden, pulled
 }
 
 // For returns the settings that an add-on or a workload with these annotations has not opted out of.

@@ -16,7 +16,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
-// ApplyStream changes the workloads of a YAML stream, and passes the other documents on as they are.
+// ApplyStream changes the objects of a YAML stream as Apply does, and passes the other documents on as they are.
 // The effect identifies the edits alone, and is "" if there were none.
 func (s *Settings) ApplyStream(stream []byte) (changed []byte, effect string, err error) {
 	var workloads []string

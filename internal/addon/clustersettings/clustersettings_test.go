@@ -132,3 +132,23 @@ spec: {interval: 1h, chart: {spec: {chart: app, sourceRef: {kind: HelmRepository
 		t.Errorf("the known images are missing: %s", result)
 	}
 }
+
+func TestImagesWarnsOfSuspectsAndHidesSecrets(t *testing.T) {
+	t.Parallel()
+	e := keelsontest.Offline(t)
+	e.ChartOf("web", `apiVersion: example.com/v1
+kind: Widget
+metadata: {name: web}
+spec:
+  image: registry.example.com/app:1
+  rules: registry.example.com/rules:1
+  helperImage: registry.example.com/{{ .Values.password }}:1
+  feed: registry.example.com/{{ .Values.password }}:2`)
+	e.Write("addons.yaml", keelsontest.Stream(keelsontest.HelmChart("web", "", "valuesContent: 'password: hunter2hunter2'"), clusterSettings(mirror)))
+	result := e.OK("images", "-f", ".", "-o", "json")
+	warning := "warning: HelmChart default/web: Widget default/web: spec.rules: registry.example.com/rules:1 may be an image"
+	if !strings.Contains(result.Stdout, mirrored) || !strings.Contains(result.Stdout, `"image": "***"`) || !strings.Contains(result.Stderr, warning) ||
+		strings.Contains(result.Stdout+result.Stderr, "hunter2") {
+		t.Errorf("got %s", result)
+	}
+}
