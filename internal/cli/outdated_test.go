@@ -77,7 +77,8 @@ func TestOutdatedInFiles(t *testing.T) {
 		source("HelmRepository", "charts", fmt.Sprintf("url: %q", address)),
 		source("HelmChart", "flux", "chart: app, version: 2.x, sourceRef: {kind: HelmRepository, name: charts}"),
 		source("OCIRepository", "oci", fmt.Sprintf("url: %q, insecure: true, ref: {semver: 1.x}", registry.URL+"/charts/app")),
-		source("GitRepository", "git", fmt.Sprintf("url: %q, ref: {tag: v1.0.0}", git.URL)),
+		fmt.Sprintf("{apiVersion: fluxcd.controlplane.io/v1, kind: ResourceSet, metadata: {name: set}, spec: {resources: [%s]}}",
+			source("GitRepository", "git", fmt.Sprintf("url: %q, ref: {tag: v1.0.0}", git.URL))),
 		source("GitRepository", "own", fmt.Sprintf("url: %q, ref: {branch: main}", git.URL)),
 		"{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: apps}, spec: {interval: 1h, prune: true, path: prod, sourceRef: {kind: GitRepository, name: own}}}",
 	}, "\n---\n"))
@@ -133,7 +134,9 @@ func TestOutdatedForKubernetesVersion(t *testing.T) {
 	}))
 	e.Write("a.yaml", keelsontest.Stream(
 		helmChart("app", "namespace: NAMESPACE", fmt.Sprintf("{repo: %q, chart: app, version: 1.x}", charts.URL)),
-		helmChart("capped", "namespace: NAMESPACE", fmt.Sprintf("{repo: %q, chart: capped, version: 1.0.0}", charts.URL)),
+		fmt.Sprintf("{apiVersion: source.toolkit.fluxcd.io/v1, kind: HelmRepository, metadata: {name: charts, namespace: NAMESPACE}, spec: {interval: 1h, url: %q}}", charts.URL),
+		`{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {name: capped, namespace: NAMESPACE},
+  spec: {interval: 1h, chart: {spec: {chart: capped, version: 1.0.0, sourceRef: {kind: HelmRepository, name: charts}}}}}`,
 	))
 	e.Apply()
 	refusals := []string{
@@ -146,6 +149,6 @@ func TestOutdatedForKubernetesVersion(t *testing.T) {
 	// On the cluster it is the installed version that counts.
 	charts.Add(chartWith(t, "app", "1.1.0", "", nil))
 	live := e.OK("outdated", "-n", e.Namespace, "--kube-version", "1.40", "-o", "json").Stdout
-	expectPins(t, live, "HelmChart app: 1.x [1.0.0] 1.1.0 1.1.0 outdated :0", "HelmChart capped: 1.0.0 [1.0.0] 1.0.0 1.0.0 current :0")
+	expectPins(t, live, "HelmChart app: 1.x [1.0.0] 1.1.0 1.1.0 outdated :0", "HelmRelease capped: 1.0.0 [1.0.0] 1.0.0 1.0.0 current :0")
 	expectShown(t, strings.ReplaceAll(live, `\u003c`, "<"), refusals)
 }

@@ -48,6 +48,9 @@ func (f Finding) Mirrored() bool { return f.Certainty == Certain || f.Certainty 
 // addonGroups holds the ends of the API groups whose objects describe add-ons. What those install is looked at instead.
 var addonGroups = []string{"helm.cattle.io", "fluxcd.io", "fluxcd.controlplane.io", "keelson.dev", "kraan.io", "operator.tigera.io"}
 
+// mutatingPolicy may add containers to any pod.
+var mutatingPolicy = schema.GroupKind{Group: "admissionregistration.k8s.io", Kind: "MutatingAdmissionPolicy"}
+
 func isCustomResource(kind schema.GroupKind) bool {
 	return strings.Contains(kind.Group, ".") && !strings.HasSuffix(kind.Group, ".k8s.io") &&
 		!slices.ContainsFunc(addonGroups, func(group string) bool { return strings.HasSuffix(kind.Group, group) })
@@ -61,7 +64,7 @@ func Reaches(o *object.Object) bool {
 
 // FindImages returns each place where an object names an image, or may. Listing and mirroring both go by it.
 func FindImages(o *object.Object) []Finding {
-	if kind := o.Ref().GroupKind(); object.PodSpecPath(kind) == nil && kind != object.ConfigMap && !isCustomResource(kind) {
+	if kind := o.Ref().GroupKind(); object.PodSpecPath(kind) == nil && kind != object.ConfigMap && kind != mutatingPolicy && !isCustomResource(kind) {
 		return nil
 	}
 	return findImages(o.ToUnstructured())
@@ -77,6 +80,8 @@ func findImages(u *unstructured.Unstructured) []Finding {
 		f.walk(annotations, place{path: "annotations", doubtful: true})
 	case kind == object.ConfigMap:
 		f.walk(u.Object["data"], place{path: "data", doubtful: true})
+	case kind == mutatingPolicy:
+		f.walk(u.Object["spec"], place{path: "spec", doubtful: true})
 	case isCustomResource(kind):
 		content := maps.Clone(u.Object)
 		maps.DeleteFunc(content, func(key string, _ any) bool {

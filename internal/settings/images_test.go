@@ -75,6 +75,7 @@ func TestImagesOutsideContainers(t *testing.T) {
 		{widget(`image: ubuntu-22.04, url: "oci://b.example/x:1", repository: github.com/org/repo, name: app`), ""},
 		{resource("helm.toolkit.fluxcd.io/HelmRelease", `values: {image: "b.example/a:1"}`), ""},
 		{`{apiVersion: v1, kind: ConfigMap, metadata: {name: x}, data: {A_IMAGE: "b.example/a:1", pod: "name: x\nimage: busybox:1\nat: b.example/main.go:12"}}`, "?b.example/a:1 ?busybox:1"},
+		{resource("admissionregistration.k8s.io/MutatingAdmissionPolicy", `mutations: [{jsonPatch: {expression: 'Object{image: "b.example/a:1"}'}}]`), "?b.example/a:1"},
 		{`{apiVersion: v1, kind: Secret, metadata: {name: x}, stringData: {image: "b.example/a:1"}}`, ""},
 	} {
 		o := parseObject(t, test.manifest)
