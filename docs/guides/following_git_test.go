@@ -1,9 +1,6 @@
 package guides
 
-import (
-	"strings"
-	"testing"
-)
+import "testing"
 
 func TestFollowingGit(t *testing.T) {
 	g := newGuide(t, "following-git")
@@ -24,12 +21,10 @@ func TestFollowingGit(t *testing.T) {
 	g.Sh("git rm addons/web.yaml\ngit commit -m 'Remove web'\ngit push origin HEAD\nkeelson retry origin")
 	g.Object("apps/v1", "Deployment", "example/web").AwaitAbsent()
 
-	t.Log("deleting the root leaves what it applied")
-	g.Sh("git rm addons/root.yaml\ngit commit -m 'Stop following'\ngit push origin HEAD\nkeelson retry origin")
-	revision := "main@sha1:" + strings.TrimSpace(g.Sh("git rev-parse HEAD"))
-	root := g.Object("kustomize.toolkit.fluxcd.io/v1", "Kustomization", "keelson-system/root")
-	root.Await("{.status.lastAppliedRevision}", revision)
-	g.Sh("keelson delete AddonSet/addons --timeout 1m")
-	root.ExpectAbsent()
-	greeting.Expect("{.data.greeting}", "hello")
+	t.Log("deleting the root leaves what it applied, and a new root adopts that")
+	uid := greeting.UID()
+	g.Sh("keelson delete -f addons --timeout 1m")
+	g.Object("kustomize.toolkit.fluxcd.io/v1", "Kustomization", "keelson-system/root").ExpectAbsent()
+	g.Sh("keelson apply -f addons --timeout 1m")
+	greeting.Expect("{.metadata.uid}", uid)
 }
