@@ -152,3 +152,13 @@ spec:
 		t.Errorf("got %s", result)
 	}
 }
+
+func TestMirrorsReachAPlainCustomResource(t *testing.T) {
+	e := keelsontest.New(t)
+	e.Write("a.yaml", keelsontest.Stream(clusterSettings(mirror), keelsontest.WidgetCRD,
+		"{apiVersion: NAMESPACE.example.com/v1, kind: Widget, metadata: {name: w, namespace: NAMESPACE}, spec: {image: '"+original+"'}}"))
+	e.Apply()
+	defer e.Object("keelson.dev/v1alpha1", "ClusterSettings", "default").Delete()
+	e.Object(e.Expand("NAMESPACE.example.com/v1"), "Widget", "w").Expect("{.spec.image}", mirrored)
+	e.OK("plan", "-f", ".", "--exit-code")
+}

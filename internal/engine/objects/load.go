@@ -157,7 +157,7 @@ func (x *executor) loadWithSettings() (objects []*object.Object, loaded loadedSe
 	for i, o := range objects {
 		if ref := o.Ref(); ref.GroupKind() == settings.Ref.GroupKind() && ref.Name == settings.Ref.Name {
 			loaded.own = o
-		} else if object.PodSpecPath(ref.GroupKind()) != nil && x.set.PolicyOf(ref, nil, nil).Ownership != addon.Shared {
+		} else if settings.Reaches(o) && x.set.PolicyOf(ref, nil, nil).Ownership != addon.Shared {
 			workloads = append(workloads, i)
 		}
 	}
