@@ -218,7 +218,7 @@ func TestBundleHasOnlyWhatIsReadAndTheSameBytesAnywhere(t *testing.T) {
 	}
 
 	// The cache has every chart, which must not hide that the server is gone.
-	s.OK("render", "-f", "addons")
+	s.OK("render", "-f", "addons/addons.yaml")
 	s.registry.Close()
 	before := must.Get(filepath.Glob(filepath.Join(s.Dir, "*")))
 	s.Fails([]string{"bundle", "create", "-f", "addons", "--to", "here.tar"}, "HelmChart registry", "here.tar was not written")
