@@ -158,7 +158,7 @@ func (r interruptible) Read(p []byte) (int, error) {
 
 // load reads the config, and checks that all it names is there.
 func (b *Bundle) load(ctx context.Context) error {
-	own, manifest, err := b.ownManifest()
+	own, manifest, err := b.ownManifest(ctx)
 	if err != nil {
 		return err
 	}
@@ -194,7 +194,7 @@ func (b *Bundle) load(ctx context.Context) error {
 	return b.loadFolder(manifest)
 }
 
-func (b *Bundle) ownManifest() (own ocispec.Descriptor, manifest ocispec.Manifest, err error) {
+func (b *Bundle) ownManifest(ctx context.Context) (own ocispec.Descriptor, manifest ocispec.Manifest, err error) {
 	if b.entries[ocispec.ImageIndexFile] == nil && b.entries[ocispec.ImageLayoutFile] == nil {
 		return own, manifest, errNoBundle
 	}
@@ -208,7 +208,7 @@ func (b *Bundle) ownManifest() (own ocispec.Descriptor, manifest ocispec.Manifes
 		return own, manifest, fmt.Errorf("it has no manifest named %q, so it may be some other OCI layout", Tag)
 	}
 	own = index.Manifests[at]
-	if data, err = b.readManifest(context.Background(), own); err != nil {
+	if data, err = b.readManifest(ctx, own); err != nil {
 		return own, manifest, err
 	}
 	if json.Unmarshal(data, &manifest) != nil || manifest.ArtifactType != artifactType || manifest.Config.Digest.Validate() != nil {

@@ -84,8 +84,8 @@ func (d *Draft) Write(ctx context.Context, name string) (summary Summary, err er
 // layout returns the bundle's own manifest, and all files by their paths.
 func (d *Draft) layout() (own ocispec.Descriptor, files map[string]entry, err error) {
 	files = map[string]entry{ocispec.ImageLayoutFile: inMemory([]byte(layoutFile))}
-	for digest, blob := range d.blobs {
-		files[blobPath(digest)] = blob
+	for id, blob := range d.blobs {
+		files[blobPath(id)] = blob
 	}
 	add := func(mediaType, title string, data []byte) ocispec.Descriptor {
 		blob := describe(mediaType, data)

@@ -236,10 +236,15 @@ func TestBundleHasOnlyWhatIsReadAndTheSameBytesAnywhere(t *testing.T) {
 	}
 }
 
-// The entry's files are applied by its own root Kustomization, with variables, as in a repository that Flux bootstrapped.
-func TestBundleOfACheckoutThatAppliesItself(t *testing.T) {
+func TestBundledFolders(t *testing.T) {
 	t.Parallel()
-	e := keelsontest.On(t, sandboxtest.New(t))
+	cluster := sandboxtest.New(t)
+	t.Run("a checkout that applies itself", func(t *testing.T) { testBundleOfACheckout(t, keelsontest.On(t, cluster)) })
+	t.Run("a registry", func(t *testing.T) { testBundleWithARegistry(t, keelsontest.On(t, cluster)) })
+}
+
+// The entry's files are applied by its own root Kustomization, with variables, as in a repository that Flux bootstrapped.
+func testBundleOfACheckout(t *testing.T, e *keelsontest.Env) {
 	git, charts := sourcetest.NewGitServer(t, sourcetest.Options{}), sourcetest.NewRepository(t, sourcetest.Options{})
 	repo := git.NewRepo("fleet")
 	e.Write("prod/root.yaml", keelsontest.Stream(
@@ -274,9 +279,7 @@ func TestBundleOfACheckoutThatAppliesItself(t *testing.T) {
 	e.Fails([]string{"apply", "--bundle", filepath.Join(files, "job")}, "job/web.yaml:4", "a Job cannot read a bundle", "nothing was changed")
 }
 
-func TestBundleSendsPullsToTheRegistry(t *testing.T) {
-	t.Parallel()
-	e := keelsontest.On(t, sandboxtest.New(t))
+func testBundleWithARegistry(t *testing.T, e *keelsontest.Env) {
 	public := sourcetest.NewRegistry(t, sourcetest.Options{})
 	public.Push("app", "1", nil, sourcetest.Layer{MediaType: sourcetest.FluxMediaType, Data: []byte("a layer")})
 	deployment := func(name string) string {
@@ -286,7 +289,8 @@ func TestBundleSendsPullsToTheRegistry(t *testing.T) {
 		deployment("web"), strings.Replace(deployment("exempt"), "NAMESPACE}", "NAMESPACE, annotations: {keelson.dev/skip-settings: mirrors}}", 1),
 		"apiVersion: keelson.dev/v1alpha1\nkind: ClusterSettings\nmetadata: {name: default}\nspec: {imagePullPolicy: Always, mirrors: [{source: '*', mirror: office.example.com}]}",
 	))
-	e.OK("bundle", "create", "-f", "addons", "--to", "addons.tar", "--images")
+	e.Write("addons/helper.yaml", strings.Replace(keelsontest.ConfigMap("helper", "quay.example.com/team/helper:1.2.3"), "key:", "helperImage:", 1))
+	expectSaid(t, e.OK("bundle", "create", "-f", "addons", "--to", "addons.tar", "--images").Stderr, "quay.example.com/team/helper:1.2.3 may be an image", "--image")
 	applied := e.OK("apply", "--bundle", "addons.tar", "--registry", "site.example.com/mirror", "--timeout", "2m")
 	expectSaid(t, applied.Stderr, "/exempt will pull "+public.Host+"/app:1, which is not among the bundle's images")
 	if strings.Contains(applied.Stderr, "/web will pull") {

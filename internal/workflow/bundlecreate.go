@@ -84,7 +84,7 @@ func (s *Session) CreateBundle(ctx context.Context, request BundleRequest) (crea
 	s.warnOfBundle(draft, folder)
 	pull := bundle.Pull{Images: request.ExtraImages, Platforms: request.Platforms, Fetcher: fetcher, Progress: s.report.Step}
 	if request.Images {
-		needed, err := s.imagesToCopy(ctx, folder)
+		needed, err := s.imagesToCopy(ctx, folder, request.ExtraImages)
 		if err != nil {
 			return created, err
 		}
@@ -156,9 +156,16 @@ func (s *Session) warnOfBundle(draft *bundle.Draft, folder *preflight.Folder) {
 	}
 }
 
-// imagesToCopy returns the images that a mirror must hold.
-func (s *Session) imagesToCopy(ctx context.Context, folder *preflight.Folder) (names []string, err error) {
+// imagesToCopy returns the images that a mirror must hold, and warns of those that it suspects and that are not among the extras.
+func (s *Session) imagesToCopy(ctx context.Context, folder *preflight.Folder, extras []string) (names []string, err error) {
 	list, _, err := ListImages(ctx, folder)
+	suspected := slices.DeleteFunc(list.Suspected, func(suspect SuspectedImage) bool { return slices.Contains(extras, suspect.Image) })
+	for _, suspect := range suspected {
+		s.report.Warning(suspect.String())
+	}
+	if len(suspected) > 0 {
+		s.report.Note("the bundle has only the images that are listed; add others with --image")
+	}
 	for _, use := range list.Images {
 		if strings.Contains(use.Image, object.Masked) {
 			return nil, fmt.Errorf("%s has an image whose name is secret; leave out --images, and name each image with --image", use.UsedBy[0])
