@@ -162,7 +162,7 @@ func (im *importer) importRelease(ctx context.Context, listed listedRelease, res
 	if warning := im.folder.unreadWarning(r.Identity); warning != "" {
 		result.Warnings = append(result.Warnings, warning)
 	}
-	return errors.Join(im.placeSecrets(ctx, placement, result), im.checkRegistrySecret(ctx, chart, result))
+	return errors.Join(im.placeSecrets(ctx, placement, result), im.checkLogins(ctx, chart, result))
 }
 
 // completeWritten adds the Secrets that a HelmChart of an earlier import refers to, and that the folder lacks.
@@ -181,5 +181,5 @@ func (im *importer) completeWritten(ctx context.Context, r *installed, written *
 	if len(secrets) > 0 {
 		result.SecretValues = r.values.secretPaths
 	}
-	return errors.Join(im.placeSecrets(ctx, placement, result), im.checkRegistrySecret(ctx, written, result))
+	return errors.Join(im.placeSecrets(ctx, placement, result), im.checkLogins(ctx, written, result))
 }

@@ -90,7 +90,7 @@ func TestAwkwardValuesAreAdopted(t *testing.T) {
 
 func TestSecretsStaySecret(t *testing.T) {
 	u := newUser(t, sandboxtest.Shared, "helm3", "sops")
-	u.addRepository("private", sourcetest.Options{Username: "ann", Password: "hunter2-repo", TLS: true}, demo(t, nil))
+	repository := u.addRepository("private", sourcetest.Options{Username: "ann", Password: "hunter2-repo", TLS: true}, demo(t, nil))
 	for _, name := range []string{"a", "b", "c"} {
 		u.helm("install " + name + " private/demo --set db.password=hunter2,db.host=db")
 	}
@@ -124,6 +124,11 @@ func TestSecretsStaySecret(t *testing.T) {
 	u.says(stderr, "secret.yaml holds secrets in clear")
 
 	u.Vars = append(u.Vars, key)
+	u.helm("repo remove private")
+	u.Object("v1", "Secret", "b-helm-login").Delete()
+	_, stderr = u.imports(1, "a: unchanged, b: incomplete, c: unchanged", "-n", u.Namespace)
+	u.says(stderr, "its repository needs a login")
+	u.imports(0, "b: imported", "-n", u.Namespace, "b", "--repo", strings.Replace(repository.URL, "://", "://ann:hunter2-repo@", 1))
 	u.adopts()
 	for _, name := range []string{"a", "b", "c"} {
 		u.ExpectHistory(name, "1 deployed")

@@ -167,21 +167,29 @@ func (im *importer) placeSecrets(ctx context.Context, p placement, result *Resul
 	return nil
 }
 
-// checkRegistrySecret tells the user to make a registry's Secret. Their own login may come from a credential
-// helper, and expire, so it is not copied.
-func (im *importer) checkRegistrySecret(ctx context.Context, chart *helmv1.HelmChart, result *Result) error {
-	ref := chart.Spec.DockerRegistrySecret
+// checkLogins tells the user to supply the logins that a HelmChart needs and that import does not have. A registry's
+// is never copied, since it may come from a credential helper, and expire.
+func (im *importer) checkLogins(ctx context.Context, chart *helmv1.HelmChart, result *Result) error {
+	var ref *corev1.LocalObjectReference
+	var advice string
+	switch from := im.repositories.named(chart.Spec.Repo); {
+	case chart.Spec.DockerRegistrySecret != nil:
+		host, _, _ := strings.Cut(strings.TrimPrefix(chart.Spec.Chart, "oci://"), "/")
+		ref = chart.Spec.DockerRegistrySecret
+		advice = fmt.Sprintf("its registry needs a login; run: kubectl create secret docker-registry %s --namespace %s --docker-server %s --docker-username USER --docker-password PASSWORD",
+			ref.Name, chart.Namespace, host)
+	case from == nil || !from.hasLogin():
+		ref, advice = chart.Spec.AuthSecret, "its repository needs a login; save one with helm repo add, and import again"
+	}
 	if ref == nil || im.folder.hasSecret(chart.Namespace, ref.Name) {
 		return nil
 	}
 	if live, err := im.Cluster.Fetch(ctx, object.NewRef(object.Secret, chart.Namespace, ref.Name), "v1"); live != nil || err != nil {
 		return err
 	}
-	host, _, _ := strings.Cut(strings.TrimPrefix(chart.Spec.Chart, "oci://"), "/")
-	if result.Outcome = Incomplete; result.Message != "" {
+	if result.Message != "" {
 		result.Message += ". Also, "
 	}
-	result.Message += fmt.Sprintf("its registry needs a login; run: kubectl create secret docker-registry %s --namespace %s --docker-server %s --docker-username USER --docker-password PASSWORD",
-		ref.Name, chart.Namespace, host)
+	result.Outcome, result.Message = Incomplete, result.Message+advice
 	return nil
 }

@@ -34,20 +34,24 @@ func TestDiffFollowsAValuesFile(t *testing.T) {
 		"through a Kustomization": stream(source, "apiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\nmetadata: {name: apps, namespace: NAMESPACE}\n"+
 			"spec: {path: apps, prune: true, interval: 1h, sourceRef: {kind: GitRepository, name: repo}}"),
 		"through a layer": stream(source, "apiVersion: kraan.io/v1alpha1\nkind: AddonsLayer\nmetadata: {name: apps, annotations: {keelson.dev/layer-kinds: all}}\n"+
-			"spec: {version: '1', source: {name: repo, namespace: NAMESPACE, path: apps}}"),
+			"spec: {version: '1', source: {name: repo, namespace: NAMESPACE, path: ./apps}}"),
 	}, func(t *testing.T, root string) {
 		s := &site{Env: keelsontest.Offline(t), t: t}
-		args := []string{"diff", "-f", ".", "--base", "HEAD"}
+		inputs := [][]string{{"-f", "."}}
 		if root != "" {
 			s.Write("root.yaml", root)
-			args = append(args, "--source", "repo=.")
+			inputs = [][]string{{"-f", "root.yaml", "--source", "repo=."}, {"-f", ".", "--source", "repo=."}}
 		}
 		s.Write("apps/app.yaml", strings.Replace(chart, "CONTENT", s.inline(showValues), 1))
 		s.Write("apps/app.values.yaml", "kind: before\nmetadata: {}")
 		s.Commit()
 		s.Edit("apps/app.values.yaml", "before", "after")
-		if result := s.OK(args...); !strings.Contains(result.Stdout, "shown") || !strings.Contains(result.Stdout, "after") || strings.Contains(result.Stderr, "app.values.yaml") {
-			t.Error(result)
+		for _, input := range inputs {
+			s.OK(append([]string{"validate", "--strict"}, input...)...)
+			result := s.OK(append([]string{"diff", "--base", "HEAD"}, input...)...)
+			if !strings.Contains(result.Stdout, "shown") || !strings.Contains(result.Stdout, "after") || strings.Contains(result.Stderr, "app.values.yaml") {
+				t.Error(result)
+			}
 		}
 	})
 }
