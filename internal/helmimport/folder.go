@@ -79,9 +79,10 @@ func (f *folder) unreadWarning(id release.Identity) string {
 	for _, dir := range []string{f.dir, filepath.Join(f.dir, id.Namespace), f.dirOf(id.Namespace, id.Name)} {
 		entries, _ := os.ReadDir(dir) // It has just been written to.
 		for _, entry := range entries {
-			if name := filepath.Join(dir, entry.Name()); manifest.IsKustomizationFile(entry.Name()) {
-				return "add its manifests to the resources of " + name
-			} else if entry.Name() == "Chart.yaml" {
+			switch {
+			case manifest.IsKustomizationFile(entry.Name()):
+				return "add its manifests to the resources of " + filepath.Join(dir, entry.Name())
+			case entry.Name() == "Chart.yaml":
 				return dir + " is a chart, in which Keelson reads no manifests; move the new files out of it"
 			}
 		}

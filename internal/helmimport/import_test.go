@@ -49,7 +49,7 @@ func TestAwkwardValuesAreAdopted(t *testing.T) {
 	u := newUser(t, sandboxtest.Shared, "helm3", "helm")
 	files := subchart("a: 1")
 	files["crds/widgets.yaml"] = u.Expand(keelsontest.WidgetCRD)
-	// The first two have the chart's name and version.
+	// The first two repositories also have the chart's name and version.
 	u.addRepository("other-template", sourcetest.Options{}, demo(t, map[string]string{"templates/more.yaml": "# more"}))
 	u.addRepository("other-subchart", sourcetest.Options{}, demo(t, map[string]string{"crds/widgets.yaml": files["crds/widgets.yaml"],
 		"charts/sub/Chart.yaml": files["charts/sub/Chart.yaml"], "charts/sub/templates/shown.yaml": shown, "charts/sub/values.yaml": "a: 2"}))

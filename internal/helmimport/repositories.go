@@ -104,7 +104,8 @@ func repositoryAt(address string) *repository {
 	r := &repository{access: source.Access{Username: u.User.Username()}}
 	r.access.Password, _ = u.User.Password()
 	u.User = nil
-	switch r.url = u.String(); {
+	r.url = u.String()
+	switch {
 	case secret.IsCredential(secret.Leaf{Value: r.url}):
 		r.broken = errors.New("the URL has a token, which a HelmChart cannot keep secret")
 	case r.isRegistry() && r.hasLogin():

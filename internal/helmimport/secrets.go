@@ -94,10 +94,10 @@ func (im *importer) planSecrets(ctx context.Context, id release.Identity, secret
 		return p, nil
 	}
 	var err error
-	if p.file, err = im.secretsFile(id, secrets); p.file != nil {
-		err = p.file.checkFree()
+	if p.file, err = im.secretsFile(id, secrets); err != nil || p.file == nil {
+		return p, err
 	}
-	return p, err
+	return p, p.file.checkFree()
 }
 
 // secretsFile returns nil if the Secrets would have to be in clear, and that was not asked for.
@@ -117,6 +117,9 @@ func (im *importer) secretsFile(id release.Identity, secrets []secretManifest) (
 		documents = append(documents, document)
 	}
 	dir, stream := im.folder.dirOf(id.Namespace, id.Name), bytes.Join(documents, []byte("---\n"))
+	if im.folder.hasSecret(id.Namespace, id.Name+valuesSuffix) || im.folder.hasSecret(id.Namespace, id.Name+loginSuffix) {
+		dir = filepath.Join(dir, secrets[0].name) // An earlier import has taken the file's name for the other Secret.
+	}
 	if im.Secrets == SecretsInClear {
 		return &file{filepath.Join(dir, clearName), stream, 0o600}, nil
 	}

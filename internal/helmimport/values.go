@@ -62,7 +62,8 @@ func upToList(values map[string]any, path secret.Path) secret.Path {
 // remove deletes a value, and the maps that this leaves empty.
 func remove(values map[string]any, path secret.Path) {
 	if inner, isMap := values[path[0]].(map[string]any); isMap && len(path) > 1 {
-		if remove(inner, path[1:]); len(inner) > 0 {
+		remove(inner, path[1:])
+		if len(inner) > 0 {
 			return
 		}
 	}

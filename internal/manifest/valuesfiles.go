@@ -89,7 +89,8 @@ func (l *loader) inlineValues(chart *Object, holdsChart map[string]bool) {
 	inline := &loader{}
 	if content, _, _ := unstructured.NestedFieldNoCopy(chart.Object, "spec", "valuesContent"); content != nil {
 		text, isText := content.(string)
-		if inline.mergeValues(&merged, "", []byte(text)); !isText || inline.problems.HasErrors() {
+		inline.mergeValues(&merged, "", []byte(text))
+		if !isText || inline.problems.HasErrors() {
 			l.problems.Errorf(chart.At("spec", "valuesContent"), "valuesContent must be a string that holds a YAML map, with no duplicate key")
 		}
 	}

@@ -44,7 +44,8 @@ func nodeOf(value any, quoted map[string]bool) *yaml.Node {
 		return node
 	case string:
 		node := scalar(value)
-		if node.Tag = "!!str"; quoted[value] || needsQuotes(value) {
+		node.Tag = "!!str"
+		if quoted[value] || needsQuotes(value) {
 			node.Style = yaml.DoubleQuotedStyle
 		}
 		return node
