@@ -61,8 +61,8 @@ func (p ObjectPolicy) UpdateAdvice() string {
 	if p.NoUpdate == "" {
 		return ""
 	}
-	return p.NoUpdate + ", so remove that to go on"
+	return p.NoUpdate + "; remove that to allow updates"
 }
 
 // AdviceIgnoredByHand is the way out for an add-on that its live object has ignored, and its manifest has not.
-const AdviceIgnoredByHand = "undo that in the cluster, or say the same in its manifest"
+const AdviceIgnoredByHand = "revert that change in the cluster, or make the same change in its manifest"

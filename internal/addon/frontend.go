@@ -105,7 +105,7 @@ func Unserved(frontends []Frontend, apis *cluster.APIs, ref object.Ref) string {
 	if apis.Serves(ref.GroupKind().WithVersion("")) || !slices.ContainsFunc(frontends, func(f Frontend) bool { return slices.Contains(f.API().Unserved, ref.GroupKind()) }) {
 		return ""
 	}
-	return fmt.Sprintf("%s %s is left out: Keelson does not serve this kind", ref.Kind, ref.Name)
+	return fmt.Sprintf("%s %s is left out: Keelson has no controller for this kind", ref.Kind, ref.Name)
 }
 
 // StatusObject is an object that exists only to carry a status. It lasts as long as the add-on.

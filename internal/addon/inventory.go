@@ -27,7 +27,7 @@ func AnnotatedInventory(o *object.Object) ([]object.Ref, error) {
 	var inventory annotatedInventory
 	err := format.Record{
 		Name: "annotation " + inventoryAnnotation, Version: inventoryVersion,
-		Repair: "remove it, and delete by hand what the add-on no longer needs",
+		Repair: "remove it, and delete by hand any objects that the add-on no longer needs",
 	}.Decode([]byte(text), &inventory)
 	return inventory.Objects, err
 }

@@ -49,7 +49,7 @@ func LeaveOutAdvice(objects ...*object.Object) string {
 		kinds = append(kinds, o.Ref().GroupKind().String())
 	}
 	slices.Sort(kinds)
-	return fmt.Sprintf("install the CRD, or accept that once with keelson apply --leave-out %s (or the annotation %s)",
+	return fmt.Sprintf("install the CRD, or allow the omission from now on with keelson apply --leave-out %s (or the annotation %s)",
 		strings.Join(slices.Compact(kinds), ","), keelsonv1.AnnotationLeaveOut)
 }
 
@@ -70,7 +70,7 @@ func EditLeaveOut(frontends []Frontend, stored, edits []string) ([]string, error
 		}
 		if len(named) == 0 {
 			slices.Sort(known)
-			return nil, fmt.Errorf("--leave-out %q: only these kinds are ever left out: %s", edit, strings.Join(slices.Compact(known), ", "))
+			return nil, fmt.Errorf("--leave-out %q: only these kinds can be left out: %s", edit, strings.Join(slices.Compact(known), ", "))
 		}
 		result = slices.DeleteFunc(result, func(kind string) bool { return slices.Contains(named, kind) })
 		if !withdrawn {

@@ -78,7 +78,7 @@ func (u *Unit) UseSettings(all *podsettings.Settings, o *object.Object) (*podset
 	switch {
 	case own == nil || u.Release() == nil:
 	case u.Release().Jobs != nil && (u.Release().Jobs.Wanted || o.Annotations[AnnotationJobMode] != ""):
-		u.Warnings = append(u.Warnings, Warning{Message: "a Job runs Helm for it, so ClusterSettings reach that Job but not the chart's pods"})
+		u.Warnings = append(u.Warnings, Warning{Message: "Helm runs in a Job, so ClusterSettings apply to that Job but not to the chart's pods"})
 		return nil, nil
 	default:
 		u.Release().Adjust = &release.Adjust{Digest: own.Digest(), Run: own.ApplyStream}

@@ -21,7 +21,7 @@ func StoredOutcome(o *object.Object) Outcome {
 	case state == Ready && trouble != "":
 		state, message = Progressing, trouble
 	case state == Checking:
-		message = "has no recorded status for its present spec"
+		message = "has no recorded status for its current spec"
 	}
 	record := RecordedCause(o.Annotations, message)
 	status := Status{State: state, Applied: state == Progressing, ReadyByAPI: trouble != "", Stalled: RecordedStall(o)}

@@ -16,7 +16,7 @@ func TestStoredOutcome(t *testing.T) {
 		message         string
 	}{
 		{"HelmRelease", `type: Ready, status: "True", message: fine`, addon.Ready, "fine"},
-		{"HelmRelease", `type: Ready, status: "True", message: fine, observedGeneration: 1`, addon.Checking, "has no recorded status for its present spec"},
+		{"HelmRelease", `type: Ready, status: "True", message: fine, observedGeneration: 1`, addon.Checking, "has no recorded status for its current spec"},
 		{"HelmRelease", `type: Ready, status: "True", message: "fine; applied, but not healthy: crashes"`, addon.Progressing, "crashes"},
 		{"HelmRelease", `type: Ready, status: "False", reason: InstallFailed, message: broken`, addon.Failed, "broken"},
 		{"AddonsLayer", `type: Deployed, status: "True", message: done`, addon.Ready, "done"},
