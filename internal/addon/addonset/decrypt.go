@@ -25,7 +25,7 @@ func decrypt(ctx context.Context, env addon.Env, objects []*object.Object) error
 		if err != nil {
 			return err
 		} else if stored == nil {
-			return fault.Waitf("waits for %s, whose keys are to decrypt %s", keysRef, o.Ref())
+			return fault.Waitf("waits for %s, which has the keys to decrypt %s", keysRef, o.Ref())
 		}
 		var keys corev1.Secret
 		if err := stored.Decode(&keys); err != nil {
