@@ -211,7 +211,7 @@ func (b *build) hold() {
 	b.unit.Gate.Resume = resume
 	b.stop = &verdict{kraan.HoldCondition, kraan.AddonsLayerHoldMsg}
 	b.unit.Gate.Suspended, b.set.Prune.Mode = true, addon.PruneNever
-	b.unit.Gate.Blocked = fault.WithCause(resume.Cause(), fault.Stall(fault.Waitf("is on hold; to go on, %s", resume)))
+	b.unit.Gate.Blocked = fault.WithCause(resume.Cause(), fault.Stall(fault.Waitf("is on hold; to continue, %s", resume)))
 }
 
 func (b *build) warnf(field []string, format string, args ...any) {

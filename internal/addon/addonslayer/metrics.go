@@ -27,7 +27,7 @@ type meter struct {
 
 func newMeter() meter {
 	return meter{timed: new(sync.Map), durations: prometheus.NewHistogramVec(prometheus.HistogramOpts{
-		Name: "reconcile_duration_seconds", Help: "Time of one pass over a layer.", Buckets: prometheus.ExponentialBuckets(1e-8, 10, 10),
+		Name: "reconcile_duration_seconds", Help: "Duration of one reconcile of a layer.", Buckets: prometheus.ExponentialBuckets(1e-8, 10, 10),
 	}, []string{"kind", "name", "namespace"})}
 }
 

@@ -42,7 +42,7 @@ func (b *build) readPrerequisites() ([]dependency, error) {
 	if _, err := parseVersion(wanted); wanted != "" && err != nil {
 		errs = append(errs, fault.AtField(fault.Stallf("spec.prereqs.k8sVersion: %q is not a version such as v1.30", wanted), versionField...))
 	} else if wanted != "" && !strings.HasPrefix(wanted, "v") {
-		b.warnf(versionField, "spec.prereqs.k8sVersion: %s is read as v%[1]s, where kraan ignored it; add the v", wanted)
+		b.warnf(versionField, "spec.prereqs.k8sVersion: %s is read as v%[1]s, although kraan ignored it; add the leading v", wanted)
 	}
 	return dependencies, errors.Join(errs...)
 }
@@ -105,7 +105,7 @@ func (b *build) awaitDependency(ctx context.Context, d dependency, stored *objec
 		return nil
 	}
 	if other.UID != "" && other.Status.ObservedGeneration != other.Generation && other.Name != b.layer.Name {
-		const cause = "whose latest change is still being looked at"
+		const cause = "whose latest change has not been reconciled yet"
 		wait(applyPending(d.name, cause), fault.Waitf("waits for %s, %s", d.name, cause))
 	}
 	// Another source that is out of reach may have a revision which this layer's counts on.

@@ -120,7 +120,7 @@ func (r *report) judgeWait() *verdict {
 	if state := r.dependencies[name]; state == kraan.FailedCondition || state == kraan.HoldCondition || state == kraan.K8sVersionCondition {
 		return applyPending(name, "whose state is "+state)
 	}
-	return applyPending(name, "which has yet to deploy its present revision")
+	return applyPending(name, "which has not deployed its current revision yet")
 }
 
 func (r *report) judgeApplying() *verdict {
