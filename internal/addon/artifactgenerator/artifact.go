@@ -52,7 +52,7 @@ func (a artifacts) Build(ctx context.Context, o *object.Object, env addon.Env) (
 		return unit, a.usePublished(o, unit, last)
 	}
 	var r recipe
-	record := format.Record{Name: "annotation " + annotationRecipe, Version: recipeFormat, Repair: "delete this ExternalArtifact to have it made again"}
+	record := format.Record{Name: "annotation " + annotationRecipe, Version: recipeFormat, Repair: "delete this ExternalArtifact so that its generator recreates it"}
 	if err := record.Decode([]byte(text), &r); err != nil {
 		return unit, err
 	}
