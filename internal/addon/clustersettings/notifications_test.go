@@ -214,7 +214,7 @@ func TestPeopleAreTold(t *testing.T) {
 	t.Log("a tenant's Service is not taken for notification-controller")
 	e.Create("{apiVersion: v1, kind: Service, metadata: {name: notification-controller}, spec: {ports: [{port: 80}]}}")
 	e.Operator()
-	awaitStatus(e, "nothing serves the cluster's Alerts (1): there is no Service", true)
+	awaitStatus(e, "no events are sent to the cluster's Alerts (1): there is no Service", true)
 
 	t.Log("Flux's own is, and from outside the cluster it is asked for through the API server")
 	e.Create("{apiVersion: v1, kind: Namespace, metadata: {name: flux-system}}\n---\n" +
