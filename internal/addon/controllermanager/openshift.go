@@ -94,5 +94,5 @@ func (m *openShiftMemo) report(s *status, outcome addon.Outcome) {
 	s.setUnless(len(m.spec.Overrides.Config) > 0, "UnsupportedConfigOverridesUpgradeable", "UnsupportedConfigOverridesSet", "spec.unsupportedConfigOverrides is set")
 	s.remove("CloudControllerOwner")
 	s.setWhile(!m.result.SignerDue.IsZero(), "CSRSignerPending", "AwaitingTrust",
-		fmt.Sprintf("the new signer is published, and signs from %s", m.result.SignerDue.UTC().Format(time.RFC3339)))
+		fmt.Sprintf("the new signer is published, and will be used from %s", m.result.SignerDue.UTC().Format(time.RFC3339)))
 }
