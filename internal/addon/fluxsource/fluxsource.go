@@ -199,7 +199,7 @@ func (b *build) errSuspended() error {
 	if b.Spec.Suspend {
 		resume.Field = addon.FieldSuspend
 	}
-	return fault.WithCause(resume.Cause(), fault.Stall(fault.Waitf("is suspended, and has fetched nothing; to go on, %s", resume)))
+	return fault.WithCause(resume.Cause(), fault.Stall(fault.Waitf("is suspended, and has fetched nothing; to continue, %s", resume)))
 }
 
 var errNotFetched = fault.Waitf("waits, because %w", addon.ErrNotFetched)

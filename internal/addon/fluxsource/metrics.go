@@ -7,7 +7,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/engine"
 )
 
-var localFolderDesc = prometheus.NewDesc("keelson_source_local_folder", "1 while a local folder stands in for the source, which then does not follow its server.",
+var localFolderDesc = prometheus.NewDesc("keelson_source_local_folder", "1 while the source uses a local folder instead of fetching from its URL.",
 	[]string{"kind", "namespace", "name"}, nil)
 
 // Export implements metrics.Exporter.

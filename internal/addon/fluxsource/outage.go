@@ -45,5 +45,5 @@ func (b *build) askOrUseCache(ctx context.Context, address, request string, cach
 
 func (b *build) noteOutage(outage error) {
 	b.outage = outage
-	b.Unit.Warnings = append(b.Unit.Warnings, addon.Warning{Message: "the cache stands in for its server: " + outage.Error()})
+	b.Unit.Warnings = append(b.Unit.Warnings, addon.Warning{Message: "using the cached copy, because its server cannot be reached: " + outage.Error()})
 }

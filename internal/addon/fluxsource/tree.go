@@ -124,21 +124,21 @@ func (b *build) usePublished() {
 
 func (b *build) wayBack() string {
 	if b.object.Labels[flux.LabelImplied] != "" {
-		return "to follow one, define the source and run keelson apply"
+		return "to fetch from a repository, define the source and run keelson apply"
 	}
-	return "to end that, run keelson apply without --source"
+	return "to fetch again, run keelson apply without --source"
 }
 
 // useLocal takes the files from the folder that `keelson apply` stored.
 func (b *build) useLocal(ctx context.Context, name string) error {
 	if b.Spec.Verify != nil {
 		b.keepLastGood("")
-		err := fault.Stallf("asks for a signature, which a local folder does not have; leave out --source, or remove verify")
+		err := fault.Stallf("requires a signature, which a local folder does not have; omit --source, or remove verify")
 		return fault.AtField(fault.WithReason(sourcev1.VerificationError, err), "spec", "verify")
 	}
-	b.Unit.Summary = "a local folder stands in for it"
+	b.Unit.Summary = "uses a local folder instead of its URL"
 	if _, checking := b.Env.(addon.PreflightEnv); !checking { // The checks before an apply know why it stands in, and say so.
-		b.Unit.Warnings = append(b.Unit.Warnings, addon.Warning{Message: "it offers a local folder, and does not follow its server; " + b.wayBack()})
+		b.Unit.Warnings = append(b.Unit.Warnings, addon.Warning{Message: "it uses a local folder, and does not fetch from a server; " + b.wayBack()})
 	}
 	b.keepLastGood(object.Digest(name))
 	if b.value != nil {
