@@ -160,7 +160,7 @@ func aForeignActionIsAwaited(s *site) {
 	go func() { installed <- s.installAsK3s(archive, map[string]any{"hook": "hold"}) }()
 	s.Object("v1", "Pod", "hook").Await("{.status.phase}", "Running")
 	s.put(content(archive), "values: {hook: hold}")
-	s.chart.AwaitContains(readyMessage, "waits for another program, which has the release pending-install")
+	s.chart.AwaitContains(readyMessage, "waits for another Helm client, because the release is pending-install")
 	s.release("hook")
 	s.check(<-installed)
 	s.awaitRevision(1)

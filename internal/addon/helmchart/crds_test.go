@@ -68,7 +68,7 @@ func anotherReleasesCRDStays(s *site) {
 	s.check(s.installAsK3s(s.withCRD(crdWith("a"), "1"), nil))
 	s.put(content(s.withCRD(crdWith("a", "c"), "2")))
 	s.awaitRevision(2)
-	s.chart.AwaitContains(warningText, "may be another release's")
+	s.chart.AwaitContains(warningText, "may belong to another release")
 	s.expectFields("a", "b")
 }
 

@@ -30,7 +30,7 @@ func aHookClearsTheWay(s *site) {
 	s.Write("app.yaml", helmChart("app", chart))
 	s.Apply()
 	s.Write("app.yaml", helmChart("app", chart, "values: {label: renamed, hook: hold}"))
-	s.expectText(s.plan(), "Pod NAMESPACE/hook comes first", "!apply will fail")
+	s.expectText(s.plan(), "the server refuses it until Pod NAMESPACE/hook is applied", "!apply will fail")
 	apply := s.Start(applyAll...)
 	s.chart.AwaitContains(readyMessage, "hook Pod NAMESPACE/hook")
 	s.Object("apps/v1", "Deployment", "web").Delete()

@@ -175,9 +175,9 @@ func (f *Frontend) unitOf(chart *helmv1.HelmChart) *addon.Unit {
 			Retry: chart.Annotations[keelsonv1.AnnotationRetry], AllowDataLoss: allowsDataLoss(chart),
 		}},
 		Advice: map[string]string{
-			release.ReasonConflict:     "to take those fields, set forceConflicts: true",
+			release.ReasonConflict:     "to take ownership of those fields, set forceConflicts: true",
 			release.ReasonNotOwned:     "to adopt it, set takeOwnership: true and forceConflicts: true",
-			release.ReasonImmutable:    "to have it made anew, delete that object and run: keelson retry " + chart.Name,
+			release.ReasonImmutable:    "to recreate the object, delete it and run: keelson retry " + chart.Name,
 			release.ReasonOtherRelease: "to replace it, set takeOwnership: true",
 			addon.ReasonDenied:         "bind the service account to a role that can manage the release's objects and Secrets",
 			addon.ReasonCarriedValues:  "add them to the HelmChart from: helm get values " + chart.Name + " --namespace " + cmp.Or(spec.TargetNamespace, chart.Namespace),
@@ -189,7 +189,7 @@ func (f *Frontend) unitOf(chart *helmv1.HelmChart) *addon.Unit {
 	case unmanaged:
 		unit.Ignored = "it has the annotation " + helmv1.AnnotationUnmanaged
 		if spec.Chart != "" || spec.ChartContent != "" {
-			unit.Advice[addon.ReasonIgnored] = "to go on, remove the annotation " + helmv1.AnnotationUnmanaged
+			unit.Advice[addon.ReasonIgnored] = "to continue, remove the annotation " + helmv1.AnnotationUnmanaged
 		}
 	case spec.Chart == "" && spec.ChartContent == "":
 		unit.Ignored = "it has neither chart nor chartContent"

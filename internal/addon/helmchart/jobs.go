@@ -90,7 +90,7 @@ func (j *jobs) executor(unit *addon.Unit) *addon.Jobs {
 		if set && !possible {
 			field := []string{"podSecurityContext", "securityContext"}[i]
 			unit.Warnings = append(unit.Warnings, addon.Warning{
-				Field: []string{"spec", field}, Message: field + " has no effect unless Helm runs in a Job, for which no image is set here",
+				Field: []string{"spec", field}, Message: field + " has no effect unless Helm runs in a Job, and no Job image is set",
 			})
 		}
 	}

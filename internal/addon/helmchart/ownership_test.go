@@ -52,7 +52,7 @@ func theHelmCommandErasesNoLeftover(s *site) {
 	s.awaitHistory("1 deployed")
 	s.WriteChart("demo", templates(showValues))
 	s.put(s.inline(showValues))
-	s.chart.AwaitContains(warningText, "an object that left the chart is kept")
+	s.chart.AwaitContains(warningText, "an object that was removed from the chart is not pruned")
 
 	s.OK("suspend", "app", "-n", s.Namespace)
 	s.chart.Await(keelsontest.Condition("Ready", "reason"), "Suspended")

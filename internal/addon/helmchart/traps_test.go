@@ -102,7 +102,7 @@ func noUpgradeIsHalfApplied(s *site) {
 	s.awaitRevision(1)
 	s.chart.Patch(`{"spec":{"values":{"label":"renamed"}}}`)
 	s.chart.Await(failedReason, "ImmutableField")
-	s.chart.AwaitContains(readyMessage, "delete that object and run: keelson retry app")
+	s.chart.AwaitContains(readyMessage, "to recreate the object, delete it and run: keelson retry app")
 	s.Object("v1", "Service", "web").Expect("{.spec.selector.app}", "web")
 	s.ExpectHistory("app", "1 deployed")
 
