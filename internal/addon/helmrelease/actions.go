@@ -128,13 +128,13 @@ func (b *build) warnOfUnsupported() {
 			b.Warn(message, field...)
 		}
 	}
-	warn(spec.PostRenderStrategy == helmv2.PostRenderStrategySeparate, "separate is taken as combined", "postRenderStrategy")
+	warn(spec.PostRenderStrategy == helmv2.PostRenderStrategySeparate, "separate is treated as combined", "postRenderStrategy")
 	warn(hr.GetUpgrade().ChartNameChangeStrategy == helmv2.ChartNameChangeStrategyReinstall,
 		"Reinstall is not supported; a renamed chart is upgraded in place", "upgrade", "chartNameChangeStrategy")
 	warn(b.Unit.Release().Upgrade.OnFailure.Remedy == release.UninstallFirst && !b.Unit.Release().AllowDataLoss,
 		"uninstall needs the annotation "+keelsonv1.AnnotationAllowDataLoss+"=true; a failed upgrade is retried in place", "upgrade", "remediation", "strategy")
 	warn(hr.GetInstall().SkipCRDs, "has no effect, as in Flux; use crds: Skip", "install", "skipCRDs")
 	warn(hr.GetRollback().Recreate, "has no effect, as in Flux", "rollback", "recreate") //nolint:staticcheck // Files still have it.
-	warn(!hr.UsePersistentClient(), "has no effect, because new kinds are always noticed", "persistentClient")
+	warn(!hr.UsePersistentClient(), "has no effect, because Keelson always discovers new kinds", "persistentClient")
 	warn(spec.Chart != nil && spec.Chart.ObjectMeta != nil, "has no effect, because no HelmChart object is made", "chart", "metadata")
 }

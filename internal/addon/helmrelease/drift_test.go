@@ -67,7 +67,7 @@ func TestDriftThatIsNotRepairedIsShownAndFailsApply(t *testing.T) {
 
 	w.config("app").Patch(`{"data": {"message": "edited"}}`)
 	w.config("derived").Patch(`{"data": {"word": "HUNTER3"}}`)
-	w.expectPlan(2, "is not as its manifests say", "data.message: edited -> default", "data.word: ***", "NOT HUNTER")
+	w.expectPlan(2, "differs from its manifests", "data.message: edited -> default", "data.word: ***", "NOT HUNTER")
 	w.expectText(w.observedDrift(), `{"path":"data.message","before":"edited","after":"default"}`, `{"path":"data.word","before":"***","after":"***"}`, "NOT HUNTER")
 	w.ExpectNoWrites(func() { w.Fails(apply, "ConfigMap NAMESPACE/app has drifted", "driftDetection.mode: enabled") })
 	w.release("app").Expect("{.status.conditions}", conditions)

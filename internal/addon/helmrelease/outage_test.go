@@ -26,7 +26,7 @@ func TestExactVersionsWorkOffline(t *testing.T) {
 		t.Helper()
 		write(message)
 		w.OK("plan", "-f", ".")
-		if result := w.Apply(); !strings.Contains(result.Stderr, "the cache stands in") {
+		if result := w.Apply(); !strings.Contains(result.Stderr, "using the cached copy") {
 			t.Errorf("want a warning: %s", result)
 		}
 		for name := range charts {

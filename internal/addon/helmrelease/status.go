@@ -137,7 +137,7 @@ func (r *report) describeRelease(self object.Ref) {
 		r.Remove(helmv2.RemediatedCondition)
 		r.setResult(helmv2.ReleasedCondition, record, entry)
 		if r.outcome.Release.Finished == release.Unlock {
-			r.Set(helmv2.ReleasedCondition, isFalse, "PendingRelease", "Unlocked Helm "+describe(entry)+", whose action was cut short")
+			r.Set(helmv2.ReleasedCondition, isFalse, "PendingRelease", "Unlocked Helm "+describe(entry)+", whose last action was interrupted")
 		}
 		r.describeTests(record, entry)
 	}
