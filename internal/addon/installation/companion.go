@@ -78,7 +78,7 @@ func (c companion) build(ctx context.Context, env addon.Env, o, stored *object.O
 	if leaves, err := calicoIsLeaving(ctx, env); err != nil {
 		return err
 	} else if leaves {
-		unit.Objects().Unfinished = fault.Waitf("is removed with %s", installationRef)
+		unit.Objects().Unfinished = fault.Waitf("is being removed together with %s", installationRef)
 		return load(unit, nil)
 	}
 	installation, facts, err := c.readInstallation(ctx, env)
@@ -154,7 +154,7 @@ func missing(ref object.Ref) error {
 }
 
 func waitForInstallation() error {
-	return fault.Waitf("waits for %s, which has yet to be applied", installationRef)
+	return fault.Waitf("waits for %s, which has not been applied yet", installationRef)
 }
 
 // Report gives the companion's status, and the TigeraStatus of its kind's name.

@@ -106,7 +106,7 @@ func TestFolderWithoutAnOperator(t *testing.T) {
 		if !regexp.MustCompile(`^NAMESPACE .*\ntigera-operator +typha-ca +Example Corp +\S+ +2d\S* +you\n(.* keelson\n){4}$`).MatchString(table) {
 			t.Errorf("the table is:\n%s", table)
 		}
-		s.Fails([]string{"certs", "rotate", "typha-ca"}, "is your own")
+		s.Fails([]string{"certs", "rotate", "typha-ca"}, "was not issued by Keelson")
 	})
 	step(t, "removal goes in reverse, and keeps the pool", func() {
 		// Wherever Calico has run, its pools have blocks.

@@ -72,7 +72,7 @@ func (f *Frontend) Build(ctx context.Context, o *object.Object, env addon.Env) (
 	switch o.Name {
 	case operatorv1.DefaultName:
 	case operatorv1.OverlayName:
-		return &addon.Unit{Ignored: "is merged over Installation default, whose status tells the result"}, nil
+		return &addon.Unit{Ignored: "is merged over Installation default; see the status of that Installation"}, nil
 	default:
 		const why = `only the Installations "default" and "overlay" are read`
 		if o.Name == operatorv1.LegacyName {
@@ -212,7 +212,7 @@ func strandedFinalizers(stored *object.Object) []addon.Warning {
 	for _, name := range stored.Finalizers {
 		if strings.HasPrefix(name, operatorv1.GroupName+"/") && !slices.Contains(controllerFinalizers, name) {
 			warnings = append(warnings, addon.Warning{Message: fmt.Sprintf(
-				"the finalizer %s is for a part of Calico that Keelson does not serve; remove it by hand before you delete the Installation", name)})
+				"the finalizer %s is for a part of Calico that Keelson does not manage; remove it by hand before you delete the Installation", name)})
 		}
 	}
 	return warnings
