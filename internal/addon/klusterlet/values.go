@@ -77,7 +77,7 @@ func readValues(text string) (tree, error) {
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.UseNumber()
 	if text != "" && (!json.Valid([]byte(text)) || decoder.Decode(&values) != nil || values == nil) {
-		return nil, errors.New("the annotation " + annotationValues + " is not a JSON object; mend or remove it")
+		return nil, errors.New("the annotation " + annotationValues + " is not a JSON object; fix or remove it")
 	}
 	return values, nil
 }
@@ -103,7 +103,7 @@ func insert(values tree, wanted map[string]map[string]string) (ownKeys, error) {
 	for _, name := range slices.Sorted(maps.Keys(wanted)) {
 		section, ok := descend(values, "global", name)
 		if !ok {
-			return own, fmt.Errorf("in the annotation %s, global.%s must be a map; mend or remove it", annotationValues, name)
+			return own, fmt.Errorf("in the annotation %s, global.%s must be a map; fix or remove it", annotationValues, name)
 		}
 		for key, value := range wanted[name] {
 			section[key] = value
