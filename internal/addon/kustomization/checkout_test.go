@@ -27,7 +27,7 @@ func TestApplyDeploysTheRepositoryAndNotTheCheckout(t *testing.T) {
 	entry := []string{"-f", "cluster", "--name", "NAMESPACE"}
 	apply, plan := append([]string{"apply"}, entry...), append([]string{"plan"}, entry...)
 	expectText(t, w.OK(plan...).Stdout, []string{"ConfigMap " + w.Namespace + "/db"}, "half-done")
-	expectText(t, w.OK(apply...).Stderr, []string{"from which this checkout differs in app/web.yaml; to deploy the checkout, pass --source repo=."})
+	expectText(t, w.OK(apply...).Stderr, []string{"not this checkout, which differs in app/web.yaml; to deploy the checkout, pass --source repo=."})
 	w.awaitReady("app")
 	w.config("web").Expect(value, "released")
 	w.config("db").Expect(value, "released")

@@ -38,8 +38,8 @@ func TestRenderFollowsTheTree(t *testing.T) {
 	result := e.OK("render", "-f", "cluster", "--no-charts")
 	expectText(t, result.Stdout, []string{"key: known ${domain}", "kind: HelmRelease"}, "untracked", "keelson.dev/content", "local.invalid")
 	expectText(t, result.Stderr, []string{
-		"vars/hidden.yaml:1: warning: Secret default/hidden stays encrypted", "placeholders stay: domain",
-		"the files of GitRepository default/other are not at hand", "Deployment default/kustomize-controller is left out",
+		"vars/hidden.yaml:1: warning: Secret default/hidden stays encrypted", "they are not substituted: domain",
+		"the files of GitRepository default/other are not available", "Deployment default/kustomize-controller is left out",
 	})
 
 	e.Vars = append(e.Vars, "SOPS_AGE_KEY="+key.Identity)
@@ -111,7 +111,7 @@ func TestAnObjectThatAnotherKustomizationKeepsMustBeTheSame(t *testing.T) {
 	w.OK("plan", "-f", ".", "--exit-code")
 
 	commit("2")
-	said := w.Expand("the other content that Kustomization NAMESPACE/first gives it")
+	said := w.Expand("different content, applied by Kustomization NAMESPACE/first")
 	expectText(t, w.OK("plan", "-f", ".").Stdout, []string{said})
 	apply := w.Start("apply", "-f", ".")
 	apply.AwaitOutput(t, said)
@@ -156,7 +156,7 @@ func TestForceRecreatesNothingThatExistedBefore(t *testing.T) {
 	w.Create(configMap("fixed", "theirs") + "\nimmutable: true")
 	w.commit(files{"app/a.yaml": configMap("fixed", "mine") + "\nimmutable: true"})
 	w.Write("all.yaml", stream(gitSource("repo", w.repo.URL), kustomization("app", "force: true")))
-	expectText(t, w.OK("plan", "-f", ".").Stdout, []string{"apply will fail"}, "made again")
+	expectText(t, w.OK("plan", "-f", ".").Stdout, []string{"apply will fail"}, "deleted and recreated")
 	w.Fails([]string{"apply", "-f", "."}, "delete it yourself")
 	w.config("fixed").Expect(value, "theirs")
 }

@@ -217,7 +217,7 @@ func (f *finisher) checkTypes(member *addon.Previewed, template map[string]any, 
 		}
 	}
 	if member.GetAPIVersion() == "" || member.GetKind() == "" || member.GetName() == "" || slices.Contains(retyped, "metadata.namespace") {
-		f.problems.Errorf(member.Position, "the object's apiVersion, kind, name or namespace is no longer text; %s", why)
+		f.problems.Errorf(member.Position, "the object's apiVersion, kind, name or namespace is no longer a string after substitution; %s", why)
 	}
 	if len(retyped) > 0 && len(f.problems) == before && !member.Tentative {
 		for _, problem := range schema.NewChecker().CheckValues(member.Object) {
@@ -298,7 +298,7 @@ func (f *finisher) summarize() {
 	}
 	slices.Sort(f.left)
 	if len(f.left) > 0 {
-		warn("postBuild", "these variables cannot be known here, so their placeholders stay: %s", strings.Join(slices.Compact(f.left), ", "))
+		warn("postBuild", "the values of these variables are not available here, so they are not substituted: %s", strings.Join(slices.Compact(f.left), ", "))
 	}
 	const shown = 5
 	for _, problem := range f.problems {

@@ -56,7 +56,7 @@ func (b *build) decryptionStandIn() func() {
 	if assume == nil {
 		return nil
 	}
-	return func() { assume(b.object.Ref(), "has stand-ins for the values that no key at hand decrypts") }
+	return func() { assume(b.object.Ref(), "has stand-ins for the values that no available key decrypts") }
 }
 
 // keyServices reads who the Kustomization is to a key service.

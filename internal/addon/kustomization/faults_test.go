@@ -168,7 +168,7 @@ func errorsKeepSecrets(w *world) {
 		"app/db.yaml":            secret("other"), "app/patch.yaml": secret(password),
 	}, keySecret(key), kustomization("app", decrypts, "postBuild: {substitute: {a: b}, substituteFrom: [{kind: Secret, name: vars}]}"),
 		document("v1", "Secret", "vars", "stringData: {word: "+password+"}"))
-	w.awaitFailure("app", "BuildFailed", "stringData.password holds a clear value")
+	w.awaitFailure("app", "BuildFailed", "stringData.password has a plaintext value")
 	w.expectUntold("app", "hunter2")
 
 	w.push(files{"app/db.yaml": secret("${" + password)})

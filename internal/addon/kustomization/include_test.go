@@ -70,7 +70,7 @@ func TestIncludeWithFoldersThatStandIn(t *testing.T) {
 	w.Write("own/app/a.yaml", configMap("a", "local"))
 	w.Write("theirs/deploy/b.yaml", configMap("b", "local"))
 	apply := []string{"apply", "-f", "cluster", "--name", "NAMESPACE", "--timeout", "1m"}
-	w.Fails(append(apply, "--source", "repo=own"), "cannot be stored without what the source includes")
+	w.Fails(append(apply, "--source", "repo=own"), "cannot be stored without the source's included repositories")
 
 	w.Write("cluster/shared.yaml", gitSource("shared", shared.repo.URL))
 	for _, step := range []struct{ flags, a, b string }{
@@ -104,7 +104,7 @@ func TestIncludeIsFollowedFromACheckout(t *testing.T) {
 	e.Write("needy/kustomization.yaml", "resources: [../app/shared/b.yaml]")
 	result := e.Fails([]string{"render", "-f", "cluster"}, "2 add-ons could not be rendered")
 	expectText(t, result.Stdout, []string{"key: beside", "key: apart"})
-	expectText(t, result.Stderr, []string{"what it includes is left out", "shared, which does not exist"})
+	expectText(t, result.Stderr, []string{"its included repositories are left out", "shared, which does not exist"})
 	e.Write("plain/broken.yaml", "kind: [")
 	expectText(t, e.Fails([]string{"validate", "-f", "cluster"}, "plain/broken.yaml:1").Stderr, []string{"1 error in"})
 	e.Remove("plain/broken.yaml")

@@ -47,7 +47,7 @@ func TestKeysInVault(t *testing.T) {
 	// A plain folder is opened with the command's own token, but not offline.
 	w.Write("plain/a.yaml", encrypted("plain"))
 	requests.Store(0)
-	expectText(t, w.OK("validate", "-f", "plain").Stderr, []string{"stays encrypted", "no key service is asked"})
+	expectText(t, w.OK("validate", "-f", "plain").Stderr, []string{"stays encrypted", "key services are not called"})
 	expectRequests(0)
 	w.OK("apply", "-f", "plain", "--name", "NAMESPACE")
 	w.Object("v1", "Secret", "plain").Expect(value, "aHVudGVyMg==")
