@@ -147,7 +147,7 @@ func combine(origins []origin, permute bool) (all []values, err error) {
 		var product []values
 		for _, earlier := range all {
 			if _, taken := earlier[key]; taken {
-				return nil, fault.Stallf("the inputs of %s would be under inputs.%s, which is taken; rename it", o.Ref, key)
+				return nil, fault.Stallf("the inputs of %s would be under inputs.%s, which is already in use; rename it", o.Ref, key)
 			}
 			for _, input := range own {
 				v := maps.Clone(earlier)

@@ -189,7 +189,7 @@ func (b *build) copyData(ctx context.Context, member *addon.Previewed, ref objec
 	found, err := b.Env.Get(ctx, source)
 	if _, checking := b.Env.(addon.PreflightEnv); checking && found == nil && err == nil {
 		member.Tentative = true
-		b.warn(member, ref, "it is a copy of "+source.String()+", which is not at hand")
+		b.warn(member, ref, "it is a copy of "+source.String()+", which is not available here")
 		return nil
 	}
 	if found == nil {
@@ -225,6 +225,6 @@ func (b *build) refuseRenaming(wanted map[object.Ref]bool) error {
 	if templates, _ := toYAML(b.object.ToUnstructured().Object["spec"]); !readsID.MatchString(templates) {
 		return nil
 	}
-	return fault.AtField(fault.Stallf("%s may be named by an inputs.id that the Flux Operator made up, and would be deleted; "+
-		"write the ids that are in use into the inputs, and name the objects by those", inventory[dropped]), "spec", "inputs")
+	return fault.AtField(fault.Stallf("%s would be deleted, and its name may come from an inputs.id that the Flux Operator generated; "+
+		"add the ids now in use to the inputs, and build the objects' names from them", inventory[dropped]), "spec", "inputs")
 }

@@ -73,7 +73,7 @@ func TestTemplates(t *testing.T) {
 		"documents and empty ones":   {spec: "inputs: [{l: [a, b]}]" + templateOf("<<- range inputs.l >>", "---", "# nothing", "---", head+"<< . >>}}", "<<- end >>"), want: "a=null b=null"},
 		"a given id stays":           {spec: "inputs: [{id: x}]" + resource("<< inputs.id >>", "x"), want: `x="x"`},
 		"permutations":               {"inputStrategy: {name: Permute}\ninputs: [{v: a}, {v: b}]" + from + resource("<< inputs.my_set.v >><< inputs.git_tag.v >>", "<< len inputs.id >>"), []string{"git-tag: [{v: c}, {v: d}]"}, "ac=12 ad=12 bc=12 bd=12"},
-		"two names for one key":      {"inputStrategy: {name: Permute}" + from + resource("a", "x"), []string{"a-b: [{}]", "a.b: [{}]"}, "error: inputs.a_b, which is taken"},
+		"two names for one key":      {"inputStrategy: {name: Permute}" + from + resource("a", "x"), []string{"a-b: [{}]", "a.b: [{}]"}, "error: inputs.a_b, which is already in use"},
 		"too many permutations":      {"inputStrategy: {name: Permute}" + from + resource("a", "x"), []string{"a: [" + strings.Repeat("{},", 101) + "]", "b: [" + strings.Repeat("{},", 100) + "]"}, "error: limit of 10000 inputs"},
 		"a missing key":              {spec: "inputs: [{v: a}, {}]" + resource("<< inputs.v >>", "x"), want: `error: with input 2 of 2: template: resources[0]:5`},
 		"no environment":             {spec: resource("a", `<< env "HOME" >>`), want: `error: function "env" not defined`},

@@ -62,7 +62,7 @@ func gateOf(o *object.Object) addon.Gate {
 // unserved is the error for what only the Flux Operator does. The checks of a folder only warn of it: the
 // file is sound, and the cluster may have that operator.
 func unserved(env addon.Env, what string, field ...string) error {
-	const format = "stalls without the Flux Operator, because Keelson does not serve %s"
+	const format = "stalls without the Flux Operator, because Keelson does not support %s"
 	if _, checking := env.(addon.PreflightEnv); checking {
 		return fault.AtField(fault.Waitf(format, what), field...)
 	}

@@ -115,11 +115,11 @@ func otherProviders(w world) {
 	previews := w.Object(api, "ResourceSetInputProvider", "previews")
 	previews.Patch(`{"spec":{"type":"GitHubPullRequest","url":"https://example.test/a","filter":{"limit":3}}}`)
 	previews.Await(keelsontest.Condition("Stalled", "status")+" {.spec.filter.limit} {.status.exportedInputs[0].tenant}", "True 3 red")
-	w.set("apps").AwaitContains(message, "does not serve providers of the type GitHubPullRequest")
+	w.set("apps").AwaitContains(message, "does not support providers of the type GitHubPullRequest")
 	w.config("red").Expect(value, "RED")
 
 	w.Create(resourceSet("staged", "steps: [{name: first}]"))
-	w.set("staged").AwaitContains(keelsontest.Condition("Stalled", "message"), "does not serve steps")
+	w.set("staged").AwaitContains(keelsontest.Condition("Stalled", "message"), "does not support steps")
 }
 
 func dependencies(w world) {
@@ -218,7 +218,7 @@ func adoption(w world) {
 	set, uid := w.set("apps"), w.config("app-123").UID()
 	set.Patch(w.Expand(`{"status":{"lastAppliedRevision":"sha256:0","inventory":{"entries":[{"id":"NAMESPACE_app-123__ConfigMap","v":"v1"}]}}}`), "status")
 	set.Patch(`{"metadata":{"annotations":null}}`)
-	set.AwaitContains(message, "may be named by an inputs.id that the Flux Operator made up")
+	set.AwaitContains(message, "its name may come from an inputs.id that the Flux Operator generated")
 	set.Patch(`{"spec":{"inputs":[{"id":"123"}]}}`)
 	set.Await(reason, "ReconciliationSucceeded")
 	w.config("app-123").Expect("{.metadata.uid} "+value, uid+" new")
