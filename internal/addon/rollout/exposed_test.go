@@ -37,7 +37,7 @@ func (w *world) expectExposuresRefused() {
 		chart("chartContent: " + base64.StdEncoding.EncodeToString(archive) + ", set: {db.word: hunter2}"): rendered,
 		keelsontest.Stream(chart(published), config):                                                       rendered,
 		release:                              rendered,
-		keelsontest.HelmChart("literal", ""): "a text in chart literal is not encrypted",
+		keelsontest.HelmChart("literal", ""): "a hard-coded value in chart literal is not encrypted",
 		chart(published + ", valuesContent: 'adminPassword: hunter2'"):          "spec.valuesContent holds adminPassword",
 		chart("chart: login, repo: 'http://bob:hunter2@127.0.0.1:1'"):           "spec.repo holds a URL with a login",
 		chart("chart: absent, repo: " + repository.URL + ", set: {a: hunter2}"): "cannot tell whether its values end up in a Secret",

@@ -80,7 +80,7 @@ func testCanaryReturns(w *world) {
 	}
 
 	p.canary.setAvailable("True", time.Now())
-	w.rollout.AwaitContains(field(p.canary.name, "message"), "the Placement has not selected it again")
+	w.rollout.AwaitContains(field(p.canary.name, "message"), "the Placement has not selected it yet")
 	w.rollout.Expect(phases, "Lost Pending Halted")
 	w.c.configMap("version").Expect("{.data.key}", "v1")
 
@@ -98,7 +98,7 @@ func testStaleFeedback(w *world) {
 	p.rest.stopped.Store(true)
 	p.rest.setAvailable("Unknown", time.Now())
 	w.rollout.Await(phases, "Ready Unreachable Incomplete")
-	w.rollout.Expect(keelsontest.Condition("Ready", "message"), "1 of 2 clusters ready, 1 unreachable; "+p.rest.name+": the hub finds it unavailable")
+	w.rollout.Expect(keelsontest.Condition("Ready", "message"), "1 of 2 clusters ready, 1 unreachable; "+p.rest.name+": the hub reports it as unavailable")
 	p.rest.setAvailable("True", time.Now())
 	p.rest.awaitQuestion()
 	w.rollout.Expect(phases, "Ready Unreachable Incomplete")
@@ -119,11 +119,11 @@ func testStaleFeedback(w *world) {
 	// A set that is ready with other content is not ready for the Rollout.
 	w.c.Write("version.yaml", keelsontest.ConfigMap("version", "local"))
 	w.c.Apply("--name", w.Namespace)
-	w.rollout.Await(phases+" "+field(p.rest.name, "message"), "Ready Degraded Halted the AddonSet has been given other content there")
+	w.rollout.Await(phases+" "+field(p.rest.name, "message"), "Ready Degraded Halted the AddonSet has been changed on that cluster")
 
 	// The agent leaves its last values standing for an AddonSet that is gone.
 	w.c.Object("keelson.dev/v1alpha1", "AddonSet", "NAMESPACE").Delete()
-	w.rollout.Await(phases+" "+field(p.rest.name, "message"), "Ready Degraded Halted the AddonSet has been deleted there")
+	w.rollout.Await(phases+" "+field(p.rest.name, "message"), "Ready Degraded Halted the AddonSet has been deleted on that cluster")
 }
 
 // An agent applies a work again every few minutes, and would bring back an AddonSet that was deleted.

@@ -261,7 +261,7 @@ func testBadInput(w *world) {
 		says []string
 	}{
 		{[]string{threeContexts, "waves: [{name: main, approve: true}]"}, []string{"rollout.yaml:6", "approve"}},
-		{[]string{threeContexts, "waves: [{name: all}, {name: more}]"}, []string{"rollout.yaml:6", "can have no cluster"}},
+		{[]string{threeContexts, "waves: [{name: all}, {name: more}]"}, []string{"rollout.yaml:6", "would be empty"}},
 		{[]string{"clusters: {}"}, []string{"rollout.yaml:5", "exactly one of"}},
 		{[]string{"clusters: {contexts: [{name: absent}]}"}, []string{`"absent" does not exist`}},
 		{[]string{"clusters: {secrets: {namespace: NAMESPACE}}"}, []string{"selects no cluster"}},
