@@ -38,7 +38,7 @@ func (a Applier) checkCRD(ctx context.Context, u *unstructured.Unstructured) err
 	dropped := slices.DeleteFunc(slices.Clone(current.Status.StoredVersions), func(name string) bool { return versionOf(next, name) != nil })
 	if len(dropped) > 0 {
 		return fault.Stallf("%s would drop version %s, in which objects may still be stored; "+
-			"rewrite them in a kept version, then remove it from the CRD's status.storedVersions", ref, strings.Join(dropped, ", "))
+			"migrate them to a version that stays, then remove the old one from the CRD's status.storedVersions", ref, strings.Join(dropped, ", "))
 	}
 	if a.hasConsent(u) || expendable(live) {
 		return nil
@@ -47,7 +47,7 @@ func (a Applier) checkCRD(ctx context.Context, u *unstructured.Unstructured) err
 		resource := schema.ParseGroupResource(ref.Name).WithVersion(change.version)
 		for stored, err := range listObjects(ctx, a.Cluster.Unimpersonated(), resource) {
 			if err != nil {
-				return fmt.Errorf("check what the objects of %s would lose: %w", ref, err)
+				return fmt.Errorf("check whether objects of %s would lose fields: %w", ref, err)
 			}
 			if field := change.droppedField(stored.Object); field != "" {
 				return fault.Stall(&DataLossError{Ref: ref, Loss: Loss{Type: LossField, Object: object.RefOf(stored), Field: field}})

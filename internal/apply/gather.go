@@ -31,7 +31,7 @@ func (p Pruner) findLoss(ctx context.Context, o *object.Object) (*DataLossError,
 	g := gatherer{Pruner: p, reader: p.Cluster.Unimpersonated(), deleted: map[types.UID]bool{o.UID: true}}
 	facts, err := g.withDependents(ctx, o)
 	if err != nil {
-		return nil, fmt.Errorf("check what %s holds: %w", o.Ref(), err)
+		return nil, fmt.Errorf("check whether deleting %s would lose data: %w", o.Ref(), err)
 	}
 	if loss := lossOf(facts); loss != nil {
 		return &DataLossError{Ref: o.Ref(), Loss: *loss}, nil

@@ -318,7 +318,7 @@ func (p Pruner) Delete(ctx context.Context, ref object.Ref) (*unstructured.Unstr
 func (p Pruner) DeleteToRecreate(ctx context.Context, ref object.Ref) (*unstructured.Unstructured, error) {
 	p.Needed = nil
 	return p.remove(ctx, ref, func(*unstructured.Unstructured) error {
-		return fault.Stallf("it existed before, and has content that its manifest lacks; delete it yourself")
+		return fault.Stallf("it was adopted, and has fields that are not in its manifest; delete it yourself")
 	})
 }
 

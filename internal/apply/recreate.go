@@ -37,7 +37,7 @@ func (a Applier) MergeOrRecreate(ctx context.Context, patch, live *object.Object
 	if loss, err := pruner.findLoss(ctx, live); err != nil {
 		return err
 	} else if loss != nil && !pruner.Consents(loss.Ref) {
-		return fault.Stallf("cannot be recreated for its immutable field: %w", loss)
+		return fault.Stallf("cannot be recreated to change an immutable field: %w", loss)
 	}
 	if err := pruner.send(ctx, patch.Ref(), live); err != nil {
 		return fmt.Errorf("delete %s, to change its immutable field: %w", patch.Ref(), err)

@@ -53,7 +53,7 @@ func (p Pruner) withdraw(ctx context.Context, live *unstructured.Unstructured, o
 		result, err = applier.patch(ctx, live, withdrawn(live, p.Owner, false), options)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("withdraw Keelson's fields from %w", err)
+		return nil, fmt.Errorf("remove Keelson's fields from %w", err)
 	}
 	return result, nil
 }
