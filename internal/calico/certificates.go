@@ -234,7 +234,7 @@ func (c *Certificates) planCA(preview bool, now time.Time) error {
 	problem := pki.Check(c.ca.Pair, pki.Profile{CA: true, RenewBefore: c.ca.Profile.RenewBefore}, nil, now)
 	switch {
 	case problem == nil && c.ca.Requested:
-		problem = &pki.Problem{Reason: pki.Requested, Detail: "a new CA was asked for"}
+		problem = &pki.Problem{Reason: pki.Requested, Detail: "a new CA was requested"}
 	case problem == nil:
 		c.wake(now, c.ca.Profile.RenewAt(c.ca.Pair.Leaf()))
 		return nil
@@ -273,7 +273,7 @@ func (c *Certificates) checkSupplied(facts *Facts, now time.Time) error {
 		if err := c.checkUsers(pair, roots, now); err != nil || pair.Profile.CommonName != "" || pair.Profile.URI != "" {
 			return err
 		}
-		return fmt.Errorf("%s: add the key common-name or uri-san, with the name by which peers are to know this certificate", c.path(pair.name))
+		return fmt.Errorf("%s: add the key common-name or uri-san, with the name that peers should expect in this certificate", c.path(pair.name))
 	}
 	return errors.Join(check(c.node(), x509.ExtKeyUsageClientAuth), check(c.typha(), x509.ExtKeyUsageServerAuth))
 }
@@ -288,7 +288,7 @@ func (c *Certificates) checkUsers(s keySecret, roots pki.Bundle, now time.Time) 
 	if problem != nil {
 		c.Warnings = append(c.Warnings, Warning{c.path(s.name), problem.Detail + "; " + remedy})
 	} else if s.Requested {
-		c.Warnings = append(c.Warnings, Warning{c.path(s.name), "Keelson never overwrites a pair that it did not issue; " + remedy})
+		c.Warnings = append(c.Warnings, Warning{c.path(s.name), "Keelson never overwrites a certificate that it did not issue; " + remedy})
 	}
 	leaf := s.Pair.Leaf()
 	c.wake(now, s.Profile.RenewAt(leaf), leaf.NotAfter)

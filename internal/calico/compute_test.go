@@ -165,10 +165,10 @@ func TestWarnings(t *testing.T) {
 		{"spec.proxy: has no effect", installation("proxy: {noProxy: a}")},
 		{"spec.calicoNodeWindowsDaemonSet: has no effect", installation("calicoNodeWindowsDaemonSet: {spec: {}}")},
 		{"spec.kubernetesProvider: using TKG, though the cluster looks like RKE2", installation("kubernetesProvider: TKG"), configMap("kube-system", "rke2", "")},
-		{"ConfigMap[kube-system/kubeadm-config]: states no pod network", pools("{cidr: 10.0.0.0/16}"), kubeadm("dnsDomain: a")},
-		{pool0 + ".cidr: 10.0.0.0/8 overlaps the range of Services", pools("{cidr: 10.0.0.0/8}"), apiService},
+		{"ConfigMap[kube-system/kubeadm-config]: has no pod CIDR", pools("{cidr: 10.0.0.0/16}"), kubeadm("dnsDomain: a")},
+		{pool0 + ".cidr: 10.0.0.0/8 overlaps the Service CIDR", pools("{cidr: 10.0.0.0/8}"), apiService},
 		{
-			pool0 + ": the IPPool theirs was made by somebody else and differs in encapsulation, natOutgoing,",
+			pool0 + ": the IPPool theirs was not created by Keelson and differs in encapsulation, natOutgoing,",
 			pools("{cidr: 10.0.0.0/16}"), calicoObject("IPPool", "name: theirs", "cidr: 10.0.0.0/16"),
 		},
 		{typhaPod + ".containers[0]: has no effect", typhaOverride("containers: [{name: typha}]")},

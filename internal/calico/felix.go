@@ -138,7 +138,7 @@ func (c *computation) checkDataplane() {
 	felix := c.facts.liveFelix()
 	if enabled := felix.Spec.BPFEnabled; enabled != nil && *enabled != c.bpf() {
 		c.forbid(felix.visibleMetadata().Annotations[bpfAnnotation] != strconv.FormatBool(*enabled), specPath("calicoNetwork.linuxDataplane"),
-			fmt.Sprintf("somebody set bpfEnabled to %t in FelixConfiguration default; choose the dataplane to match, or remove that field", *enabled))
+			fmt.Sprintf("bpfEnabled was set to %t directly in FelixConfiguration default; choose the matching dataplane, or remove that field", *enabled))
 	}
 	if c.Spec.CalicoNetwork.BPFNetworkBootstrap == operatorv1.Enabled {
 		path := specPath("calicoNetwork.bpfNetworkBootstrap")

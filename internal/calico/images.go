@@ -64,7 +64,7 @@ func (c *computation) chooseDigests() {
 	if set == nil {
 		for _, other := range c.facts.ImageSets.sorted() {
 			if strings.HasPrefix(other.Name, imageSetPrefix) {
-				c.refuse(field.Required(objectPath("ImageSet", name), fmt.Sprintf("images are pinned by %s, which is for another release; add this one", other.Name)))
+				c.refuse(field.Required(objectPath("ImageSet", name), fmt.Sprintf("images are pinned by %s, which is for another Calico version; add an ImageSet of this name", other.Name)))
 				break
 			}
 		}

@@ -119,7 +119,7 @@ func (c *computation) matchLivePools() {
 			pool.CIDR = live.CIDR
 		default:
 			if fields := differences(pool, live.IPPool); fields != nil {
-				c.warn(poolPath(i), "the IPPool %s was made by somebody else and differs in %s, so it is left alone; match it, or label it %s=%s",
+				c.warn(poolPath(i), "the IPPool %s was not created by Keelson and differs in %s, so it is not changed; make the spec match it, or label it %s=%s",
 					live.Name, strings.Join(fields, ", "), managedByLabel, managedBy)
 				continue
 			}

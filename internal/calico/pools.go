@@ -193,7 +193,7 @@ func (c *computation) checkPools() {
 		c.checkLoadBalancerPool(path, pool)
 		for _, address := range c.facts.apiServiceAddresses() {
 			if prefixOf(pool).Contains(address.Addr()) {
-				c.warn(path.Child("cidr"), "%s overlaps the range of Services, which holds %s", pool.CIDR, address.Addr())
+				c.warn(path.Child("cidr"), "%s overlaps the Service CIDR, which contains %s", pool.CIDR, address.Addr())
 			}
 		}
 	}
@@ -258,7 +258,7 @@ func (c *computation) checkPoolsWithinPlatform() {
 		return
 	}
 	if len(cidrs) == 0 {
-		c.warn(source, "states no pod network, so the pools cannot be checked against it")
+		c.warn(source, "has no pod CIDR, so the pools cannot be checked against it")
 		return
 	}
 	for i, pool := range c.Spec.CalicoNetwork.IPPools {

@@ -26,6 +26,6 @@ func (c *computation) keepRelease(installation *operatorv1.Installation) {
 		}
 	case newer || !metav1.HasAnnotation(node.ObjectMeta, InheritedAnnotation):
 		c.refuse(field.Required(field.NewPath("metadata", "annotations").Key(operatorv1.CalicoVersionAnnotation), fmt.Sprintf(
-			"the cluster runs Calico %s, and Keelson's objects are for %s; to move to that, install its CRDs and set this annotation to %[2]s", tag, Version)))
+			"the cluster runs Calico %s, and Keelson's objects are for %s; to move to %[2]s, install its CRDs and set this annotation to %[2]s", tag, Version)))
 	}
 }

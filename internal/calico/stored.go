@@ -19,7 +19,7 @@ func CheckStored(facts *Facts) error {
 		if _, err := pki.ParseBundle([]byte(pair.stored.Annotations[formerSignersAnnotation])); err != nil {
 			return format.Record{
 				Name:   "annotation " + formerSignersAnnotation + " of Secret " + facts.operatorNamespace() + "/" + pair.name,
-				Repair: "remove it, which ends the trust in the former CA at once",
+				Repair: "remove it (the previous CA is then no longer trusted)",
 			}.Damaged()
 		}
 	}
