@@ -16,7 +16,7 @@ func (c Change) Refusal() error {
 	var err error
 	switch {
 	case c.Reason == Contested && c.Policy.Ownership == addon.Shared:
-		err = fmt.Errorf("%s is switched off here, but is part of %s; change one of them", c.Ref, c.Peer.Ref)
+		err = fmt.Errorf("%s is disabled here, but is part of %s; change one of them", c.Ref, c.Peer.Ref)
 	case c.Reason == Contested:
 		err = fmt.Errorf("%s is also part of %s; keep it in only one of them", c.Ref, c.Peer.Ref)
 	case c.Reason == Differs:
@@ -35,6 +35,6 @@ func (c Change) Refusal() error {
 
 // DiffersError is the refusal of an object that another set has with other content.
 func DiffersError(ref, set object.Ref) error {
-	return fmt.Errorf("%s is also part of %s, with other content; to take it pass --take-ownership, "+
+	return fmt.Errorf("%s is also part of %s, with different content; to take it over, pass --take-ownership, "+
 		"or in a Rollout set spec.template.takeOwnership", ref, set)
 }
