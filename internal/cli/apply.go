@@ -32,9 +32,9 @@ type folderChange struct {
 func (f *folderChange) register(cmd *cobra.Command) {
 	f.registerChecks(cmd)
 	cmd.Flags().StringVar(&f.name, "name", "", "name of the AddonSet (default: the first path's base name)")
-	cmd.Flags().BoolVar(&f.prune, "prune", false, "delete what this set applied before and the manifests no longer have")
-	cmd.Flags().BoolVar(&f.takeOwnership, "take-ownership", false, "also take the objects that another AddonSet has with other content")
-	cmd.Flags().StringSliceVar(&f.leaveOut, "leave-out", nil, "KIND: from now on, let this set leave out such objects while their CRD is missing; KIND- withdraws that")
+	cmd.Flags().BoolVar(&f.prune, "prune", false, "delete objects that were removed from the manifests")
+	cmd.Flags().BoolVar(&f.takeOwnership, "take-ownership", false, "take over objects that another AddonSet applies with different content")
+	cmd.Flags().StringSliceVar(&f.leaveOut, "leave-out", nil, "KIND to skip, from now on, while its CRD is missing; KIND- undoes that")
 	registerAllowDataLoss(cmd, &f.allowDataLoss)
 	cmd.Flags().StringVar(&f.bundleFile, "bundle", "", "`file` from keelson bundle create, in place of -f and of every chart and source server")
 	cmd.Flags().StringVar(&f.registry, "registry", "", "with --bundle, have every image pulled from the `registry` that keelson bundle push has filled")
@@ -114,11 +114,10 @@ func newApplyCommand(c *connection) *cobra.Command {
 	a := &applyCommand{folderChange: folderChange{connection: c}}
 	cmd := &cobra.Command{
 		Use:   "apply -f PATH...",
-		Short: "Bring the cluster to what the manifests say, in order, and wait until all is ready",
-		Long: `Apply checks everything, stores the manifests in the cluster as an AddonSet, and works until every
-add-on is ready. If an operator is running, that does the work and apply watches. On a terminal
-it shows the plan, and asks before it deletes anything. An error in a tenant's own repository
-is named, and neither stops the rest nor fails the command.`,
+		Short: "Apply manifests in dependency order, and wait until they are ready",
+		Long: `Apply validates the manifests, stores them in the cluster as an AddonSet, and reconciles until
+every add-on is ready. If an operator is running, apply only watches it. On a terminal it shows
+the plan, and asks before deleting anything.`,
 		Example: `  keelson apply -f addons/
   keelson apply -f addons/ --prune --timeout 20m
   keelson apply --bundle addons.tar --registry registry.example.com/mirror
@@ -128,12 +127,12 @@ is named, and neither stops the rest nor fails the command.`,
 	a.folderChange.register(cmd)
 	a.waiting.register(cmd)
 	cmd.Flags().BoolVar(&a.noWait, "no-wait", false, "do not wait for readiness; order is kept, and hooks still run")
-	cmd.Flags().BoolVarP(&a.yes, "yes", "y", false, "on a terminal, neither show the plan nor ask")
+	cmd.Flags().BoolVarP(&a.yes, "yes", "y", false, "skip the plan and the confirmation")
 	return cmd
 }
 
 func registerAllowDataLoss(cmd *cobra.Command, allow *bool) {
-	cmd.Flags().BoolVar(allow, "allow-data-loss", false, "also delete what holds data or is in use: volumes and their owners, CRDs and namespaces with content, the pod network")
+	cmd.Flags().BoolVar(allow, "allow-data-loss", false, "allow deleting volumes and their owners, non-empty CRDs and namespaces, and the pod network")
 }
 
 func (a *applyCommand) run(cmd *cobra.Command) error {

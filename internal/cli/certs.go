@@ -21,7 +21,7 @@ func newCertsCommand(c *connection) *cobra.Command {
 	var output format
 	cmd := &cobra.Command{
 		Use:     "certs",
-		Short:   "List the add-ons' certificates, the soonest to expire first",
+		Short:   "List the add-ons' certificates by expiry",
 		Example: "  keelson certs\n  keelson certs -o json",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -71,7 +71,7 @@ func newRotateCommand(c *connection) *cobra.Command {
 	r := &rotateCommand{connection: c}
 	cmd := &cobra.Command{
 		Use:     "rotate NAME",
-		Short:   "Replace a certificate or a CA, and wait until its users have the new one",
+		Short:   "Replace a certificate or CA, and wait until it is in use",
 		Example: "  keelson certs rotate typha-certs\n  keelson certs rotate tigera-operator/tigera-ca-private --timeout 1h",
 		Args:    cobra.ExactArgs(1),
 		RunE:    func(cmd *cobra.Command, names []string) error { return r.run(cmd, names[0]) },

@@ -19,7 +19,7 @@ var errNotConfirmed = errors.New("not confirmed; nothing was changed")
 type confirmation struct{ yes bool }
 
 func (c *confirmation) registerYes(cmd *cobra.Command) {
-	cmd.Flags().BoolVarP(&c.yes, "yes", "y", false, "on a terminal, do not ask before anything is deleted")
+	cmd.Flags().BoolVarP(&c.yes, "yes", "y", false, "do not ask before deleting")
 }
 
 // asks reports whether there is a person to ask.

@@ -24,7 +24,7 @@ func newConnection(root *cobra.Command) *connection {
 	flags := root.PersistentFlags()
 	flags.StringVar(&c.kubeconfig, "kubeconfig", "", "kubeconfig file (default $KUBECONFIG, or ~/.kube/config)")
 	flags.StringVar(&c.context, "context", "", "kubeconfig context to use")
-	flags.StringVarP(&c.namespace, "namespace", "n", "", "namespace for objects that name none, or in which to look for add-ons")
+	flags.StringVarP(&c.namespace, "namespace", "n", "", "default namespace for objects, or where to look for add-ons")
 	return c
 }
 

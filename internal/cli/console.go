@@ -65,7 +65,7 @@ func (c *console) Finished(rows []engine.Row, unwatched, failed bool) {
 	}
 	c.warnings.print(warningsOfRows(c.withoutTold(rows)))
 	if unwatched {
-		c.Note("no operator is running, so nothing watches the cluster now; keelson run keeps it ready")
+		c.Note("no operator is running, so nothing watches the cluster now; start one with keelson run")
 	}
 	if failed {
 		c.viewer.NoOperator = unwatched

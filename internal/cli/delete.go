@@ -29,10 +29,9 @@ func newDeleteCommand(c *connection) *cobra.Command {
 	d := &deleteCommand{connection: c}
 	cmd := &cobra.Command{
 		Use:   "delete (NAME... | -f PATH...)",
-		Short: "Remove add-ons, or everything that some manifests applied, in reverse order",
-		Long: `Delete uninstalls dependants before what they depend on. On a terminal it shows what it would delete,
-and asks. If that would lose data, it refuses before it changes anything. What another AddonSet has
-too stays. After an interrupt, applying the manifests again undoes whatever it has not done yet.`,
+		Short: "Delete add-ons, by name or by manifests, in reverse order",
+		Long: `Delete uninstalls dependants before their dependencies, and asks first on a terminal. If data would
+be lost, it changes nothing. Objects shared with another AddonSet stay.`,
 		Example: `  keelson delete ingress
   keelson delete -f addons/
   keelson delete AddonSet/addons --allow-data-loss`,
@@ -41,10 +40,10 @@ too stays. After an interrupt, applying the manifests again undoes whatever it h
 	}
 	d.files.register(cmd)
 	d.waiting.register(cmd)
-	cmd.Flags().StringVar(&d.name, "name", "", "the one AddonSet to delete from (default: those that the manifests were applied as)")
+	cmd.Flags().StringVar(&d.name, "name", "", "AddonSet to delete from (default: those applied from the manifests)")
 	registerAllowDataLoss(cmd, &d.allowDataLoss)
 	d.registerYes(cmd)
-	cmd.Flags().BoolVar(&d.dryRun, "dry-run", false, "show what would be deleted, and exit with 1 if that would be refused")
+	cmd.Flags().BoolVar(&d.dryRun, "dry-run", false, "only list the deletions; exit with 1 if any is refused")
 	return cmd
 }
 

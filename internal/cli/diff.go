@@ -31,13 +31,10 @@ func newDiffCommand(c *connection) *cobra.Command {
 	d := &diffCommand{connection: c}
 	cmd := &cobra.Command{
 		Use:   "diff -f PATH... [--base REF]",
-		Short: "Show what a change does, from Git alone, and rehearse it",
-		Long: `Diff compares the working tree with a Git revision, down to rendered objects. It needs no cluster,
-leaves the checkout as it is, and hides secrets as plan does. It fails if the change has an error, or
-reaches an add-on that cannot be rendered. Private charts are fetched with the logins of helm and docker.
-
-With --rehearse it also starts a sandbox, applies the base and then the change, and fails on what only
-the change breaks there. It reaches no other cluster, and needs no key.`,
+		Short: "Compare the rendered manifests with a Git revision",
+		Long: `Diff renders the working tree and a Git revision, and compares the objects, with secrets hidden.
+It needs no cluster. It fails if the change has an error, or affects an add-on that cannot be
+rendered. With --rehearse it also fails if the change breaks an add-on in a sandbox.`,
 		Example: `  keelson diff -f addons/
   keelson diff -f clusters/prod --base origin/main -o markdown > comment.md
   keelson diff -f addons/ --base origin/main --rehearse`,
@@ -48,11 +45,11 @@ the change breaks there. It reaches no other cluster, and needs no key.`,
 	registerKubeVersion(cmd, &d.kubeVersion)
 	flags := cmd.Flags()
 	flags.StringVar(&d.request.Base, "base", "HEAD", "Git `revision` to compare with")
-	flags.BoolVar(&d.noCharts, "no-charts", false, "compare the add-ons' own objects, and no chart's; needs no network")
+	flags.BoolVar(&d.noCharts, "no-charts", false, "do not render charts; needs no network")
 	flags.BoolVar(&d.exitCode, "exit-code", false, "exit with 2 if anything changes")
-	flags.BoolVar(&d.rehearse, "rehearse", false, "also apply the base and then the change to a sandbox, of --kube-version if that can be had")
-	flags.BoolVar(&d.request.AllowDataLoss, "allow-data-loss", false, "in the rehearsal, let the change delete what holds data")
-	flags.DurationVar(&d.request.Timeout, "timeout", defaultTimeout, "how long each of the rehearsal's two applies may take; 0 is without limit")
+	flags.BoolVar(&d.rehearse, "rehearse", false, "apply the base, then the change, to a sandbox (of --kube-version, if available)")
+	flags.BoolVar(&d.request.AllowDataLoss, "allow-data-loss", false, "allow data loss in the rehearsal")
+	flags.DurationVar(&d.request.Timeout, "timeout", defaultTimeout, "time limit for each of the rehearsal's two applies; 0 for none")
 	return cmd
 }
 

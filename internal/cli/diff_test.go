@@ -108,7 +108,7 @@ Changes to addons since HEAD: 2 to upgrade.
 ~ upgrade HelmChart default/web (web 1.0.0 to 1.1.0)
     ~ Secret default/web
         ~ data.password: ***
-          generated anew at each upgrade: data.key
+          regenerated at each upgrade: data.key
     ~ ClusterRole web
         ~ rules[0].resources: ["pods"] -> ["pods","secrets"]
     ~ Deployment default/web

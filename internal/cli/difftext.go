@@ -29,7 +29,7 @@ func reportOfDiff(d *workflow.Diff, unrehearsed error) report {
 	}
 	r.lists = append(r.lists, mended)
 	if unrehearsed != nil {
-		r.lists = append(r.lists, list{title: "The rehearsal could not be held:", alert: "CAUTION", lines: []line{{0, "x", fault.HideLogins(unrehearsed.Error())}}})
+		r.lists = append(r.lists, list{title: "The rehearsal could not run:", alert: "CAUTION", lines: []line{{0, "x", fault.HideLogins(unrehearsed.Error())}}})
 	}
 	if d.Rehearsal != nil {
 		r.addRehearsal(d.Rehearsal)
@@ -71,7 +71,7 @@ func whatMatters(p *plan.Plan) list {
 
 func (r *report) addFailures(title string, failures rehearsal.Failures) {
 	own, shared := list{title: title, alert: "CAUTION"}, list{title: "The base has these too, so they do not fail the change:", alert: "NOTE"}
-	unjudged := list{title: "These come from a stand-in, and do not fail the change. To have them judged, pass the variables with --var:", alert: "NOTE"}
+	unjudged := list{title: "These come from a stand-in, and do not fail the change. To check them, pass the variables with --var:", alert: "NOTE"}
 	for _, failure := range failures {
 		lines := []line{{0, "x", failure.String()}}
 		if len(failure.Blocks) > 0 {
@@ -99,10 +99,10 @@ func (r *report) addRehearsal(result *workflow.Rehearsal) {
 	case len(result.Failures) == 0:
 		verdict = list{alert: "TIP", title: title + " passed:", lines: []line{{0, " ", "all is ready; " + took}}}
 	case result.Failures.New() == 0:
-		verdict.title, verdict.lines = title+" found no failure of the change, but not all is ready:", []line{{0, " ", took}}
+		verdict.title, verdict.lines = title+" found no failure caused by the change, but not everything is ready:", []line{{0, " ", took}}
 	}
 	for _, ref := range result.Untried {
-		verdict.lines = append(verdict.lines, line{0, "?", ref.String() + " changes, but fails or waits for a reason that is not the change's"})
+		verdict.lines = append(verdict.lines, line{0, "?", ref.String() + " changes, but fails or waits for an unrelated reason"})
 	}
 	var order []string
 	for _, ref := range result.Order {

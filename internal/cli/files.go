@@ -30,24 +30,24 @@ type files struct {
 }
 
 func (f *files) register(cmd *cobra.Command) {
-	cmd.Flags().StringArrayVarP(&f.paths, "filename", "f", nil, "file or folder of manifests, or - for standard input; may be repeated")
+	cmd.Flags().StringArrayVarP(&f.paths, "filename", "f", nil, "manifest file or folder, or - for stdin (repeatable)")
 }
 
 // registerChecks adds the flags of a command that checks manifests and follows their sources.
 func (f *files) registerChecks(cmd *cobra.Command) {
 	f.registerFolder(cmd)
-	cmd.Flags().BoolVar(&f.noCheckout, "no-checkout", false, "let this Git checkout stand in for no source, unless --source names it")
-	cmd.Flags().StringArrayVar(&f.vars, "var", nil, "NAME=VALUE: replace ${NAME} in the manifests, and without a cluster also where only the cluster would define it; may be repeated")
-	cmd.Flags().StringArrayVar(&f.varFiles, "var-file", nil, "`file` of variables, as NAME=VALUE lines or a YAML map; --var goes first; may be repeated")
-	cmd.Flags().StringSliceVar(&f.only, "only", nil, "[Kind/][namespace/]NAME: keep to this add-on and what it is built from, and prune nothing; may be repeated")
+	cmd.Flags().BoolVar(&f.noCheckout, "no-checkout", false, "use this Git checkout as a source only with --source")
+	cmd.Flags().StringArrayVar(&f.vars, "var", nil, "NAME=VALUE for ${NAME} in the manifests; without a cluster, also for cluster-defined variables (repeatable)")
+	cmd.Flags().StringArrayVar(&f.varFiles, "var-file", nil, "`file` of NAME=VALUE lines or a YAML map; --var overrides it (repeatable)")
+	cmd.Flags().StringSliceVar(&f.only, "only", nil, "limit to the add-on [Kind/][namespace/]NAME and its inputs, without pruning (repeatable)")
 	f.settings.RegisterKustomizationFlags(cmd.Flags())
 }
 
 func (f *files) registerFolder(cmd *cobra.Command) {
 	f.register(cmd)
-	cmd.Flags().BoolVar(&f.strict, "strict", false, "fail on every unknown field, and on files that look broken")
+	cmd.Flags().BoolVar(&f.strict, "strict", false, "fail on unknown fields and files that look broken")
 	cmd.Flags().StringArrayVar(&f.sources, "source", nil,
-		fmt.Sprintf("NAME=DIR: use a local folder in place of that %s; may be repeated", flux.ServedSourceKinds().Where(flux.SourceKind.TakesFolder)))
+		fmt.Sprintf("NAME=DIR: use a local folder for that %s (repeatable)", flux.ServedSourceKinds().Where(flux.SourceKind.TakesFolder)))
 	// A shell expands `-f *.yaml` to one flag and many arguments.
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		if len(f.paths) == 0 {

@@ -23,8 +23,8 @@ import (
 func newFleetCommand(c *connection) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "fleet",
-		Short: "Take one folder to many clusters, in waves",
-		Long:  "A Rollout names the clusters and the waves. It and its state are kept in the cluster of the current context, the hub.",
+		Short: "Roll a folder out to many clusters, in waves",
+		Long:  "A Rollout names the clusters and waves. It is stored in the hub: the cluster of the current context.",
 		Example: `  keelson fleet apply -f rollout.yaml -f addons/
   keelson fleet status`,
 		Args: cobra.NoArgs,
@@ -48,8 +48,8 @@ type fleetRun struct {
 }
 
 func (f *fleetRun) register(cmd *cobra.Command) {
-	cmd.Flags().DurationVar(&f.timeout, "timeout", 0, "how long to work and wait in all; the Rollout's own timeout is for each cluster (default no limit)")
-	cmd.Flags().BoolVar(&f.recordOnly, "record-only", false, "only record the change, for the hub's operator or a later keelson fleet apply")
+	cmd.Flags().DurationVar(&f.timeout, "timeout", 0, "overall time limit; the Rollout's timeout is per cluster (default none)")
+	cmd.Flags().BoolVar(&f.recordOnly, "record-only", false, "only record the change, for the hub's operator or a later fleet apply")
 	f.output.register(cmd)
 }
 
@@ -84,7 +84,7 @@ func (f *fleetRun) confirm(cmd *cobra.Command, find func(context.Context) (*work
 		printDeletions(stderr, "  ", list)
 	}
 	if len(found.Pruned) > 0 {
-		fmt.Fprintf(stderr, "\nOn %s, which could not be asked, these and what they installed:\n", printable(strings.Join(found.Unplanned, ", ")))
+		fmt.Fprintf(stderr, "\nOn %s, for which no plan could be made, these objects and everything that they installed:\n", printable(strings.Join(found.Unplanned, ", ")))
 		printDeletions(stderr, "  ", found.Pruned)
 	}
 	return confirmDeletion(cmd)
@@ -103,7 +103,7 @@ func (f *fleetRun) finish(cmd *cobra.Command, s *workflow.Session, r *keelsonv1.
 	progress.remember(r.Status.Clusters)
 	status, err := s.RunRollout(ctx, r, progress.show)
 	if errors.Is(err, context.Canceled) {
-		return errors.New("interrupted; run keelson fleet apply to go on")
+		return errors.New("interrupted; run keelson fleet apply to continue")
 	}
 	r, readErr := fleet.Store{Hub: s.Cluster}.Get(cmd.Context(), r.Name)
 	if readErr != nil {
@@ -130,7 +130,7 @@ func nextStep(r *keelsonv1.Rollout) string {
 	case status.Phase == keelsonv1.RolloutHalted:
 		return "\nApply a fix, or apply again to retry."
 	case fleet.Count(status.Clusters, keelsonv1.ClusterUnreachable) > 0:
-		return "\nAn unreachable cluster catches up when keelson fleet apply, or for Secrets and placements the hub's operator, next finds it."
+		return "\nAn unreachable cluster catches up at the next keelson fleet apply. For clusters from Secrets or a placement, the hub's operator also retries."
 	}
 	return ""
 }
@@ -166,14 +166,14 @@ func newFleetApproveCommand(c *connection) *cobra.Command {
 	var wave string
 	cmd := newFleetChangeCommand(&fleetRun{connection: c}, &cobra.Command{
 		Use:   "approve NAME",
-		Short: "Let the wave that waits for approval start, and go on",
-		Long:  "An approval holds for one wave and for the present revision.",
+		Short: "Approve a wave, and continue the rollout",
+		Long:  "An approval covers one wave of the current revision.",
 		Example: `  keelson fleet approve platform
   keelson fleet approve platform --wave production --record-only`,
 	}, func(cmd *cobra.Command, s *workflow.Session, name string) (*keelsonv1.Rollout, error) {
 		return fleet.Store{Hub: s.Cluster}.Approve(cmd.Context(), name, wave)
 	})
-	cmd.Flags().StringVar(&wave, "wave", "", "the wave to approve, also ahead of its turn (default the one that waits)")
+	cmd.Flags().StringVar(&wave, "wave", "", "wave to approve, even in advance (default: the waiting wave)")
 	return cmd
 }
 
@@ -181,8 +181,8 @@ func newFleetUndoCommand(c *connection) *cobra.Command {
 	f := &fleetRun{connection: c}
 	cmd := newFleetChangeCommand(f, &cobra.Command{
 		Use:     "undo NAME",
-		Short:   "Go back to the last other revision that got through every wave",
-		Long:    "Undo restores that revision's folder, variables and settings. It keeps to the waves, without their soak or approval.",
+		Short:   "Roll back to the previous revision that completed every wave",
+		Long:    "Undo restores that revision's folder, variables and settings. It follows the waves, without soak or approval.",
 		Example: "  keelson fleet undo platform",
 	}, func(cmd *cobra.Command, s *workflow.Session, name string) (*keelsonv1.Rollout, error) {
 		err := f.confirm(cmd, func(ctx context.Context) (*workflow.FleetDeletions, error) { return s.UndoDeletions(ctx, name) })

@@ -14,11 +14,10 @@ func newFleetApplyCommand(c *connection) *cobra.Command {
 	a := &fleetApplyCommand{fleetRun: fleetRun{connection: c}}
 	cmd := &cobra.Command{
 		Use:   "apply -f PATH...",
-		Short: "Roll the manifests out to the clusters of the Rollout among them",
-		Long: `Apply checks the manifests as each cluster will get them, stores them on the hub, and works until
-the Rollout is complete, halts, or waits for approval. Run again, it goes on where it stopped,
-retries the clusters that failed, and catches up those that were down. On a terminal it shows
-what each cluster would delete, and asks.`,
+		Short: "Apply manifests to the clusters that their Rollout names",
+		Long: `Apply validates the manifests for each cluster, stores them on the hub, and runs until the Rollout
+completes, halts, or needs approval. Run it again to continue, and to retry failed or unreachable
+clusters. On a terminal it asks before deleting anything.`,
 		Example: `  keelson fleet apply -f rollout.yaml -f addons/
   keelson fleet apply -f rollout.yaml -f addons/ --dry-run`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.run(cmd) },

@@ -26,7 +26,7 @@ type rolloutResult struct {
 
 func rolloutResultOf(r *keelsonv1.Rollout) rolloutResult {
 	result := rolloutResult{
-		Name: r.Name, Revision: fleet.RevisionOf(r.Spec.Template), Message: "has not been taken up yet",
+		Name: r.Name, Revision: fleet.RevisionOf(r.Spec.Template), Message: "has not been reconciled yet",
 		Clusters: append([]keelsonv1.RolloutCluster{}, r.Status.Clusters...),
 	}
 	if ready := meta.FindStatusCondition(r.Status.Conditions, "Ready"); ready != nil && ready.ObservedGeneration == r.Generation {
@@ -51,8 +51,8 @@ func newFleetStatusCommand(c *connection) *cobra.Command {
 	var output format
 	cmd := &cobra.Command{
 		Use:   "status [NAME]",
-		Short: "Show where every Rollout stands, or each cluster of one",
-		Long:  "Status shows what the hub has recorded, and connects to no other cluster.",
+		Short: "Show the status of Rollouts, or of one Rollout's clusters",
+		Long:  "Status reads the hub's records, and connects to no other cluster.",
 		Example: `  keelson fleet status
   keelson fleet status platform -o json`,
 		Args: cobra.MaximumNArgs(1),

@@ -19,9 +19,9 @@ func newGraphCommand(c *connection) *cobra.Command {
 	var noCharts bool
 	cmd := &cobra.Command{
 		Use:   "graph [-f PATH...]",
-		Short: "Show what each add-on comes after, and why",
-		Long: `Graph shows the add-ons of the cluster with their states. With -f it shows those of the manifests, and needs no cluster.
-After an error in them it shows the rest and exits with 1.`,
+		Short: "Show the add-ons' dependencies, with reasons",
+		Long: `Graph shows the cluster's add-ons and their states, or with -f those of the manifests, without a cluster.
+If the manifests have errors, it shows the rest and exits with 1.`,
 		Example: `  keelson graph
   keelson graph -f addons/ -o mermaid
   keelson graph -f clusters/staging --no-charts
@@ -44,7 +44,7 @@ After an error in them it shows the rest and exits with 1.`,
 		return morePaths(cmd, args)
 	}
 	output.register(cmd, "dot", "mermaid")
-	cmd.Flags().BoolVar(&noCharts, "no-charts", false, "with -f, leave out the order that only the charts tell; needs no network")
+	cmd.Flags().BoolVar(&noCharts, "no-charts", false, "with -f, omit dependencies found by rendering charts; needs no network")
 	return cmd
 }
 

@@ -21,7 +21,7 @@ func newInstallOnNodeCommand() *cobra.Command {
 		Hidden: true,
 		Short:  "Change a control-plane node's static pod, and roll back if that fails",
 		Long: `This is what the installer pods of a KubeControllerManager run. ORDER is the JSON that the operator
-wrote. Run again with the same order, it goes on from where it was stopped.`,
+wrote. Run again with the same order, it continues where it stopped.`,
 		Example: `  keelson ` + kubeadm.InstallerCommand + ` "$ORDER"`,
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -81,7 +81,7 @@ func TestApplyOnlyLeavesTheRestAsItWas(t *testing.T) {
 	e.Edit("all.yaml", values+", chart: charts/two", "chart: charts/two")
 	e.Fails(only("apply", "one"), "add --only two")
 	write("new", "old", "apiVersion: keelson.dev/v1alpha1\nkind: ClusterSettings\nmetadata: {name: default}\nspec: {}")
-	e.Fails(only("apply", "one"), "ClusterSettings default changes, and holds for every add-on")
+	e.Fails(only("apply", "one"), "ClusterSettings default changes, and affects every add-on")
 	write("new", "new")
 	e.Fails(append(only("apply", "one"), "--prune"), "--only prunes nothing")
 	e.Apply("--prune")

@@ -18,11 +18,9 @@ func newPlanCommand(c *connection) *cobra.Command {
 	var exitCode bool
 	cmd := &cobra.Command{
 		Use:   "plan -f PATH...",
-		Short: "Show what apply would change, down to the fields of rendered objects",
-		Long: `Plan takes the flags with which apply chooses and prunes manifests. It writes nothing: it asks the server
-by dry runs. Of Helm values it names the keys that change, and it shows the fields that they change.
-It hides the data of Secrets, values under keys such as password or token, logins and tokens in
-URLs, and every field that depends on one of those or on a decrypted value.`,
+		Short: "Show what apply would change, field by field",
+		Long: `Plan shows what apply would change, using server-side dry runs. It writes nothing. It hides Secret
+data, credentials, decrypted values, and the fields that depend on them.`,
 		Example: `  keelson plan -f addons/
   keelson plan -f addons/ --prune --exit-code
   keelson plan -f addons/ -o markdown > comment.md`,
@@ -45,7 +43,7 @@ URLs, and every field that depends on one of those or on a decrypted value.`,
 	}
 	change.register(cmd)
 	output.register(cmd, "text", "markdown")
-	cmd.Flags().BoolVar(&exitCode, "exit-code", false, "exit with 2 if the cluster is not as the manifests say")
+	cmd.Flags().BoolVar(&exitCode, "exit-code", false, "exit with 2 if the cluster differs from the manifests")
 	return cmd
 }
 

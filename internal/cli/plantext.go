@@ -26,7 +26,7 @@ func summaryOf(p *plan.Plan) string {
 		return fmt.Sprintf("Refused: %s is not up to date, and nothing would be changed.", p.Set)
 	}
 	if !p.Changes() && p.Differs() {
-		return fmt.Sprintf("No changes, but %s is not as its manifests say.", p.Set)
+		return fmt.Sprintf("No changes, but %s differs from its manifests.", p.Set)
 	}
 	if !p.Changes() {
 		return fmt.Sprintf("No changes: %s is up to date.", p.Set)
@@ -102,7 +102,7 @@ func detailsOf(planned *plan.Addon, unknown string) (lines []line) {
 		lines = append(lines, line{0, marks[change.Action], text})
 		lines = append(lines, linesOfFields(fields)...)
 		if len(change.Regenerated) > 0 {
-			lines = append(lines, line{1, " ", "generated anew at each upgrade: " + strings.Join(change.Regenerated, ", ")})
+			lines = append(lines, line{1, " ", "regenerated at each upgrade: " + strings.Join(change.Regenerated, ", ")})
 		}
 		if change.KnownAfterApply != "" {
 			lines = append(lines, line{1, "?", unknown + change.KnownAfterApply})

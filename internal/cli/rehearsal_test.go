@@ -89,10 +89,10 @@ func TestARealFolderGetsThroughARehearsal(t *testing.T) {
 	e.Edit("charts/web/templates/all.yaml", "app:1", "app:2")
 	result := e.Run("diff", "-f", "cluster", "--rehearse", "--timeout", "2m")
 	expectHas(t, result, 0, "passed:\n  all is ready", "order: HelmRelease default/web",
-		"ValidatingWebhookConfiguration closed is passed over", "PersistentVolumeClaim default/data ", "Widget default/one counts as ready",
+		"ValidatingWebhookConfiguration closed is bypassed", "PersistentVolumeClaim default/data ", "Widget default/one counts as ready",
 		"Secret default/login has a stand-in", "Secret flux-system/cluster has a stand-in", "Namespace elsewhere has a stand-in",
 		"CustomResourceDefinition probes.monitoring.example.com has a stand-in", "Kustomization flux-system/apps has a stand-in for the variable DOMAIN",
-		"Kustomization flux-system/infra has stand-ins for the values that no key", "apps does not wait for", "HelmRelease default/remote is passed over")
+		"Kustomization flux-system/infra has stand-ins for the values that no available key", "apps does not wait for", "HelmRelease default/remote is skipped")
 	if !strings.Contains(result.Stderr, "revision 2 of web") || contacts.Load() > 0 {
 		t.Errorf("want an upgrade and no contact, but there were %d: %s", contacts.Load(), result)
 	}

@@ -24,11 +24,9 @@ func newRenderCommand(c *connection) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "render -f PATH...",
 		Short: "Print the objects that the manifests would install",
-		Long: `Render prints the plain objects and what every add-on installs, in the order of installation.
-It needs no cluster: charts see only built-in kinds and the folder's own CRDs, and lookup finds nothing.
-It follows Kustomizations and layers to their leaves. Private charts are fetched with the logins of helm
-and docker. After an error, or if an add-on cannot be rendered, it prints the rest and exits with 1;
-that output is marked, and apply and plan refuse it.`,
+		Long: `Render prints every object that would be installed, in order. It needs no cluster: charts see only
+built-in kinds and the folder's CRDs, and lookup finds nothing. After an error it prints the rest
+and exits with 1.`,
 		Example: `  keelson render -f addons/
   keelson render -f addons/ --kube-version 1.34 -o json
   keelson render -f addons/ --to rendered/
@@ -75,8 +73,8 @@ that output is marked, and apply and plan refuse it.`,
 	output.register(cmd)
 	registerKubeVersion(cmd, &kubeVersion)
 	cmd.Flags().BoolVar(&showSecrets, "show-secrets", false, "print the data of Secrets, credentials, and the fields that depend on them")
-	cmd.Flags().BoolVar(&noCharts, "no-charts", false, "print the add-ons' own objects, and no chart's; needs no network")
-	cmd.Flags().StringVar(&to, "to", "", "write a file for each add-on to this folder, in place of those of an earlier render")
+	cmd.Flags().BoolVar(&noCharts, "no-charts", false, "do not render charts; needs no network")
+	cmd.Flags().StringVar(&to, "to", "", "write one file per add-on to this folder, replacing an earlier render")
 	return cmd
 }
 

@@ -39,8 +39,8 @@ hold, fail, image-pull or crash-loop.`,
 	cmd.Flags().SetInterspersed(false)
 	cmd.Flags().IntVar(&opts.Nodes, "nodes", sandbox.DefaultNodes, "number of simulated nodes")
 	cmd.Flags().BoolVar(&opts.LoadBalancers, "load-balancers", false, "give LoadBalancer Services an address")
-	cmd.Flags().BoolVar(&opts.StandIns, "stand-ins", false, "stand in for webhooks, aggregated APIs, storage, load balancers and special nodes, and list what was assumed")
-	cmd.Flags().StringVar(&opts.KubeVersion, "kube-version", "", "run this minor `version` of Kubernetes, such as 1.33, if it can be had")
+	cmd.Flags().BoolVar(&opts.StandIns, "stand-ins", false, "simulate webhooks, aggregated APIs, storage, load balancers and special nodes, and list the assumptions")
+	cmd.Flags().StringVar(&opts.KubeVersion, "kube-version", "", "run this minor `version` of Kubernetes, such as 1.33, if available")
 	cmd.Flags().StringVar(&opts.AuditLog, "audit-log", "", "append a JSON line for each API request to this `file`")
 	return cmd
 }

@@ -54,7 +54,7 @@ func TestErrorsComeLastAndLikeWarningsAreFolded(t *testing.T) {
 		}
 	}
 	e.Remove("a.yaml")
-	if result := e.OK("validate", "-f", "."); !strings.HasSuffix(result.Stderr, "note: 9 lines are folded; --all-warnings prints them\n") {
+	if result := e.OK("validate", "-f", "."); !strings.HasSuffix(result.Stderr, "note: 9 similar lines are hidden; --all-warnings prints them\n") {
 		t.Error(result)
 	}
 	if result := e.OK("validate", "-f", ".", "--all-warnings"); len(linesOf(result.Stderr)) != 12 || strings.Contains(result.Stderr, "more like it") {

@@ -83,9 +83,9 @@ func newStatusCommand(c *connection) *cobra.Command {
 	s := &statusCommand{connection: c}
 	cmd := &cobra.Command{
 		Use:   "status [NAME...]",
-		Short: "Show where every add-on stands",
-		Long: `Status judges the live objects, so it is right also when no operator is running. It writes nothing.
-Add-ons come after those that they wait for. A cause is given at the add-on that has it, and the others point there.`,
+		Short: "Show the status of every add-on",
+		Long: `Status checks the live objects, so it needs no operator. It writes nothing. Add-ons are listed after
+their dependencies, and a blocked add-on names the one that blocks it.`,
 		Example: `  keelson status
   keelson status ingress -o json
   keelson status --exit-code
@@ -99,8 +99,8 @@ Add-ons come after those that they wait for. A cause is given at the add-on that
 		},
 	}
 	s.output.register(cmd)
-	cmd.Flags().BoolVarP(&s.watch, "watch", "w", false, "go on showing changes until interrupted")
-	cmd.Flags().BoolVar(&s.exitCode, "exit-code", false, "exit with 1 unless there are add-ons, and all that are shown are ready and have no drift to repair")
+	cmd.Flags().BoolVarP(&s.watch, "watch", "w", false, "show changes until interrupted")
+	cmd.Flags().BoolVar(&s.exitCode, "exit-code", false, "exit with 1 if no add-on is shown, or one is not ready or has drift to repair")
 	cmd.MarkFlagsMutuallyExclusive("watch", "exit-code")
 	return cmd
 }

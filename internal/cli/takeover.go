@@ -34,10 +34,10 @@ func newTakeoverCommand(c *connection) *cobra.Command {
 	t := &takeoverCommand{connection: c}
 	cmd := &cobra.Command{
 		Use:   "takeover " + strings.Join(takeover.Originals(), "|"),
-		Short: "Replace an original controller, and leave what it has installed as it is",
-		Long: `Takeover first shows what Keelson would change. It refuses if a release would get a new revision, a
-workload would restart, or anything would be deleted. Otherwise it stops the original's controllers,
-has Keelson adopt their objects, and says how to go back. On a terminal it asks first.`,
+		Short: "Replace another controller, such as Flux, without changing its add-ons",
+		Long: `Takeover stops the original controllers, adopts their objects, and prints how to go back. It refuses
+if a release would get a new revision, a workload would restart, or anything would be deleted.
+On a terminal it asks first.`,
 		Example: `  keelson takeover flux --dry-run
   keelson takeover kraan --keep source-controller
   keelson takeover tigera --accept Installation/default`,
@@ -52,10 +52,10 @@ has Keelson adopt their objects, and says how to go back. On a terminal it asks 
 	}
 	t.register(cmd)
 	flags := cmd.Flags()
-	flags.BoolVar(&t.dryRun, "dry-run", false, "show what would change, and exit with 1 if that would be refused")
+	flags.BoolVar(&t.dryRun, "dry-run", false, "only show the changes; exit with 1 if any is refused")
 	flags.StringSliceVar(&t.keep, "keep", nil, "controllers to leave running, such as source-controller")
 	flags.StringSliceVar(&t.accept, "accept", nil, "add-ons that may be upgraded, restarted or pruned, as [Kind/][namespace/]name")
-	flags.BoolVarP(&t.yes, "yes", "y", false, "on a terminal, do not ask")
+	flags.BoolVarP(&t.yes, "yes", "y", false, "do not ask first")
 	return cmd
 }
 
@@ -83,7 +83,7 @@ func (t *takeoverCommand) run(cmd *cobra.Command, original string) error {
 		ctx, cancel = t.limit(cmd.Context())
 		defer cancel()
 		if err = s.Takeover(ctx, change); err != nil {
-			err = fmt.Errorf("%w\nthe takeover has begun: run it again to go on, or go back with: %s", err, strings.Join(change.WayBack, "; "))
+			err = fmt.Errorf("%w\nthe takeover has begun: run it again to continue, or go back with: %s", err, strings.Join(change.WayBack, "; "))
 		}
 		result.Done = err == nil
 	}
@@ -143,7 +143,7 @@ func printTakeover(w io.Writer, change *takeover.Takeover) error {
 		blockers = append(blockers, blocker.Message)
 	}
 	if acceptable {
-		blockers = append(blockers, "Let the original finish or mend these add-ons, or agree to each change with --accept NAME.")
+		blockers = append(blockers, "Wait for the original controller to finish, fix these add-ons, or accept each change with --accept NAME.")
 	}
 	section("Steps", steps)
 	section("Notes", change.Notes)

@@ -24,8 +24,8 @@ func newUICommand(c *connection) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "ui",
 		Short: "Serve a live, read-only status page on this machine",
-		Long: `The page draws the dependency graph, and shows each add-on's cause, objects, events and history, the
-timeline of the last rollout, fleets and certificates. It reads with your kubeconfig, and writes nothing.`,
+		Long: `The page shows the dependency graph, each add-on's status and history, fleets and certificates.
+It reads with your kubeconfig, and writes nothing.`,
 		Example: "  keelson ui\n  keelson ui --context prod --listen localhost:0",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

@@ -34,9 +34,8 @@ func newValidateCommand(c *connection) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "validate -f PATH...",
 		Short: "Report every problem in the manifests, with file and line",
-		Long: `Validate checks syntax, types, duplicates, dependencies, charts and values schemas.
-It needs no cluster and no network, so it checks only charts that are local or in the cache.
-With --fetch it downloads every chart and source, and fails on what it cannot fetch or render.`,
+		Long: `Validate checks syntax, types, duplicates, dependencies, charts and values schemas, without a cluster.
+Without --fetch it needs no network, and checks only local and cached charts.`,
 		Example: `  keelson validate -f addons/
   keelson validate -f addons/ --strict -o json
   keelson validate -f addons/ --fetch`,
@@ -73,7 +72,7 @@ With --fetch it downloads every chart and source, and fails on what it cannot fe
 	input.registerChecks(cmd)
 	output.register(cmd)
 	registerKubeVersion(cmd, &kubeVersion)
-	cmd.Flags().BoolVar(&fetch, "fetch", false, "also download every chart and source, to check that each version exists and takes its values")
+	cmd.Flags().BoolVar(&fetch, "fetch", false, "download and render every chart and source; fail if that fails")
 	return cmd
 }
 
@@ -88,5 +87,5 @@ func printCoverage(w io.Writer, c preflight.Coverage) {
 }
 
 func registerKubeVersion(cmd *cobra.Command, version *string) {
-	cmd.Flags().StringVar(version, "kube-version", preflight.DefaultKubeVersion, "Kubernetes version that charts are rendered for")
+	cmd.Flags().StringVar(version, "kube-version", preflight.DefaultKubeVersion, "Kubernetes version to render charts for")
 }

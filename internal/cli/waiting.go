@@ -18,7 +18,7 @@ type waiting struct {
 }
 
 func (w *waiting) register(cmd *cobra.Command) {
-	cmd.Flags().DurationVar(&w.timeout, "timeout", defaultTimeout, "how long to work and wait; 0 is without limit")
+	cmd.Flags().DurationVar(&w.timeout, "timeout", defaultTimeout, "time limit; 0 for none")
 	w.output.register(cmd)
 }
 

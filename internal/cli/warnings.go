@@ -54,7 +54,7 @@ func (p warningPrinter) print(warnings []warning) {
 		}
 	}
 	if hidden > 0 {
-		fmt.Fprintf(p.stderr, "note: %d lines are folded; --%s prints them\n", hidden, allWarningsFlag)
+		fmt.Fprintf(p.stderr, "note: %d similar lines are hidden; --%s prints them\n", hidden, allWarningsFlag)
 	}
 }
 

@@ -25,7 +25,7 @@ func TestWarningsOfAddonsAreFoldedWhateverObjectTheyName(t *testing.T) {
 	want := `warning: AddonSet a: ConfigMap web/a is not updated (and 3 more like it)
 warning: AddonSet a: is   odd
 warning: AddonSet b: is   odd
-note: 3 lines are folded; --all-warnings prints them
+note: 3 similar lines are hidden; --all-warnings prints them
 `
 	if got.String() != want {
 		t.Errorf("got\n%swant\n%s", &got, want)

@@ -18,7 +18,7 @@ func newWhyCommand(c *connection) *cobra.Command {
 	var output format
 	cmd := &cobra.Command{
 		Use:   "why NAME",
-		Short: "Follow an add-on's waits down to the cause, and say what to do next",
+		Short: "Explain why an add-on is not ready, and what to do",
 		Example: `  keelson why ingress
   keelson why HelmRelease/monitoring/grafana -o json`,
 		Args:              cobra.ExactArgs(1),
@@ -40,7 +40,7 @@ func newWhyCommand(c *connection) *cobra.Command {
 				printDrift(newConsole(cmd), cluster, []engine.Row{*row})
 			}
 			if unwatched && row != nil && !row.Applied && answer.Cause != string(fault.NoOperator) {
-				fmt.Fprintln(cmd.ErrOrStderr(), "note: no operator is running, so once the cause is gone, run keelson apply again")
+				fmt.Fprintln(cmd.ErrOrStderr(), "note: no operator is running, so once the cause is fixed, run keelson apply again")
 			}
 			if answer.Stored != "" {
 				fmt.Fprintln(cmd.ErrOrStderr(), "note: "+answer.Stored)
