@@ -41,7 +41,7 @@ type tokenRequests struct {
 
 func (t tokenRequests) Create(ctx context.Context, account, body client.Object, _ ...client.SubResourceCreateOption) (err error) {
 	if t.identity.Issuer == nil {
-		return errors.New("only its cluster can issue one")
+		return errors.New("issuing a service account token needs a cluster")
 	}
 	request := body.(*authenticationv1.TokenRequest)
 	request.Status.Token, err = t.identity.Issuer.AccountToken(ctx, account.GetNamespace(), account.GetName(), request.Spec.Audiences)

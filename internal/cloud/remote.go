@@ -42,7 +42,7 @@ func (r Remote) Validate() error {
 	case address == "" || r.ConfigMap[meta.KubeConfigKeyCACert] == "":
 		return fmt.Errorf("provider %s needs the key cluster, or both address and ca.crt", provider)
 	case r.hasForeignAddress():
-		return fmt.Errorf("the address is not a host name of provider %s; add the key cluster, so that the provider can vouch for the server", provider)
+		return fmt.Errorf("the address is not a host name of provider %s; add the key cluster, so that the provider can confirm the address", provider)
 	}
 	return nil
 }
