@@ -168,7 +168,7 @@ func TestAWaitEndsWithItsCause(t *testing.T) {
 	apply := e.Start(applyAll...)
 	causes := []string{
 		"HelmChart NAMESPACE/pull: Deployment NAMESPACE/pull has 0 of 1 ready: pod pull-", "image pull failed",
-		"container main is in a crash loop", "cannot be scheduled", "violates PodSecurity", "no add-on is known to bring it",
+		"container main is in a crash loop", "cannot be scheduled", "violates PodSecurity", "no known add-on installs it",
 	}
 	apply.AwaitOutput(t, "image pull failed")
 	report := apply.Interrupt()

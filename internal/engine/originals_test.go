@@ -87,12 +87,12 @@ func TestAReleaseBringsAnOriginalWithItsCRDs(t *testing.T) {
 	release := e.Object("helm.toolkit.fluxcd.io/v2", "HelmRelease", "tigera")
 	release.Await(readyStatus, "True")
 	expectCalicoUnserved(e)
-	operator.AwaitOutput(t, "standing aside for another controller")
+	operator.AwaitOutput(t, "not reconciling this API, because another controller is running")
 
 	t.Log("the chart's definitions replace Keelson's, and outlast a restart")
 	operator.Interrupt()
 	operator = e.Operator()
-	operator.AwaitOutput(t, "standing aside for another controller")
+	operator.AwaitOutput(t, "not reconciling this API, because another controller is running")
 	e.Create(inlineChart(e, "later", "", "", configMap("later", "")))
 	e.Object(chartAPI, "HelmChart", "later").Await(readyStatus, "True")
 	expectCalicoUnserved(e)
@@ -139,7 +139,7 @@ func TestAFolderBringsAnOriginal(t *testing.T) {
 	e := keelsontest.On(t, sandboxtest.New(t))
 	e.Write("all.yaml", stream(installation, controller("tigera-operator", tigeraImage), originalCRD("Installation", "installations", "operator.tigera.io")))
 	planned := e.OK("plan", "-f", ".").Stdout
-	if !strings.Contains(planned, "Keelson will stand aside") || strings.Contains(planned, "calico-system") {
+	if !strings.Contains(planned, "Keelson will store it but not reconcile it") || strings.Contains(planned, "calico-system") {
 		t.Errorf("the plan does not leave Calico to tigera-operator:\n%s", planned)
 	}
 
@@ -201,7 +201,7 @@ func TestOnlyAnAdministratorsControllerIsAnOriginal(t *testing.T) {
 
 	e.Create(installation)
 	e.Object(tigeraAPI, "Installation", "default").Await(readyStatus, "True")
-	if log := operator.Stderr(); strings.Contains(log, "standing aside") {
+	if log := operator.Stderr(); strings.Contains(log, "not reconciling this API") {
 		t.Errorf("the operator stood aside:\n%s", log)
 	}
 }
@@ -212,7 +212,7 @@ func TestAnOriginalThatInstallsItsOwnCRDsKeepsThem(t *testing.T) {
 	operator := e.Operator("--apis", "installation")
 	e.Create(stream("{apiVersion: v1, kind: Namespace, metadata: {name: tigera-operator}}",
 		strings.ReplaceAll(controller("tigera-operator", tigeraImage), "NAMESPACE", "tigera-operator"), installation))
-	operator.AwaitOutput(t, "standing aside for another controller")
+	operator.AwaitOutput(t, "not reconciling this API, because another controller is running")
 	expectCalicoUnserved(e)
 	operator.Interrupt()
 

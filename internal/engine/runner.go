@@ -88,12 +88,12 @@ func (r *runner) run(rc *reconcile.Context) error {
 		}
 		return rc.ReleaseFinalizer()
 	case rc.Deleting() && unit.Orphan != "":
-		rc.Notify(true, "Abandoned", "left in place what it installed: "+unit.Orphan)
+		rc.Notify(true, "Abandoned", "its objects were not deleted: "+unit.Orphan)
 		return rc.ReleaseFinalizer()
 	case unit.Content == nil && rc.Deleting() && !rc.HasFinalizer():
 		return rc.ReleaseFinalizer()
 	case unit.Content == nil: // What it has installed is not known, so it keeps its finalizer.
-		return cmp.Or(rc.BuildErr, fault.Stallf("its API does not say what it installs"))
+		return cmp.Or(rc.BuildErr, fault.Stallf("cannot determine which objects it installs"))
 	case unit.ServedElsewhere() && rc.API.ReportsReady && unit.Kubeconfig != nil, rc.Observing && unit.Remote != nil:
 		rc.DeclareNothing()
 		if err := rc.AwaitWrites(); err != nil && !unit.ServedElsewhere() {
@@ -146,7 +146,7 @@ func publishArtifact(rc *reconcile.Context) error {
 	rc.Out.Status = addon.AllReady
 	rc.Out.Message = rc.Unit.Summary
 	if content, _ := rc.Unit.Content.(addon.Artifact); content.Outage {
-		rc.Out.Message, rc.Out.Cause = "its server cannot be reached, and the cache stands in", fault.Cause{Type: fault.SourceUnreachable}
+		rc.Out.Message, rc.Out.Cause = "its server cannot be reached, so the cached copy is used", fault.Cause{Type: fault.SourceUnreachable}
 	}
 	return nil
 }

@@ -204,7 +204,7 @@ func TestAClaimDoesNotGoWithTheNamespaceThatLeavesAChart(t *testing.T) {
 	e.Write("all.yaml", helmChart("app", ""))
 	e.Apply("--no-wait")
 	chartOf(e, "app", configMap("instead", "x"))
-	if result := e.Apply(); !strings.Contains(result.Stderr, "an object that left the chart is kept") {
+	if result := e.Apply(); !strings.Contains(result.Stderr, "an object that was removed from the chart is not pruned") {
 		t.Error(result)
 	}
 	e.Object("v1", "Namespace", "NAMESPACE-x").Expect("{.status.phase}", "Active")

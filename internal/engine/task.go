@@ -63,13 +63,13 @@ func describeIdleTask(rc *reconcile.Context) error {
 		return rc.ReleaseFinalizer()
 	case rc.Inherited.Suspended:
 		rc.Out.State = addon.Suspended
-		return fault.WithCause(rc.Inherited.Resume.Cause(), fault.Waitf("is suspended; to go on, %s", rc.Inherited.Resume))
+		return fault.WithCause(rc.Inherited.Resume.Cause(), fault.Waitf("is suspended; to continue, %s", rc.Inherited.Resume))
 	case rc.Stored == nil:
 		return nil
 	}
 	state, message := addon.RecordedState(rc.Stored)
 	if state == addon.Checking || addon.RetryPending(rc.Stored) {
-		state, message = addon.Progressing, "has not been taken up yet"
+		state, message = addon.Progressing, "has not been reconciled yet"
 	}
 	ready := state == addon.Ready
 	rc.Out.Status = addon.Status{
