@@ -124,7 +124,7 @@ func (x *executor) start(a release.Action) error {
 		return reconcile.ErrRequeue
 	}
 	if a.Step == release.Reinstall {
-		rc.Notify(true, "Reinstalling", fmt.Sprintf("uninstalls %s and installs it again, unless that would lose data, after: %s", a.Spec.Ref(), a.Record.Description))
+		rc.Notify(true, "Reinstalling", fmt.Sprintf("uninstalling and reinstalling %s, unless that would lose data; the last attempt ended with: %s", a.Spec.Ref(), a.Record.Description))
 	}
 	x.declareWrites(a)
 	x.action, x.lookedAgain = x.actions.run(rc.State, a), false

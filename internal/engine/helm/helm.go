@@ -154,7 +154,7 @@ func (x *executor) denied(err error) error {
 	}
 	// It is a wait, since a set may be about to write the account's bindings, or their namespace.
 	rc.WakeAt(rc.Now.Add(reconcile.FirstStallRetry))
-	return cmp.Or(rc.AwaitWrites(), fault.WithReason(addon.ReasonDenied, fault.Waitf("waits for its rights: %s", err.Error())))
+	return cmp.Or(rc.AwaitWrites(), fault.WithReason(addon.ReasonDenied, fault.Waitf("waits for RBAC permissions: %s", err.Error())))
 }
 
 func (x *executor) reconcileInProcess(record *release.Record, leaving bool) error {
@@ -274,7 +274,7 @@ func refusal(d release.Decision) error {
 func (x *executor) awaitLock(d release.Decision) error {
 	expiry := d.Release.Record.LockExpiry(x.spec)
 	x.rc.WakeAt(expiry)
-	return fault.Waitf("waits for another program, which has the release %s; it is taken as interrupted at %s",
+	return fault.Waitf("waits for another Helm client, because the release is %s; that operation will count as interrupted at %s",
 		d.Release.Record.Status, expiry.UTC().Format(time.RFC3339))
 }
 

@@ -282,7 +282,7 @@ func (x *executor) whyIncomplete(job *object.Object, record *release.Record) err
 	case record.Note.Request == "" && record.Created.After(typed.Status.CompletionTime.Time):
 		return errors.New("the release has been changed since")
 	case !record.SuitsAPIs(x.rc.APIs):
-		return errors.New("an API that the chart asks about has come or gone since")
+		return errors.New("an API that the chart checks for has since been added or removed")
 	}
 	return nil
 }

@@ -63,7 +63,7 @@ func (x *executor) suspend(record *release.Record, answered bool) error {
 	}
 	out.State = addon.Suspended
 	resume := x.rc.Inherited.Resume
-	wait := fault.Waitf("is suspended, and %s; to go on, %s", cmp.Or(out.Message, "has a change waiting"), resume)
+	wait := fault.Waitf("is suspended, and %s; to continue, %s", cmp.Or(out.Message, "has a change waiting"), resume)
 	return fault.WithCause(cmp.Or(out.Cause, resume.Cause()), fault.Stall(wait))
 }
 

@@ -18,7 +18,7 @@ func (x *executor) pruneLeftovers(record *release.Record) error {
 	if len(record.Prunable()) == 0 {
 		return x.executeLeftovers(record) // It only brings the inventory up to date.
 	}
-	return x.deleteLast("an object that left the chart is kept: ", func() error { return x.executeLeftovers(record) })
+	return x.deleteLast("an object that was removed from the chart is not pruned: ", func() error { return x.executeLeftovers(record) })
 }
 
 // deleteLast runs deletions once every add-on that objects could be moving to is built. A wait or a refusal
