@@ -61,7 +61,7 @@ func (x *executor) delete(m *member, pruner apply.Pruner) error {
 	}
 	deleted, err := pruner.Delete(rc.Ctx, m.Ref)
 	if deleted == nil && err == nil {
-		m.Message = "is leaving the set"
+		m.Message = "is being removed from the set"
 	}
 	return err
 }

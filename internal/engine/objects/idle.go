@@ -21,7 +21,7 @@ func (x *executor) suspended() bool {
 // stallSuspended is the stall of what a suspension holds back, such as "is not applied".
 func (x *executor) stallSuspended(what string) error {
 	resume := x.rc.Inherited.Resume
-	return fault.WithCause(resume.Cause(), fault.Stall(fault.Waitf("%s while %s is suspended; to go on, %s", what, resume.Addon, resume)))
+	return fault.WithCause(resume.Cause(), fault.Stall(fault.Waitf("%s while %s is suspended; to continue, %s", what, resume.Addon, resume)))
 }
 
 // awaitWriter is the wait of a set that this engine only observes.

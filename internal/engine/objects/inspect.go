@@ -47,7 +47,7 @@ func (x *executor) inspect(m *member, budget *int) {
 		m.Status = x.statusOfError(m)
 	case m.Ready && m.change.YieldsToRival() && !rc.Inherited.Deleting && m.differsFromLive():
 		// It is no stall, since the peer may be about to write the same.
-		m.State, m.Ready, m.Message = addon.Waiting, false, fmt.Sprintf("has the other content that %s gives it; keep it in only one of them", m.change.Peer.Ref)
+		m.State, m.Ready, m.Message = addon.Waiting, false, fmt.Sprintf("has different content, applied by %s; keep it in only one of them", m.change.Peer.Ref)
 	}
 }
 

@@ -42,7 +42,7 @@ func (x *executor) prune() {
 				forgotten = append(forgotten, m.Ref)
 			}
 		case change.Action == changeset.HandOver:
-			m.Status, m.err = addon.Status{State: addon.Removing, Message: "is being handed over"}, x.handOver(m, gates)
+			m.Status, m.err = addon.Status{State: addon.Removing, Message: "is being transferred to another add-on"}, x.handOver(m, gates)
 		case change.Reason == changeset.Moving:
 			m.err, m.Deferred, m.postponed = rc.AwaitHeir(change), !rc.Deleting(), true
 		case change.Action == changeset.Delete && object.DeletionUnderWay(m.Live):
@@ -240,7 +240,7 @@ func (x *executor) awaitGrace(m *member) error {
 	}
 	rc.WakeAt(until)
 	rc.Registry.WatchGraph()
-	return fault.Waitf("is removed at %s, unless it is claimed by then", until.UTC().Format(time.RFC3339))
+	return fault.Waitf("will be removed at %s, unless another add-on adopts it first", until.UTC().Format(time.RFC3339))
 }
 
 func (x *executor) awaitLaterStages(m *member) error {

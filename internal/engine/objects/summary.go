@@ -90,7 +90,7 @@ func (m *member) warnings() (warnings []string) {
 		return []string{fmt.Sprintf("%s is not pruned yet: it %s", m.Ref, m.Message)}
 	}
 	if m.change.Reason == changeset.Yielded && m.err == nil && m.differsFromLive() {
-		warnings = append(warnings, fmt.Sprintf("%s is left as %s applies it; keep it in only one of them", m.Ref, m.change.Peer.Ref))
+		warnings = append(warnings, fmt.Sprintf("%s keeps the content that %s applies; keep it in only one of them", m.Ref, m.change.Peer.Ref))
 	}
 	if m.unapplied != "" {
 		warnings = append(warnings, m.unapplied)

@@ -155,9 +155,9 @@ func (x *executor) recreate(m *member, refusal error) error {
 	deleted, err := x.rc.Pruner(x.rc.Ref, owner).DeleteToRecreate(x.rc.Ctx, m.Ref)
 	switch {
 	case err != nil:
-		return fmt.Errorf("cannot be recreated for its immutable field: %w", err)
+		return fmt.Errorf("cannot be recreated to change an immutable field: %w", err)
 	case deleted == nil && m.change.Action == changeset.Adopt:
-		return fmt.Errorf("%w; it existed before, so delete it yourself to have it recreated", refusal)
+		return fmt.Errorf("%w; this add-on did not create it, so delete it yourself to have it recreated", refusal)
 	case deleted == nil:
 		return refusal
 	}
