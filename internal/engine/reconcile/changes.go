@@ -24,7 +24,7 @@ func (rc *Context) Obstacle(change changeset.Change) error {
 	case change.Reason == changeset.PeerUndeclared, change.Reason == changeset.PeerWriting && peer.Undeclared:
 		return ErrRequeue
 	case change.Reason == changeset.PeerWriting:
-		return fault.Waitf("waits for %s to finish with %s", peer.Ref, change.Ref)
+		return fault.Waitf("waits for %s to finish writing %s", peer.Ref, change.Ref)
 	case change.Reason == changeset.CreatedByPeer:
 		return fault.Waitf("waits for %s to create it", peer.Ref)
 	case change.Reason == changeset.Accident:

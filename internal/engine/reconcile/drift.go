@@ -160,11 +160,11 @@ func (f *driftFinding) report(rc *Context, desired *object.Object) {
 func (rc *Context) remedyForDrift(ref object.Ref) (addon.Remedy, string) {
 	switch {
 	case rc.Unit.ServedElsewhere():
-		return addon.ByPerson, fmt.Sprintf("%s has drifted, and only %s may restore it; have that reconcile it, or undo the edit", ref, rc.Unit.ServedBy)
+		return addon.ByPerson, fmt.Sprintf("%s has drifted, and only %s may restore it; trigger a reconcile there, or undo the edit", ref, rc.Unit.ServedBy)
 	case rc.Unit.Drift.Mode != addon.RepairDrift:
 		return addon.ByPerson, fmt.Sprintf("%s has drifted, and is not restored; %s", ref, rc.Unit.Drift.Advice)
 	case rc.Inherited.Suspended:
-		return addon.ByPerson, fmt.Sprintf("%s has drifted, and is not restored while suspended; to go on, %s", ref, rc.Inherited.Resume)
+		return addon.ByPerson, fmt.Sprintf("%s has drifted, and is not restored while suspended; to continue, %s", ref, rc.Inherited.Resume)
 	}
 	return addon.ByEngine, fmt.Sprintf("%s has drifted, and has not been restored yet; keelson apply or the operator restores it", ref)
 }

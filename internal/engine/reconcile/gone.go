@@ -9,7 +9,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/object"
 )
 
-const adviceExempt = "end its exemption from drift detection to restore it, or take it out of the chart"
+const adviceExempt = "enable drift detection for it to restore it, or remove it from the chart"
 
 // Gone returns the health of an object of a deployed release that does not exist. It is a failure if the
 // unit's rules for drift keep the object from being restored, since waiting will not help.

@@ -162,7 +162,7 @@ func (rc *Context) DeleteJobToRetry(owner apply.Owner, manifest, live *object.Ob
 		return fmt.Errorf("delete %s to run it again: %w", live.Ref(), err)
 	}
 	if deleted == nil && (!owner.Owns(live) || owner.Keeps(live)) {
-		return fault.Stallf("%s has failed, and is marked to stay or is another add-on's; delete it yourself to run it again", live.Ref())
+		return fault.Stallf("%s has failed, but is protected from pruning or belongs to another add-on; delete it yourself to run it again", live.Ref())
 	}
 	return nil
 }
@@ -231,7 +231,7 @@ func (rc *Context) jobOfPeer(job, peer object.Ref) (result health.Result, known 
 	case !recorded:
 		return health.Result{Ready: true}, status.Ready, nil
 	case run.Result == health.JobSucceeded && !status.Applied: // The next revision may have another Job.
-		return health.Result{Message: fmt.Sprintf("%s is of %s, which is not applied", job, peer)}, true, nil
+		return health.Result{Message: fmt.Sprintf("%s belongs to %s, which is not applied", job, peer)}, true, nil
 	default:
 		return healthOfRun(job, run, peer, run.Due(stored.Annotations[keelsonv1.AnnotationRetry])), true, nil
 	}

@@ -23,7 +23,7 @@ func (rc *Context) AwaitPrerequisites(objects []*object.Object, own graph.Facts)
 			case cluster.IsNotServed(err) && !graph.IsCustom(kind.Group) && rc.APIs.Serves(kind.GroupKind().WithVersion("")):
 				return fault.Stallf("%s: %w", o.Ref(), err)
 			case len(rc.Registry.Providers(fact)) == 0:
-				return fault.WithCause(fault.Cause{Type: fault.MissingCRD}, fault.Waitf("waits for the CRD of %s: %w, and no add-on is known to bring it", o.Ref(), err))
+				return fault.WithCause(fault.Cause{Type: fault.MissingCRD}, fault.Waitf("waits for the CRD of %s: %w, and no known add-on installs it", o.Ref(), err))
 			}
 			return fault.WithCause(fault.Cause{Type: fault.MissingCRD}, fault.Waitf("waits for the CRD of %s: %w", o.Ref(), err))
 		}
