@@ -133,7 +133,7 @@ func (c *Cluster) compareWithStored(own subject, ready bool) (since time.Time, d
 	case !c.viewer.NoOperator:
 		return since, "" // The status is about to be written.
 	case ready:
-		return since, fmt.Sprintf("kubectl shows it as not ready, as it was at %s; no operator has run since", stored.Reported.UTC().Format(time.RFC3339))
+		return since, fmt.Sprintf("kubectl shows it as not ready, but that status is from %s; no operator has run since", stored.Reported.UTC().Format(time.RFC3339))
 	}
-	return since, fmt.Sprintf("kubectl shows it as ready, as it was at %s; no operator has run since", stored.Reported.UTC().Format(time.RFC3339))
+	return since, fmt.Sprintf("kubectl shows it as ready, but that status is from %s; no operator has run since", stored.Reported.UTC().Format(time.RFC3339))
 }

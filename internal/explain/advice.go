@@ -32,16 +32,16 @@ func (c *Cluster) advise(root object.Ref) (cause, next string) {
 	case status.Cause.Undone:
 		return cause, a.afterRemedy(next)
 	case status.Cause.Expires && status.State == addon.Failed:
-		return cause, "Fix what made it fail, then apply again or run " + a.keelson("retry", a.name) +
-			". Its pods do not stay; to keep their logs, drop its ttlSecondsAfterFinished or hook-failed delete policy."
+		return cause, "Fix the cause of the failure, then apply again or run " + a.keelson("retry", a.name) +
+			". Its pods get deleted; to keep their logs, remove its ttlSecondsAfterFinished or hook-failed delete policy."
 	case status.Cause.Type == fault.Hook && status.State == addon.Applying:
 		return cause, "Helm waits for a hook; follow it with: " + a.hookLog()
 	case status.State == addon.Failed && status.Stalled && status.Cause.KeepsPodsDown() && (!status.Applied || status.Cause.Type == fault.ContainerFailed):
-		return cause, fmt.Sprintf("That attempt has failed for good, so once the cause is gone, run %s or apply a change. %s", a.keelson("retry", a.name), next)
+		return cause, fmt.Sprintf("That attempt is not retried automatically. Once the cause is fixed, run %s or apply a change. %s", a.keelson("retry", a.name), next)
 	case next != "":
 		return cause, next
 	case status.State == addon.Suspended:
-		return string(fault.Suspended), "Run " + a.keelson("resume", a.name) + ", or undo the field of its own API that suspends it."
+		return string(fault.Suspended), "Run " + a.keelson("resume", a.name) + ", or unset the field in its spec that suspends it."
 	case status.Stalled || status.State == addon.Failed:
 		return string(addon.Failed), "Fix the error, then apply again or run: " + a.keelson("retry", a.name)
 	case c.viewer.NoOperator && !status.Applied && status.State != addon.Checking:
@@ -55,7 +55,7 @@ const applyAgain = "Run keelson apply again, or start the operator."
 // afterRemedy gives no command that names a pod or a hook, since those went with their revision.
 func (a advisor) afterRemedy(next string) string {
 	if kind := a.cause.Object.GroupKind(); next == "" || kind == object.Pod || kind == object.Job {
-		next = "Fix what made that revision fail."
+		next = "Fix the cause of that failure."
 	}
 	return "The failed revision was undone, and its pods are gone. " + next + " Then apply again, or run: " + a.keelson("retry", a.name)
 }
@@ -79,12 +79,12 @@ func (a advisor) nextStep() string {
 	case fault.Quota:
 		return fmt.Sprintf("Raise ResourceQuota %s, or fit the add-on's requests and limits to it.", detail)
 	case fault.PodsRefused:
-		return "Create what its pods need, such as their ServiceAccount, or change what the API server refuses in them."
+		return "Create the objects that its pods need, such as their ServiceAccount, or fix the pod spec that the API server rejects."
 	case fault.Paused:
 		return "Set spec.paused to false in its manifest. If it was paused by hand, run: " +
 			a.kubectl("rollout", "resume", "--namespace", subject.Namespace, "deployment/"+subject.Name)
 	case fault.Finalizer:
-		return "If it stays, check that the controller of the finalizer runs, and what it waits for: " + a.describe(subject)
+		return "If it is not deleted, check that the finalizer's controller is running, and why it waits: " + a.describe(subject)
 	case fault.MissingSecret, fault.MissingConfigMap:
 		return fmt.Sprintf("Create %s, or correct the reference to it.", subject)
 	case fault.MissingNamespace:
@@ -93,7 +93,7 @@ func (a advisor) nextStep() string {
 		if detail != "" {
 			return "Install the CRD of this kind, or accept that its objects are left out: add --leave-out " + shellescape.Quote(detail) + " to keelson apply."
 		}
-		return "Add the add-on or the CustomResourceDefinition that brings this kind, or turn off what uses it."
+		return "Add the add-on or the CustomResourceDefinition that provides this kind, or disable the feature that uses it."
 	case fault.MissingDependency:
 		return fmt.Sprintf("Add %s to the manifests, or correct the reference to it.", cmp.Or(detail, subject.String()))
 	case fault.Webhook:
@@ -101,15 +101,15 @@ func (a advisor) nextStep() string {
 	case fault.APIService:
 		return "Get the pods behind its Service ready. To see what the API server sees, run: " + a.kubectl("describe", "apiservice", subject.Name)
 	case fault.FieldConflict:
-		return fmt.Sprintf("Stop %s from setting the field or drop it from the add-on; or let the add-on force conflicts.", detail)
+		return fmt.Sprintf("Stop %s from setting the field, remove the field from the add-on, or let the add-on force conflicts.", detail)
 	case fault.Immutable:
-		return "Undo the change to that field, or delete the object so that it is made anew."
+		return "Undo the change to that field, or delete the object so that it is recreated."
 	case fault.Hook:
 		return fmt.Sprintf("Read the hook's log, fix the cause, and run %s: %s", a.keelson("retry", a.name), a.hookLog())
 	case fault.SourceRefused:
-		return "Check the source's credentials, and the CA or host key that it is trusted by."
+		return "Check the source's credentials, and its CA certificate or SSH host key."
 	case fault.SourceUnreachable:
-		return "Check the source's address, and that it can be reached from where Keelson runs. What is installed keeps running."
+		return "Check the source's address, and that it can be reached from where Keelson runs. Installed add-ons keep running."
 	case fault.ClusterUnreachable:
 		return "Check the add-on's kubeconfig, and that its cluster can be reached from where Keelson runs."
 	case fault.Held:
@@ -123,13 +123,13 @@ func (a advisor) nextStep() string {
 	case fault.RolledBack:
 		return "Fix its manifest and apply it. To try the present manifest again, run: " + a.keelson("resume", cmp.Or(a.names()[subject], subject.Name))
 	case fault.Unmanaged:
-		return fmt.Sprintf("Remove the mark that keeps %s from being updated, or take the change out of its manifest.", subject)
+		return fmt.Sprintf("Remove the annotation or label that keeps %s from being updated, or revert the change in its manifest.", subject)
 	case fault.Gone:
 		if detail != "" {
 			return strings.ToUpper(detail[:1]) + detail[1:] + "."
 		}
 	case fault.DataLoss:
-		return "Move the data away, or consent to its loss with --allow-data-loss."
+		return "Move the data elsewhere, or accept its loss with --allow-data-loss."
 	case fault.ReadyExpr:
 		return fmt.Sprintf("Change %s so that it meets the readyExpr, or change the expression.", subject)
 	case fault.Cycle:

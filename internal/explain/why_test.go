@@ -81,7 +81,7 @@ func TestWhyLeadsToEachSortOfCause(t *testing.T) {
 		{addon.Failed, "hook", failingHook, "failurePolicy: abort", "Hook", "Job NAMESPACE/migrate failed", "kubectl logs --namespace NAMESPACE Job/migrate"},
 		{addon.Progressing, "webhook", webhook, "", "Webhook", "no ready endpoints behind Service NAMESPACE/nobody", "webhook's Service"},
 		{addon.Progressing, "served", apiService, "", "APIService", "v1.served.example.com is not available", "describe apiservice v1.served.example.com"},
-		{addon.Waiting, "kind", keelsontest.Widget("first"), "", "MissingCRD", "waits for the CRD of Widget", "brings this kind"},
+		{addon.Waiting, "kind", keelsontest.Widget("first"), "", "MissingCRD", "waits for the CRD of Widget", "provides this kind"},
 		{addon.Waiting, "secret", configMap("unused", ""), "valuesSecrets: [{name: absent, keys: [values]}]", "MissingSecret", "Secret NAMESPACE/absent", "Create Secret NAMESPACE/absent"},
 		{addon.Failed, "conflict", configMap("contested", "{{ .Values.value }}"), "set: {value: second}, forceConflicts: false", "FieldConflict", `conflict with "tuner"`, "Stop tuner"},
 		{addon.Failed, "source", "", "", "SourceUnreachable", "connection refused", "source's address"},
