@@ -61,7 +61,7 @@ func Discover(ctx context.Context, hub *cluster.View, rollout *keelsonv1.Rollout
 	slices.SortStableFunc(found, func(a, b Cluster) int { return cmp.Compare(a.Name, b.Name) })
 	for i := 1; i < len(found); i++ {
 		if a, b := found[i-1], found[i]; a.Name == b.Name {
-			return nil, fault.Stallf("%s and %s both stand for a cluster named %s; rename one", a.secret, b.secret, a.Name)
+			return nil, fault.Stallf("%s and %s both define a cluster named %s; rename one", a.secret, b.secret, a.Name)
 		}
 	}
 	return found, nil
@@ -108,7 +108,7 @@ func capiAway(o *object.Object) string {
 	case err != nil:
 		return err.Error()
 	case paused || c.Spec.Paused:
-		return "Cluster API has it paused"
+		return "it is paused in Cluster API"
 	case !meta.IsStatusConditionTrue(c.Status.Conditions, "ControlPlaneInitialized"):
 		return "its control plane is not initialized"
 	}

@@ -93,13 +93,13 @@ func (w sentWork) judge() (Verdict, string) {
 	case values["attempt"].Integer != w.attempt():
 		return Unready, "the work agent has not reported on the AddonSet yet"
 	case available != nil && available.Status == metav1.ConditionFalse:
-		return Unready, "the AddonSet has been deleted there"
+		return Unready, "the AddonSet has been deleted on that cluster"
 	case available != nil && available.Status == metav1.ConditionUnknown:
 		return Unreachable, "the work agent cannot read the AddonSet: " + available.Message
 	case reported && revision.String != w.revision:
-		return Unready, "the AddonSet has been given other content there"
+		return Unready, "the AddonSet has been changed on that cluster"
 	case values["observedGeneration"].Integer == 0 || values["observedGeneration"] != values["generation"]:
-		return Unready, "no Keelson operator there has taken up the AddonSet yet"
+		return Unready, "no Keelson operator on that cluster has reconciled the AddonSet yet"
 	case values["ready"].String == string(metav1.ConditionTrue):
 		return Ready, ""
 	case values["stalled"].String == string(metav1.ConditionTrue):

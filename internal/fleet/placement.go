@@ -62,7 +62,7 @@ func placedClusters(ctx context.Context, hub *cluster.View, placement keelsonv1.
 		c := Cluster{Name: name, Labels: o.Labels, Away: away}
 		// Dropping it meanwhile would forget its failure, or call the Rollout complete without it.
 		if leaves := back.Add(placementPatience); !placed && away == "" && slices.Contains(statesInOutage, states[name]) && time.Now().Before(leaves) {
-			c.Away, c.leaves = "it is available, and the Placement has not selected it again", leaves
+			c.Away, c.leaves = "it is available again, but the Placement has not selected it yet", leaves
 		}
 		if placed || c.Away != "" {
 			found = append(found, c)
@@ -140,7 +140,7 @@ func outage(o *object.Object) (away string, back time.Time) {
 	}
 	for _, taint := range managed.Spec.Taints {
 		if word, ok := strings.CutPrefix(taint.Key, ocmClusters+"/"); ok && (word == "unreachable" || word == "unavailable") {
-			return "the hub finds it " + word, back
+			return "the hub reports it as " + word, back
 		}
 	}
 	available := meta.FindStatusCondition(managed.Status.Conditions, "ManagedClusterConditionAvailable")
@@ -148,7 +148,7 @@ func outage(o *object.Object) (away string, back time.Time) {
 	case available == nil:
 		return "", back
 	case available.Status != metav1.ConditionTrue:
-		return "the hub finds it unavailable", back
+		return "the hub reports it as unavailable", back
 	}
 	return "", available.LastTransitionTime.Time
 }

@@ -193,7 +193,7 @@ func Revert(rollout *keelsonv1.Rollout) error {
 			return nil
 		}
 	}
-	return fmt.Errorf("no other revision of %s has got through every wave, so there is none to go back to", rollout.Name)
+	return fmt.Errorf("no other revision of %s has completed every wave, so there is none to go back to", rollout.Name)
 }
 
 // change updates a Rollout, unless nothing would change. Approvals end with their revision.

@@ -61,8 +61,8 @@ func Validate(rollout *keelsonv1.Rollout) error {
 		p.checkName(field+".name", wave.Name)
 		p.checkSelector(field, wave.Selector)
 		p.require(!slices.ContainsFunc(spec.Waves[:i], func(w keelsonv1.Wave) bool { return w.Name == wave.Name }), field+".name", "an earlier wave has this name")
-		p.require(wave.Name != lastWave || takesAll(wave), field+".name", "is kept for a wave that takes every remaining cluster")
-		p.require(i == 0 || !takesAll(spec.Waves[i-1]), field, "can have no cluster, since the wave before it has no selector, clusters or size")
+		p.require(wave.Name != lastWave || takesAll(wave), field+".name", "is reserved for a wave that takes every remaining cluster")
+		p.require(i == 0 || !takesAll(spec.Waves[i-1]), field, "would be empty: the previous wave has no selector, clusters or size, so it takes every remaining cluster")
 		p.require(wave.Soak == nil || wave.Soak.Duration >= 0, field+".soak", "must not be negative")
 	}
 	return errors.Join(p...)
