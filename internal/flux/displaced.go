@@ -77,7 +77,7 @@ func IsOwnPart(live metav1.Object) bool {
 
 // HeldBack is the warning for the displaced objects that a field of a set's spec gives.
 func HeldBack(refs []object.Ref, field string) addon.Warning {
-	const warning = "these would install Flux, whose work Keelson does, and are neither applied nor pruned: "
+	const warning = "these objects would install Flux, which Keelson replaces, so they are neither applied nor pruned: "
 	var names []string
 	for _, ref := range slices.SortedFunc(slices.Values(refs), object.Compare) {
 		if ref.GroupKind() != object.CRD {

@@ -61,7 +61,7 @@ func WithSync(objects []manifest.Object, problems *manifest.Problems) []manifest
 			continue
 		}
 		if instance.Spec.Cluster.Multitenant {
-			problems.Warnf(o.At("spec", "cluster", "multitenant"), "a FluxInstance confines no tenant here; give the operator --no-cross-namespace-refs and --default-service-account")
+			problems.Warnf(o.At("spec", "cluster", "multitenant"), "Keelson does not enforce a FluxInstance's multitenancy; run the operator with --no-cross-namespace-refs and --default-service-account")
 		}
 		roots, err := instance.roots(cmp.Or(o.GetNamespace(), Namespaces[0]))
 		if err != nil {
