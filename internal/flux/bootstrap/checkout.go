@@ -103,7 +103,7 @@ func (s *Sources) rootBranches(nodes []*Node) []string {
 // It reads the sources' artifacts from env.
 func (s *Sources) CheckCheckout(ctx context.Context, env addon.Env, nodes []*Node) (problems manifest.Problems) {
 	if s.unreadable != nil && slices.ContainsFunc(nodes, func(node *Node) bool { return slices.ContainsFunc(node.Reads, TakesFolder) }) {
-		problems.Warnf(manifest.Position{File: s.options.Entry}, "the checkout stands in for no source: %v", s.unreadable)
+		problems.Warnf(manifest.Position{File: s.options.Entry}, "the Git checkout cannot be used as a source: %v", s.unreadable)
 	}
 	if !s.options.Deploys || s.options.NoCheckout {
 		return problems
@@ -119,7 +119,7 @@ func (s *Sources) CheckCheckout(ctx context.Context, env addon.Env, nodes []*Nod
 			continue // The source reports that itself.
 		}
 		if file := local.Changed(fetched.FS()); file != "" {
-			problems.Notef(node.position(), "%s deploys %s, from which this checkout differs in %s; to deploy the checkout, pass --source %s=%s",
+			problems.Notef(node.position(), "%s deploys %s, not this checkout, which differs in %s; to deploy the checkout, pass --source %s=%s",
 				ref, fetched.Revision, file, ref.Name, s.DisplayPath(s.checkout.Root))
 		}
 	}

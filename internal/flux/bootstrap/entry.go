@@ -155,7 +155,7 @@ func (e *Entry) CheckVariables(nodes []*Node) (problems manifest.Problems) {
 			if node.Parent != nil || isKustomization(node) || excluded || !strings.Contains(filepath.ToSlash(node.file()), folder) || !hasVariables(node.Object) {
 				continue
 			}
-			problems.Errorf(node.Manifest.At(), "%s has ${variables} that are for %s to replace; "+
+			problems.Errorf(node.Manifest.At(), "%s has ${variables} that %s must substitute; "+
 				"pass --source with the root of its repository, or apply only that Kustomization and its source", node.Object.Ref(), set.Object.Ref())
 		}
 	}
