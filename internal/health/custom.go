@@ -71,7 +71,7 @@ func refineCustom(ctx context.Context, view *cluster.View, o *object.Object) (Re
 	}
 	cell, err := view.Cell(ctx, o, "Ready")
 	if err != nil {
-		return unready(o.Ref(), "cannot be judged"), err
+		return unready(o.Ref(), "has a Ready column that cannot be read"), err
 	}
 	return judgeColumn(o, cell), nil
 }

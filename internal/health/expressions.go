@@ -154,10 +154,10 @@ func (e *Expressions) evaluate(o *object.Object) Result {
 		}
 		result, _, err := step.program.Eval(u.Object)
 		if err != nil && ref.GroupKind() == object.Secret {
-			err = errors.New("the error may quote its data")
+			err = errors.New("the error is hidden, because it may quote the Secret's data")
 		}
 		if err != nil {
-			return unready(ref, "cannot be judged by its health check yet: %v", err)
+			return unready(ref, "has a health check that cannot be evaluated yet: %v", err)
 		}
 		holds, isBool := result.Value().(bool)
 		if !isBool {

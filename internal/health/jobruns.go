@@ -57,7 +57,7 @@ func ReadJobRuns(annotations map[string]string) (JobRuns, error) {
 	var stored storedJobRuns
 	var err error
 	if text := annotations[AnnotationJobs]; text != "" {
-		record := format.Record{Name: "annotation " + AnnotationJobs, Version: jobRunsFormat, Repair: "check how the add-on's Jobs ended, and remove it"}
+		record := format.Record{Name: "annotation " + AnnotationJobs, Version: jobRunsFormat, Repair: "check how the add-on's Jobs ended, and remove the annotation"}
 		err = record.Decode([]byte(text), &stored)
 	}
 	if err != nil || stored.Jobs == nil {
@@ -96,7 +96,7 @@ func (r JobRun) Health(job object.Ref) Result {
 	case JobFailed:
 		return failed(unready(job, "%s", r.Failure))
 	case JobUnknown:
-		return failed(unready(job, "is gone, and nobody saw how it ended"))
+		return failed(unready(job, "was deleted before its result was recorded"))
 	}
 	return unready(job, "has not finished")
 }

@@ -124,7 +124,7 @@ func TestAJobThatEndedUnseenIsNoSuccess(t *testing.T) {
 			if status := f.Run("status"); f.kind != "AddonSet" && !strings.Contains(status.Stdout, "Failed") {
 				f.T.Fatalf("status does not call it failed:\n%s", status)
 			}
-			said := f.Fails(f.applying(), "nobody saw how it ended", "keelson retry").Stderr
+			said := f.Fails(f.applying(), "was deleted before its result was recorded", "keelson retry").Stderr
 			_, rest, _ := strings.Cut(said, "keelson.dev/job-succeeded=")
 			f.addon().Patch(fmt.Sprintf(`{"metadata":{"annotations":{"keelson.dev/job-succeeded":%q}}}`, strings.Fields(rest)[0]))
 			f.OK(f.applying()...)

@@ -65,7 +65,7 @@ func refineDaemonSet(ctx context.Context, view *cluster.View, o *object.Object, 
 	if err != nil || len(nodes) > 0 {
 		return ready, err
 	}
-	return unready(o.Ref(), "runs nowhere: the cluster has no nodes"), nil
+	return unready(o.Ref(), "has no pods: the cluster has no nodes"), nil
 }
 
 func refineWebhooks(ctx context.Context, view *cluster.View, o *object.Object) (Result, error) {
