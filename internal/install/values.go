@@ -58,9 +58,9 @@ func (in Installer) Values(ctx context.Context, record *release.Record, request 
 	values = loader.MergeMaps(placement(facts, wishesIn(values)), values)
 	switch chosen := wishesIn(values); {
 	case values["hostNetwork"] == false:
-		in.Progress("the operator will use the pod network; if it is to repair that network, pass --reset-values --set hostNetwork=true")
+		in.Progress("the operator will use the pod network; if it must be able to repair that network, pass --reset-values --set hostNetwork=true")
 	case chosen.apiServer != nil && *chosen.apiServer == "":
-		in.Progress("the operator will use the kubernetes Service, which needs kube-proxy or its like; without that, pass --api-server HOST:PORT")
+		in.Progress("the operator will use the kubernetes Service, which needs kube-proxy or a replacement; without that, pass --api-server HOST:PORT")
 	}
 	return values, nil
 }

@@ -48,7 +48,7 @@ func (v chartVersion) refuseIfLater(own chartVersion) error {
 		return fmt.Errorf("the version of the operator's chart: %w", err)
 	}
 	if installed.GreaterThan(semver.MustParse(own.version)) {
-		return fmt.Errorf("a later Keelson installed the operator, with chart %s where this one has %s; "+
+		return fmt.Errorf("a later Keelson installed the operator (chart %s; this keelson has %s); "+
 			"use that keelson, which can also go back to an earlier --image", installed, own.version)
 	}
 	return nil

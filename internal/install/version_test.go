@@ -41,7 +41,7 @@ func TestALaterOperatorIsLeftAlone(t *testing.T) {
 	installedBy("100.0.0")
 	e.ExpectNoWrites(func() {
 		for _, args := range [][]string{{"install", "--no-wait", "--replicas", "2"}, {"uninstall"}} {
-			e.Fails(args, "a later Keelson installed the operator, with chart 100.0.0", "use that keelson")
+			e.Fails(args, "a later Keelson installed the operator (chart 100.0.0", "use that keelson")
 		}
 	})
 	installedBy("0.0.1")
