@@ -83,7 +83,7 @@ func (a *api) accepts(ctx context.Context, address string, pair pki.Pair) error 
 	}
 	review, err := client.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
 	if err == nil && review.Status.UserInfo.Username != probeUser {
-		err = fmt.Errorf("it is taken for %s", review.Status.UserInfo.Username)
+		err = fmt.Errorf("it authenticates as %s", review.Status.UserInfo.Username)
 	}
 	if err != nil {
 		return fmt.Errorf("the API server at %s does not accept a certificate from %q: %w", address, pair.Leaf().Issuer.CommonName, err)

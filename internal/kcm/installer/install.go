@@ -75,10 +75,10 @@ func (p *probation) check(ctx context.Context, manifest *kubeadm.Manifest) error
 	}
 	if p.steady.IsZero() {
 		p.steady = time.Now()
-		p.Log.Info("the controller manager is healthy, and has to stay so", "for", p.Soak.Duration)
+		p.Log.Info("the controller manager is healthy; checking that it stays healthy", "for", p.Soak.Duration)
 	}
 	if time.Since(p.steady) < p.Soak.Duration {
-		return fmt.Errorf("it has not been healthy for %s on end", p.Soak.Duration)
+		return fmt.Errorf("it has not yet stayed healthy for %s", p.Soak.Duration)
 	}
 	return nil
 }

@@ -118,7 +118,7 @@ func poll(ctx context.Context, deadline time.Time, check func(context.Context) e
 		}
 		select {
 		case <-limited.Done():
-			return cmp.Or(ctx.Err(), waiting, errors.New("the time was up before it could be checked"))
+			return cmp.Or(ctx.Err(), waiting, errors.New("timed out before it could be checked"))
 		case <-time.After(pollEvery):
 		}
 	}

@@ -28,7 +28,7 @@ func (p *probation) leads(ctx context.Context, manifest *kubeadm.Manifest) error
 		return p.work.check(ctx, p.installer, manifest)
 	}
 	// The work is looked at first, so that the lease which is read next vouches for it.
-	workErr := errors.New("the leader has yet to be given work")
+	workErr := errors.New("the leader has not been tested yet")
 	if p.leader != "" {
 		workErr = p.work.check(ctx, p.installer, manifest)
 	}
@@ -47,7 +47,7 @@ func (p *probation) leads(ctx context.Context, manifest *kubeadm.Manifest) error
 		return errors.New("no controller manager has taken the lease")
 	case len(p.Leaders) == 0 || kubeadm.HeldBy(holder, p.host) || p.heldByUpdated(holder):
 		p.leader = holder
-		return fmt.Errorf("%s leads, and has yet to be given work", holder)
+		return fmt.Errorf("%s is the leader, and has not been tested yet", holder)
 	case p.handovers == mostHandovers:
 		return failf(kubeadm.OperandFailed, "no updated controller manager took the lease and kept it, in %d handovers", mostHandovers)
 	}
