@@ -39,14 +39,14 @@ func withClientCA(text, file string) (string, error) {
 	const flag = "client-ca-file"
 	var config map[string]any
 	if err := yaml.Unmarshal([]byte(text), &config); err != nil || config == nil {
-		return "", errors.New("its " + ClusterConfigurationKey + " is no YAML object")
+		return "", errors.New("its " + ClusterConfigurationKey + " is not a YAML object")
 	}
 	if config["apiServer"] == nil {
 		delete(config, "apiServer")
 	}
 	args, _, err := unstructured.NestedFieldNoCopy(config, "apiServer", "extraArgs")
 	if err != nil {
-		return "", errors.New("its apiServer is no object")
+		return "", errors.New("its apiServer is not an object")
 	}
 	// Flags are a map up to v1beta3, and a list from then on.
 	if args == nil && config["apiVersion"] == "kubeadm.k8s.io/v1beta3" {

@@ -156,7 +156,7 @@ func (p *planner) describeJob() string {
 		Sign:    "gives the CSR signer to " + job.Node,
 	}[job.Task]
 	if r := p.revision(job.Revision); r != nil && r.Reverts != 0 {
-		text += fmt.Sprintf(", to take revision %d back", r.Reverts)
+		text += fmt.Sprintf(", to roll back revision %d", r.Reverts)
 	}
 	if !p.facts.reachable(job.Node) {
 		text += ", which cannot be reached"

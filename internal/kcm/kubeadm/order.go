@@ -87,7 +87,7 @@ func ParseOrder(text string) (Order, error) {
 	var order Order
 	record := format.Record{Name: "the order", Version: FormatVersion, Repair: "delete this pod"}
 	if err := record.Decode([]byte(text), &order); err != nil {
-		return order, fmt.Errorf("the installer's image does not fit the Keelson that started it: %w", err)
+		return order, fmt.Errorf("the installer's image does not match the version of the Keelson that started it: %w", err)
 	}
 	if !path.IsAbs(string(order.Dir)) || order.Node == "" {
 		return order, errors.New("the order names no node or no folder")

@@ -134,7 +134,7 @@ func (p *planner) noticeRewrites() {
 			settled := mirror.CreationTimestamp.Add(settleRewrite)
 			if p.now.Before(settled) {
 				p.wakeAt(settled)
-				p.wait("waits for the rewritten manifest of %s on %s to settle, to lay its changes over it again", program, node.NodeName)
+				p.wait("waits for the rewritten manifest of %s on %s to settle, before it reapplies its changes", program, node.NodeName)
 			}
 			return !p.now.Before(settled)
 		}
@@ -189,7 +189,7 @@ func (p *planner) revise(retried bool) {
 func (p *planner) revert() {
 	latest, good := p.Latest(), p.Good.Settings
 	if latest.Failure != "" && latest.Reverts == 0 && slices.ContainsFunc(p.Nodes, func(n Node) bool { return n.CurrentRevision > p.Good.Number && n.Runs != good.Digest() }) {
-		p.add(Revision{Settings: good, Reverts: latest.Number, Reason: fmt.Sprintf("revision %d failed, so the last good settings return", latest.Number)})
+		p.add(Revision{Settings: good, Reverts: latest.Number, Reason: fmt.Sprintf("revision %d failed, so the last good settings are restored", latest.Number)})
 	}
 }
 
@@ -252,7 +252,7 @@ func (p *planner) verdict() error {
 		return fault.WithReason(OperandFailed, fault.Stallf("%s%s", p.Signers.Failure, advice))
 	}
 	if len(p.Nodes) == 0 {
-		return fault.Stallf("no node has the label %s; a control plane that is run for you cannot be configured this way", ControlPlaneLabel)
+		return fault.Stallf("no node has the label %s; a managed control plane cannot be configured this way", ControlPlaneLabel)
 	}
 	if _, unready := p.facts.Health(); len(unready) > 0 {
 		p.wait("waits for Pod %s/%s-%s to be ready", Namespace, ControllerManager, unready[0])

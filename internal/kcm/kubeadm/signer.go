@@ -98,7 +98,7 @@ func (p *planner) nextSign() {
 	}
 	if ready := p.signerReadyAt(due[0]); p.now.Before(ready) {
 		p.wakeAt(ready)
-		p.wait("uses the new CSR signer from %s, to let aggregated API servers learn of it", ready.UTC().Format(time.RFC3339))
+		p.wait("will use the new CSR signer from %s, so that aggregated API servers have time to trust it", ready.UTC().Format(time.RFC3339))
 		return
 	}
 	// Only the leader signs, so the proof has to wait until it has the signer, whichever node it is on.

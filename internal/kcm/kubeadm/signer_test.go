@@ -7,7 +7,7 @@ import (
 	"github.com/keelson-dev/keelson/internal/pki"
 )
 
-const waitsForDelay = "uses the new CSR signer from"
+const waitsForDelay = "will use the new CSR signer from"
 
 // rotatingWorld has two nodes that sign with Keelson's first signer.
 func rotatingWorld(t *testing.T) *world {
