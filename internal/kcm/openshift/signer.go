@@ -88,7 +88,7 @@ func (p *planner) mayPromote(next, current *x509.Certificate) (bool, error) {
 	expired := !next.NotAfter.After(p.now)
 	if working && expired {
 		p.wakeAt(current.NotAfter.Add(wakeMargin))
-		return false, fault.Waitf("keeps its signer, because that of %s has expired", SourceSigner)
+		return false, fault.Waitf("keeps its current signer, because the one in %s has expired", SourceSigner)
 	}
 	for _, ref := range []object.Ref{signerCARef, controllerCARef} {
 		if p.planned[ref] == nil {
