@@ -20,7 +20,7 @@ func (l *loader) objectsOf(doc document) []Object {
 	case len(candidates) == 0:
 		return nil
 	case isKustomizeConfig(doc.located):
-		l.problems.Notef(doc.position(), "skipped: kustomize configuration counts only in a folder's kustomization.yaml; to build one, name its folder")
+		l.problems.Notef(doc.position(), "skipped: kustomize configuration is read only from a folder's kustomization.yaml; to build one, pass its folder")
 		return nil
 	case !slices.ContainsFunc(candidates, meantAsObject):
 		l.problems.Notef(doc.position(), "skipped: not a Kubernetes object")

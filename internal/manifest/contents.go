@@ -121,11 +121,11 @@ func (f fileContent) advice() string {
 	case f.isInput:
 		return "restore it, or take it out of the kustomization"
 	case f.filled:
-		return "mend the document, or take it out of this file"
+		return "fix the document, or remove it from this file"
 	case f.skipped[0].cause == causeValuesFile:
 		return "check the HelmChart's list of values files, or give the values file another name"
 	case f.skipped[0].cause == causeLink:
-		return "put the file in its place, or delete the link"
+		return "replace the link with the file, or delete the link"
 	case f.skipped[0].cause == causeEmptyFolder:
 		return "restore its files (for a submodule, run git submodule update --init; a source follows no link), or delete the folder"
 	}

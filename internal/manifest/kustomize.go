@@ -76,7 +76,7 @@ func (b *build) load(fileName string) {
 	case b.isComponent && b.overlay != nil:
 		l.problems.Errorf(at, "a Component cannot be built on its own; name it under components")
 	case b.isComponent:
-		l.problems.Notef(at, "skipped: a Component counts only where a kustomization includes it")
+		l.problems.Notef(at, "skipped: a Component is used only where a kustomization includes it")
 	case err != nil && len(l.remote) > 0 && lacksOtherObject().MatchString(err.Error()):
 		l.problems.Warnf(at, "this folder is not built, since it may need an object that was not fetched: %s", b.safeCause(err))
 	case err != nil:

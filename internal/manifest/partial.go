@@ -9,7 +9,7 @@ const (
 	// partialField is true in such a List.
 	partialField = "incomplete"
 
-	causePartial = "this is the output of a keelson render that failed, and lacks objects; mend its errors and render again"
+	causePartial = "this is the output of a keelson render that failed, and lacks objects; fix its errors and render again"
 )
 
 // checkWhole reports whether a text is free of PartialComment.
