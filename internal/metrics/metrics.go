@@ -56,11 +56,11 @@ func New(frontends []addon.Frontend) *Metrics {
 	m := &Metrics{
 		frontends: frontends, registry: prometheus.NewRegistry(), repairs: map[object.Ref]int{},
 		passes: prometheus.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "keelson_pass_duration_seconds", Help: "Time of one pass over an add-on, with fetching and rendering but no Helm action.",
+			Name: "keelson_pass_duration_seconds", Help: "Duration of one reconcile of an add-on, including fetching and rendering but not Helm actions.",
 			Buckets: prometheus.ExponentialBuckets(0.001, 4, 9),
 		}, []string{"kind"}),
 		actions: prometheus.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "keelson_helm_action_duration_seconds", Help: "Time of one Helm action, with its hooks and waits.",
+			Name: "keelson_helm_action_duration_seconds", Help: "Duration of one Helm action, including its hooks and waits.",
 			Buckets: []float64{0.1, 0.3, 1, 3, 10, 30, 60, 120, 300, 600},
 		}, []string{"kind", "action", "result"}),
 	}

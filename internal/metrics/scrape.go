@@ -23,7 +23,7 @@ var (
 	ready    = perAddon("keelson_addon_ready", "1 if the add-on is applied and every one of its objects is healthy.")
 	stalled  = perAddon("keelson_addon_stalled", "1 if the add-on will not get ready without a person's help.")
 	state    = perAddon("keelson_addon_state", "1 for the state that the add-on is in.", "state")
-	cause    = perAddon("keelson_addon_cause", "1 for the sort of cause, at the add-on that has it.", "cause")
+	cause    = perAddon("keelson_addon_cause", "1 for the type of root cause, on the add-on where it occurs.", "cause")
 	blocked  = perAddon("keelson_addon_blocked", "1 if the add-on is not ready because of another, which the labels name.", "root_kind", "root_namespace", "root_name")
 	drifted  = perAddon("keelson_addon_drifted_objects", "Objects that differ from their manifests and have not been repaired.")
 	repaired = perAddon("keelson_addon_drift_repairs_total", "Objects that were restored to their manifests.")
