@@ -26,12 +26,12 @@ func Check(ctx context.Context, c *cluster.Cluster, address string, running bool
 	served := slices.ContainsFunc(destinations, func(d destination) bool { return d.name == controllerName })
 	switch {
 	case alerts > 0 && !served && err == nil:
-		warnings = append(warnings, fmt.Sprintf("nothing serves the cluster's Alerts (%d): there is no Service of Flux's %s, and the operator has no --events-addr", alerts, controllerName))
+		warnings = append(warnings, fmt.Sprintf("no events are sent to the cluster's Alerts (%d): there is no Service of Flux's %s, and the operator has no --events-addr", alerts, controllerName))
 	case alerts > 0 && !running:
 		warnings = append(warnings, fmt.Sprintf("Keelson sends nothing to the cluster's Alerts (%d) until an operator runs", alerts))
 	case alerts > 0 && served:
 		if service, down := hasNoPods(ctx, c, destinations[0].address); down {
-			warnings = append(warnings, fmt.Sprintf("nothing serves the cluster's Alerts (%d): %s has no ready pod", alerts, service))
+			warnings = append(warnings, fmt.Sprintf("no events are sent to the cluster's Alerts (%d): %s has no ready pod", alerts, service))
 		}
 	}
 	if !running || len(destinations) == 0 {

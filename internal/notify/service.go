@@ -125,5 +125,5 @@ func (r route) explain(err error) error {
 	if r.service == (object.Ref{}) || isRejection(err) {
 		return err
 	}
-	return fmt.Errorf("%w; check that the pods of %s are ready, and that its NetworkPolicies admit Keelson: Flux's own admit pods, but not the host network or the API server", err, r.service)
+	return fmt.Errorf("%w; check that the pods of %s are ready, and that its NetworkPolicies allow traffic from Keelson: Flux's default policies allow pods, but not the host network or the API server", err, r.service)
 }
