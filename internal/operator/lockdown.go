@@ -14,11 +14,11 @@ import (
 
 // RegisterLockdownFlags adds the tenant flags.
 func RegisterLockdownFlags(flags *pflag.FlagSet, lockdown *addon.Lockdown) {
-	flags.BoolVar(&lockdown.NoCrossNamespaceRefs, "no-cross-namespace-refs", false, "refuse sources, and tenants' keelson.dev/depends-on, in another namespace than the add-on's")
+	flags.BoolVar(&lockdown.NoCrossNamespaceRefs, "no-cross-namespace-refs", false, "reject cross-namespace sources and tenants' cross-namespace keelson.dev/depends-on")
 	flags.StringVar(&lockdown.DefaultServiceAccount, "default-service-account", "", "service account to impersonate for namespaced add-ons that name none")
-	flags.StringVar(&lockdown.DefaultSourceAccount, "default-source-service-account", "", "service account whose cloud identity a source uses if it names none")
-	flags.StringVar(&lockdown.DefaultKubeconfigAccount, "default-kubeconfig-service-account", "", "service account whose cloud identity a kubeConfig.configMapRef uses if it names none")
-	flags.StringVar(&lockdown.DefaultDecryptionAccount, "default-decryption-service-account", "", "service account whose cloud identity decryption uses if it names none")
+	flags.StringVar(&lockdown.DefaultSourceAccount, "default-source-service-account", "", "default service account for sources' cloud identity")
+	flags.StringVar(&lockdown.DefaultKubeconfigAccount, "default-kubeconfig-service-account", "", "default service account for kubeConfig.configMapRef's cloud identity")
+	flags.StringVar(&lockdown.DefaultDecryptionAccount, "default-decryption-service-account", "", "default service account for decryption's cloud identity")
 }
 
 // ReadPublishedFlags sets flags to the values of the operator that last held the lease. They outlast

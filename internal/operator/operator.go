@@ -156,7 +156,7 @@ func (o *Operator) engineOptions(ctx context.Context) (options engine.Options, e
 func (o *Operator) announce(ctx context.Context, options engine.Options, previous map[string]string) {
 	for api, original := range options.Originals {
 		if previous[api] == "" {
-			o.Log.Warn("standing aside for another controller", "api", api, "evidence", original)
+			o.Log.Warn("not reconciling this API, because another controller is running", "api", api, "evidence", original)
 		}
 	}
 	for api := range previous {

@@ -107,7 +107,7 @@ func (s *originalSearch) addWorkload(item runtime.Object) error {
 	case *appsv1.DaemonSet:
 		w.Kind, pod = "DaemonSet", &item.Spec.Template.Spec
 	default:
-		return fmt.Errorf("%T is no workload", item)
+		return fmt.Errorf("%T is not a workload", item)
 	}
 	w.account = accountOf(pod)
 	for _, api := range s.apis {
