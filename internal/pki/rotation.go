@@ -128,7 +128,7 @@ func (r Rotation) due(h Holder, delivered bool, now time.Time) *Problem {
 		return problem
 	}
 	if h.Requested {
-		return &Problem{Requested, "a new certificate was asked for"}
+		return &Problem{Requested, "a new certificate was requested"}
 	}
 	return nil
 }
