@@ -71,11 +71,11 @@ func (p *planner) gatherRemoval(ctx context.Context, set *entry, ref object.Ref)
 	switch unit := a.unit(); {
 	case unit.Orphan != "":
 		a.holds = nil
-		a.note("what it installed stays: %s", unit.Orphan)
+		a.note("its objects are not deleted: %s", unit.Orphan)
 	case unit.Kubeconfig != nil:
 		a.KnownAfterApply = "it installed into another cluster"
 	case unit.Content == nil:
-		a.KnownAfterApply = "it cannot be read, so it keeps its finalizer until that is mended"
+		a.KnownAfterApply = "it cannot be read, so it keeps its finalizer until that is fixed"
 	case unit.Release() != nil:
 		err = p.showRemoval(ctx, a)
 	}
@@ -148,7 +148,7 @@ func (p *planner) guard(ctx context.Context, d *deletion) error {
 		d.by.note("%s stays, because a chart has it as a hook or in its crds folder", d.ref)
 		p.withdrawn, d.change = append(p.withdrawn, d.ref), Change{Ref: d.ref, Action: Update}
 	case removal.Action == apply.ActionWithdraw:
-		d.by.note("%s existed before and has other content, so only Keelson's fields are removed", d.ref)
+		d.by.note("%s was adopted and has fields that others set, so only Keelson's fields are removed", d.ref)
 		p.withdrawn = append(p.withdrawn, d.ref)
 		d.change, err = p.withdrawal(d.by, d.ref, removal)
 	default:
@@ -198,10 +198,10 @@ func (p *planner) noteKept(a *entry, change changeset.Change) {
 	case changeset.Accident:
 		a.note("%s is not pruned: %v", change.Ref, a.unit().Objects().PruneRefusal())
 	case changeset.MarkedToStay:
-		a.note("%s is no longer wanted, and is marked to stay", change.Ref)
+		a.note("%s is no longer in the manifests, but is protected from pruning", change.Ref)
 	case changeset.Moving:
 		if p.byRef[change.Peer.Ref] == nil {
-			a.note("%s is no longer wanted here, and is left to %s, which applies its own manifest", change.Ref, change.Peer.Ref)
+			a.note("%s is no longer part of this add-on, and moves to %s, which applies its own manifest", change.Ref, change.Peer.Ref)
 		}
 	case changeset.Contested:
 		a.failure(OtherOwner, change.Ref, "is part of %s, so apply will fail", change.Peer.Ref)

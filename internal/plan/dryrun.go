@@ -122,7 +122,7 @@ func (p *planner) dryRun(ctx context.Context, w *want, manifest, live *unstructu
 	case taken == "", w.change.Action == Move:
 	case err == nil && w.decided.Reason == changeset.Inherited && len(diffObjects(live, written.Object)) == 0: // It is not written.
 	case w.writer == byAction:
-		w.shownBy.risk(OtherOwner, ref, "takes fields by force: %s", taken)
+		w.shownBy.risk(OtherOwner, ref, "takes over fields from another field manager: %s", taken)
 	default:
 		w.shownBy.risk(OtherOwner, ref, "takes back fields: %s", taken)
 	}
@@ -164,7 +164,7 @@ func (p *planner) judgeRefusal(ctx context.Context, w *want, err error) error {
 	switch {
 	case w.leftToRevision(ctx, err):
 	case apierrors.IsInvalid(err) && fault.SaysImmutable(message) && w.decided.Policy.Recreate:
-		w.shownBy.risk(Immutable, ref, "is deleted and made again, because %s cannot be changed", invalidFields(err))
+		w.shownBy.risk(Immutable, ref, "is deleted and recreated, because %s cannot be changed", invalidFields(err))
 	case apierrors.IsInvalid(err) && fault.SaysImmutable(message):
 		w.shownBy.failure(Immutable, ref, "apply will fail, because %s cannot be changed", invalidFields(err))
 	case !p.Cluster.APIs().Serves(w.desired.GroupVersionKind()), p.revisesCRD(ref):
@@ -186,7 +186,7 @@ func (w *want) leftToRevision(ctx context.Context, refusal error) bool {
 	}
 	by, mendable := w.revision.writes.MayMend(ctx, w.applier(), w.manifest(), refusal)
 	if mendable {
-		w.change.KnownAfterApply = fmt.Sprintf("%s comes first, and until then the server refuses it: %s", by, strings.TrimPrefix(refusal.Error(), w.change.String()+": "))
+		w.change.KnownAfterApply = fmt.Sprintf("the server refuses it until %s is applied: %s", by, strings.TrimPrefix(refusal.Error(), w.change.String()+": "))
 	}
 	return mendable
 }

@@ -164,7 +164,7 @@ func escalates(verb string) bool {
 // aggregation words how a role newly takes in the rules of others, or adds to theirs.
 func aggregation(next, old rbacv1.ClusterRole) (changes []string) {
 	if next.AggregationRule != nil && object.Digest(next.AggregationRule) != object.Digest(old.AggregationRule) {
-		changes = append(changes, "takes in the rules of other roles")
+		changes = append(changes, "aggregates the rules of other roles")
 	}
 	for label, value := range next.Labels {
 		if _, role, adds := strings.Cut(label, "/aggregate-to-"); adds && value == "true" && old.Labels[label] != value {

@@ -81,10 +81,10 @@ func (p *planner) guardUpdate(ctx context.Context, w *want, manifest *unstructur
 		removal, err := pruner.Preview(ctx, ref)
 		switch {
 		case w.decided.Action == changeset.Adopt:
-			w.shownBy.failure(Immutable, ref, "apply will fail, because %s cannot be changed, and it is not the add-on's to delete", invalidFields(dryRun))
+			w.shownBy.failure(Immutable, ref, "apply will fail, because %s cannot be changed, and the add-on does not own the object, so cannot recreate it", invalidFields(dryRun))
 			return false, true, nil
 		case removal.Action == apply.ActionWithdraw:
-			w.shownBy.failure(Immutable, ref, "apply will fail, because %s cannot be changed, and it has content that its manifest lacks", invalidFields(dryRun))
+			w.shownBy.failure(Immutable, ref, "apply will fail, because %s cannot be changed, and it has fields that are not in its manifest", invalidFields(dryRun))
 			return false, true, nil
 		case removal.Loss != nil && !p.reportLoss(w.by, removal.Loss, "is not recreated, because "):
 			return false, true, err

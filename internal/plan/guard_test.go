@@ -73,7 +73,7 @@ func TestWhatExistedBeforeIsOnlyWithdrawnFrom(t *testing.T) {
 	e.Write("stays.yaml", stream(configMap("stays", "1"), secret("by-set", label)))
 	e.Apply()
 	result := e.OK("delete", "-f", ".", "--timeout", "1m")
-	expectText(t, result.Stdout+result.Stderr, "deleted 1 object", "by-set existed before")
+	expectText(t, result.Stdout+result.Stderr, "deleted 1 object", "by-set was adopted")
 	e.Object("v1", "Secret", "by-set").Expect("{.data.key} {.metadata.labels}", "eA== ")
 }
 

@@ -170,7 +170,7 @@ func (p *planner) flagRival(w *want, live *object.Object) {
 		}
 	}
 	if changeset.HasOtherContent(w.desired, theirs) {
-		w.shownBy.failure(OtherOwner, w.change.Ref, "keeps the other content that %s gives it, so apply will fail; keep it in only one of them", peer)
+		w.shownBy.failure(OtherOwner, w.change.Ref, "keeps different content, applied by %s, so apply will fail; keep it in only one of them", peer)
 	}
 }
 
@@ -219,7 +219,7 @@ func refusalOf(change changeset.Change) string {
 
 func (p *planner) compareAbsent(ctx context.Context, w *want) error {
 	if w.writer == asCRD && w.revision.options.CRDs == release.SkipCRDs {
-		w.by.note("%s is not created, by its policy for CRDs", w.change.Ref)
+		w.by.note("%s is not created, because the release's CRD policy is Skip", w.change.Ref)
 		return nil
 	}
 	w.change.Action = Create

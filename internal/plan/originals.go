@@ -20,7 +20,7 @@ func (p *planner) gatherOriginals(ctx context.Context) error {
 	for _, a := range p.addons {
 		for _, original := range p.originalsOf(ctx, a) {
 			installed = append(installed, installation{a, original})
-			a.note("%s is the original controller of the %s API, so Keelson will stand aside for that API", original.Workload, original.API)
+			a.note("%s is the original controller of the %s API, so Keelson will not reconcile that API", original.Workload, original.API)
 		}
 	}
 	for _, a := range p.addons {
@@ -32,7 +32,7 @@ func (p *planner) gatherOriginals(ctx context.Context) error {
 		if original == "" {
 			continue
 		}
-		a.note("Keelson will stand aside, and only store it: %s serves the %s API", original, api.Name)
+		a.note("Keelson will store it but not reconcile it: %s serves the %s API", original, api.Name)
 		if api.Original.InstallsOwnVersion {
 			a.wants, a.KnownAfterApply = nil, api.Original.Name+" decides what it installs"
 		}

@@ -48,7 +48,7 @@ func TestAnUpgradeShowsFieldsAndKeysButNoSecretAndNoRandomValue(t *testing.T) {
 	write("{replicas: 2, tag: new, unused: second-content}", "{token: new-token-text, pin: y9}")
 	expectText(t, textOf(e), "2 to upgrade", "! Deployment NAMESPACE/web: its pods will restart", "~ values: pin, replicas, tag, token, unused",
 		"spec.replicas: 1 -> 2", "containers[name=main].image: registry.example.com/app:old -> registry.example.com/app:new",
-		"spec.valuesContent.unused: ***", "data.key: false 1 -> true 2", "data.token: ***", "generated anew at each upgrade: data.random", "NOT ~ data.random")
+		"spec.valuesContent.unused: ***", "data.key: false 1 -> true 2", "data.token: ***", "regenerated at each upgrade: data.random", "NOT ~ data.random")
 	for _, format := range [][]string{nil, {"-o", "json"}, {"-o", "yaml"}, {"-o", "markdown"}} {
 		expectText(t, textOf(e, format...), "NOT token-text", "NOT x7", "NOT y9", "NOT -content", "NOT b2xkLXRva2Vu", "NOT bmV3LXRva2Vu")
 	}

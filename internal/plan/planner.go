@@ -202,9 +202,9 @@ func (a *entry) idle() string {
 	case unit.ServedElsewhere():
 		return "it is served by " + unit.ServedBy
 	case a.item != nil && (a.suspended() || unit.Gate.Suspended) && (a.rollbackTo == 0 || a.record.Restores(a.rollbackTo)):
-		return "it is suspended, so what it installs stays as it is"
+		return "it is suspended, so its objects are not changed"
 	case unit.Gate.Blocked != nil && a.item != nil && !fault.IsWait(unit.Gate.Blocked):
-		return "it is held: " + unit.Gate.Blocked.Error()
+		return "it is blocked: " + unit.Gate.Blocked.Error()
 	}
 	return ""
 }
@@ -284,7 +284,7 @@ func (p *planner) gatherFolder(ctx context.Context) error {
 		} else if a.unit().Kubeconfig != nil {
 			a.KnownAfterApply = "it installs into another cluster"
 		} else if a.own != nil && a.stored != nil && a.stored.Object.Deleting() && !changeset.Restores(a.unit(), a.stored.Object, a.own.desired) {
-			a.KnownAfterApply = "it is being deleted, so what it installed is removed, and then installed anew"
+			a.KnownAfterApply = "it is being deleted, so its objects are removed and then installed again"
 		}
 	}
 	return nil

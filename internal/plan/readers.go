@@ -62,7 +62,7 @@ func (p *planner) gatherReader(ctx context.Context, ref object.Ref) error {
 	if holders := p.planned.held[ref]; len(holders) > 0 {
 		a.parent = holders[0]
 	} else {
-		a.note("it follows an add-on that changes, and is no part of this command: only an annotation is consent to its loss of data")
+		a.note("it reads from an add-on that changes, but is not part of this command: only its annotation, not --allow-data-loss, can allow data loss")
 	}
 	if err := p.gatherMembers(ctx, a); err != nil {
 		return err

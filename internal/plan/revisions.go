@@ -84,9 +84,9 @@ func (c *comparison) staying(o *listed) string {
 	}
 	switch now := c.after.addons[o.ownerRef()]; {
 	case o.ofCRDs:
-		return "it is of a chart's crds folder"
+		return "it comes from a chart's crds folder"
 	case owner.Keeps(o.Object):
-		return "it is marked to stay"
+		return "it is protected from pruning"
 	case policy.Ignore:
 		return "it was never applied"
 	case policy.Ownership != addon.Owned, now == nil && policy.Orphan:
@@ -94,7 +94,7 @@ func (c *comparison) staying(o *listed) string {
 	case now != nil && now.Unit.Objects() != nil && !now.Unit.Objects().Prune.Deletes():
 		return "pruning is off"
 	case now == nil && o.by != nil && o.by.Unit.Orphan != "":
-		return fmt.Sprintf("%s leaves what it installed: %s", o.ownerRef(), o.by.Unit.Orphan)
+		return fmt.Sprintf("%s does not delete its objects: %s", o.ownerRef(), o.by.Unit.Orphan)
 	case now == nil && o.by != nil:
 		if set := c.before.byKey[listingKey{Ref: o.ownerRef()}]; set != nil && c.staying(set) != "" {
 			return o.ownerRef().String() + " stays"
@@ -157,7 +157,7 @@ func (c *comparison) compareObject(ctx context.Context, a *Addon, p pair, volati
 		change.Action = Delete
 		return change, nil
 	case p.uncompared:
-		change.KnownAfterApply = "whether and how the base has it"
+		change.KnownAfterApply = "its state in the base revision"
 		return change, nil
 	case p.before == nil:
 		change.Action = Create
@@ -260,6 +260,6 @@ func (c *comparison) conclude(a *Addon, before, after *preflight.Item) {
 	case after.Unbuilt() != nil && (after.Rendering != nil || unit.Objects() != nil):
 		a.KnownAfterApply = after.Unbuilt().Error()
 	case unit.Gate.Suspended:
-		a.Notes = append(a.Notes, "it is suspended, so what it installs stays as it is")
+		a.Notes = append(a.Notes, "it is suspended, so its objects are not changed")
 	}
 }

@@ -24,7 +24,7 @@ func OfStored(ctx context.Context, request Request) (*Plan, error) {
 			return change.Action == Update && len(change.Fields) == 0 && change.KnownAfterApply == ""
 		})
 		if marked := count - len(set.Objects); marked > 0 && set.Action == Upgrade && !set.NewRevision {
-			set.Detail = fmt.Sprintf("Keelson's marks go on %d of its objects", marked)
+			set.Detail = fmt.Sprintf("Keelson's ownership metadata is added to %d of its objects", marked)
 			if len(set.Objects) == 0 {
 				set.Action = Adopt
 				plan.Summary[Upgrade]--

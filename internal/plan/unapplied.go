@@ -76,12 +76,12 @@ func (a *entry) resumption() string {
 	for above := a; above != nil; above = above.parent {
 		switch gate := above.unit().Gate; {
 		case above.annotated(keelsonv1.AnnotationSuspend) && (above.parent == nil || !above.parent.annotated(keelsonv1.AnnotationSuspend)):
-			return "to go on, " + addon.Suspension{Addon: above.Ref}.String()
+			return "to continue, " + addon.Suspension{Addon: above.Ref}.String()
 		case !gate.SuspendsMembers() && (!gate.Suspended || above != a):
 		case gate.Resume != addon.Suspension{}:
-			return "to go on, " + gate.Resume.String()
+			return "to continue, " + gate.Resume.String()
 		default:
-			return "to go on, " + addon.Suspension{Addon: above.Ref, Field: addon.FieldSuspend}.String()
+			return "to continue, " + addon.Suspension{Addon: above.Ref, Field: addon.FieldSuspend}.String()
 		}
 	}
 	return ""
@@ -169,9 +169,9 @@ func (p *planner) planLeftOut() {
 		switch {
 		case !item.LeftOut() || set == nil || set.unit().ServedElsewhere() || set.unit().Kubeconfig != nil || set.unit().Objects().Ignores(item.Object):
 		case set.leaveOut().And(addon.LeaveOutOf(nil, p.LeaveOut...)).Accepts(item.Object):
-			set.note("%s is left out until the cluster has its CRD, as was accepted", item.Object.Ref())
+			set.note("%s is left out until the cluster has its CRD, as --leave-out allows", item.Object.Ref())
 		default:
-			set.failure(Unapplied, item.Object.Ref(), "is left out for want of its CRD, so apply will fail; %s", addon.LeaveOutAdvice(item.Object))
+			set.failure(Unapplied, item.Object.Ref(), "is left out because its CRD is missing, so apply will fail; %s", addon.LeaveOutAdvice(item.Object))
 		}
 	}
 }
