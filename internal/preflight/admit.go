@@ -77,7 +77,7 @@ func (f *Folder) excludeOriginal(item *Item) bool {
 		if original := recognizer.OriginalOf(o); original != "" {
 			item.Object = placed(o, f.apis.Place(o.Ref(), f.options.Namespace))
 			f.excluded = append(f.excluded, item)
-			f.Problems.Warnf(item.at(), "%s is left out, because it is part of %s, whose work Keelson does", item.Object.Ref(), original)
+			f.Problems.Warnf(item.at(), "%s is left out, because it is part of %s, which Keelson replaces", item.Object.Ref(), original)
 			return true
 		}
 	}

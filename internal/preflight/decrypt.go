@@ -44,7 +44,7 @@ func newDecrypter(ctx context.Context, options Options) *decrypter {
 	}
 	if options.Assume != nil {
 		d.StandIn = func() {
-			options.Assume(addonset.Ref(options.Set), "has stand-ins for the values that no key at hand decrypts")
+			options.Assume(addonset.Ref(options.Set), "has stand-ins for the values that no available key decrypts")
 		}
 	} else if options.Cluster != nil && !options.Offline {
 		d.Services = sops.NewServices(ctx, sops.Access{})

@@ -53,7 +53,7 @@ func (f *Folder) checkExposed(ctx context.Context, item *Item) error {
 		return nil
 	}
 	unchecked := func(cause error) error {
-		return fmt.Errorf("cannot tell whether its values end up in a Secret: %s; mend that, or move all its values: %s",
+		return fmt.Errorf("cannot tell whether its values end up in a Secret: %s; fix that, or move all its values: %s",
 			fault.HideLogins(spec.Secrets().Redact(cause.Error())), fleet.AdviceForValues)
 	}
 	if spec.Chart.Fetch == nil {
@@ -69,7 +69,7 @@ func (f *Folder) checkExposed(ctx context.Context, item *Item) error {
 	}
 	if err != nil && ctx.Err() == nil {
 		if ownChart {
-			f.report(item, manifest.Error, fmt.Errorf("cannot tell whether the chart puts a text of its own into a Secret: %w; give the values that it misses an empty default in its values.yaml", err))
+			f.report(item, manifest.Error, fmt.Errorf("cannot tell whether the chart puts a hard-coded value into a Secret: %w; give the missing values an empty default in its values.yaml", err))
 		} else {
 			f.report(item, manifest.Error, unchecked(err))
 		}
@@ -80,7 +80,7 @@ func (f *Folder) checkExposed(ctx context.Context, item *Item) error {
 	return ctx.Err()
 }
 
-var errNoChart = errors.New("its chart is not at hand")
+var errNoChart = errors.New("its chart is not available")
 
 func describeExposure(e release.Exposure) error {
 	where := ""
@@ -93,5 +93,5 @@ func describeExposure(e release.Exposure) error {
 	case e.Value != "":
 		return fmt.Errorf("the default of %s in chart %s is not encrypted%s; make it empty in values.yaml and give it as a value: %s", e.Value, e.Chart, where, fleet.AdviceForValues)
 	}
-	return fmt.Errorf("a text in chart %s is not encrypted%s; have the template read it from a value: %s", e.Chart, where, fleet.AdviceForValues)
+	return fmt.Errorf("a hard-coded value in chart %s is not encrypted%s; have the template read it from a value: %s", e.Chart, where, fleet.AdviceForValues)
 }

@@ -20,7 +20,7 @@ func (f *Folder) leaveOutIncludes() (found bool) {
 
 // unitWithoutIncludes is that of a source whose includes are left out, for the reason that err gives.
 func (item *Item) unitWithoutIncludes(err error) *addon.Unit {
-	const warning = "what it includes is left out: "
+	const warning = "its included repositories are left out: "
 	return &addon.Unit{
 		Content:  addon.Artifact{Value: item.local.TreeWithoutIncludes(item.Object, func() {})},
 		Warnings: []addon.Warning{{Field: fault.Field(err), Message: warning + err.Error(), Kind: warning}},

@@ -75,7 +75,7 @@ func (f *Folder) localUnit(ctx context.Context, item *Item) (*addon.Unit, error)
 		return item.unitWithoutIncludes(err), nil
 	}
 	if f.options.stores() { // No later pass could add the files, so this is no wait.
-		err = fault.AtField(errors.New("its folder cannot be stored without what the source includes: "+err.Error()), fault.Field(err)...)
+		err = fault.AtField(errors.New("its folder cannot be stored without the source's included repositories: "+err.Error()), fault.Field(err)...)
 	}
 	return &addon.Unit{Content: addon.Artifact{}}, err
 }
@@ -102,7 +102,7 @@ func (f *Folder) storeLocal(item *Item) error {
 	}
 	f.keep(item.source.Unstructured, data)
 	if !item.local.Asked {
-		f.Problems.Notef(item.at(), "nothing defines %s %s, so it gets its files from the checkout %s, and follows no repository; to follow one, define it",
+		f.Problems.Notef(item.at(), "no manifest defines %s %s, so it gets its files from the checkout %s; to fetch them from a repository, define it",
 			item.source.GetKind(), item.source.GetName(), item.local.Dir)
 	}
 	return nil
@@ -132,7 +132,7 @@ func (f *Folder) checkStandIns() {
 		case at < 0:
 			f.Problems.Errorf(position, "the manifests have no source of that name")
 		case f.Items[at].Parent != nil && f.options.deploys() && f.options.Assume == nil:
-			f.Problems.Errorf(position, "%s is applied by %s, so no folder can stand in for it in a cluster", f.Items[at].Object.Ref(), f.Items[at].Parent.Object.Ref())
+			f.Problems.Errorf(position, "%s is applied by %s, so --source cannot replace it in a cluster", f.Items[at].Object.Ref(), f.Items[at].Parent.Object.Ref())
 		}
 	}
 }

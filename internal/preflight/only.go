@@ -171,7 +171,7 @@ func (f *Folder) checkSeparable(ctx context.Context) {
 		return item != nil && item.Parent == nil && object.Digest(stored[item.Object.Ref()]) != object.Digest(item.toStore())
 	}
 	if own := f.byRef[settings.Ref]; len(stored) > 0 && differs(own) {
-		f.Problems.Errorf(own.at(), "%s changes, and holds for every add-on; apply the whole folder", settings.Ref)
+		f.Problems.Errorf(own.at(), "%s changes, and affects every add-on; apply the whole folder", settings.Ref)
 	}
 	checkReader := func(top object.Ref, reads []object.Ref) {
 		for _, ref := range reads {

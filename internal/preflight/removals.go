@@ -104,7 +104,7 @@ func (f *Folder) checkOwnRemovals(ctx context.Context) error {
 		return nil
 	}
 	f.Problems = f.Problems.With(refusals)
-	return fmt.Errorf("%s would leave it; keelson delete removes objects and whole sets by name", object.Abridge(missing))
+	return fmt.Errorf("%s would be removed from the set; keelson delete removes objects and whole sets by name", object.Abridge(missing))
 }
 
 // missing returns the objects that a stored set has, and that nothing in the folder wants.

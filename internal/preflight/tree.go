@@ -197,7 +197,7 @@ func (f *Folder) reportBuildError(item *Item, severity manifest.Severity) {
 	case item.err == nil, item.preview.Problems.HasErrors():
 	case item.incomplete && missed >= 0 && !f.options.deploys() && (previews || bootstrap.IsDerivedSource(item.Object.Ref())):
 		from := item.reads[missed]
-		err := fmt.Errorf("what it applies is left out, because the files of %s are not at hand; to use a folder, pass --source %s=DIR", from, from.Name)
+		err := fmt.Errorf("its objects are left out, because the files of %s are not available; to use a folder, pass --source %s=DIR", from, from.Name)
 		f.report(item, manifest.Warning, fault.AtField(err, fault.Field(item.err)...))
 	case item.incomplete && f.options.NoCharts && !isSet:
 		// It is a release or a source, and only a chart would need the rest.
@@ -211,7 +211,7 @@ func (f *Folder) reportBuildError(item *Item, severity manifest.Severity) {
 }
 
 func notChecked(err error) error {
-	return fault.AtField(errors.New("what it installs is not checked, because that is neither local nor in the cache"), fault.Field(err)...)
+	return fault.AtField(errors.New("its chart or source is not checked, because it is neither local nor in the cache"), fault.Field(err)...)
 }
 
 // Provisional reports whether the object still holds a placeholder or ciphertext, so that its set would write something else.
