@@ -93,7 +93,7 @@ var passedOver = map[schema.GroupKind]string{
 // Build is an addon.Builder. No unit that it returns leads to another cluster.
 func (s *StandIns) Build(ctx context.Context, frontend addon.Frontend, o *object.Object, env addon.Env) (*addon.Unit, error) {
 	passOver := func(why string) (*addon.Unit, error) {
-		s.Assume(o.Ref(), "is passed over, because "+why)
+		s.Assume(o.Ref(), "is skipped, because "+why)
 		return &addon.Unit{Ignored: "it is not rehearsed, because " + why}, nil
 	}
 	if why := passedOver[o.Ref().GroupKind()]; why != "" {
@@ -107,7 +107,7 @@ func (s *StandIns) Build(ctx context.Context, frontend addon.Frontend, o *object
 	}
 	if release := unit.Release(); release != nil && release.Jobs != nil && release.Jobs.Wanted {
 		release.Jobs.Wanted = false
-		s.Assume(o.Ref(), "has Helm run by Keelson, because no container runs in its Job")
+		s.Assume(o.Ref(), "is installed without its Job, because the sandbox runs no containers")
 	}
 	if set := unit.Objects(); set != nil {
 		set.Checks = slices.DeleteFunc(set.Checks, func(ref object.Ref) bool {
@@ -161,7 +161,7 @@ func (s *StandIns) withLocalFiles(o *object.Object) *object.Object {
 	}
 	if _, verifies, _ := unstructured.NestedFieldNoCopy(u.Object, "spec", "verify"); verifies {
 		unstructured.RemoveNestedField(u.Object, "spec", "verify")
-		s.Assume(o.Ref(), "is not verified, because a local folder stands in for it")
+		s.Assume(o.Ref(), "is not verified, because a local folder is used instead")
 	}
 	return object.FromUnstructured(u)
 }
