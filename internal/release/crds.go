@@ -69,7 +69,7 @@ func (f CRDFolder) WhyLeft(manifest, live *unstructured.Unstructured, sharedWith
 	mark, owner := live.GetAnnotations()[AnnotationCRDOf], f.spec.Owner()
 	switch {
 	case f.policy == SkipCRDs, f.policy == CreateCRDs && !apply.IsPlaceholder(live):
-		return "of its policy for CRDs"
+		return "of the release's CRD policy"
 	case f.policy == ReplaceCRDs, apply.IsPlaceholder(live):
 		return ""
 	case f.record.Uninstalled() || (!f.record.EverDeployed && mark != f.mark()):
@@ -96,7 +96,7 @@ func (f CRDFolder) WhyLeft(manifest, live *unstructured.Unstructured, sharedWith
 			return ""
 		}
 	}
-	return "it has what no chart of this release had, and may be another release's"
+	return "it has content from no chart of this release, and may belong to another release"
 }
 
 // LeftAsItIs tells of a CRD that is not updated, with the reason from WhyLeft.

@@ -166,17 +166,17 @@ func (f Facts) steps(release Installed) []Decision {
 
 var stateReasons = map[State]string{
 	Absent:       "it is not installed",
-	StalePending: "it is pending, and nobody is working on it",
+	StalePending: "it is stuck in a pending state",
 	Interrupted:  "its last action was interrupted",
 	Failed:       "its last attempt failed",
-	Equivalent:   "it is what is asked for already",
-	Outdated:     "it differs from what is asked for",
+	Equivalent:   "it already matches the spec",
+	Outdated:     "it differs from the spec",
 	Untested:     "its tests have not run",
 	Current:      "it is up to date",
 }
 
 func await(release Installed, replaced bool) Decision {
-	return Decision{Step: Await, Release: release, Replaced: replaced, Reason: fmt.Sprintf("another program has the release %s", release.Record.Status)}
+	return Decision{Step: Await, Release: release, Replaced: replaced, Reason: fmt.Sprintf("another Helm client is working on the release, which is %s", release.Record.Status)}
 }
 
 // removal uninstalls the add-on's own releases, the replaced ones first. The last step is about the spec's release.
@@ -196,7 +196,7 @@ func (f Facts) removal(replaced []Installed) (steps []Decision) {
 	case record == nil || (record.Uninstalled() && len(record.Holds()) == 0 && (f.Spec.Uninstall.KeepHistory || !f.Current.Own)):
 		steps = append(steps, Decision{Step: NoAction, Release: f.Current, Reason: stateReasons[Absent]})
 	case wanted:
-		steps = append(steps, Decision{Step: Leave, Release: f.Current, Heir: heir, Reason: fmt.Sprintf("its release goes on under %s", heir)})
+		steps = append(steps, Decision{Step: Leave, Release: f.Current, Heir: heir, Reason: fmt.Sprintf("its release is now managed by %s", heir)})
 	case !f.Current.Own:
 		steps = append(steps, Decision{Step: Leave, Release: f.Current, Reason: fmt.Sprintf("%s stays, since this add-on neither installed nor adopted it", f.Spec.Ref())})
 	default:

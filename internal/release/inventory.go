@@ -40,7 +40,7 @@ func readInventory(stored *object.Object) (inventory, error) {
 	if stored == nil {
 		return read, nil
 	}
-	record := format.Record{Name: stored.Ref().String(), Version: inventoryFormat, Repair: "delete it, and by hand any object that has left the chart"}
+	record := format.Record{Name: stored.Ref().String(), Version: inventoryFormat, Repair: "delete it, and delete by hand any object that is no longer in the chart"}
 	err := record.Decode([]byte(stored.Annotations[annotationInventory]), &read)
 	return read, err
 }

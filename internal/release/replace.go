@@ -69,7 +69,7 @@ func (s *session) archiveReplaced() error {
 	archive := newStore(s.ctx, s.Cluster, old.Identity)
 	archive.notes[old.archive] = note.annotations()
 	if err := archive.Create(old.archive, newest); err != nil && !errors.Is(err, driver.ErrReleaseExists) {
-		return fmt.Errorf("set %s aside: %w", old, err)
+		return fmt.Errorf("archive %s: %w", old, err)
 	}
 	s.inventory = old.Record.inventory
 	if err := s.deleteInventory(); err != nil {
@@ -77,7 +77,7 @@ func (s *session) archiveReplaced() error {
 	}
 	for _, key := range slices.Backward(old.Record.keys) {
 		if _, err := s.store.Delete(key); err != nil && !errors.Is(err, driver.ErrReleaseNotFound) {
-			return fmt.Errorf("set %s aside: %w", old, err)
+			return fmt.Errorf("archive %s: %w", old, err)
 		}
 	}
 	return nil
