@@ -57,7 +57,7 @@ func webhookAssumptions(ctx context.Context, client kubernetes.Interface) ([]Ass
 	var found []Assumption
 	add := func(kind, name string) {
 		ref := object.Ref{Group: registrationv1.GroupName, Kind: kind, Name: name}
-		found = append(found, Assumption{ref, "is passed over, because no pod can serve it"})
+		found = append(found, Assumption{ref, "is bypassed, because no pod can serve it"})
 	}
 	for _, configuration := range mutating.Items {
 		add("MutatingWebhookConfiguration", configuration.Name)

@@ -87,7 +87,7 @@ func (s *standIns) claimsBound(ctx context.Context, pod *corev1.Pod) error {
 			return err
 		}
 		if claim.Status.Phase != corev1.ClaimBound || claim.DeletionTimestamp != nil {
-			return fmt.Errorf("claim %s is not bound", name)
+			return fmt.Errorf("PersistentVolumeClaim %s is not bound", name)
 		}
 	}
 	return nil

@@ -141,13 +141,13 @@ func TestStandIns(t *testing.T) {
 		"Deployment default/spread is scheduled although no node of the sandbox satisfies its pod affinity or anti-affinity",
 		"Job default/gpu gets stand-ins for its ephemeral volumes, because no storage is provisioned",
 		"Job default/gpu is scheduled although no node of the sandbox satisfies its request for extended resources",
-		"MutatingWebhookConfiguration closed is passed over, because no pod can serve it",
+		"MutatingWebhookConfiguration closed is bypassed, because no pod can serve it",
 		"PersistentVolumeClaim default/data-db-0 is bound to a stand-in volume, because no storage is provisioned",
 		"PersistentVolumeClaim default/data-db-0 is expanded, whether or not its storage class allows that",
 		"PersistentVolumeClaim default/unused is bound to a stand-in volume, because no storage is provisioned",
 		"Service default/minted is given an address, although there is no load balancer",
 		"StatefulSet default/db is scheduled although no node of the sandbox satisfies its node selector or node affinity",
-		"ValidatingWebhookConfiguration closed is passed over, because no pod can serve it",
+		"ValidatingWebhookConfiguration closed is bypassed, because no pod can serve it",
 	}); err != nil {
 		t.Error(err)
 	}
