@@ -93,7 +93,7 @@ func (c *cipher) Decrypt(ciphertext string, key []byte, path string) (any, error
 	// The module panics on the type bytes, which old versions of the program wrote.
 	value, err := c.Cipher.Decrypt(strings.ReplaceAll(ciphertext, ",type:bytes]", ",type:str]"), key, path)
 	if err != nil {
-		problem := "%s holds a clear value where SOPS encrypts; edit it with sops, and let no patch change it"
+		problem := "%s has a plaintext value that should be encrypted; edit it with sops, and do not patch it"
 		if IsCiphertext(ciphertext) {
 			problem = "the value of %s was changed, or moved there from another field or file; edit it with sops"
 		}
@@ -114,7 +114,7 @@ func (c *cipher) explain(err error) error {
 	case c.refusal != nil && strings.HasSuffix(err.Error(), c.refusal.Error()):
 		return c.refusal
 	case strings.Contains(err.Error(), "Expected encrypted value"):
-		return errors.New("it holds a clear number or boolean where SOPS encrypts; edit it with sops, and let no patch change it")
+		return errors.New("it has a plaintext number or boolean that should be encrypted; edit it with sops, and do not patch it")
 	}
 	return errMalformed
 }

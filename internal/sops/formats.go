@@ -32,7 +32,7 @@ var ErrMixed = errors.New("it joins the documents of several files")
 var (
 	// errMalformed stands for any error of a parser, which may quote the text.
 	errMalformed   = errors.New("it is not a well-formed SOPS document")
-	errTooManyKeys = errors.New("it has a map with more than the limit of 10,000 keys for what is encrypted")
+	errTooManyKeys = errors.New("it has a map with more than the limit of 10,000 keys for encrypted files")
 )
 
 type format int
@@ -90,7 +90,7 @@ func (f format) store() (getsops.Store, stores.MetadataOpts) {
 // document, and would drop the metadata of all documents but the first unseen.
 func load(data []byte, from format) (tree getsops.Tree, err error) {
 	if len(data) > maxSize {
-		return tree, fmt.Errorf("it is larger than the limit of %d MiB for what is encrypted", maxSize>>20)
+		return tree, fmt.Errorf("it is larger than the limit of %d MiB for encrypted files", maxSize>>20)
 	}
 	data = withoutBOM(data)
 	if bytes.HasSuffix(data, []byte("\r\n")) { // The sops program ends no file so.
@@ -161,7 +161,7 @@ func emit(documents getsops.TreeBranches, to format) (data []byte, err error) {
 		data, err = store.EmitPlainFile(documents)
 	}
 	if err != nil {
-		return nil, errors.New("its content does not fit the format that its name stands for")
+		return nil, errors.New("its content does not match the format of its file extension")
 	}
 	return data, nil
 }

@@ -26,9 +26,9 @@ import (
 
 var (
 	// ErrNoKey is wrapped by the error for something that none of the keys opens.
-	ErrNoKey = errors.New("none of the keys at hand opens it")
+	ErrNoKey = errors.New("none of the available keys decrypts it")
 	// ErrNotAsked is wrapped too if a key service might open it, and the Decrypter has no Services.
-	ErrNotAsked = errors.New("no key service is asked here")
+	ErrNotAsked = errors.New("key services are not called here")
 )
 
 // ambientTimeout leaves a person the time to enter a passphrase, or to touch a hardware key.

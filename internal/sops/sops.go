@@ -95,7 +95,7 @@ func (d *Decrypter) Object(u *unstructured.Unstructured) error {
 	}
 	var fields map[string]any
 	if utiljson.Unmarshal(data, &fields) != nil {
-		return errors.New("what was decrypted is not an object")
+		return errors.New("the decrypted content is not an object")
 	}
 	u.Object = fields
 	return nil

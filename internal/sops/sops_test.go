@@ -69,12 +69,12 @@ func TestRefusalsQuoteNoValue(t *testing.T) {
 	key := sopstest.NewKey(t)
 	encrypted := key.Object(secret)
 	for want, data := range map[string]string{
-		"MAC does not match":                                         strings.Replace(encrypted, "name: db", "name: other", 1),
-		"stringData.renamed was changed, or moved":                   strings.Replace(encrypted, "password:", "renamed:", 1),
-		"stringData.extra holds a clear value":                       strings.Replace(encrypted, "stringData:\n", "stringData:\n    extra: hunter2\n", 1),
-		"not a well-formed":                                          "hunter2: [\n" + encrypted,
-		"joins the documents":                                        encrypted + "---\n" + key.Object(secret),
-		"none of the keys at hand opens it; it is encrypted to age1": sopstest.NewKey(t).Object(secret),
+		"MAC does not match":                                              strings.Replace(encrypted, "name: db", "name: other", 1),
+		"stringData.renamed was changed, or moved":                        strings.Replace(encrypted, "password:", "renamed:", 1),
+		"stringData.extra has a plaintext value":                          strings.Replace(encrypted, "stringData:\n", "stringData:\n    extra: hunter2\n", 1),
+		"not a well-formed":                                               "hunter2: [\n" + encrypted,
+		"joins the documents":                                             encrypted + "---\n" + key.Object(secret),
+		"none of the available keys decrypts it; it is encrypted to age1": sopstest.NewKey(t).Object(secret),
 	} {
 		if _, err := withKey(key).File("a.yaml", []byte(data)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("got %v, want %s", err, want)

@@ -45,7 +45,7 @@ func withoutSlash(address string) string { return strings.TrimRight(address, "/"
 func (s *Services) askVault(ctx context.Context, key hcvault.MasterKey) (share []byte, err error) {
 	address := withoutSlash(key.VaultAddress)
 	if parsed, err := url.Parse(address); err != nil || (parsed.Scheme != "https" && parsed.Scheme != "http") {
-		return nil, fault.Stallf("the key's address is no HTTP URL")
+		return nil, fault.Stallf("the key's address is not an HTTP URL")
 	}
 	// The request must be one to decrypt, and not one to sys/seal.
 	if !fs.ValidPath(strings.Trim(key.EnginePath, "/")) || !fs.ValidPath(key.KeyName) || strings.Contains(key.KeyName, "/") {
