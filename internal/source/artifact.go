@@ -35,7 +35,7 @@ func (a *Artifact) FS() fs.FS { return a.tree.fsys }
 func (a *Artifact) AdviceIfMissing() string {
 	const advice = "check the path, and that no ignore rule hides it"
 	if _, packed := a.FS().(packedFolder); packed {
-		return advice + "; a local folder is stored with only the files in use, so apply the source together with what uses it"
+		return advice + "; a local folder is stored with only the files in use, so apply the source together with the add-ons that use it"
 	}
 	return advice
 }

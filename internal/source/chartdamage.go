@@ -41,7 +41,7 @@ func checkChartFolder(content files, folders []string) error {
 	for _, name := range folders {
 		switch match := subchart.FindStringSubmatch(name); {
 		case readByHelm().MatchString(name):
-			return fail(permanent, "%s is a link that leads to nothing in the source; put the file in its place, or delete the link", name)
+			return fail(permanent, "%s is a link whose target is not in the source; replace it with the file, or delete the link", name)
 		case match != nil && !declares(match[1]):
 			return fail(permanent, "%s is empty or a link; restore its files (for a submodule, run git submodule update --init), or delete it", name)
 		case name == "templates" && !declares("") && !bundles:

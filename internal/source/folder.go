@@ -284,7 +284,7 @@ func (f *Folder) Changed(other fs.FS) string {
 }
 
 // ErrNotStored is the error of listing a directory of which Pack has left entries out.
-var ErrNotStored = errors.New("it is not stored in full, because nothing read it when its folder was applied; apply the source together with what uses it")
+var ErrNotStored = errors.New("it is not stored in full, because nothing read it when its folder was applied; apply the source together with the add-ons that use it")
 
 // ArtifactFromFolder reads what Pack returned. The revision is local@<ContentDigest>.
 func ArtifactFromFolder(data []byte) (*Artifact, error) {

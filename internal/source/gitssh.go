@@ -40,7 +40,7 @@ func sshConfig(repo gitRepo) (*ssh.ClientConfig, error) {
 	signer, err := ssh.ParsePrivateKey(identity)
 	if _, locked := errors.AsType[*ssh.PassphraseMissingError](err); locked {
 		if signer, err = ssh.ParsePrivateKeyWithPassphrase(identity, []byte(access.Password)); err != nil {
-			return nil, fail(permanent, "the SSH identity is encrypted, and the password does not open it")
+			return nil, fail(permanent, "the SSH identity is encrypted, and the password does not decrypt it")
 		}
 	} else if err != nil {
 		return nil, fail(permanent, "the SSH identity is not a private key in PEM or OpenSSH form")

@@ -41,7 +41,7 @@ func TestSSHAccess(t *testing.T) {
 		"hashed":           {knownHosts: hostLine(knownhosts.HashHostname(host), server.HostKeys[0])},
 		"untidy file":      {knownHosts: "\ufeff" + strings.ReplaceAll(hostLine(host, wrong)+"# note\nnot an entry\n\n"+known, "\n", "\r\n")},
 		"passphrase":       {knownHosts: known, identity: locked, password: secret},
-		"wrong passphrase": {knownHosts: known, identity: locked, password: secret + "!", class: permanent, want: "does not open it"},
+		"wrong passphrase": {knownHosts: known, identity: locked, password: secret + "!", class: permanent, want: "does not decrypt it"},
 		"not a key":        {knownHosts: known, identity: []byte(secret), class: permanent, want: "not a private key"},
 		"wrong identity":   {knownHosts: known, identity: sourcetest.NewIdentity(t), class: refused, want: "did not accept the SSH identity"},
 		"no known_hosts":   {class: permanent, want: "known_hosts"},

@@ -164,7 +164,7 @@ func (f *Fetcher) send(home site, req *http.Request) (*http.Response, error) {
 	switch {
 	case !is(err, denied):
 	case redirectedAway(resp.Request):
-		return nil, fmt.Errorf("%w (the server redirects to %s, and no login follows a redirect)", err, resp.Request.URL.Host)
+		return nil, fmt.Errorf("%w (the server redirects to %s, and credentials are not sent after a redirect)", err, resp.Request.URL.Host)
 	case !home.access.PassCredentials && !sameServer(home.url, resp.Request.URL):
 		return nil, fmt.Errorf("%w (credentials for %s go to %s only if they are passed on explicitly)", err, home.url.Host, resp.Request.URL.Host)
 	}

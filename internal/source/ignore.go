@@ -106,7 +106,7 @@ func (l *listing) tree(extra string) (*tree, error) {
 	content, b := files{}, newBudget(MaxUnpackedSize)
 	for _, e := range entries {
 		if content[e.name], err = e.load(b); err != nil {
-			return nil, fmt.Errorf("%w; leave out what is not needed, with %s", err, ignoreFile)
+			return nil, fmt.Errorf("%w; exclude unneeded files with %s", err, ignoreFile)
 		}
 	}
 	archive, err := content.pack("")

@@ -29,7 +29,7 @@ func dropLogin(req *http.Request) error {
 	req.Header.Del("Authorization")
 	if req.Body != nil && req.Header.Get("Content-Type") == "application/x-www-form-urlencoded" { // A request for a registry token.
 		_ = req.Body.Close()
-		return fail(refused, "the token service redirects to %s, and no login follows a redirect; have the registry name that address", req.URL.Host)
+		return fail(refused, "the token service redirects to %s, and credentials are not sent after a redirect; have the registry name that address", req.URL.Host)
 	}
 	return nil
 }

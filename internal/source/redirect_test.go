@@ -85,7 +85,7 @@ func TestNoLoginFollowsARedirect(t *testing.T) {
 	t.Run("identity token", func(t *testing.T) {
 		registry := sourcetest.NewRegistry(t, sourcetest.Options{BearerToken: "access", TLS: true, Wrap: redirecting("/token", elsewhere)})
 		access := Access{CA: slices.Concat(registry.CA, ca), DockerConfig: fmt.Appendf(nil, `{"auths": {%q: {"identitytoken": %q}}}`, registry.Host, secret)}
-		wantFailure(t, errorOf(newFetcher(t).Chart(t.Context(), ChartRef{Repo: registry.URL, Chart: "app", Access: access})), refused, "no login follows a redirect")
+		wantFailure(t, errorOf(newFetcher(t).Chart(t.Context(), ChartRef{Repo: registry.URL, Chart: "app", Access: access})), refused, "credentials are not sent after a redirect")
 	})
 }
 
