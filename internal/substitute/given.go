@@ -151,7 +151,7 @@ func parseMap(text string, define definer) *lineError {
 				value = value.Alias
 			}
 			if value.Kind != yaml.ScalarNode {
-				return &lineError{name.Line, "a variable's value is a text, a number or a boolean"}
+				return &lineError{name.Line, "a variable's value must be a string, a number or a boolean"}
 			}
 			if failure := define(name.Line, name.Value, value.Value); failure != nil {
 				return failure

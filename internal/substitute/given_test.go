@@ -19,7 +19,7 @@ func TestFilesOfVariables(t *testing.T) {
 		"open.env":      {"A=1\nB=\"hidden\nhidden\"", ":2: a value in quotes must end with them"},
 		"yaml.txt":      {"A: hidden", ":1: this is not NAME=VALUE"},
 		"name.env":      {"hidden-name=1", ":1: a name has only"},
-		"nested.yaml":   {"A: 1\nB: {c: hidden}", ":2: a variable's value is"},
+		"nested.yaml":   {"A: 1\nB: {c: hidden}", ":2: a variable's value must be"},
 		"list.yaml":     {"- hidden", ":1: this is not a map"},
 		"broken.yaml":   {"A: 1\nB: hidden: x", ":2: this is not valid YAML"},
 		"encrypted.env": {"A=ENC[AES256_GCM,data:hidden]", " is encrypted"},

@@ -252,7 +252,7 @@ func (v Variables) explain(text string) error {
 		}
 		name := writtenName.FindStringSubmatch(expression)[1]
 		if _, err := envsubst.Parse(expression); err != nil && strings.ContainsAny(name, "-.") {
-			return &Error{Name: name, cause: "is not a variable, whose name has only letters, digits and _; a default is written ${name:=text}" + literal}
+			return &Error{Name: name, cause: "is not a variable: a name has only letters, digits and _; a default is written ${name:=text}" + literal}
 		} else if err != nil {
 			return &Error{Name: name, cause: "is not closed, or uses a function that does not exist" + literal}
 		}
@@ -262,7 +262,7 @@ func (v Variables) explain(text string) error {
 			}
 		}
 		if _, defined := v.Values[name]; defined || v.Lenient {
-			return &Error{Name: name, cause: "takes a part that its value does not have"}
+			return &Error{Name: name, cause: "takes a substring outside its value"}
 		}
 		return &Error{Name: name, Undefined: true, cause: "is not defined; define it, or give it a default with :=" + literal}
 	}
