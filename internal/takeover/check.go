@@ -37,7 +37,7 @@ func (t *Takeover) Check(ctx context.Context, request Request) error {
 	}
 	for _, pattern := range request.Accepted {
 		if !slices.ContainsFunc(t.Plan.Addons, func(planned *plan.Addon) bool { return pattern.Matches(planned.Ref) }) {
-			return fmt.Errorf("cannot accept %s, which is no add-on of %s", pattern, t.Original)
+			return fmt.Errorf("cannot accept %s, which is not an add-on of %s", pattern, t.Original)
 		}
 	}
 	for _, problem := range folder.Problems {
@@ -93,7 +93,7 @@ func (t *Takeover) checkPending(ctx context.Context, unit *addon.Unit) error {
 func (t *Takeover) harmsOf(planned *plan.Addon) (harms []string) {
 	add := func(format string, args ...any) { harms = append(harms, fmt.Sprintf(format, args...)) }
 	if planned.KnownAfterApply != "" {
-		add("what would change cannot be told: %s", planned.KnownAfterApply)
+		add("its changes cannot be determined: %s", planned.KnownAfterApply)
 	}
 	if planned.NewRevision {
 		add("its release would get a new Helm revision")
@@ -111,7 +111,7 @@ func (t *Takeover) harmsOf(planned *plan.Addon) (harms []string) {
 		case change.Action == plan.Delete:
 			add("%s would be deleted", change.Ref)
 		case redeploysAgent(change):
-			add("the agent of %s would be deployed anew", change.Ref)
+			add("the agent of %s would be redeployed", change.Ref)
 		case t.isAddon(change.Ref) && change.Action == plan.Create:
 			add("%s would be created", change.Ref)
 		case t.isAddon(change.Ref) && changes(change, "spec"):

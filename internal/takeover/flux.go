@@ -116,7 +116,7 @@ func (t *Takeover) noteCloudIdentities(ctx context.Context) {
 		name := cmp.Or(w.deployment.Spec.Template.Spec.ServiceAccountName, "default")
 		account, err := t.cluster.Typed.CoreV1().ServiceAccounts(w.Namespace).Get(ctx, name, metav1.GetOptions{})
 		if err == nil && cloud.Annotations(account.Annotations) != nil {
-			t.note("ServiceAccount %s/%s has a cloud identity, which Keelson does not inherit; give its account one with the chart's serviceAccount.annotations", w.Namespace, name)
+			t.note("ServiceAccount %s/%s has a cloud identity, which Keelson does not inherit; give Keelson's ServiceAccount one with the chart's serviceAccount.annotations", w.Namespace, name)
 		}
 	}
 }
@@ -129,7 +129,7 @@ func (t *Takeover) noteUnserved(ctx context.Context, kinds ...schema.GroupKind) 
 			return err
 		}
 		for _, o := range found {
-			t.note("Keelson does not serve %s; what it has made stays, and nothing looks after it", o.Ref())
+			t.note("Keelson does not reconcile %s; the objects that it created stay, unmanaged", o.Ref())
 		}
 	}
 	return nil

@@ -78,7 +78,7 @@ func TestFlux(t *testing.T) {
 	edited("apps/plain.yaml", controller("plain", "web:2", ""))
 	w.refused("flux", "Deployment NAMESPACE/plain: its pods will restart")
 	edited("apps/kustomization.yaml", "resources: [absent.yaml]")
-	w.refused("flux", "Kustomization NAMESPACE/apps: what would change cannot be told", "absent.yaml")
+	w.refused("flux", "Kustomization NAMESPACE/apps: its changes cannot be determined", "absent.yaml")
 
 	t.Log("it plans no change to the controllers, which it holds back")
 	edited("cluster/all.yaml", strings.ReplaceAll(root, "v1.9.0", "v1.9.1"))

@@ -41,7 +41,7 @@ func TestFluxOperator(t *testing.T) {
 	w.generateAsOperator("previews", "inputsFrom: [{kind: ResourceSetInputProvider, name: pulls}]")
 
 	t.Log("it refuses while only the Flux Operator can serve a ResourceSet")
-	w.says(w.look(1, "flux"), "does not serve providers of the type GitHubPullRequest", "Refused:", "ResourceSet NAMESPACE/previews")
+	w.says(w.look(1, "flux"), "does not support providers of the type GitHubPullRequest", "Refused:", "ResourceSet NAMESPACE/previews")
 
 	t.Log("with consent that one stalls, and its objects stay")
 	w.says(w.takeOver("flux", "--accept", "previews"), "ServiceAccount NAMESPACE/controller has a cloud identity")

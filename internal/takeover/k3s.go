@@ -50,10 +50,10 @@ func (t *Takeover) inspectK3s(ctx context.Context) error {
 		ours := slices.Contains([]string{"", name, assignedName}, chart.Annotations[helmv1.AnnotationManagedBy])
 		return unmanaged || !ours || (namespace != "" && chart.Namespace != namespace)
 	})
-	t.WayBack = slices.Insert(t.WayBack, 0, "# first mend any chart that has failed: by default k3s uninstalls a release whose upgrade fails")
+	t.WayBack = slices.Insert(t.WayBack, 0, "# first fix any chart that has failed: by default k3s uninstalls a release whose upgrade fails")
 	rival := t.rivals[k3sController.api]
 	if t.sideBySide = rival != "" && len(t.Workloads) == 0; t.sideBySide {
-		t.note("%s keeps running, and takes new charts and those whose manifests name it; to end that, start every server with --disable-helm-controller", rival)
+		t.note("%s keeps running, and manages new charts and those whose manifests name it; to stop it, start every server with --disable-helm-controller", rival)
 	}
 	for i, chart := range t.addons {
 		if t.sideBySide {
@@ -89,7 +89,7 @@ func (t *Takeover) findGenerated(ctx context.Context, chart *object.Object) erro
 		}
 		t.Leftovers = append(t.Leftovers, ref)
 		if ref.GroupKind() == object.Job && !finished(object.FromUnstructured(live)) {
-			t.Refuse("%s has not finished; wait for it, or mend or delete %s", ref, chart.Ref())
+			t.Refuse("%s has not finished; wait for it, or fix or delete %s", ref, chart.Ref())
 		}
 	}
 	return nil

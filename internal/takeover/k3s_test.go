@@ -81,7 +81,7 @@ func TestK3s(t *testing.T) {
 
 	t.Log("beside a server whose controller runs, each chart is handed to the operator")
 	w.says(w.look(0, "k3s", "--dry-run"), "1 to adopt", "with no new revision", "delete ClusterRoleBinding helm-NAMESPACE-first",
-		"--disable-helm-controller", "To go back:", "first mend any chart", "annotate helmcharts.helm.cattle.io first helmcharts.cattle.io/managed-by-")
+		"--disable-helm-controller", "To go back:", "first fix any chart", "annotate helmcharts.helm.cattle.io first helmcharts.cattle.io/managed-by-")
 	operator := w.Operator("--apis", "helmchart")
 	w.says(w.takeOver("k3s"), "took over 1 add-on from k3s")
 	w.expectAdopted("first")

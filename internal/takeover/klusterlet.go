@@ -28,7 +28,7 @@ func (t *Takeover) inspectKlusterlet(context.Context) error {
 	for _, w := range t.Workloads {
 		if labels := w.deployment.Labels; labels["installer.name"] != "" {
 			hub := object.NewRef(multiClusterHub, labels["installer.namespace"], labels["installer.name"])
-			t.note("%s is part of %s, whose operator starts it again unless that has the annotation %s=true", w.Ref, hub, annotationHubPause)
+			t.note("%s is part of %s, whose operator restarts it unless the MultiClusterHub has the annotation %s=true", w.Ref, hub, annotationHubPause)
 		}
 	}
 	return nil

@@ -53,7 +53,7 @@ func TestKlusterlet(t *testing.T) {
 	t.Log("it refuses to give an agent other values, or to create or delete an add-on")
 	w.Create(original("a.example/search:2"))
 	refusal := w.look(1, "klusterlet")
-	w.says(refusal, "MultiClusterHub acm/hub", "Refused:", "the agent of ManagedClusterAddOn NAMESPACE/search-collector would be deployed anew")
+	w.says(refusal, "MultiClusterHub acm/hub", "Refused:", "the agent of ManagedClusterAddOn NAMESPACE/search-collector would be redeployed")
 	if strings.Contains(refusal, "hunter2") {
 		t.Errorf("the proxy's password is shown:\n%s", refusal)
 	}
@@ -64,7 +64,7 @@ func TestKlusterlet(t *testing.T) {
 	w.refused("klusterlet", "ManagedClusterAddOn NAMESPACE/search-collector would be deleted")
 	config.Patch(`{"spec":{"searchCollector":{"enabled":true}}}`)
 	search.Delete()
-	w.refused("klusterlet", "the agent of ManagedClusterAddOn NAMESPACE/search-collector would be deployed anew")
+	w.refused("klusterlet", "the agent of ManagedClusterAddOn NAMESPACE/search-collector would be redeployed")
 	w.Create(leftByKlusterletController)
 	before := search.Field(state)
 

@@ -100,7 +100,7 @@ spec: {version: "7", interval: 1m, source: {name: platform, path: ./base}}`)
 	t.Log("the operator takes over at once")
 	operator = w.Operator("--apis", "addonslayer,helmrelease,source", "--helm3-defaults")
 	uids := w.Object(releaseAPI, "HelmRelease", "one").UID() + " 1"
-	w.says(w.takeOver("kraan"), "3 to adopt", "marks go on 2 of its objects", "annotate AddonsLayer base with keelson.dev/default-namespace=NAMESPACE",
+	w.says(w.takeOver("kraan"), "3 to adopt", "metadata is added to 2 of its objects", "annotate AddonsLayer base with keelson.dev/default-namespace=NAMESPACE",
 		"keelson uninstall", "--selector kraan/layer --overwrite kraan/layer=\n", "scale deployment source-controller --replicas 2", "scale deployment kraan-controller --replicas 2", "took over 5 add-ons",
 		"stopping Deployment NAMESPACE/kraan-controller", "stopping Deployment NAMESPACE/helm-controller", "stopping Deployment NAMESPACE/source-controller")
 	layer.Await("{.status.state} {.status.resources[*].status}", "Deployed Deployed Deployed")

@@ -126,14 +126,14 @@ func (t *Takeover) include(c *controller) {
 // need adds a flag. Keelson has one value of each for all its APIs.
 func (t *Takeover) need(w *Workload, flag string) {
 	if isUnknown(flag) {
-		t.Refuse("%s calls for %s, whose value is secret or cannot be read; write the value into the Deployment", w.Ref, flag)
+		t.Refuse("%s requires %s, whose value is secret or cannot be read; write the value into the Deployment", w.Ref, flag)
 		return
 	}
 	name, _, _ := strings.Cut(flag, "=")
 	if at := slices.IndexFunc(t.Flags, func(other string) bool { return strings.HasPrefix(other, name+"=") }); at < 0 {
 		t.Flags = append(t.Flags, flag)
 	} else if t.Flags[at] != flag {
-		t.Refuse("%s calls for %s, and another controller for %s; Keelson has one such setting, so make them agree", w.Ref, flag, t.Flags[at])
+		t.Refuse("%s requires %s, but another controller requires %s; Keelson has one such setting, so make them agree", w.Ref, flag, t.Flags[at])
 	}
 }
 

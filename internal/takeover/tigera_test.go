@@ -68,7 +68,7 @@ func TestTigera(t *testing.T) {
 	w.Object("coordination.k8s.io/v1", "Lease", "operator-lock").Delete()
 	result := takeover.Wait()
 	t.Log(result)
-	w.says(result.Stdout, "operator.tigera.io/gatewayapi-controller is for a part of Calico that Keelson does not serve", "took over 1 add-on from tigera")
+	w.says(result.Stdout, "operator.tigera.io/gatewayapi-controller is for a part of Calico that Keelson does not manage", "took over 1 add-on from tigera")
 	node.Expect(`{.metadata.annotations.keelson\.dev/owner}`, "Installation.operator.tigera.io/default")
 	w.deployment("tigera-operator").Expect(replicas, "0")
 	w.deployment("tenants").Expect(replicas, "2")

@@ -72,7 +72,7 @@ func (t *Takeover) checkWorkloads() {
 	for _, api := range t.APIs {
 		deployed := slices.ContainsFunc(t.Workloads, func(w *Workload) bool { return w.controller.api == api })
 		if t.rivals[api] != "" && !deployed && !t.sideBySide {
-			t.Refuse("%s serves the %s API, and Keelson knows no Deployment of it; stop it yourself, and run this again", t.rivals[api], api)
+			t.Refuse("%s serves the %s API, but Keelson cannot find its Deployment; stop it yourself, and run this again", t.rivals[api], api)
 		}
 	}
 	for _, w := range slices.Backward(t.Workloads) {
@@ -88,7 +88,7 @@ func (t *Takeover) checkWorkloads() {
 			t.Refuse("%s would start %s again; take over from flux with that included, or pass --keep %s", restorer.name, w.Ref, w.controller.name)
 		}
 		if owner := apply.OwnerOf(w.deployment); strings.HasPrefix(owner, "Helm release") {
-			t.note("%s is part of %s: an upgrade of that can start it again, and uninstalling it can delete every add-on", w.Ref, owner)
+			t.note("%s is part of %s: upgrading that release can restart it, and uninstalling the release can delete every add-on", w.Ref, owner)
 		}
 	}
 }
