@@ -44,7 +44,7 @@ func (b *background[T]) get(key string, lost bool, read func(context.Context) (T
 		if r := b.reads[key]; r != nil && !r.last.Pending && r.last.Problem == "" {
 			return r.last
 		}
-		return reading[T]{Problem: "the cluster is lost"}
+		return reading[T]{Problem: "lost connection to the cluster"}
 	}
 	maps.DeleteFunc(b.reads, func(_ string, r *backgroundRead[T]) bool { return !r.running && time.Since(r.ended) > readKept })
 	if b.reads == nil {

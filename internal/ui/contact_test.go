@@ -46,7 +46,7 @@ func TestALostCluster(t *testing.T) {
 			t.Errorf("%s: right after a click on docs the pane has %q", outage.name, pane)
 		}
 
-		b.awaitText("#lost", "The cluster is lost", outage.says)
+		b.awaitText("#lost", "Lost connection to the cluster", outage.says)
 		b.await(colourOfWeb, grey)
 		since := b.value("document.querySelector('#lost time').dateTime")
 		if must.Get(time.Parse(time.RFC3339, since)).IsZero() {

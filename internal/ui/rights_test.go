@@ -73,7 +73,7 @@ func TestUsersWhoMayOnlyRead(t *testing.T) {
 
 	open("--kubeconfig", viewer)
 	followTheWait()
-	b.awaitText("#notices", "as last recorded", "may not list Secrets", "Whether an operator runs is not known")
+	b.awaitText("#notices", "as last recorded", "may not list Secrets", "Cannot tell whether an operator is running")
 	b.await(colourOfWeb, grey)
 	b.awaitText(box(e.Namespace), "Degraded · AddonSet") // The cause is given only where it is.
 	b.photograph("viewer")

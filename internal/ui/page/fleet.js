@@ -29,7 +29,7 @@ function section({ id, clusters, unattended }, page) {
   return el('section', { 'data-key': id },
     el('h2', {}, selector(id, { class: 'link', 'aria-pressed': String(id === page.selected) }, node.name), ' ', badge(node.state)),
     hint(node.message),
-    unattended && hint('No operator visits kubeconfig contexts: these clusters are seen only while a keelson fleet command runs.'),
+    unattended && hint('The operator cannot use kubeconfig contexts: these clusters are checked only while a keelson fleet command runs.'),
     rows.length ? table('stacked', ['Cluster', 'State', 'Wave', 'Revision', 'Last seen', 'Detail'], rows) : clusters.length && hint('No cluster matches.'));
 }
 
@@ -37,7 +37,7 @@ function draw(page) {
   const { namespace, limits } = page.overview;
   if (rollouts(page).length) return rollouts(page).map((rollout) => section(rollout, page));
   if (limits.hidden?.includes('Rollout')) return empty('You may not list Rollouts.');
-  return empty(namespace ? 'A Rollout is in no namespace. Start keelson ui without -n to see fleets.' : 'There is no Rollout in this cluster.');
+  return empty(namespace ? 'Rollouts are cluster-scoped. Start keelson ui without -n to see fleets.' : 'There is no Rollout in this cluster.');
 }
 
 export const fleet = {

@@ -20,11 +20,11 @@ function contactNotice({ offline, contact, overview }) {
       'If you restart it, open the new address that it prints.');
   }
   if (contact.lost) {
-    return notice('lost', 'alarm', 'The cluster is lost.', 'It has not been read ', since(contact.answered), `: ${contact.lost}. This is how it stood then.`);
+    return notice('lost', 'alarm', 'Lost connection to the cluster.', 'It has not been read ', since(contact.answered), `: ${contact.lost}. The page shows its state at that time.`);
   }
   switch (overview.nodes.length && contact.holder) {
     case 'nobody': return notice('unattended', 'caution', 'No operator is running,', 'so nothing is being repaired or retried. Start one with ', el('code', {}, 'keelson run'), '.');
-    case 'unknown': return notice('unattended', 'caution', 'Whether an operator runs is not known:', 'you may not read its Lease.');
+    case 'unknown': return notice('unattended', 'caution', 'Cannot tell whether an operator is running:', 'you may not read its Lease.');
     default: return null;
   }
 }

@@ -8,7 +8,7 @@ const spansOf = (page) => (page.overview.timeline ?? []).filter((span) => page.n
 
 function draw(page) {
   const spans = spansOf(page).map((span) => ({ ...span, from: Date.parse(span.start), to: span.end ? Date.parse(span.end) : page.now }));
-  if (!spans.length) return empty(page.overview.limits.recorded ? 'No rollout is known from what you may read.' : 'No rollout of these add-ons is on record.');
+  if (!spans.length) return empty(page.overview.limits.recorded ? 'No rollout is recorded in the objects that you may read.' : 'No rollout of these add-ons is on record.');
   const origin = spans[0].from;
   const total = Math.max(...spans.map((span) => span.to)) - origin || 1;
   const share = (milliseconds) => `${(100 * milliseconds) / total}%`;
