@@ -173,7 +173,7 @@ func (a *Apply) Refusal(ctx context.Context) error {
 			return context.Cause(ctx)
 		} else if err != nil {
 			// What is broken must still be replaceable, and the engine asks the guard in any case.
-			a.session.report.Warning("cannot tell beforehand what this deletes, so nothing that holds data will be: " + err.Error())
+			a.session.report.Warning("cannot plan the deletions, so no object that holds data will be deleted: " + err.Error())
 		}
 	}
 	if a.planned == nil {
@@ -311,7 +311,7 @@ func (a *Apply) write(ctx context.Context) (int64, error) {
 		return 0, err
 	}
 	for _, other := range a.sharing.taken {
-		a.session.report.Note(fmt.Sprintf("objects that AddonSet %s has too now belong to %s", other, a.request.Name))
+		a.session.report.Note(fmt.Sprintf("objects shared with AddonSet %s now belong to %s", other, a.request.Name))
 	}
 	return a.store.Apply(ctx, a.request)
 }

@@ -99,7 +99,7 @@ func (d *Delete) Run(ctx context.Context) ([]object.Ref, error) {
 	planned, err := d.Plan(ctx)
 	if err != nil {
 		// What is broken must still be removable.
-		d.session.report.Warning("cannot tell beforehand what this deletes: " + err.Error())
+		d.session.report.Warning("cannot plan the deletions: " + err.Error())
 		planned = &plan.Plan{Consent: named}
 	}
 	if err := refuse(planned.Refusals()); err != nil {
@@ -134,7 +134,7 @@ func (d *Delete) Run(ctx context.Context) ([]object.Ref, error) {
 		return nil, err
 	}
 	for _, ref := range object.Among(planned.Withdrawn, named) {
-		d.session.report.Warning(ref.String() + " existed before and has other content, so only Keelson's fields were removed")
+		d.session.report.Warning(ref.String() + " was adopted and has fields that others set, so only Keelson's fields were removed")
 	}
 	named = object.Without(named, planned.Withdrawn)
 	return object.Without(object.Among(named, managed(d.rows)), kept), nil

@@ -50,7 +50,7 @@ func (d *Delete) selectAddon(row engine.Row) error {
 	case len(row.Lineage) > 1 && !isSet(row.Lineage[1]):
 		return fmt.Errorf("%s would be applied again by %s; remove it from there", row.Ref, row.Lineage[1])
 	case len(holders) > 1:
-		return fmt.Errorf("%s is part of the AddonSets %s; say with --name which one to remove it from. It stays until none has it",
+		return fmt.Errorf("%s is part of the AddonSets %s; pass --name to choose the set to remove it from. It is deleted once it is in no set",
 			row.Ref, strings.Join(holders, " and "))
 	}
 	for _, name := range holders {

@@ -36,7 +36,7 @@ func withoutDrift(rows []engine.Row) (done bool, err error) {
 	if len(errs) == 0 {
 		return true, nil
 	}
-	return done, fmt.Errorf("the cluster is not as the manifests say, and keelson plan shows how:\n%w", errors.Join(errs...))
+	return done, fmt.Errorf("the cluster differs from the manifests; keelson plan shows how:\n%w", errors.Join(errs...))
 }
 
 // ignoredByHand fails for an add-on that only its live object has Keelson leave alone. Unless it has a release, nothing

@@ -115,7 +115,7 @@ func TestAnAddonThatOnlyItsLiveObjectSwitchesOffFailsApply(t *testing.T) {
 	expectAsTheFolderSays(e)
 	e.Object("operator.openshift.io/v1", "KubeControllerManager", "cluster").Patch(`{"spec": {"managementState": "Unmanaged"}}`)
 	write("logLevel: Debug")
-	expectUnapplied(e, "say the same in its manifest")
+	expectUnapplied(e, "make the same change in its manifest")
 	write("logLevel: Debug, managementState: Unmanaged")
 	expectAsTheFolderSays(e)
 	e.OK("delete", "-f", ".", "--timeout", "1m")
@@ -200,7 +200,7 @@ func TestObjectsWithoutACRDFailApplyUntilTheirKindIsAccepted(t *testing.T) {
 		expectExit(e, e.Run("apply", "-f", ".", source, "--no-wait", "--timeout", "1m"), 1, "--leave-out "+alerts)
 		expectSetReady(e, false)
 		configMap(e, "c").Expect("{.data.key}", "one")
-		e.Fails([]string{"apply", "-f", ".", source, "--leave-out", "Deployment"}, "only these kinds are ever left out: ")
+		e.Fails([]string{"apply", "-f", ".", source, "--leave-out", "Deployment"}, "only these kinds can be left out: ")
 
 		expectExit(e, e.Run("plan", "-f", ".", source, "--leave-out", "alert"), 0, "may leave out objects of the kind "+alerts, "NOT apply will fail")
 		e.Apply(source, "--leave-out", "alert")

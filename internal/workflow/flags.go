@@ -12,18 +12,18 @@ import (
 
 // RegisterKustomizationFlags adds the flags that the operator shares with the commands that read a folder.
 func (s *Settings) RegisterKustomizationFlags(flags *pflag.FlagSet) {
-	const undefined = "in Kustomizations, read an undefined variable as empty text, or with =false refuse it (default: as the repository's own Flux does)"
+	const undefined = "treat Kustomizations' undefined variables as empty; =false rejects them (default: as the repository's Flux)"
 	options := &s.Kustomization
 	flags.VarPF(optionalBool{&options.AllowUndefined}, "allow-undefined-variables", "", undefined).NoOptDefVal = "true"
-	flags.BoolVar(&options.NoRemoteResources, "no-remote-bases", false, "in Kustomizations, refuse resources that are URLs")
-	flags.StringVar(&options.AgeSecret, "sops-age-secret", "", "NAMESPACE/NAME of the Secret with the keys of Kustomizations that name none")
-	flags.StringVar(&options.VaultConfigMap, "sops-vault-configmap", "", "NAMESPACE/NAME of the ConfigMap that lists the Vaults at which service accounts log in")
+	flags.BoolVar(&options.NoRemoteResources, "no-remote-bases", false, "reject remote resources in Kustomizations")
+	flags.StringVar(&options.AgeSecret, "sops-age-secret", "", "NAMESPACE/NAME of Kustomizations' default decryption Secret")
+	flags.StringVar(&options.VaultConfigMap, "sops-vault-configmap", "", "NAMESPACE/NAME of the ConfigMap listing Vaults for service account login")
 }
 
 // RegisterOperatorFlags adds those flags of the operator that the cluster's commands follow.
 func (s *Settings) RegisterOperatorFlags(flags *pflag.FlagSet) {
 	operator.RegisterLockdownFlags(flags, &s.Lockdown)
-	flags.BoolVar(&s.HelmRelease.Helm3Defaults, "helm3-defaults", false, "for HelmReleases, install client-side and keep hooks from post-renderers, as older Flux does")
+	flags.BoolVar(&s.HelmRelease.Helm3Defaults, "helm3-defaults", false, "for HelmReleases, install client-side and do not post-render hooks, like older Flux")
 	s.RegisterKustomizationFlags(flags)
 	s.Klusterlet.Register(flags)
 }

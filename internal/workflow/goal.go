@@ -127,7 +127,7 @@ func (s *Session) pursue(ctx context.Context, g goal) ([]engine.Row, error) {
 	}
 	s.report.Finished(shown, led, err != nil)
 	if errors.Is(err, context.Canceled) {
-		err = errors.New("interrupted; run the command again to go on")
+		err = errors.New("interrupted; run the command again to continue")
 	}
 	return rows, err
 }

@@ -95,7 +95,7 @@ func (f folderIdentity) checkNamespaceWas(subject, former string) error {
 	if f.explicit.Namespace || len(f.defaulted) == 0 || former == "" || former == f.namespace {
 		return nil
 	}
-	return fmt.Errorf("%s was applied with the default namespace %s, which is now %s, and %s %s names none; "+
+	return fmt.Errorf("%s was applied with the default namespace %s, but the default is now %s, and %s %s has no namespace; "+
 		"pass -n %[2]s to keep it, or -n %[3]s to change it", subject, former, f.namespace, f.defaulted[0].Kind, f.defaulted[0].Name)
 }
 

@@ -108,7 +108,7 @@ func (s *Session) removeFinalizers(ctx context.Context, installer install.Instal
 		changed, err := installer.RemoveFinalizers(ctx, options, snapshot.Rows)
 		for _, ref := range changed {
 			if row := snapshot.Find(ref); row != nil && row.Object.Deleting() {
-				s.report.Warning(ref.String() + " was being deleted; what it had not removed yet stays")
+				s.report.Warning(ref.String() + " was being deleted; its remaining objects stay in the cluster")
 			}
 		}
 		count = len(changed)

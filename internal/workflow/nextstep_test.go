@@ -28,7 +28,7 @@ func TestAnObjectThatNothingRestoresStallsItsRelease(t *testing.T) {
 		for _, c := range []struct{ detection, next string }{
 			{"", "Set driftDetection.mode: enabled"},
 			{"mode: warn", "Set driftDetection.mode: enabled"},
-			{"mode: enabled, ignore: [{paths: ['']}]", "End its exemption"},
+			{"mode: enabled, ignore: [{paths: ['']}]", "Enable drift detection for it"},
 		} {
 			write(c.detection)
 			expectExit(e, applyFolder(e), 1, "ConfigMap NAMESPACE/app is gone", c.next, "NOT timed out")

@@ -183,7 +183,7 @@ func (r *refresh) suspendedBehind(rows []engine.Row) error {
 			continue
 		}
 		if reported := flux.ReportedBy(row.Object); reported.Suspended && !reported.Fits(source) {
-			return fmt.Errorf("%s is suspended at %s, and has a change of its ref waiting; to go on, %s",
+			return fmt.Errorf("%s is suspended at %s, and has a change of its ref waiting; to continue, %s",
 				row.Ref, reported.Name(), addon.Suspension{Addon: row.Ref, Field: addon.FieldSuspend})
 		}
 	}

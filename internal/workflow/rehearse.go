@@ -147,7 +147,7 @@ type attempt struct {
 	err error
 }
 
-var errStuck = errors.New("nothing moves any more")
+var errStuck = errors.New("no add-on is making progress")
 
 // attempt applies a revision. base is nil for the base itself, of which as much is applied as can be.
 func (s Session) attempt(parent context.Context, request DiffRequest, options preflight.Options, base *attempt) (result attempt) {

@@ -140,6 +140,6 @@ func (s *Session) reportHeirs(heirs map[object.Ref]object.Ref) {
 		bySet[heir] = append(bySet[heir], ref)
 	}
 	for _, heir := range slices.SortedFunc(maps.Keys(bySet), object.Compare) {
-		s.report.Note(fmt.Sprintf("%s stays, and goes to %s, which has it too", object.Abridge(object.Union(bySet[heir])), heir))
+		s.report.Note(fmt.Sprintf("%s stays, and now belongs to %s, which also applies it", object.Abridge(object.Union(bySet[heir])), heir))
 	}
 }

@@ -54,7 +54,7 @@ func (s *Session) RunRollout(ctx context.Context, r *keelsonv1.Rollout, show fun
 		led, err = runOrFollow(ctx, s.self, options, waiting, visit)
 	}
 	if led {
-		s.report.Note("no operator is running on the hub, so nothing watches the fleet now; keelson run does")
+		s.report.Note("no operator is running on the hub, so nothing watches the fleet now; start one with keelson run")
 	}
 	return status, cmp.Or(failure, err)
 }

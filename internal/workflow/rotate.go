@@ -46,13 +46,13 @@ func (s *Session) Rotate(ctx context.Context, request RotateRequest) (addon.Cert
 	_, err = s.AwaitReady(ctx, roots...)
 	if errors.Is(context.Cause(ctx), context.Canceled) {
 		// Running this command again would ask for a further rotation.
-		return old, errors.New("interrupted; the rotation goes on under keelson run or the next apply")
+		return old, errors.New("interrupted; the rotation continues under keelson run or the next apply")
 	} else if err != nil {
 		return old, err
 	}
 	current, err := s.managedCertificate(ctx, request.Namespace, old.Secret().Key())
 	if err == nil && current.Fingerprint == old.Fingerprint {
-		err = fmt.Errorf("%s has not been replaced; the request stands, and keelson status may say why", old.Secret())
+		err = fmt.Errorf("%s has not been replaced; the request is still pending; see keelson status for the cause", old.Secret())
 	}
 	return current, err
 }
@@ -69,7 +69,7 @@ func (s *Session) managedCertificate(ctx context.Context, namespace, name string
 	case len(all) == 0:
 		return addon.Certificate{}, fmt.Errorf("there is no certificate %q; list them with: keelson certs", name)
 	case len(managed) == 0:
-		return addon.Certificate{}, fmt.Errorf("%s is your own, and Keelson never overwrites it; replace it yourself", all[0].Secret().Key())
+		return addon.Certificate{}, fmt.Errorf("%s was not issued by Keelson, which never overwrites it; replace it yourself", all[0].Secret().Key())
 	case len(managed) > 1:
 		return addon.Certificate{}, fmt.Errorf("%q could be %s or %s; write the one you mean", name, managed[0].Secret().Key(), managed[1].Secret().Key())
 	}

@@ -48,7 +48,7 @@ func TestAnAddonOfTwoSetsStaysUntilNeitherHasIt(t *testing.T) {
 	})
 
 	e.Remove("b/certs.yaml")
-	expectSays(e, e.OK("plan", "-f", "b", "--name", "NAMESPACE-b", "--prune").Stdout, "is left to AddonSet NAMESPACE-a")
+	expectSays(e, e.OK("plan", "-f", "b", "--name", "NAMESPACE-b", "--prune").Stdout, "moves to AddonSet NAMESPACE-a")
 	e.OK(applyAs("b", "--prune")...)
 	certs.Expect(owner, e.Expand("AddonSet.keelson.dev/NAMESPACE-a"))
 	e.ExpectNoWrites(func() { e.OK(applyAs("a")...) })
