@@ -2,7 +2,6 @@ package addon
 
 import (
 	"encoding/json"
-	"fmt"
 
 	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/format"
@@ -57,5 +56,5 @@ func specDigest(o *object.Object) string {
 
 // RollbackAdvice tells a person how a rollback ends.
 func RollbackAdvice(addon object.Ref) string {
-	return fmt.Sprintf("change its spec, or run: keelson resume %s", addon.Name)
+	return "change its spec, or run: keelson resume " + addon.Name
 }

@@ -33,7 +33,7 @@ func newSuspendCommand(c *connection) *cobra.Command {
 func newResumeCommand(c *connection) *cobra.Command {
 	return newControlCommand(c, &cobra.Command{
 		Use:     "resume NAME",
-		Short:   "Let a suspended or rolled-back add-on follow its spec again",
+		Short:   "Resume a suspended add-on, or end its rollback",
 		Example: "  keelson resume ingress",
 	}, (*workflow.Session).Resume, (*workflow.Session).PlanResumed)
 }

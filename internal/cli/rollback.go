@@ -63,7 +63,7 @@ that worked. The add-on stays there, under an operator too, until its spec chang
 			rows, err := rollback.Run(ctx)
 			return errors.Join(err, w.output.print(cmd.OutOrStdout(), statusOf(rows), func(out io.Writer) {
 				if err == nil {
-					fmt.Fprintf(out, "%s is rolled back to revision %d, and held there; to go on, %s\n", row.Ref, rollback.Revision, addon.RollbackAdvice(row.Ref))
+					fmt.Fprintf(out, "%s is rolled back to revision %d, and held there; to continue, %s\n", row.Ref, rollback.Revision, addon.RollbackAdvice(row.Ref))
 				}
 			}))
 		},

@@ -17,7 +17,7 @@ Results go to standard output, and progress and warnings to standard error. Exit
 2 comes only from ` + "`plan --exit-code`" + `, and ` + "`sandbox`" + ` passes on its command's. Nothing prompts without a terminal, and ` + "`NO_COLOR`" + ` turns colour off.
 ` + "`keelson completion SHELL`" + ` prints a completion script.
 
-Errors come last, and begin with ` + "`error:`" + `. Like warnings are [folded](manifests.md#errors-and-warnings). ` + "`plan`" + ` and the commands that
+Errors come last, and begin with ` + "`error:`" + `. Similar warnings are [grouped](manifests.md#errors-and-warnings). ` + "`plan`" + ` and the commands that
 change a cluster first print its context and server to standard error; for ` + "`fleet`" + `, that is the hub.
 
 A NAME is an add-on's name, or ` + "`Kind/namespace/name`" + ` where that is ambiguous. Every command takes:

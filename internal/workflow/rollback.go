@@ -30,7 +30,7 @@ type Rollback struct {
 func (s *Session) NewRollback(row engine.Row, revision int) (*Rollback, error) {
 	switch {
 	case row.Object == nil || row.Reason == addon.ReasonUnwritten:
-		return nil, fmt.Errorf("%s has a change that its set has yet to write; let that finish first", row.Ref)
+		return nil, fmt.Errorf("%s has a change that its set has not applied yet; wait for that first", row.Ref)
 	case row.Object.Deleting():
 		return nil, fmt.Errorf("%s is being deleted", row.Ref)
 	case row.State == addon.Ignored:

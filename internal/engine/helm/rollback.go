@@ -85,5 +85,5 @@ func (x *executor) holdRollback(record *release.Record) error {
 	if rc.Inherited.Suspended {
 		advice = rc.Inherited.Resume.String()
 	}
-	return fault.WithCause(fault.Cause{Type: fault.RolledBack, Object: rc.Ref}, fault.Stall(fault.Waitf("%s, and held there; to go on, %s", held, advice)))
+	return fault.WithCause(fault.Cause{Type: fault.RolledBack, Object: rc.Ref}, fault.Stall(fault.Waitf("%s, and held there; to continue, %s", held, advice)))
 }
