@@ -16,9 +16,6 @@ import (
 	"github.com/keelson-dev/keelson/internal/source"
 )
 
-// This file is the one place where a bundle takes the place of the servers. The front ends ask their
-// Fetcher as ever, and the context has it answer from the add-on's pins.
-
 // recentPins saves a request in each Build. A name holds the digest of its pins, so no entry is ever stale.
 var recentPins = lru.New(16)
 
@@ -47,7 +44,8 @@ func BuildWithin(ctx context.Context, within func(context.Context) context.Conte
 	return unit, err
 }
 
-// buildFromBundle builds an add-on with the pins that its annotation names, if it has that.
+// buildFromBundle builds an add-on with the pins that its annotation names, if it has that. The front end calls
+// its Fetcher as usual, and the context makes that answer from the pins.
 func buildFromBundle(ctx context.Context, o *object.Object, env Env, build func(context.Context) (*Unit, error)) (*Unit, error) {
 	name := o.Annotations[keelsonv1.AnnotationBundle]
 	if name == "" {
@@ -72,7 +70,7 @@ func buildFromBundle(ctx context.Context, o *object.Object, env Env, build func(
 		return unit, unread
 	}
 	if _, checking := env.(PreflightEnv); !checking && len(replay.Pins) > 0 { // The command says so once for all.
-		unit.Warnings = append(unit.Warnings, Warning{Message: standsIn(replay.Pins)})
+		unit.Warnings = append(unit.Warnings, Warning{Message: bundleWarning(replay.Pins)})
 	}
 	if set := unit.Objects(); set != nil && set.Load != nil && unit.Kubeconfig == nil {
 		set.passBundle(name, pins)
@@ -83,12 +81,12 @@ func buildFromBundle(ctx context.Context, o *object.Object, env Env, build func(
 	return unit, err
 }
 
-func standsIn(pins []source.Pin) string {
-	text := "a bundle stands in for its server"
+func bundleWarning(pins []source.Pin) string {
+	text := "it uses a bundle, and does not fetch from its server"
 	if slices.ContainsFunc(pins, func(pin source.Pin) bool { return pin.Verified }) {
 		text += ", and its signature was verified when the bundle was made"
 	}
-	return text + "; to end that, run keelson apply without --bundle"
+	return text + "; to fetch again, run keelson apply without --bundle"
 }
 
 // keepTo has a release follow the version that the bundle pinned, even where another in its range is installed.

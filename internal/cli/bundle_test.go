@@ -164,7 +164,7 @@ func TestBundleStandsInForEveryServer(t *testing.T) {
 	s.Object("v1", "ConfigMap", "branch").Await("{.data.key}", "1.0.0")
 	s.emptyCache()
 	status := s.OK("status", "--all-warnings")
-	expectSaid(t, status.Stdout+status.Stderr, "a bundle stands in for its server; to end that", "its signature was verified when the bundle was made")
+	expectSaid(t, status.Stdout+status.Stderr, "it uses a bundle, and does not fetch from its server; to fetch again", "its signature was verified when the bundle was made")
 
 	// An add-on that copies the annotation and the spec of another gets nothing.
 	name := s.Object(k3sCharts, "HelmChart", "registry").Get().GetAnnotations()["keelson.dev/bundle"]

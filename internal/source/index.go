@@ -27,9 +27,10 @@ type index struct {
 }
 
 type indexEntry struct {
-	Version string   `json:"version" yaml:"version"`
-	Digest  string   `json:"digest"  yaml:"digest"`
-	URLs    []string `json:"urls"    yaml:"urls"`
+	Version    string   `json:"version" yaml:"version"`
+	Digest     string   `json:"digest"  yaml:"digest"`
+	URLs       []string `json:"urls"    yaml:"urls"`
+	Deprecated bool     `json:"deprecated" yaml:"deprecated"`
 }
 
 func parseIndex(data []byte) (*index, error) {

@@ -1,7 +1,6 @@
 package source
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -11,20 +10,14 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
-	"go.yaml.in/yaml/v3"
 	"oras.land/oras-go/v2/registry/remote"
 )
 
 const (
 	chartConfigMediaType = "application/vnd.cncf.helm.config.v1+json"
-	// keepListings outlasts any command.
-	keepListings = 24 * time.Hour
-
-	annotationListed     = "listed"
 	annotationDeprecated = "deprecated"
 )
 
@@ -56,44 +49,6 @@ type Versions struct {
 
 // ErrNoVersions is the error for a chart at an archive URL.
 var ErrNoVersions = errors.New("an archive URL has no list of versions")
-
-var errNotListed = errors.New("its versions are not in the cache; run the command once without --offline")
-
-// A Lister lists versions for one command. It asks for each index or list of tags once, whatever the
-// answer, and gives the last cached one beside the error of a server that is unreachable.
-type Lister struct {
-	fetcher  *Fetcher
-	offline  bool
-	listings shared[versionList]
-}
-
-// NewLister returns a Lister. One that is offline only reads the cache.
-func NewLister(fetcher *Fetcher, offline bool) *Lister {
-	return &Lister{fetcher: fetcher, offline: offline, listings: shared[versionList]{keep: keepListings}}
-}
-
-// A versionList is an index or a list of tags.
-type versionList struct {
-	index *index
-	// deprecated lists the versions of a chart that the index marks so.
-	deprecated func(chart string) []string
-	tags       []string
-	listed     time.Time
-	cached     bool
-	// access is the one that the server took.
-	access Access
-	err    error
-}
-
-// A listingRequest says how to get a listing.
-type listingRequest struct {
-	// login is the address for which helm or docker may have a login. Git has none.
-	login    string
-	access   Access
-	key      func(Access) string
-	download func(context.Context, Access) ([]byte, error)
-	parse    func([]byte) (versionList, error)
-}
 
 // Versions answers a query.
 func (l *Lister) Versions(ctx context.Context, query VersionQuery) (Versions, error) {
@@ -128,7 +83,7 @@ func (l *Lister) indexedVersions(ctx context.Context, c indexedChart) (Versions,
 		},
 		parse: func(data []byte) (versionList, error) {
 			idx, err := parseIndex(data)
-			return versionList{index: idx, deprecated: deprecationsIn(withoutBOM(data))}, err
+			return versionList{index: idx}, err
 		},
 	})
 	v := found.versions(display(c.repo.url), c.version)
@@ -146,7 +101,8 @@ func (l *Lister) indexedVersions(ctx context.Context, c indexedChart) (Versions,
 		v.All = append(v.All, entry.Version)
 	}
 	v.Match, _ = pickVersion(v.All, c.version) // The caller says what it means that none matches.
-	v.Deprecated = slices.Contains(found.deprecated(c.name), newestOf(v.All, pickVersion))
+	newest := newestOf(v.All, pickVersion)
+	v.Deprecated = slices.ContainsFunc(entries, func(entry indexEntry) bool { return entry.Deprecated && entry.Version == newest })
 	return v, cmp.Or(found.err, err)
 }
 
@@ -252,64 +208,6 @@ func (found versionList) versions(address, wanted string) Versions {
 	return Versions{Address: address, Wanted: wanted, Listed: found.listed, Cached: found.cached}
 }
 
-func (l *Lister) list(ctx context.Context, r listingRequest) versionList {
-	// The job returns its error inside the listing, since a failed job would be run again for the next caller.
-	found, err := l.listings.do(ctx, r.key(r.access), func(ctx context.Context) (versionList, error) {
-		if l.offline {
-			if found := l.recall(r); found.cached {
-				return found, nil
-			}
-			return versionList{err: errNotListed}, nil
-		}
-		found, err := l.ask(ctx, r)
-		if is(err, unreachable) {
-			found = l.recall(r)
-		}
-		found.err = err
-		return found, nil
-	})
-	found.err = cmp.Or(err, found.err)
-	return found
-}
-
-func (l *Lister) ask(ctx context.Context, r listingRequest) (versionList, error) {
-	fetch := func(access Access) (versionList, error) {
-		data, err := r.download(ctx, access)
-		if err != nil {
-			return versionList{}, err
-		}
-		found, err := r.parse(data)
-		if err != nil {
-			return versionList{}, err
-		}
-		found.listed, found.access = time.Now().Truncate(time.Second), access
-		listed := map[string]string{annotationListed: found.listed.Format(time.RFC3339)}
-		l.fetcher.cache.putRecord(r.key(access), record{Digest: l.fetcher.cache.putBlob(data), Annotations: listed})
-		return found, nil
-	}
-	if r.login == "" {
-		return fetch(r.access)
-	}
-	return loginRequest[versionList]{address: r.login, access: r.access, key: r.key, fetch: fetch}.run(ctx, l.fetcher)
-}
-
-// recall returns the listing that was last given for a request, or the zero one.
-func (l *Lister) recall(r listingRequest) (last versionList) {
-	for _, access := range l.fetcher.cachedAccesses(r.access) {
-		stored, _ := l.fetcher.cache.record(r.key(access))
-		listed, err := time.Parse(time.RFC3339, stored.Annotations[annotationListed])
-		if err != nil || listed.Before(last.listed) {
-			continue
-		}
-		data, _ := l.fetcher.cache.blob(stored.Digest)
-		if found, err := r.parse(data); err == nil && digestOf(data) == stored.Digest {
-			last = found
-			last.listed, last.cached, last.access = listed, true, access
-		}
-	}
-	return last
-}
-
 // newestOf returns the newest stable version, or else the newest pre-release.
 func newestOf(versions []string, pick func([]string, string) (string, error)) string {
 	newest, err := pick(versions, "")
@@ -317,48 +215,6 @@ func newestOf(versions []string, pick func([]string, string) (string, error)) st
 		newest, _ = pick(versions, ">=0.0.0-0")
 	}
 	return newest
-}
-
-// deprecationsIn returns a function that lists the versions of a chart that an index marks as deprecated.
-// In an index in block style it parses only the entries that have the key.
-func deprecationsIn(index []byte) func(chart string) []string {
-	type entry struct {
-		Version    string `json:"version"    yaml:"version"`
-		Deprecated bool   `json:"deprecated" yaml:"deprecated"`
-	}
-	// Errors are left to parseIndex.
-	whole := sync.OnceValue(func() map[string][]entry {
-		var document struct {
-			Entries map[string][]entry `json:"entries" yaml:"entries"`
-		}
-		if json.Unmarshal(index, &document) != nil && len(index) <= maxYAMLPiece {
-			_ = yaml.Unmarshal(index, &document)
-		}
-		return document.Entries
-	})
-	sections, _ := chartSections(index)
-	entriesOf := func(chart string) (entries []entry) {
-		list, ok := blockBody(sections[chart])
-		if sections == nil || !ok {
-			return whole()[chart]
-		}
-		for item := range cutBlocks(list, isListItem) {
-			var one []entry
-			if len(item) <= maxYAMLPiece && bytes.Contains(item, []byte("deprecated")) && yaml.Unmarshal(item, &one) != nil {
-				return whole()[chart]
-			}
-			entries = append(entries, one...)
-		}
-		return entries
-	}
-	return func(chart string) (versions []string) {
-		for _, entry := range entriesOf(chart) {
-			if entry.Deprecated && entry.Version != "" {
-				versions = append(versions, entry.Version)
-			}
-		}
-		return versions
-	}
 }
 
 // deprecatedInRegistry reads the metadata of the newest version, if that is a chart. Registries count that as a pull,

@@ -127,6 +127,9 @@ func (rc *Context) statusIsCurrent() bool {
 
 func (rc *Context) builtFrom() addon.Inputs {
 	inputs := addon.Inputs{Object: object.Digest(rc.Stored.Generation, rc.Stored.Annotations[keelsonv1.AnnotationContent])}
+	if bundle := rc.Stored.Annotations[keelsonv1.AnnotationBundle]; bundle != "" {
+		inputs.Object = object.Digest(inputs.Object, bundle)
+	}
 	if content := rc.Unit.Release(); content != nil && rc.BuildErr == nil {
 		inputs.Values = object.Digest(rc.Stored.UID, content.Values)
 	}
