@@ -135,7 +135,7 @@ func printOutdated(w io.Writer, report *outdated.Report, live bool) {
 		if !pin.CachedAt.IsZero() {
 			status = append(status, "cached "+age(pin.CachedAt)+" ago")
 		}
-		row(pin.Ref.String(), cmp.Or(pin.Chart, pin.Repository), pin.Pinned, pin.Installed, pin.InRange, pin.Newest, strings.Join(append(status, pin.Notes...), "; "))
+		row(pin.String(), cmp.Or(pin.Chart, pin.Repository), pin.Pinned, pin.Installed, pin.InRange, pin.Newest, strings.Join(append(status, pin.Notes...), "; "))
 	}
 	if len(report.Refusals) > 0 {
 		fmt.Fprintf(w, "\nKubernetes %s would refuse:\n", report.KubeVersion)
@@ -143,7 +143,7 @@ func printOutdated(w io.Writer, report *outdated.Report, live bool) {
 		fmt.Fprintf(w, "\nKubernetes %s would refuse no chart and no API version\n", report.KubeVersion)
 	}
 	for _, refusal := range report.Refusals {
-		fmt.Fprintf(w, "  %s\t%s\n", printable(refusal.Ref.String()), printable(refusal.Reason))
+		fmt.Fprintf(w, "  %s\t%s\n", printable(refusal.String()), printable(refusal.Reason))
 	}
 }
 
@@ -166,7 +166,7 @@ func unknownPinsError(pins []outdated.Pin) error {
 	}
 	text := fmt.Sprintf("the versions of %s could not be checked:", plural(unknown, "add-on"))
 	for _, cause := range causes {
-		who := hit[cause][0].Ref.String()
+		who := hit[cause][0].String()
 		if more := len(hit[cause]) - 1; more > 0 {
 			who += fmt.Sprintf(" and %d more", more)
 		}

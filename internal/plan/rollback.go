@@ -40,7 +40,7 @@ func (p *planner) planRollback(ctx context.Context, a *entry, facts release.Fact
 	if err := facts.Current.CheckRollback(number); err != nil {
 		a.failure(Unapplied, a.Ref, "cannot be rolled back: %v", err)
 		a.KnownAfterApply = "its rollback cannot be made"
-		return nil //nolint:nilerr // It has become a risk in the plan.
+		return nil
 	}
 	if a.own != nil {
 		a.failure(Unapplied, a.Ref, "is held at revision %d by a rollback, so apply will fail; %s", number, addon.RollbackAdvice(a.Ref))

@@ -46,7 +46,7 @@ func RuleFor(name string) (*Rule, error) {
 	case err != nil && !strings.Contains(err.Error(), "no matching creation rules"):
 		return nil, fmt.Errorf("%s: %w", file, err)
 	case found == nil:
-		return nil, nil //nolint:nilerr // That no rule matches is no error.
+		return nil, nil
 	}
 	for _, group := range found.KeyGroups {
 		if len(group) == 0 {
