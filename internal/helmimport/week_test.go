@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -58,7 +59,12 @@ func TestFromHelmToRollback(t *testing.T) {
 	}
 	u.expectNoSecretInFiles()
 	u.adopts()
-	u.ExpectNoWrites(func() { u.Apply() })
+	for _, write := range u.Writes(func() { u.Apply() }) {
+		// With stand-ins, each apply tries to create the Namespaces, which exist.
+		if write.Resource != "namespaces" || write.Code != http.StatusConflict {
+			t.Errorf("a second apply did: %s", write)
+		}
+	}
 
 	for name, image := range map[string]string{"identity": "3.1.2", "portal": "5.0.0"} {
 		files := readTree(t, filepath.Join(examples, name))
