@@ -111,8 +111,8 @@ func agree(stored, rendered, varied any) bool {
 			storedMap, found := stored.(map[string]any)
 			// Keys that vary themselves, such as an object's random name, have any other name in what is stored.
 			keysVary := !slices.Equal(slices.Sorted(maps.Keys(rendered)), slices.Sorted(maps.Keys(variedMap)))
-			for key := range storedMap {
-				if _, renders := rendered[key]; !renders && !keysVary {
+			for key, value := range storedMap { // Helm 3 prints the nulls of a chart's defaults, and Helm 4 drops them.
+				if _, renders := rendered[key]; !renders && !keysVary && value != nil {
 					return false
 				}
 			}

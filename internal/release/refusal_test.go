@@ -93,6 +93,7 @@ func TestAgreeOverlooksOnlyWhatVaries(t *testing.T) {
 		{"{a: 1, b: x}", "{a: 1, b: z}", "{a: 1, b: w}", true},
 		{"{a: 2, b: x}", "{a: 1, b: z}", "{a: 1, b: w}", false},
 		{"{a: 1, b: 2}", "{a: 1}", "{a: 1}", false},
+		{"{a: {b: null}}", "{a: {}}", "{a: {}}", true},
 		{"{a: 1}", "{a: 1, b: {}}", "{a: 1, b: {}}", false},
 		{"{a: 1, job-x: {}}", "{a: 1, job-z: {}}", "{a: 1, job-w: {}}", true},
 		{"[1, x]", "[1, z]", "[1, w]", true},
