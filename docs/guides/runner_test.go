@@ -35,25 +35,13 @@ type guide struct {
 }
 
 // newGuide makes the test parallel, and starts a cluster for it.
-func newGuide(t *testing.T, name string, options ...sandboxtest.Option) *guide {
+func newGuide(t *testing.T, name string) *guide {
 	t.Helper()
 	t.Parallel()
-	return guideOn(t, name, keelsontest.On(t, sandboxtest.New(t, options...)))
-}
-
-// newOfflineGuide is newGuide for a page that needs no cluster.
-func newOfflineGuide(t *testing.T, name string) *guide {
-	t.Helper()
-	t.Parallel()
-	sandboxtest.SkipIfShort(t)
-	return guideOn(t, name, keelsontest.Offline(t))
-}
-
-func guideOn(t *testing.T, name string, e *keelsontest.Env) *guide {
-	t.Helper()
 	if runtime.GOOS != "linux" {
 		t.Skip("only on Linux does SSL_CERT_FILE make programs trust the proxy")
 	}
+	e := keelsontest.On(t, sandboxtest.New(t))
 	needPrograms(t, "bash", "setsid")
 	g := &guide{Env: e, t: t, page: name + ".md", proxy: startProxy(t), before: map[*block][]func(){}, after: map[*block][]func(){}}
 	var err error

@@ -53,6 +53,11 @@ func settled(rows []engine.Row, ref object.Ref) (bool, error) {
 	}
 }
 
+// awaitsRetry reports whether an add-on is ready only by what it was before `keelson retry`.
+func awaitsRetry(row *engine.Row) bool {
+	return row != nil && row.Object != nil && row.Ready && row.State != addon.Ignored && row.ServedBy == "" && addon.RetryPending(row.Object)
+}
+
 func unawaited(row *engine.Row) bool { return row.Set != nil && row.Set.Unawaited }
 
 // handingOver reports whether an heir is still at work on an object that it gets. One that has to wait
@@ -140,6 +145,9 @@ func (s *Session) AwaitReady(ctx context.Context, refs ...object.Ref) ([]engine.
 	}
 	rows, err := s.pursue(ctx, goal{roots: refs, reached: func(rows []engine.Row) (bool, error) {
 		for _, ref := range refs {
+			if awaitsRetry(find(rows, ref)) {
+				return false, nil
+			}
 			if done, err := settled(rows, ref); !done || err != nil {
 				return done, err
 			}

@@ -75,6 +75,7 @@ func (x *executor) takeIn(m *member, change changeset.Change, facts changeset.Ob
 	if m.decrypted && !m.sent && change.Reason == changeset.Unchanged && apply.Differs(x.set.Owner.WithMetadata(m.desired), m.Live) {
 		change.Action, change.Reason = changeset.Update, changeset.Changed
 	}
+	wasMoving := m.change.Action == changeset.Move
 	m.change, m.due = change, change.Action != changeset.Keep
 	m.disputed = change.Policy.OnConflict == addon.Yield && slices.ContainsFunc(facts.Peers, func(p changeset.Peer) bool { return p.Wants })
 	switch {
@@ -85,6 +86,9 @@ func (x *executor) takeIn(m *member, change changeset.Change, facts changeset.Ob
 	case change.Policy.OnConflict != addon.Yield:
 	case change.Action == changeset.Wait:
 		m.due, m.err = false, cmp.Or(m.err, x.rc.Obstacle(change))
+	case change.Action == changeset.Move && wasMoving:
+		// A planned add-on is undeclared. If the set is built from it, as a root is from its source, a wait here
+		// would withdraw the plan, again and again. gateMember waits before the write.
 	case change.Action == changeset.Adopt || change.Action == changeset.Move:
 		// Until the others have declared, the object may be one that a peer keeps.
 		if err := x.rc.AwaitDeclarations(); err != nil {
