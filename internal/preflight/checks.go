@@ -131,7 +131,10 @@ func (f *Folder) chartCRDs() []manifest.Object {
 func (f *Folder) replace(item *Item) {
 	o := object.FromUnstructured(item.source.Unstructured)
 	delete(f.byRef, item.Object.Ref())
-	item.Object = placed(o, f.apis.Place(o.Ref(), f.options.Namespace))
+	item.Object, item.written = placed(o, f.apis.Place(o.Ref(), f.options.Namespace)), nil
+	if !f.options.WithoutSettings {
+		f.adjust(item)
+	}
 	if first := f.byRef[item.Object.Ref()]; first != nil && !first.yields() {
 		f.Problems.Errorf(item.at(), "%s is defined twice; the other is at %s", item.Object.Ref(), first.at())
 	}

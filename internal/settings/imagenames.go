@@ -22,7 +22,7 @@ var (
 	mentionsImage = lazy.Regexp(`\b(image|img)s?\b`)
 	endsInImage   = lazy.Regexp(`\b(image|img)s?$`)
 	notPulled     = lazy.Regexp(`\b(allow|allowed|deny|denied|exclude|excluded|exempt|ignore|ignored|skip|match|pattern|filter|validate|verify|` +
-		`output|destination|push|values|ami|os|vm|disk|machine|icon|logo)s?\b`)
+		`output|destination|push|values|ami|os|vm|disk|machine|icon|logo|label|annotation|selector|for provider)s?\b`)
 
 	fileName    = lazy.Regexp(`\.(png|jpe?g|gif|svg|webp|ico|img|iso|qcow2|raw|tar|t?gz|xz|zip|git|go|ya?ml|json|html?|sh|py|js|conf|sock)$`)
 	versionLike = lazy.Regexp(`\d|^(latest|stable|main|master|edge)$`)

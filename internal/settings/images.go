@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/keelson-dev/keelson/internal/lazy"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/secret"
 )
@@ -47,6 +48,9 @@ func (f Finding) Mirrored() bool { return f.Certainty == Certain || f.Certainty 
 
 // addonGroups holds the ends of the API groups whose objects describe add-ons. What those install is looked at instead.
 var addonGroups = []string{"helm.cattle.io", "fluxcd.io", "fluxcd.controlplane.io", "keelson.dev", "kraan.io", "operator.tigera.io"}
+
+// machineKind matches the kinds whose image is that of an operating system.
+var machineKind = lazy.Regexp(`Machine|NodeClass`)
 
 // mutatingPolicy may add containers to any pod.
 var mutatingPolicy = schema.GroupKind{Group: "admissionregistration.k8s.io", Kind: "MutatingAdmissionPolicy"}
@@ -88,7 +92,7 @@ func findImages(u *unstructured.Unstructured) []Finding {
 			return slices.Contains([]string{"apiVersion", "kind", "metadata", "status"}, key)
 		})
 		// The copy is shallow, so a field at the top is written through the original.
-		f.fields(content, u.Object, place{path: "."})
+		f.fields(content, u.Object, place{path: ".", doubtful: machineKind().MatchString(kind.Kind)})
 		spec, _ := u.Object["spec"].(fields)
 		if leavesImageToOperator(kind, spec, f.found) {
 			f.found = append(f.found, Finding{Certainty: Unnamed, Where: "spec"})

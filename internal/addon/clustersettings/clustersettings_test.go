@@ -153,6 +153,14 @@ spec:
 	}
 }
 
+func TestRenderMirrorsACustomResourceWithoutItsCRD(t *testing.T) {
+	e := keelsontest.Offline(t)
+	e.Write("a.yaml", keelsontest.Stream(clusterSettings(mirror), "{apiVersion: example.com/v1, kind: Widget, metadata: {name: w}, spec: {image: '"+original+"'}}"))
+	if result := e.OK("render", "-f", "."); !strings.Contains(result.Stdout, "image: "+mirrored) {
+		t.Errorf("want %s: %s", mirrored, result)
+	}
+}
+
 func TestMirrorsReachAPlainCustomResource(t *testing.T) {
 	e := keelsontest.New(t)
 	e.Write("a.yaml", keelsontest.Stream(clusterSettings(mirror), keelsontest.WidgetCRD,
