@@ -101,10 +101,10 @@ func (s *Session) pursue(ctx context.Context, g goal) ([]engine.Row, error) {
 		return isBelow(lineage, g.roots) || isBelow(lineage, handedOver) || slices.Contains(heirs, lineage[0]) || lineage[0] == g.holder
 	}
 	options.Decrypted = g.decrypted
-	var rows, shown []engine.Row
+	var rows, shown, followed []engine.Row
 	var failure error
 	var holder *lease.Holder
-	filter := readyFilter{}
+	filter, seen := readyFilter{}, map[object.Ref]bool{}
 	led, err := runOrFollow(ctx, s.self, options, func(other lease.Holder) {
 		holder = &other
 		s.report.Note(other.String() + " holds the lease; watching")
@@ -113,7 +113,12 @@ func (s *Session) pursue(ctx context.Context, g goal) ([]engine.Row, error) {
 		shown = slices.DeleteFunc(slices.Clone(rows), func(row engine.Row) bool {
 			return !isBelow(row.Lineage, g.roots) || (g.shown != nil && !g.shown(row))
 		})
-		s.report.Progress(filter.apply(shown, !snapshot.Busy && (g.refreshing == nil || !g.refreshing(rows))))
+		// An add-on that leaves its set, or is between two sets, is not shown as removed while it exists.
+		for _, row := range shown {
+			seen[row.Ref] = true
+		}
+		followed = slices.DeleteFunc(slices.Clone(rows), func(row engine.Row) bool { return !seen[row.Ref] })
+		s.report.Progress(filter.apply(followed, !snapshot.Busy && (g.refreshing == nil || !g.refreshing(rows))))
 		failure = nil
 		if !snapshot.Busy && !g.handingOver(rows) {
 			done, failure = g.reached(rows)
@@ -128,7 +133,7 @@ func (s *Session) pursue(ctx context.Context, g goal) ([]engine.Row, error) {
 	}
 	err = errors.Join(err, failure)
 	if shown != nil {
-		s.report.Progress(shown)
+		s.report.Progress(followed)
 	}
 	s.report.Finished(shown, led, err != nil)
 	if errors.Is(err, context.Canceled) {
