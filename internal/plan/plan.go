@@ -109,6 +109,8 @@ const (
 	DataLoss       RiskKind = "dataLoss"
 	DroppedVersion RiskKind = "droppedVersion"
 	Refused        RiskKind = "refused"
+	// RunningHook is a hook of an abandoned upgrade, which a rollback leaves running.
+	RunningHook RiskKind = "runningHook"
 	// Unapplied is a difference from the manifests that apply leaves, and fails for.
 	Unapplied RiskKind = "unapplied"
 

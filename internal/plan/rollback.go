@@ -6,6 +6,7 @@ import (
 
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/changeset"
+	"github.com/keelson-dev/keelson/internal/health"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/release"
 )
@@ -68,5 +69,24 @@ func (p *planner) planRollback(ctx context.Context, a *entry, facts release.Fact
 		return err
 	}
 	p.wantRevision(a, target, next, "rollback")
+	return p.flagRunningHooks(ctx, a, record)
+}
+
+func (p *planner) flagRunningHooks(ctx context.Context, a *entry, record *release.Record) error {
+	for _, ref := range record.InstalledHooks {
+		if record.Deployed() || ref.Name == "" || (ref.GroupKind() != object.Job && ref.GroupKind() != object.Pod) {
+			continue
+		}
+		live, err := a.target.Fetch(ctx, ref, "")
+		if err != nil {
+			return err
+		}
+		if live == nil {
+			continue
+		}
+		if result := health.ComputeHook(object.FromUnstructured(live)); !result.Ready && !result.Failed {
+			a.risk(RunningHook, ref, "this hook of revision %d is still running, and the rollback does not stop it; delete it if it must not finish", record.Number)
+		}
+	}
 	return nil
 }

@@ -61,6 +61,8 @@ type Action struct {
 	Replaced []Installed
 	// Successor is set to uninstall a replaced release. Its objects stay.
 	Successor *Installed
+	// NeverReady is for the Note.
+	NeverReady int
 	// Foreign says that no add-on has installed or adopted the release.
 	Foreign bool
 	// Secrets are kept out of the action's error and the revision's description, as is whatever

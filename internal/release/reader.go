@@ -153,6 +153,7 @@ func assemble(revision Revision, history []*object.Object) (*Record, error) {
 		uid: newest.UID,
 	}
 	record.Status = common.Status(newest.Labels["status"])
+	var neverReady []int
 	for i, stored := range history {
 		note, err := readNote(stored.Annotations)
 		if err != nil {
@@ -169,9 +170,13 @@ func assemble(revision Revision, history []*object.Object) (*Record, error) {
 		status := common.Status(stored.Labels["status"])
 		worked := status == common.StatusDeployed || (status == common.StatusSuperseded && note.Verdict == "")
 		record.EverDeployed = record.EverDeployed || worked || note.EverDeployed
-		if worked && i > 0 && record.RollbackTarget == 0 && note.Verdict == "" {
-			record.RollbackTarget = number(stored)
+		if worked && i > 0 && note.Verdict == "" {
+			record.RollbackTarget = cmp.Or(record.RollbackTarget, number(stored))
+			if record.lastReady == 0 && !slices.Contains(neverReady, number(stored)) {
+				record.lastReady = number(stored)
+			}
 		}
+		neverReady = append(neverReady, note.NeverReady)
 	}
 	return record, nil
 }

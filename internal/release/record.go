@@ -85,6 +85,8 @@ type Note struct {
 	LeftCRDs string `json:"leftCRDs,omitempty"`
 	// Refused says that the pre-hooks ran, and the server went on refusing an object.
 	Refused bool `json:"refused,omitempty"`
+	// NeverReady is the deployed revision that this one replaced, if its workloads were not known to have been healthy.
+	NeverReady int `json:"neverReady,omitempty"`
 	// EverDeployed outlasts the deployed revision, which Helm may relabel or trim from the history.
 	EverDeployed bool   `json:"everDeployed,omitempty"`
 	RolledBack   bool   `json:"rolledBack,omitempty"`
@@ -156,6 +158,8 @@ type Record struct {
 	// RollbackTarget is the newest earlier revision that worked, or zero.
 	RollbackTarget int
 
+	// lastReady is RollbackTarget less the revisions that were never ready.
+	lastReady int
 	// key is empty if only the inventory is left, as after helm uninstall.
 	key, resourceVersion string
 	uid                  types.UID

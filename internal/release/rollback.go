@@ -41,7 +41,7 @@ func (r *Record) PreviousRevision() int {
 	case r.Deployed() && r.RolledBackTo > 0:
 		return r.RolledBackTo
 	}
-	return r.RollbackTarget
+	return r.lastReady
 }
 
 // CheckRollback says why the release cannot be at the given revision.
@@ -82,7 +82,12 @@ func (s *session) rollback() error {
 	if s.Spec.RollbackTo > 0 {
 		// The history is not trimmed, since an interrupted attempt needs its target again.
 		rollback.Version, rollback.MaxHistory, s.Count.Upgrading = s.Spec.RollbackTo, 0, true
-		if err := errors.Join(s.clearHooks(), s.checkRestored()); err != nil {
+		if err := s.checkRestored(); err != nil {
+			return err
+		}
+	}
+	if s.Record.Note.RolledBack { // The hooks of an abandoned upgrade stay, since one may be migrating data.
+		if err := s.clearHooks(); err != nil {
 			return err
 		}
 	}

@@ -128,7 +128,7 @@ func (s *session) parse(manifest string) ([]*object.Object, error) {
 func (s *session) newNote() Note {
 	note := Note{
 		Format: noteFormat, Addon: s.Addon.ID(), Holder: s.helm.holder, Count: s.Count,
-		Retry: s.Spec.Retry, Force: s.Spec.Force,
+		Retry: s.Spec.Retry, Force: s.Spec.Force, NeverReady: s.NeverReady,
 	}
 	if s.Record != nil {
 		note.Inherited, note.EverDeployed = s.Record.Inherited, s.Record.EverDeployed

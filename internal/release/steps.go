@@ -64,7 +64,7 @@ func waitStrategy(options Options) kube.WaitStrategy {
 func (s *session) adopt() error {
 	note := s.newNote()
 	note.Holder, note.Inherited, note.Foreign = "", false, false
-	note.Leftovers, note.Tests = s.Record.Note.Leftovers, s.Record.Note.Tests
+	note.Leftovers, note.Tests, note.NeverReady = s.Record.Note.Leftovers, s.Record.Note.Tests, s.Record.Note.NeverReady
 	if s.Record.Inherited && s.Spec.Test != nil {
 		note.Tests = s.Spec.Test.Inherited
 	}

@@ -2,6 +2,7 @@ package workflow_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/keelson-dev/keelson/internal/keelsontest"
@@ -67,6 +68,25 @@ func TestARollbackHoldsUntilTheSpecChanges(t *testing.T) {
 		expectAsTheFolderSays(e)
 		config.Expect("{.data.key}", "bad")
 	})
+}
+
+func TestARollbackSkipsWhatWasNeverReady(t *testing.T) {
+	e := keelsontest.New(t)
+	e.Write("app.yaml", keelsontest.HelmChart("app", ""))
+	e.ChartOf("app", keelsontest.Deployment("app", ""))
+	e.Apply()
+	for _, attempt := range []string{"first", "second"} {
+		e.ChartOf("app", keelsontest.Deployment("app", "image-pull"), keelsontest.ConfigMap("attempt", attempt))
+		e.Apply("--no-wait")
+	}
+	// The upgrade is still waiting for its hook when it is given up.
+	e.ChartOf("app", keelsontest.Deployment("app", "image-pull"), strings.Replace(rollbackHook("hold"), "pre-rollback", "pre-upgrade", 1))
+	upgrade := e.Start("apply", "-f", ".")
+	upgrade.AwaitOutput(t, "hook Job")
+	upgrade.Interrupt()
+
+	expectExit(e, e.Run("rollback", "app", "-n", e.Namespace), 0, "is rolled back to revision 1", "Job NAMESPACE/downgrade: this hook of revision 4 is still running")
+	e.OK("delete", "AddonSet/"+e.Namespace, "--timeout", "1m")
 }
 
 func TestARollbackLosesAndTakesNothing(t *testing.T) {

@@ -126,6 +126,9 @@ func (x *executor) start(a release.Action) error {
 	if a.Step == release.Reinstall {
 		rc.Notify(true, "Reinstalling", fmt.Sprintf("uninstalling and reinstalling %s, unless that would lose data; the last attempt ended with: %s", a.Spec.Ref(), a.Record.Description))
 	}
+	if a.Step == release.Upgrade || a.Step == release.Rollback {
+		a.NeverReady = x.neverReady(a.Record)
+	}
 	x.declareWrites(a)
 	x.action, x.lookedAgain = x.actions.run(rc.State, a), false
 	x.showAction(a.Step, nil)

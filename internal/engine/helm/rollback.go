@@ -28,6 +28,9 @@ func (x *executor) readRollback() error {
 		return err
 	}
 	x.spec.RollbackTo, x.spec.Retry = revision, rc.Stored.Annotations[keelsonv1.AnnotationRetry]
+	if drift := &rc.Unit.Drift; drift.Advice != "" {
+		drift.Advice = "restore it by hand, since any change of the spec would end the rollback"
+	}
 	// A stored revision needs neither its chart nor its values.
 	if rc.BuildErr != nil && !errors.Is(rc.BuildErr, addon.ErrNotFetched) {
 		rc.Out.Warnings = append(rc.Out.Warnings, rc.BuildErr.Error())

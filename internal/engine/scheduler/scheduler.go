@@ -17,7 +17,7 @@ import (
 const PreemptAfter = time.Second
 
 // ErrSuperseded is the cause with which work is cancelled that a newer spec makes pointless.
-var ErrSuperseded = errors.New("superseded by a newer spec")
+var ErrSuperseded = errors.New("cancelled, because the add-on was changed, suspended or rolled back")
 
 // Worker reconciles one add-on. Its methods are never called at the same time.
 type Worker interface {
