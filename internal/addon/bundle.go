@@ -3,6 +3,7 @@ package addon
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
@@ -81,12 +82,16 @@ func buildFromBundle(ctx context.Context, o *object.Object, env Env, build func(
 	return unit, err
 }
 
+const usesBundle = "it uses a bundle, and does not fetch from its server"
+
+// IsBundleWarning reports whether a warning says only that its add-on uses a bundle.
+func IsBundleWarning(text string) bool { return strings.HasPrefix(text, usesBundle) }
+
 func bundleWarning(pins []source.Pin) string {
-	text := "it uses a bundle, and does not fetch from its server"
 	if slices.ContainsFunc(pins, func(pin source.Pin) bool { return pin.Verified }) {
-		text += ", and its signature was verified when the bundle was made"
+		return usesBundle + ", and its signature was verified when the bundle was made"
 	}
-	return text + "; to fetch again, run keelson apply without --bundle"
+	return usesBundle
 }
 
 // keepTo has a release follow the version that the bundle pinned, even where another in its range is installed.

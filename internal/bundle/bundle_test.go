@@ -180,7 +180,7 @@ func TestAFolderKeepsItsLinks(t *testing.T) {
 	}
 	d := newDraft(t)
 	var err error
-	d.Folder, d.Archive, err = PackFolder(Folder{Paths: []string{filepath.Join(dir, "prod")}}, []string{filepath.Join(dir, "base/web.yaml")})
+	d.Folder, d.Archive, err = PackFolder(Folder{Paths: []string{filepath.Join(dir, "prod")}}, []string{filepath.Join(dir, "base/web.yaml")}, nil)
 	must.Succeed(t, err)
 	must.Succeed(t, os.RemoveAll(dir))
 

@@ -30,8 +30,8 @@ type Folder struct {
 }
 
 // PackFolder packs the files and directories that were read. All names, those in local too, are of this
-// machine. It returns local with paths in the archive.
-func PackFolder(local Folder, read []string) (Folder, []byte, error) {
+// machine. A file that has a placeholder, by its resolved name, is packed as that. It returns local with paths in the archive.
+func PackFolder(local Folder, read []string, placeholders map[string][]byte) (Folder, []byte, error) {
 	named := slices.Concat(local.Paths, slices.Collect(maps.Values(local.Sources)))
 	if local.Checkout != "" {
 		named = append(named, local.Checkout)
@@ -44,6 +44,11 @@ func PackFolder(local Folder, read []string) (Folder, []byte, error) {
 	for _, name := range all {
 		if err := p.add(name); err != nil {
 			return Folder{}, nil, err
+		}
+	}
+	for name, text := range placeholders {
+		if p.kept[name] {
+			p.files[p.inside(name)] = text
 		}
 	}
 	packed := Folder{Sources: map[string]string{}, Links: p.links(local.Paths), Remotes: local.Remotes}

@@ -50,7 +50,7 @@ func Open(ctx context.Context, name string) (*Bundle, error) {
 	case format.IsLater(err):
 		return nil, fmt.Errorf("%s: %w", name, err)
 	case errors.Is(err, errNoBundle):
-		return nil, fmt.Errorf("%s is not a bundle; keelson bundle create makes one", name)
+		return nil, fmt.Errorf("%s is not a bundle; keelson bundle create makes one, and if this one was compressed, decompress it first", name)
 	}
 	return nil, fmt.Errorf("the bundle %s is damaged: %w; copy it again, or make a new one", name, err)
 }

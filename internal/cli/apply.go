@@ -99,7 +99,7 @@ func (f *folderChange) check(ctx context.Context, cmd *cobra.Command) (*workflow
 	}
 	change, err := s.CheckApply(ctx, request)
 	if err == nil && f.bundled != nil {
-		change.WarnOfImages(ctx, f.bundled, registry)
+		change.WarnOfRegistry(ctx, f.bundled, registry)
 	}
 	return change, err
 }

@@ -139,13 +139,19 @@ func TestBundleStandsInForEveryServer(t *testing.T) {
 	applyBundle := func(name string) keelsontest.Result {
 		t.Helper()
 		s.emptyCache()
-		return s.OK("apply", "--bundle", name, "--timeout", "2m")
+		applied := s.OK("apply", "--bundle", name, "--timeout", "2m")
+		if strings.Contains(applied.Stderr, "uses a bundle") {
+			t.Errorf("it has warned of what was asked for:\n%s", applied.Stderr)
+		}
+		return applied
 	}
 
 	s.ExpectNoWrites(func() {
 		whole := must.Get(os.ReadFile(filepath.Join(s.Dir, "first.tar")))
 		must.Succeed(t, os.WriteFile(filepath.Join(s.Dir, "cut.tar"), whole[:len(whole)/2], 0o600))
 		s.Fails([]string{"apply", "--bundle", "cut.tar"}, "the bundle cut.tar is damaged: it is truncated")
+		s.Fails([]string{"apply", "--bundle", "first.tar", "--registry", "site.example.com", "--timeout", "5s"}, "--registry: the bundle has no images")
+		s.Fails([]string{"apply", "--bundle", "addons/notes.txt"}, "is not a bundle", "decompress it first")
 	})
 	expectSaid(t, s.OK("plan", "--bundle", "first.tar").Stdout, "nested-web", "ingit-library")
 	expectSaid(t, applyBundle("first.tar").Stderr, "signatures for OCIRepository "+s.Namespace+"/signed were verified when the bundle was made")
@@ -164,7 +170,7 @@ func TestBundleStandsInForEveryServer(t *testing.T) {
 	s.Object("v1", "ConfigMap", "branch").Await("{.data.key}", "1.0.0")
 	s.emptyCache()
 	status := s.OK("status", "--all-warnings")
-	expectSaid(t, status.Stdout+status.Stderr, "it uses a bundle, and does not fetch from its server; to fetch again", "its signature was verified when the bundle was made")
+	expectSaid(t, status.Stdout+status.Stderr, "it uses a bundle, and does not fetch from its server\n", "its signature was verified when the bundle was made")
 
 	// An add-on that copies the annotation and the spec of another gets nothing.
 	name := s.Object(k3sCharts, "HelmChart", "registry").Get().GetAnnotations()["keelson.dev/bundle"]
@@ -203,6 +209,7 @@ func TestBundleHasOnlyWhatIsReadAndTheSameBytesAnywhere(t *testing.T) {
 		bundledAddon(fluxReleases, "HelmRelease", "remote", chart+", kubeConfig: {secretRef: {name: absent}}"),
 		bundledAddon(fluxReleases, "HelmRelease", "values", chart+", valuesFrom: [{kind: Secret, name: absent}]"),
 	))
+	s.Write("addons/logins.yaml", "password: stray-password")
 	s.OK("bundle", "create", "-f", "addons", "--to", "here.tar")
 	here := must.Get(os.ReadFile(filepath.Join(s.Dir, "here.tar")))
 
@@ -228,8 +235,11 @@ func TestBundleHasOnlyWhatIsReadAndTheSameBytesAnywhere(t *testing.T) {
 
 	oras := sourcetest.NewPrograms(t, "oras", "tar")
 	oras.Run("oras", "pull", "--oci-layout", filepath.Join(s.Dir, "here.tar")+":keelson")
-	if names := strings.Fields(string(oras.Run("tar", "tzf", "folder.tar.gz"))); !slices.Equal(names, []string{"addons.yaml", "secret.yaml", "waiting.yaml"}) {
+	if names := strings.Fields(string(oras.Run("tar", "tzf", "folder.tar.gz"))); !slices.Equal(names, []string{"addons.yaml", "logins.yaml", "secret.yaml", "waiting.yaml"}) {
 		t.Errorf("the folder has %v", names)
+	}
+	if packed := oras.Run("tar", "xzOf", "folder.tar.gz", "logins.yaml"); bytes.Contains(packed, []byte("password")) {
+		t.Errorf("a skipped file is packed as:\n%s", packed)
 	}
 	if packed := oras.Run("tar", "xzOf", "folder.tar.gz", "secret.yaml"); !bytes.Equal(packed, must.Get(os.ReadFile(filepath.Join(s.Dir, "addons/secret.yaml")))) {
 		t.Errorf("the encrypted file has become:\n%s", packed)
@@ -240,6 +250,7 @@ func TestBundledFolders(t *testing.T) {
 	t.Parallel()
 	cluster := sandboxtest.New(t)
 	t.Run("a checkout that applies itself", func(t *testing.T) { testBundleOfACheckout(t, keelsontest.On(t, cluster)) })
+	t.Run("variables and skipped files", func(t *testing.T) { testBundleWithVariables(t, keelsontest.On(t, cluster)) })
 	t.Run("a registry", func(t *testing.T) { testBundleWithARegistry(t, keelsontest.On(t, cluster)) })
 }
 
@@ -264,6 +275,10 @@ func testBundleOfACheckout(t *testing.T, e *keelsontest.Env) {
 		e.Git("push", repo.Dir, "main")
 		e.OK("bundle", "create", "-f", "prod", "--to", filepath.Join(files, version))
 	}
+	e.Write("prod/unpushed.yaml", keelsontest.ConfigMap("unpushed", "stray-password"))
+	e.Write("prod/stage.yaml", keelsontest.ConfigMap("stage", "stray-password"))
+	e.OK("bundle", "create", "-f", "prod", "--to", filepath.Join(files, "2.0.0"))
+	expectSaid(t, e.OK("plan", "-f", "prod").Stdout, "/untracked") // So a bundle must have it too.
 	e.Write("job/web.yaml", bundledAddon(k3sCharts, "HelmChart", "job", "repo: %q, chart: web, jobImage: example.com/helm:1", charts.URL))
 	e.OK("bundle", "create", "-f", "job", "--to", filepath.Join(files, "job"))
 	git.Close()
@@ -277,6 +292,49 @@ func testBundleOfACheckout(t *testing.T, e *keelsontest.Env) {
 	e.Object("v1", "ConfigMap", "untracked").Expect("{.data.key}", "only here")
 	e.Object("keelson.dev/v1alpha1", "AddonSet", "prod").Expect("{.spec.origin}", "127.0.0.1/fleet//prod")
 	e.Fails([]string{"apply", "--bundle", filepath.Join(files, "job")}, "job/web.yaml:4", "a Job cannot read a bundle", "nothing was changed")
+
+	e.Object("v1", "ConfigMap", "unpushed").AwaitAbsent()
+	oras := sourcetest.NewPrograms(t, "oras", "tar")
+	oras.Run("oras", "pull", "--oci-layout", filepath.Join(files, "2.0.0")+":keelson")
+	if packed := oras.Run("tar", "xzOf", "folder.tar.gz"); bytes.Contains(packed, []byte("stray-password")) {
+		t.Errorf("it holds local edits that it does not apply:\n%s", packed)
+	}
+}
+
+func testBundleWithVariables(t *testing.T, e *keelsontest.Env) {
+	repo := sourcetest.NewGitServer(t, sourcetest.Options{}).NewRepo("apps")
+	repo.Commit("main", map[string]string{"all.yaml": e.Expand(keelsontest.Stream(keelsontest.ConfigMap("zone", "${ZONE}"), keelsontest.ConfigMap("passed", "${passed}")))})
+	e.Create(strings.Replace(keelsontest.ConfigMap("of-cluster", "west"), "key:", "ZONE:", 1))
+	e.Write("vars/token.yaml", keelsontest.ConfigMap("token", "${TOKEN}"))
+	e.Write("vars/size.yaml", keelsontest.ConfigMap("size", "${SIZE:=small}"))
+	e.Write("vars/apps.yaml", keelsontest.Stream(
+		bundledAddon(fluxSources, "GitRepository", "apps", "url: %q, ref: {branch: main}, interval: 1h", repo.URL),
+		bundledAddon(fluxBuilds, "Kustomization", "apps", `sourceRef: {kind: GitRepository, name: apps}, prune: true, interval: 1h,
+  patches: [{target: {name: zone}, patch: '[{"op": "add", "path": "/data/patched", "value": "${ZONE}"}]'}],
+  postBuild: {substitute: {passed: "${PASSED}"}, substituteFrom: [{kind: ConfigMap, name: of-cluster}]}`),
+	))
+	with := func(names string, args ...string) []string {
+		for name := range strings.FieldsSeq(names) {
+			args = append(args, "--var", name+"=given")
+		}
+		return args
+	}
+	create := with("TOKEN SIZE PASSED ZONE", "bundle", "create", "-f", "vars", "--to", "vars.tar")
+	e.OK(create...)
+	e.OK(with("TOKEN SIZE PASSED", "apply", "--bundle", "vars.tar", "--timeout", "2m")...)
+	e.Object("v1", "ConfigMap", "zone").Expect("{.data.key} {.data.patched}", "west west")
+	for given, forgotten := range map[string]string{"": "TOKEN", "TOKEN PASSED": "SIZE", "TOKEN SIZE": "PASSED"} {
+		for _, verb := range []string{"plan", "apply"} {
+			e.Fails(with(given, verb, "--bundle", "vars.tar"), "pass --var "+forgotten+"=", "nothing was changed")
+		}
+	}
+
+	e.Write("vars/token.yaml", "password: stray-password")
+	e.OK(create...)
+	e.Fails(with("TOKEN SIZE PASSED", "apply", "--bundle", "vars.tar", "--prune"), "token.yaml:1: this is not a Kubernetes object, but the file had objects")
+	for _, name := range []string{"token", "size", "passed"} {
+		e.Object("v1", "ConfigMap", name).Expect("{.data.key}", "given")
+	}
 }
 
 func testBundleWithARegistry(t *testing.T, e *keelsontest.Env) {
@@ -298,6 +356,11 @@ func testBundleWithARegistry(t *testing.T, e *keelsontest.Env) {
 	}
 	const container = "{.spec.template.spec.containers[0]['image', 'imagePullPolicy']}"
 	e.Object("apps/v1", "Deployment", "web").Expect(container, "site.example.com/mirror/"+strings.Replace(public.Host, ":", "-", 1)+"/app:1 Always")
+	moved := e.OK("apply", "--bundle", "addons.tar", "--registry", "other.example.com", "--timeout", "2m")
+	expectSaid(t, moved.Stderr, "--registry replaces these mirrors of the cluster's ClusterSettings: * to site.example.com/mirror")
+	if again := e.OK("plan", "--bundle", "addons.tar", "--registry", "other.example.com"); strings.Contains(applied.Stderr+again.Stderr, "replaces these mirrors") {
+		t.Errorf("it has warned of mirrors that stay:\n%s%s", applied.Stderr, again.Stderr)
+	}
 
 	// A bundle has no path to tell it from that of another folder with the same name.
 	e.Write("other/addons/all.yaml", keelsontest.ConfigMap("other", "1"))

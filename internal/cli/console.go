@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/engine"
 	"github.com/keelson-dev/keelson/internal/explain"
 	"github.com/keelson-dev/keelson/internal/fault"
@@ -23,10 +24,12 @@ type console struct {
 	progress *progress
 	// leftOut holds the warnings of objects that are left out, which their sets repeat.
 	leftOut []string
+	// bundled is set if the command was given a bundle.
+	bundled bool
 }
 
 func newConsole(cmd *cobra.Command) *console {
-	return &console{stderr: cmd.ErrOrStderr(), warnings: newWarningPrinter(cmd), viewer: viewerOf(cmd, false)}
+	return &console{stderr: cmd.ErrOrStderr(), warnings: newWarningPrinter(cmd), viewer: viewerOf(cmd, false), bundled: cmd.Flags().Changed("bundle")}
 }
 
 // viewerOf has advice carry the flags that chose the cluster.
@@ -73,11 +76,14 @@ func (c *console) Finished(rows []engine.Row, unwatched, failed bool) {
 	}
 }
 
-// withoutTold returns the rows without the warnings that Problems has printed with their file and line.
+// withoutTold returns the rows without the warnings that Problems has printed with their file and line,
+// and without those of a bundle that the user has just asked for.
 func (c *console) withoutTold(rows []engine.Row) []engine.Row {
 	rows = slices.Clone(rows)
 	for i, row := range rows {
-		rows[i].Warnings = slices.DeleteFunc(slices.Clone(row.Warnings), func(text string) bool { return slices.Contains(c.leftOut, text) })
+		rows[i].Warnings = slices.DeleteFunc(slices.Clone(row.Warnings), func(text string) bool {
+			return slices.Contains(c.leftOut, text) || (c.bundled && addon.IsBundleWarning(text))
+		})
 	}
 	return rows
 }

@@ -1,6 +1,7 @@
 package preflight
 
 import (
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -29,6 +30,8 @@ type Bundle struct {
 	Charts map[object.Ref][]byte
 	// Registry, if set, is where every image is to be pulled from.
 	Registry bundle.Registry
+	// Variables names those that it was made with.
+	Variables []string
 }
 
 // mark has an object of the entry name the pins. Without a bundle it drops the name that a copy from a cluster has.
@@ -94,6 +97,39 @@ func (f *Folder) AllRead() (ofSources, others []string) {
 		}
 	}
 	return ofSources, sets.KeySet(f.read).Difference(offered).UnsortedList()
+}
+
+// Placeholders returns, by resolved name, a text to bundle in place of each of the entry's files that gives the
+// cluster nothing. Such a file may hold secrets that its owner has never thought of as part of the folder.
+func (f *Folder) Placeholders() map[string][]byte {
+	placeholders := f.load.Placeholders()
+	ofSources, _ := f.AllRead()
+	encrypted := sets.KeySet(f.decrypter.decrypted).Union(sets.KeySet(f.decrypter.undecrypted))
+	for _, name := range slices.Concat(ofSources, encrypted.UnsortedList()) {
+		delete(placeholders, bootstrap.ResolvePath(name))
+	}
+	inUse := sets.New(f.load.Files...)
+	for _, item := range f.Items {
+		if item.local != nil {
+			for _, name := range item.local.Used() {
+				inUse.Insert(bootstrap.ResolvePath(name))
+			}
+		}
+	}
+	// A set applies these as its repository has them, without the local edits.
+	for name := range f.read {
+		if f.entry.SkipsFile(name) && !inUse.Has(name) && f.hasOnlyPlainObjects(name) {
+			placeholders[name] = []byte(manifest.EmptyPlaceholder)
+		}
+	}
+	return placeholders
+}
+
+// hasOnlyPlainObjects reports whether a file is a manifest with no add-on, which could decide who applies other files.
+func (f *Folder) hasOnlyPlainObjects(name string) bool {
+	data, _ := os.ReadFile(name) // Packing it reports the error.
+	objects, _ := manifest.Parse(name, data)
+	return len(objects) > 0 && !slices.ContainsFunc(objects, func(o manifest.Object) bool { return f.isServed(o.GroupVersionKind().GroupKind()) })
 }
 
 // LocalChart returns the chart that an object of the entry names by its path, or nil, and the object's name in its file.

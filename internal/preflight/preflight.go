@@ -46,6 +46,8 @@ type Folder struct {
 	files    []string
 	excluded []*Item
 	contents manifest.Contents
+	// load is the reading of the entry, without its objects. It is kept only for Options.ForBundle.
+	load manifest.Result
 	// unreadable holds the resolved names of the files whose objects may be missing.
 	unreadable []string
 	// changes counts the times that an add-on brought something new.
@@ -150,6 +152,7 @@ func finish(ctx context.Context, folders ...*Folder) error {
 		}
 		f.reportBuilds()
 		f.checkStandIns()
+		f.checkLeftVariables()
 		if f.options.Cluster != nil {
 			f.Problems = append(f.Problems, f.entry.CheckVariables(f.nodes())...)
 		}
@@ -206,10 +209,13 @@ func load(ctx context.Context, options Options, cache *loadCache, schemas *keels
 	}
 	result := manifest.Load(options.Paths, options.Stdin, manifest.Options{Decrypt: f.decrypter.file, Skip: cache.entry.SkipsFile})
 	f.Problems, f.files, f.contents = result.Problems.With(result.Contents.Suspicious()), result.Roots, result.Contents
+	if options.ForBundle {
+		f.load = manifest.Result{Files: result.Files, Roots: result.Roots, Contents: result.Contents}
+	}
 	for _, name := range slices.Concat(result.Files, result.Roots) {
 		cache.read[name] = true
 	}
-	loaded := slices.DeleteFunc(result.Objects, func(source manifest.Object) bool { return !f.replaceVariables(source) })
+	loaded := slices.DeleteFunc(result.Objects, func(source manifest.Object) bool { return f.lacksVariables(source) || !f.replaceVariables(source) })
 	loaded = append(slices.DeleteFunc(bootstrap.WithRoots(loaded, &f.Problems), cache.entry.Excludes), options.Loaded...)
 	loaded = options.Bundle.withMirrors(loaded)
 	for _, problem := range f.Problems {

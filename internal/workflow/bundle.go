@@ -10,10 +10,12 @@ import (
 	"slices"
 	"strings"
 
+	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/bundle"
 	"github.com/keelson-dev/keelson/internal/content"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/preflight"
+	"github.com/keelson-dev/keelson/internal/settings"
 	"github.com/keelson-dev/keelson/internal/source"
 )
 
@@ -49,6 +51,10 @@ func (b *Bundled) local(name string) string { return filepath.Join(b.dir, filepa
 // request's own name and namespace stay if they are explicit.
 func (s *Session) UseBundle(request *ApplyRequest, b *Bundled, registry bundle.Registry) (err error) {
 	config := &b.file.Config
+	if registry != "" && len(config.Images) == 0 {
+		return errors.New("--registry: the bundle has no images; make it with keelson bundle create --images, " +
+			"or if the registry was filled another way, set mirrors in the folder's ClusterSettings")
+	}
 	if !request.Explicit.Name {
 		request.Set, request.Explicit.Name = config.Name, config.ExplicitName
 	}
@@ -70,8 +76,9 @@ func (s *Session) UseBundle(request *ApplyRequest, b *Bundled, registry bundle.R
 	if request.Bundle, err = b.contentFor(request.Set, request.Namespace); err != nil {
 		return err
 	}
-	request.Bundle.Registry = registry
-	return s.describeBundle(b.file, request)
+	request.Bundle.Registry, request.Bundle.Variables = registry, config.Variables
+	s.describeBundle(b.file, request)
+	return nil
 }
 
 func (b *Bundled) contentFor(set, namespace string) (*preflight.Bundle, error) {
@@ -98,7 +105,7 @@ func (b *Bundled) contentFor(set, namespace string) (*preflight.Bundle, error) {
 }
 
 // describeBundle says which bundle is in use, and what differs from an apply of its folder.
-func (s *Session) describeBundle(file *bundle.Bundle, request *ApplyRequest) error {
+func (s *Session) describeBundle(file *bundle.Bundle, request *ApplyRequest) {
 	s.report.Step("bundle: " + file.Digest)
 	var verified []object.Ref
 	for _, addon := range request.Bundle.Pins.Addons {
@@ -110,24 +117,48 @@ func (s *Session) describeBundle(file *bundle.Bundle, request *ApplyRequest) err
 		s.report.Note(fmt.Sprintf("signatures for %s were verified when the bundle was made, and are not verified again; "+
 			"compare the bundle's digest with the one that keelson bundle create printed", object.Abridge(verified)))
 	}
-	given, err := request.Variables.Read()
-	lacking := slices.DeleteFunc(slices.Clone(file.Variables), func(name string) bool {
-		_, found := given[name]
-		return found
-	})
-	if err == nil && len(lacking) > 0 {
-		s.report.Warning(fmt.Sprintf("the bundle was made with the variables %s, and does not hold their values; "+
-			"pass them again unless the cluster defines them", strings.Join(lacking, ", ")))
-	}
-	return err
 }
 
-// WarnOfImages names the images that pods will pull and that the bundle has not put in the registry. A chart may
-// render others for this cluster than it did for the bundle, and an add-on may skip the mirrors.
-func (a *Apply) WarnOfImages(ctx context.Context, b *Bundled, registry bundle.Registry) {
-	if registry == "" || len(b.file.Images) == 0 {
+// WarnOfRegistry tells what follows from --registry, and may not be meant.
+func (a *Apply) WarnOfRegistry(ctx context.Context, b *Bundled, registry bundle.Registry) {
+	if registry != "" {
+		a.warnOfMirrors(ctx)
+		a.warnOfImages(ctx, b, registry)
+	}
+}
+
+// warnOfMirrors names the mirrors that the cluster has now, and will lose.
+func (a *Apply) warnOfMirrors(ctx context.Context) {
+	live, _ := a.session.Cluster.Fetch(ctx, settings.Ref, "") // The plan and the engine report one that cannot be read.
+	next := byRef(a.request.Objects)[settings.Ref]
+	if live == nil || next == nil {
 		return
 	}
+	var lost []string
+	kept := mirrorsOf(next)
+	for _, rule := range mirrorsOf(object.FromUnstructured(live)) {
+		if !slices.Contains(kept, rule) {
+			lost = append(lost, rule.Source+" to "+rule.Mirror)
+		}
+	}
+	if len(lost) > 0 {
+		a.session.report.Warning(fmt.Sprintf("--registry replaces these mirrors of the cluster's ClusterSettings: %s; "+
+			"that holds for the add-ons of every set", strings.Join(lost, ", ")))
+	}
+}
+
+// mirrorsOf returns none for ClusterSettings that cannot be decoded, which their own check reports.
+func mirrorsOf(o *object.Object) []keelsonv1.Mirror {
+	var decoded keelsonv1.ClusterSettings
+	if o.Decode(&decoded) != nil {
+		return nil
+	}
+	return decoded.Spec.Mirrors
+}
+
+// warnOfImages names the images that pods will pull and that the bundle has not put in the registry. A chart may
+// render others for this cluster than it did for the bundle, and an add-on may skip the mirrors.
+func (a *Apply) warnOfImages(ctx context.Context, b *Bundled, registry bundle.Registry) {
 	list, _, _ := ListImages(ctx, a.folder) // The check has reported what is wrong with the settings.
 	provided := b.file.Provides(registry)
 	for _, use := range list.Images {

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"sync"
 
-	keelsonv1 "github.com/keelson-dev/keelson/api/keelson/v1alpha1"
 	"github.com/keelson-dev/keelson/internal/addon"
 	"github.com/keelson-dev/keelson/internal/bundle"
 	"github.com/keelson-dev/keelson/internal/content"
@@ -121,7 +120,7 @@ func (r BundleRequest) draft(folder *preflight.Folder, usedCheckout bool) (d *bu
 	if target, err := filepath.Abs(r.To); err == nil && slices.Contains(read, source.ResolveLinks(target)) {
 		return nil, fmt.Errorf("%s is one of the files to bundle; choose another for --to", r.To)
 	}
-	if d.Folder, d.Archive, err = bundle.PackFolder(local, read); err != nil {
+	if d.Folder, d.Archive, err = bundle.PackFolder(local, read, folder.Placeholders()); err != nil {
 		return nil, err
 	}
 	for _, item := range folder.Items {
@@ -129,9 +128,8 @@ func (r BundleRequest) draft(folder *preflight.Folder, usedCheckout bool) (d *bu
 			d.Content[content.Digest(chart)] = chart
 			d.Charts = append(d.Charts, bundle.LocalChart{Object: named, Digest: content.Digest(chart)})
 		}
-		var own keelsonv1.ClusterSettings
-		if item.Object.Ref() == settings.Ref && item.Object.Decode(&own) == nil {
-			d.Mirrors = own.Spec.Mirrors
+		if item.Object.Ref() == settings.Ref {
+			d.Mirrors = mirrorsOf(item.Object)
 		}
 	}
 	return d, nil
