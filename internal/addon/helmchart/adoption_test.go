@@ -136,6 +136,11 @@ func adoptionKeepsCarriedValues(s *site) {
 func carriedValuesFailApply(s *site) {
 	archive := s.pack("1.0.0", templates(showValues))
 	s.check(s.installAsK3s(archive, map[string]any{"old": true}))
+	s.Write("app.yaml", helmChart("app", content(archive), "valuesSecrets: [{name: absent, keys: [a], ignoreUpdates: true}]"))
+	if plan := s.Run("plan", "-f", "app.yaml").Stdout; !strings.Contains(plan, s.Expand("supply the values of Secret NAMESPACE/absent")) ||
+		strings.Contains(plan, "helm get values") || strings.Contains(plan, "reset-values") {
+		s.t.Errorf("the plan does not point to the missing Secret alone:\n%s", plan)
+	}
 	s.Write("app.yaml", helmChart("app", content(archive)))
 	for range 2 {
 		if plan := s.Run("plan", "-f", "app.yaml", "--exit-code"); plan.Code != 2 || !strings.Contains(plan.Stdout, "keeps values from before it was adopted") {

@@ -140,6 +140,10 @@ func (f *Frontend) complete(ctx context.Context, chart *helmv1.HelmChart, unit *
 		unit.Release().CarriedValues = chart.Annotations[keelsonv1.AnnotationResetValues] != "true"
 		unit.Advice[addon.ReasonCarriedValues] += ", or to drop them annotate it with " + keelsonv1.AnnotationResetValues + "=true"
 	}
+	if len(in.lackingValues) > 0 {
+		// Copying the release's values would expose the secret ones, and resetting them would drop those.
+		unit.Advice[addon.ReasonCarriedValues] = "supply the values of " + in.lackingValues[0].String() + ", which the HelmChart names"
+	}
 	return in.err()
 }
 

@@ -21,6 +21,8 @@ type inputs struct {
 	unit      *addon.Unit
 
 	failures, waits []error
+	// lackingValues are the Secrets whose values the chart asks for, and does not get.
+	lackingValues []object.Ref
 }
 
 func (in *inputs) note(err error, field ...string) {

@@ -129,12 +129,17 @@ func (in *inputs) secretLayers(spec helmv1.SecretSpec, field ...string) []layer 
 		}
 		in.note(err, field...)
 	} else if !in.require(object.Secret, spec.Name, &stored, field...) {
+		in.lackingValues = append(in.lackingValues, ref)
 		return nil
 	}
 	var layers []layer
 	for _, key := range spec.Keys {
 		text, present := stored.Data[key]
-		if addon.IsStandIn(in.env, &stored, string(text)) {
+		isStandIn := addon.IsStandIn(in.env, &stored, string(text))
+		if isStandIn || !present {
+			in.lackingValues = append(in.lackingValues, ref)
+		}
+		if isStandIn {
 			continue
 		}
 		values, err := loader.LoadValues(bytes.NewReader(text))
