@@ -32,6 +32,11 @@ func assignments(set map[string]intstr.IntOrString) []assignment {
 	return all
 }
 
+// AssignSet applies a HelmChart's set to its other values.
+func AssignSet(values map[string]any, set map[string]intstr.IntOrString) error {
+	return assign(values, assignments(set))
+}
+
 // assign applies the typed entries and then the strings, as Helm does.
 func assign(values map[string]any, all []assignment) error {
 	for _, typed := range []bool{true, false} {
