@@ -79,6 +79,9 @@ func runInit(cmd *cobra.Command, dir string, git scaffold.Git) (err error) {
 		}
 		out.Step(fmt.Sprintf("  kubectl -n %s create secret generic %s %s", root.Namespace, root.Secret, keys))
 	}
+	if root.Decryption != "" {
+		out.Step(fmt.Sprintf("  kubectl -n %s create secret generic %s --from-file=age.agekey=AGE_KEY_FILE", root.Namespace, root.Decryption))
+	}
 	out.Step("  " + apply)
 	return nil
 }

@@ -23,6 +23,9 @@ import (
 // DefaultSecret names the credentials of a repository whose URL shows that it needs some.
 const DefaultSecret = "git-credentials"
 
+// DecryptionSecret names the Secret with the SOPS key.
+const DecryptionSecret = "sops-age"
+
 //go:embed root.yaml.tmpl
 var rootTemplate string
 
@@ -41,6 +44,8 @@ type Root struct {
 	// Namespace holds both objects, and the Secret.
 	Namespace string
 	SSH       bool
+	// Decryption names the Secret with the SOPS key, if the folder needs one.
+	Decryption string
 	// LoginRemoved says that the URL was given with a login, which the root does not have.
 	LoginRemoved bool
 }
@@ -80,6 +85,9 @@ func NewRoot(dir string, git Git) (*Root, error) {
 	root.Path = "./"
 	if path != "." {
 		root.Path += filepath.ToSlash(path)
+	}
+	if usesSOPS(dir) {
+		root.Decryption = DecryptionSecret
 	}
 	return root, nil
 }

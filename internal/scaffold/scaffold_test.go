@@ -90,6 +90,28 @@ func TestSettingsStayText(t *testing.T) {
 	}
 }
 
+func TestTheRootDecryptsWhereSOPSIsUsed(t *testing.T) {
+	const encrypted = "kind: Secret\nsops:\n  mac: ENC[AES256_GCM,data:a]\n"
+	for _, tc := range []struct{ path, text, want string }{
+		{"addons/web/values.yaml", "sops: {}", ""},
+		{"other/secret.yaml", encrypted, ""},
+		{"addons/web/secret.yaml", encrypted, DecryptionSecret},
+		{"addons/web/.env", "a=ENC[AES256_GCM,data:a]\nsops_mac=ENC[AES256_GCM,data:a]\n", DecryptionSecret},
+		{"addons/web/.sops.yaml", "creation_rules: []", DecryptionSecret},
+		{".sops.yaml", "creation_rules: []", DecryptionSecret},
+	} {
+		t.Chdir(t.TempDir())
+		must.Get(git.PlainInit(".", false))
+		must.Succeed(t, os.MkdirAll(filepath.Dir(tc.path), 0o755))
+		must.Succeed(t, os.WriteFile(tc.path, []byte(tc.text), 0o644))
+		objects, problems := manifest.Parse(RootFile, must.Get(must.Get(NewRoot("addons", Git{URL: repository})).manifests()))
+		must.Succeed(t, problems.Err())
+		if got, _, _ := unstructured.NestedString(objects[1].Object, "spec", "decryption", "secretRef", "name"); got != tc.want {
+			t.Errorf("with %s the key's Secret is %q, want %q", tc.path, got, tc.want)
+		}
+	}
+}
+
 func TestWhatIsWritten(t *testing.T) {
 	root := &Root{Git: Git{URL: repository, Branch: "main", Path: "./"}}
 	for name, tc := range map[string]struct {
