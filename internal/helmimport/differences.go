@@ -3,32 +3,37 @@ package helmimport
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/secret"
 )
 
-// differingObjects names the objects that a rendering does not have as they are installed. It ignores the fields in which
-// a second rendering differs, and nulls: Helm 4 drops those of a chart's default values, and Helm 3 prints them.
-func differingObjects(installed, rendered, again []*object.Object) (names []string) {
-	before, now, repeated := fieldsByRef(installed), fieldsByRef(rendered), fieldsByRef(again)
-	for _, ref := range object.Union(object.Refs(installed), object.Refs(rendered)) {
-		random := differingPaths(now[ref], repeated[ref])
-		isReal := func(path secret.Path) bool {
-			return !slices.ContainsFunc(random, func(other secret.Path) bool { return slices.Equal(path, other) })
-		}
-		if slices.ContainsFunc(differingPaths(before[ref], now[ref]), isReal) {
-			names = append(names, ref.String())
-		}
-	}
-	return names
+// field is a place in an object.
+type field struct {
+	ref  object.Ref
+	path string
 }
 
-func differingPaths(a, b map[string]any) (paths []secret.Path) {
-	for _, field := range append(secret.Differences(a, b), secret.Differences(b, a)...) {
-		paths = append(paths, field.Path)
+// differingFields compares two renderings. It leaves out the ignored fields, and nulls: Helm 4 drops those of a chart's
+// default values, and Helm 3 prints them.
+func differingFields(a, b []*object.Object, ignored []field) (fields []field) {
+	first, second := fieldsByRef(a), fieldsByRef(b)
+	for _, ref := range object.Union(object.Refs(a), object.Refs(b)) {
+		for _, found := range append(secret.Differences(first[ref], second[ref]), secret.Differences(second[ref], first[ref])...) {
+			if f := (field{ref, strings.Join(found.Path, "\x00")}); !slices.Contains(ignored, f) {
+				fields = append(fields, f)
+			}
+		}
 	}
-	return paths
+	return fields
+}
+
+func objectsOf(fields []field) (names []string) {
+	for _, f := range fields {
+		names = append(names, f.ref.String())
+	}
+	return slices.Compact(names)
 }
 
 func fieldsByRef(objects []*object.Object) map[object.Ref]map[string]any {

@@ -8,6 +8,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	helmv1 "github.com/keelson-dev/keelson/api/helm/v1"
 	"github.com/keelson-dev/keelson/internal/manifest"
@@ -26,12 +29,14 @@ const (
 // folder is where an import writes, with what it held before. Each release gets NAMESPACE/NAME, so no two names can clash.
 type folder struct {
 	dir     string
-	charts  []*helmv1.HelmChart
-	secrets map[object.Ref]bool
+	charts  []*writtenChart
+	secrets map[object.Ref]*unstructured.Unstructured
+	// decrypting lets one key at a time ask for its passphrase.
+	decrypting sync.Mutex
 }
 
 func openFolder(dir string) (*folder, error) {
-	f := &folder{dir: dir, secrets: map[object.Ref]bool{}}
+	f := &folder{dir: dir, secrets: map[object.Ref]*unstructured.Unstructured{}}
 	if _, err := os.ReadDir(dir); errors.Is(err, fs.ErrNotExist) {
 		return f, nil
 	} else if err != nil {
@@ -44,15 +49,15 @@ func openFolder(dir string) (*folder, error) {
 	for _, o := range loaded.Objects {
 		switch ref := object.RefOf(o.Unstructured); ref.GroupKind() {
 		case helmChartKind.GroupKind():
-			f.charts = append(f.charts, decodeHelmChart(o.Unstructured))
+			f.charts = append(f.charts, &writtenChart{decodeHelmChart(o.Unstructured), o.Position.File})
 		case object.Secret:
-			f.secrets[ref] = true
+			f.secrets[ref] = o.Unstructured
 		}
 	}
 	return f, nil
 }
 
-// withholdNameless passes over a file whose objects cannot even be named without a key. Import decrypts nothing.
+// withholdNameless passes over a file whose objects cannot even be named without a key.
 func withholdNameless(_ manifest.Position, _ string, data []byte) ([]byte, error) {
 	if sops.HidesKind(data) {
 		return nil, nil
@@ -61,15 +66,22 @@ func withholdNameless(_ manifest.Position, _ string, data []byte) ([]byte, error
 }
 
 // chartOf returns the HelmChart that the folder has for a release, in whichever file, or nil.
-func (f *folder) chartOf(id release.Identity) *helmv1.HelmChart {
-	if at := slices.IndexFunc(f.charts, func(chart *helmv1.HelmChart) bool { return installs(chart, id) }); at >= 0 {
+func (f *folder) chartOf(id release.Identity) *writtenChart {
+	if at := slices.IndexFunc(f.charts, func(chart *writtenChart) bool { return installs(chart.HelmChart, id) }); at >= 0 {
 		return f.charts[at]
 	}
 	return nil
 }
 
 func (f *folder) hasSecret(namespace, name string) bool {
-	return f.secrets[object.NewRef(object.Secret, namespace, name)]
+	return f.secrets[object.NewRef(object.Secret, namespace, name)] != nil
+}
+
+// decrypt opens an object in place with the user's own keys. It asks no key service.
+func (f *folder) decrypt(u *unstructured.Unstructured) error {
+	f.decrypting.Lock()
+	defer f.decrypting.Unlock()
+	return (&sops.Decrypter{Keys: sops.Keys{Ambient: true}}).Object(u)
 }
 
 func (f *folder) dirOf(namespace, name string) string { return filepath.Join(f.dir, namespace, name) }

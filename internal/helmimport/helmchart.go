@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -51,11 +50,7 @@ func (im *importer) helmChartOf(r *installed, found *match) (*helmv1.HelmChart, 
 		spec.Driver = helmv1.HelmDriverConfigMap
 	}
 	for _, leaf := range found.integers {
-		var keys []string
-		for _, key := range leaf.Path {
-			keys = append(keys, strings.ReplaceAll(key, ".", `\.`))
-		}
-		spec.Set[strings.Join(keys, ".")] = intstr.FromInt32(int32(leaf.Value.(float64)))
+		spec.Set[r.values.setKey(leaf.Path)] = intstr.FromInt32(int32(leaf.Value.(float64)))
 	}
 	return chart, nil
 }

@@ -7,12 +7,15 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
+	"helm.sh/helm/v4/pkg/chart/v2/loader"
 
 	helmv1 "github.com/keelson-dev/keelson/api/helm/v1"
 	"github.com/keelson-dev/keelson/internal/cluster"
 	"github.com/keelson-dev/keelson/internal/fault"
+	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/release"
 )
 
@@ -36,13 +39,15 @@ type Request struct {
 // Outcome is what became of a release.
 type Outcome string
 
-// The outcomes. Incomplete and NotImported need the user to act.
+// The outcomes. Incomplete, Differs and NotImported need the user to act.
 const (
 	Imported Outcome = "imported"
 	// Incomplete has its HelmChart, which waits for a Secret.
 	Incomplete Outcome = "incomplete"
 	// Unchanged had its HelmChart in the folder already.
 	Unchanged Outcome = "unchanged"
+	// Differs has a HelmChart in the folder that would change it, or may.
+	Differs Outcome = "differs"
 	// Skipped is uninstalled, or belongs to Keelson or to another controller.
 	Skipped     Outcome = "skipped"
 	NotImported Outcome = "not imported"
@@ -69,7 +74,9 @@ type Result struct {
 }
 
 // NeedsAction reports whether the folder cannot adopt the release until the user does something.
-func (r Result) NeedsAction() bool { return r.Outcome == Incomplete || r.Outcome == NotImported }
+func (r Result) NeedsAction() bool {
+	return r.Outcome == Incomplete || r.Outcome == Differs || r.Outcome == NotImported
+}
 
 // importer holds what the releases of one import share.
 type importer struct {
@@ -131,17 +138,21 @@ func (im *importer) importRelease(ctx context.Context, listed listedRelease, res
 		return err
 	}
 	if written != nil {
+		if result.Message, err = im.differenceFrom(ctx, r, written); err != nil || result.Message != "" {
+			result.Outcome = Differs
+			return err
+		}
 		result.Outcome = Unchanged
-		return im.completeWritten(ctx, r, written, result)
+		return im.completeWritten(ctx, r, written.HelmChart, result)
 	}
 
-	found, err := im.findChart(ctx, r)
+	found, err := im.findChartAndQuote(ctx, r, result)
 	if err != nil {
 		return err
 	}
 	result.Outcome, result.Repository, result.SecretValues = Imported, found.String(), r.values.secretPaths
 	if len(found.differing) > 0 {
-		result.Warnings = append(result.Warnings, fmt.Sprintf("the next upgrade will change %s, which the chart does not render as installed; a post-renderer or --set with a number can cause that. "+
+		result.Warnings = append(result.Warnings, fmt.Sprintf("the next upgrade will change %s, which the chart does not render as installed; a post-renderer can cause that. "+
 			"Compare keelson render with: helm get manifest %s --namespace %s", found.differences(), r.Name, r.Namespace))
 	}
 	secrets, err := secretsOf(r, found.repository)
@@ -152,7 +163,7 @@ func (im *importer) importRelease(ctx context.Context, listed listedRelease, res
 	if err != nil {
 		return err
 	}
-	placement, err := im.planSecrets(ctx, r.Identity, secrets)
+	placement, err := im.planSecrets(ctx, r, secrets)
 	if err != nil {
 		return err
 	}
@@ -165,8 +176,40 @@ func (im *importer) importRelease(ctx context.Context, listed listedRelease, res
 	return errors.Join(im.placeSecrets(ctx, placement, result), im.checkLogins(ctx, chart, result))
 }
 
+// findChartAndQuote finds the release's chart, and turns into strings those of its numbers that must become so.
+func (im *importer) findChartAndQuote(ctx context.Context, r *installed, result *Result) (*match, error) {
+	found, err := im.findChart(ctx, r)
+	if err != nil {
+		return nil, err
+	} else if err := found.checkNumbers(); err != nil {
+		return nil, err
+	}
+	if r.values = r.values.quoting(found.quoted); len(found.quoted) > 0 {
+		result.Warnings = append(result.Warnings, keysOf(found.quoted)+" must be quoted to render as installed, so the first apply makes a new revision, and runs its upgrade hooks")
+	}
+	return found, nil
+}
+
+// restoreQuotes gives the secret values the form that a HelmChart of an earlier import needs, if the folder lacks their Secret.
+func (im *importer) restoreQuotes(ctx context.Context, r *installed, written *helmv1.HelmChart, result *Result) error {
+	name := r.Name + valuesSuffix
+	if len(wholeNumbers(r.values.secret)) == 0 || !refersTo(written, name) || im.folder.hasSecret(r.Namespace, name) {
+		return nil
+	}
+	live, _, err := im.readSecret(ctx, object.NewRef(object.Secret, r.Namespace, name))
+	if text, present := live[valuesFile]; present { // differenceFrom has read it, and found the release's values.
+		r.values.secret, _ = loader.LoadValues(strings.NewReader(text))
+	} else if err == nil {
+		_, err = im.findChartAndQuote(ctx, r, result)
+	}
+	return err
+}
+
 // completeWritten adds the Secrets that a HelmChart of an earlier import refers to, and that the folder lacks.
 func (im *importer) completeWritten(ctx context.Context, r *installed, written *helmv1.HelmChart, result *Result) error {
+	if err := im.restoreQuotes(ctx, r, written, result); err != nil {
+		return err
+	}
 	secrets, err := secretsOf(r, im.repositories.named(written.Spec.Repo))
 	if err != nil {
 		return err
@@ -174,7 +217,7 @@ func (im *importer) completeWritten(ctx context.Context, r *installed, written *
 	secrets = slices.DeleteFunc(secrets, func(s secretManifest) bool {
 		return !refersTo(written, s.name) || im.folder.hasSecret(r.Namespace, s.name)
 	})
-	placement, err := im.planSecrets(ctx, r.Identity, secrets)
+	placement, err := im.planSecrets(ctx, r, secrets)
 	if err != nil {
 		return err
 	}

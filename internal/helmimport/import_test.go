@@ -1,6 +1,8 @@
 package helmimport_test
 
 import (
+	"encoding/base64"
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -19,12 +21,12 @@ import (
 const shown = `apiVersion: v1
 kind: Secret
 metadata: {name: {{ .Release.Name }}-{{ .Chart.Name }}}
-stringData: {random: {{ randAlphaNum 8 | quote }}}
+stringData: {random: {{ randAlphaNum 8 | quote }}, login: {{ print .Values.login | quote }}}
 ---
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: {{ .Release.Name }}-{{ .Chart.Name }}}
-data: {values: {{ omit .Values "nulls" | print | quote }}}
+data: {values: {{ omit .Values "nulls" "login" | print | quote }}}
 ---
 {apiVersion: v1, kind: ResourceQuota, metadata: {name: {{ .Release.Name }}-{{ .Chart.Name }}}, spec: {{ toJson .Values.nulls }} }`
 
@@ -56,8 +58,8 @@ func TestAwkwardValuesAreAdopted(t *testing.T) {
 	right := u.addRepository("right", sourcetest.Options{}, demo(t, files))
 	u.programs.Write(map[string]string{"values.yaml": `{removed: null, sub: {b: null}, float: 1e6, word: "yes", octal: "010", exponent: "1e6", large: 9007199254740993,
 		lines: "  one\n\ttwo \n---\n", empty: {}, list: [], "a.b": "${HOME}", "on": 0.5, kind: DaemonSet, metadata: {}}`})
-	u.helm("install three right/demo -f values.yaml")
-	u.helm("install set right/demo --set limit.bytes=10485760")
+	u.helm("install three right/demo -f values.yaml --set integer=1000000")
+	u.helm("install set right/demo --set limit.bytes=10485760,sizes[0]=2000000,sizes[1].max=3000000,sizes[1].min=1")
 	u.helm("install plain right/demo")
 	u.programs.Run("helm", "install", "four", "right/demo", "-f", "values.yaml")
 
@@ -85,6 +87,53 @@ func TestAwkwardValuesAreAdopted(t *testing.T) {
 	u.imports(0, "four: skipped, plain: skipped, set: skipped, three: skipped", "-n", u.Namespace)
 	if !maps.Equal(before, readTree(t, u.Dir)) {
 		t.Error("a second import changed the folder")
+	}
+}
+
+// A values file has only floats, and set takes only 32 bits and is in clear.
+func TestIntegersThatSetCannotTake(t *testing.T) {
+	u := newUser(t, sandboxtest.Shared, "helm3")
+	u.addRepository("charts", sourcetest.Options{}, demo(t, map[string]string{"templates/typed.yaml": `{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ .Release.Name }}},
+  data: {typed: {{ printf "%d" (.Values.typed | default 0) | quote }}}}`}))
+	u.helm("install quoted charts/demo --set login.password=12345678,login.pins[0]=87654321,bytes=10737418240,replicas=2")
+	u.helm("install typed charts/demo --set typed=10737418240,other=2000000")
+	u.helm("install rounded charts/demo --set login.password=12345678901234567,other=2000000")
+	_, stderr := u.imports(1, "quoted: incomplete, rounded: not imported, typed: not imported", "-n", u.Namespace)
+	u.says(stderr, "quoted: bytes, login.password, login.pins.0 must be quoted", "rounded: a HelmChart cannot give the chart login.password as", "typed: a HelmChart cannot give the chart typed as")
+	u.imports(0, "quoted: imported", "-n", u.Namespace, "quoted", "--secrets=cluster")
+	u.imports(0, "quoted: unchanged", "-n", u.Namespace, "quoted")
+	if files := readTree(t, u.Dir); len(files) != 2 || strings.Contains(fmt.Sprint(files, stderr), "2345678") || strings.Contains(fmt.Sprint(files), "7654321") {
+		t.Errorf("want the two files of one release, and no secret; got %q and %s", files, stderr)
+	}
+	u.Edit(u.Expand("NAMESPACE/quoted/values.yaml"), "replicas: 2", "replicas: 3")
+	u.Apply()
+	u.Object("v1", "Secret", "quoted-demo").Expect("{.data.login}", base64.StdEncoding.EncodeToString([]byte("map[password:12345678 pins:[87654321]]")))
+	u.Object("v1", "ConfigMap", "quoted-demo").Expect("{.data.values}", "map[bytes:10737418240 kept:1 removed:1 replicas:3]")
+}
+
+func TestAFolderThatDiffersFromItsRelease(t *testing.T) {
+	u := newUser(t, sandboxtest.Shared, "helm3")
+	u.addRepository("charts", sourcetest.Options{}, sourcetest.Chart(t, "demo", "1.0.0", nil), sourcetest.Chart(t, "demo", "1.1.0", nil))
+	identity := must.Get(age.GenerateX25519Identity())
+	u.Write(".sops.yaml", "creation_rules: [{age: "+identity.Recipient().String()+"}]")
+	u.helm("install a charts/demo --version 1.0.0 --set password=hunter2,replicas=1")
+	u.helm("install b charts/demo --version 1.0.0 --set password=hunter2,removed=1")
+	u.imports(0, "a: imported", "-n", u.Namespace, "a")
+	u.imports(0, "b: imported", "-n", u.Namespace, "b", "--secrets=cluster")
+	u.imports(0, "a: unchanged, b: unchanged", "-n", u.Namespace, "--secrets=cluster")
+	before := readTree(t, u.Dir)
+
+	u.helm("upgrade a charts/demo --version 1.0.0 --set password=hunter2-new,replicas=1")
+	u.helm("upgrade b charts/demo --version 1.1.0 --set password=hunter2-new,added=1")
+	_, stderr := u.imports(1, "a: differs, b: differs", "-n", u.Namespace)
+	u.says(stderr, "Secret a-helm-values was not written from revision 2", "b: the folder differs from revision 2 in the chart's version, added, password, removed")
+	u.Vars = append(u.Vars, "SOPS_AGE_KEY="+identity.String())
+	_, stderr = u.imports(1, "a: differs", "-n", u.Namespace, "a")
+	u.says(stderr, "differs from revision 2 in password, so")
+	u.helm("rollback a 1")
+	u.imports(0, "a: unchanged", "-n", u.Namespace, "a")
+	if !maps.Equal(before, readTree(t, u.Dir)) {
+		t.Error("a later import changed the folder")
 	}
 }
 

@@ -20,6 +20,7 @@ import (
 	helmv1 "github.com/keelson-dev/keelson/api/helm/v1"
 	"github.com/keelson-dev/keelson/internal/apply"
 	"github.com/keelson-dev/keelson/internal/cluster"
+	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
 	"github.com/keelson-dev/keelson/internal/release"
 )
@@ -101,6 +102,7 @@ type installed struct {
 	listedRelease
 	record *release.Record
 	stored *releasev1.Release
+	hooks  []*object.Object
 	values splitResult
 }
 
@@ -118,10 +120,23 @@ func readRelease(ctx context.Context, c *cluster.Cluster, listed listedRelease) 
 		return nil, fmt.Errorf("read %s: %w", listed.key, err)
 	}
 	stored, _ := loaded.(*releasev1.Release)
-	if stored == nil || stored.Chart == nil || stored.Chart.Metadata == nil {
+	if stored == nil || stored.Chart == nil || stored.Chart.Metadata == nil || stored.Info == nil {
 		return nil, fmt.Errorf("%s holds no chart", listed.key)
 	}
-	return &installed{listed, record, stored, splitValues(stored.Config, record.Objects)}, nil
+	hooks := hooksOf(stored)
+	hookSecrets := filter(hooks, func(o *object.Object) bool { return o.Ref().GroupKind() == object.Secret })
+	return &installed{listed, record, stored, hooks, splitValues(stored.Config, slices.Concat(record.Objects, hookSecrets))}, nil
+}
+
+// hooksOf returns the objects of a revision's hooks, which a Record does not keep.
+func hooksOf(stored *releasev1.Release) (hooks []*object.Object) {
+	for _, hook := range stored.Hooks {
+		parsed, _ := manifest.Parse(hook.Path, []byte(hook.Manifest)) // One that cannot be read has nothing to compare.
+		for _, o := range parsed {
+			hooks = append(hooks, object.FromUnstructured(o.Unstructured))
+		}
+	}
+	return hooks
 }
 
 func driverOf(c *cluster.Cluster, id release.Identity) driver.Driver {

@@ -3,6 +3,8 @@ package helmimport
 import (
 	"bytes"
 	"context"
+	"encoding/base64"
+	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -11,11 +13,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	helmv1 "github.com/keelson-dev/keelson/api/helm/v1"
 	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/object"
-	"github.com/keelson-dev/keelson/internal/release"
 	"github.com/keelson-dev/keelson/internal/sops"
 )
 
@@ -67,6 +69,36 @@ func secretsOf(r *installed, from *repository) (secrets []secretManifest, err er
 	return secrets, nil
 }
 
+// readSecret returns the data of the folder's Secret, or else of the cluster's. If no key opens it, it returns the Secret instead.
+func (im *importer) readSecret(ctx context.Context, ref object.Ref) (data map[string]string, encrypted *unstructured.Unstructured, err error) {
+	u := im.folder.secrets[ref].DeepCopy()
+	if u == nil {
+		if u, err = im.Cluster.Fetch(ctx, ref, "v1"); u == nil {
+			return nil, nil, err
+		}
+	} else if err := im.folder.decrypt(u); errors.Is(err, sops.ErrNoKey) {
+		return nil, u, nil
+	} else if err != nil {
+		return nil, nil, fmt.Errorf("%s cannot be decrypted: %w", ref, err)
+	}
+	return secretData(u.Object), nil, nil
+}
+
+// secretData returns the entries of a Secret's data and stringData as text.
+func secretData(fields map[string]any) map[string]string {
+	data := map[string]string{}
+	for _, name := range []string{"data", "stringData"} {
+		entries, _ := fields[name].(map[string]any)
+		for key, entry := range entries {
+			data[key], _ = entry.(string)
+			if decoded, err := base64.StdEncoding.DecodeString(data[key]); name == "data" && err == nil {
+				data[key] = string(decoded)
+			}
+		}
+	}
+	return data
+}
+
 // placement is what is to become of a release's Secrets.
 type placement struct {
 	namespace string
@@ -77,47 +109,46 @@ type placement struct {
 
 // planSecrets does all that can fail before anything is written. It refuses a Secret whose name the cluster has
 // with other data, which applying would overwrite, or take for the release's values.
-func (im *importer) planSecrets(ctx context.Context, id release.Identity, secrets []secretManifest) (placement, error) {
-	p := placement{namespace: id.Namespace}
+func (im *importer) planSecrets(ctx context.Context, r *installed, secrets []secretManifest) (placement, error) {
+	p := placement{namespace: r.Namespace}
 	for _, s := range secrets {
-		live, err := im.Cluster.Typed.CoreV1().Secrets(id.Namespace).Get(ctx, s.name, metav1.GetOptions{})
+		live, err := im.Cluster.Typed.CoreV1().Secrets(r.Namespace).Get(ctx, s.name, metav1.GetOptions{})
 		switch {
 		case apierrors.IsNotFound(err):
 			p.absent = append(p.absent, s)
 		case err != nil:
 			return p, err
 		case !maps.EqualFunc(live.Data, s.data, bytes.Equal):
-			return p, fmt.Errorf("the cluster has a Secret %s/%s with other data than the release needs; delete it if it is left from an earlier import, and import again", id.Namespace, s.name)
+			return p, fmt.Errorf("the cluster has a Secret %s/%s with other data than the release needs; delete it if it is left from an earlier import, and import again", r.Namespace, s.name)
 		}
 	}
 	if len(secrets) == 0 || im.Secrets == SecretsInCluster {
 		return p, nil
 	}
 	var err error
-	if p.file, err = im.secretsFile(id, secrets); err != nil || p.file == nil {
+	if p.file, err = im.secretsFile(r, secrets); err != nil || p.file == nil {
 		return p, err
 	}
 	return p, p.file.checkFree()
 }
 
 // secretsFile returns nil if the Secrets would have to be in clear, and that was not asked for.
-func (im *importer) secretsFile(id release.Identity, secrets []secretManifest) (*file, error) {
+func (im *importer) secretsFile(r *installed, secrets []secretManifest) (*file, error) {
 	var documents [][]byte
 	for _, s := range secrets {
 		data := map[string]any{}
 		for key, value := range s.data {
 			data[key] = string(value)
 		}
-		document, err := manifest.EncodeValues(map[string]any{
-			"apiVersion": "v1", "kind": object.Secret.Kind, "metadata": map[string]any{"name": s.name, "namespace": id.Namespace}, "stringData": data,
-		})
+		metadata := map[string]any{"name": s.name, "namespace": r.Namespace, "annotations": map[string]any{annotationImportedFrom: r.revisionText()}}
+		document, err := manifest.EncodeValues(map[string]any{"apiVersion": "v1", "kind": object.Secret.Kind, "metadata": metadata, "stringData": data})
 		if err != nil {
 			return nil, err
 		}
 		documents = append(documents, document)
 	}
-	dir, stream := im.folder.dirOf(id.Namespace, id.Name), bytes.Join(documents, []byte("---\n"))
-	if im.folder.hasSecret(id.Namespace, id.Name+valuesSuffix) || im.folder.hasSecret(id.Namespace, id.Name+loginSuffix) {
+	dir, stream := im.folder.dirOf(r.Namespace, r.Name), bytes.Join(documents, []byte("---\n"))
+	if im.folder.hasSecret(r.Namespace, r.Name+valuesSuffix) || im.folder.hasSecret(r.Namespace, r.Name+loginSuffix) {
 		dir = filepath.Join(dir, secrets[0].name) // An earlier import has taken the file's name for the other Secret.
 	}
 	if im.Secrets == SecretsInClear {

@@ -1,6 +1,7 @@
 package helmimport
 
 import (
+	"cmp"
 	"encoding/base64"
 	"math"
 	"slices"
@@ -40,13 +41,47 @@ func splitValues(values map[string]any, objects []*object.Object) splitResult {
 	return split
 }
 
-// without returns the plain values less those that the HelmChart sets itself.
+// without returns the plain values less those that the HelmChart sets itself. An item of a list leaves a null in its place.
 func (s splitResult) without(leaves []secret.Leaf) map[string]any {
 	plain := runtime.DeepCopyJSON(s.plain)
 	for _, leaf := range leaves {
-		remove(plain, leaf.Path)
+		if len(upToList(plain, leaf.Path)) == len(leaf.Path) {
+			remove(plain, leaf.Path)
+		}
 	}
-	return plain
+	return secret.MapLeaves(plain, func(leaf secret.Leaf) any {
+		if hasLeaf(leaves, leaf.Path) {
+			return nil
+		}
+		return leaf.Value
+	})
+}
+
+// quoting returns both parts with those numbers as strings.
+func (s splitResult) quoting(numbers []secret.Leaf) splitResult {
+	return splitResult{retyped(s.plain, nil, numbers), retyped(s.secret, nil, numbers), s.secretPaths}
+}
+
+// settableKey matches the keys that a HelmChart's set can name with no escape but that of dots.
+var settableKey = lazy.Regexp(`^[\w./-]+$`)
+
+// fitsSet reports whether an integer can go into a HelmChart's set, which is in clear and has 32 bits.
+func (s splitResult) fitsSet(number secret.Leaf) bool {
+	return number.Path.In(s.plain) != nil && math.Abs(number.Value.(float64)) <= math.MaxInt32 &&
+		!slices.ContainsFunc(number.Path, func(key string) bool { return !settableKey().MatchString(key) })
+}
+
+// setKey writes the path of a plain value as Helm's --set takes it.
+func (s splitResult) setKey(path secret.Path) string {
+	var text strings.Builder
+	for i, key := range path {
+		if _, inList := path[:i].In(s.plain).([]any); inList {
+			text.WriteString("[" + key + "]")
+		} else {
+			text.WriteString("." + strings.ReplaceAll(key, ".", `\.`))
+		}
+	}
+	return text.String()[1:]
 }
 
 // upToList cuts a path at the first list that it enters.
@@ -73,6 +108,9 @@ func remove(values map[string]any, path secret.Path) {
 var (
 	// secretText matches a private key, a password's hash, a JSON web token, and a Secret's manifest.
 	secretText = lazy.Regexp(`PRIVATE KEY( BLOCK)?-----|AGE-SECRET-KEY-|\$(2[abxy]|apr1|argon2\w*|[56])\$\S{16}|\beyJ[\w-]{10,}\.eyJ|\bkind["']?: *["']?Secret\b[\s\S]*\b(data|stringData)["']?:`)
+	// loginText matches the value of an Authorization header, and the login in a DSN that is no URL, as MySQL and Oracle have.
+	loginText = lazy.Regexp(`(?i:\bbearer) +[\w+/=.~-]{8,}|\bBasic +[\w+/]*([0-9+/=]|\w[A-Z])|` +
+		`(^|[\s="'])[\w.-]+:[^\s/]\S*@(\w*\(.*\)|[\w.-]*)(:\d+)?/|\bjdbc:oracle:\w+:\w+/\S+@`)
 	// Under keyMaterialKey, only keyMaterial is secret: a toleration has a key too.
 	keyMaterialKey = lazy.Regexp(`\b(key|keys|salt|seed|pepper|auth)$`)
 	keyMaterial    = lazy.Regexp(`^(base64:)?[\w+/=-]{16,}$`)
@@ -89,7 +127,7 @@ func looksSecret(leaf secret.Leaf) bool {
 	text, _ := leaf.Value.(string)
 	decoded, _ := base64.StdEncoding.DecodeString(text) // What comes before an error may be a key too.
 	isRandom := keyMaterial().MatchString(text) && strings.ContainsAny(text, "0123456789") && strings.Count(text, "-") != 1
-	return secretText().MatchString(text) || secretText().Match(decoded) ||
+	return secretText().MatchString(text) || secretText().Match(decoded) || loginText().MatchString(text) ||
 		(isRandom && keyMaterialKey().MatchString(secret.KeyWords(leaf.Key))) ||
 		(webhookURL().MatchString(text) && webhookKey().MatchString(secret.KeyWords(strings.Join(leaf.Path, " "))))
 }
@@ -117,37 +155,33 @@ func renderedTextsOf(objects []*object.Object) renderedTexts {
 
 // onlyInSecrets reports whether the chart has put a value into a Secret, and into nothing else.
 func (r renderedTexts) onlyInSecrets(leaf secret.Leaf) bool {
-	// shortest is the length from which a value counts that is only a part of a Secret's, such as of a configuration file.
-	const shortest = 12
 	text := strings.TrimSpace(leaf.Text())
+	if secret.IsHarmless(leaf.Key, text) {
+		return false
+	}
+	// A template prints a number in either form, and YAML doubles an apostrophe.
+	forms := append(fault.Leaves(leaf.Value), text, strings.ReplaceAll(text, "'", "''"))
 	decoded, err := base64.StdEncoding.DecodeString(text)
-	holds := func(value string) bool {
-		return strings.TrimSpace(value) == text || (err == nil && value == string(decoded)) || (len(text) >= shortest && strings.Contains(value, text))
+	isWhole := func(value string) bool {
+		return slices.Contains(forms, strings.TrimSpace(value)) || (err == nil && value == string(decoded))
 	}
-	return slices.ContainsFunc(r.secret, holds) && !secret.IsHarmless(leaf.Key, text) && (!fault.Distinctive(text) || !strings.Contains(r.public, text))
+	isPart := func(value string) bool {
+		return slices.ContainsFunc(forms, func(form string) bool { return holds(value, form) })
+	}
+	// A plain word that is all of a Secret's value may be elsewhere by chance.
+	return (slices.ContainsFunc(r.secret, isWhole) && !fault.Distinctive(text)) ||
+		(slices.ContainsFunc(r.secret, func(value string) bool { return isWhole(value) || isPart(value) }) && !r.isPublic(forms))
 }
 
-// settableKey matches the keys that a HelmChart's set can name with no escape but that of dots.
-var settableKey = lazy.Regexp(`^[\w./-]+$`)
-
-// integerChoices lists the sets of values that may have come from --set, the smallest first. Helm stores no
-// difference between its integers and a file's floats, but a template prints a float of a million as 1e+06.
-func integerChoices(plain map[string]any) [][]secret.Leaf {
-	const printedWithExponent = 1e6
-	all := secret.Leaves(plain, func(leaf secret.Leaf) bool {
-		number, isNumber := leaf.Value.(float64)
-		settable := len(upToList(plain, leaf.Path)) == len(leaf.Path) && !slices.ContainsFunc(leaf.Path, func(key string) bool { return !settableKey().MatchString(key) })
-		return isNumber && number == math.Trunc(number) && math.Abs(number) <= math.MaxInt32 && settable
+// isPublic reports whether the other objects have every line of a value, in one of its forms.
+func (r renderedTexts) isPublic(forms []string) bool {
+	return slices.ContainsFunc(forms, func(form string) bool {
+		return !slices.ContainsFunc(strings.Split(form, "\n"), func(line string) bool { return !strings.Contains(r.public, strings.TrimSpace(line)) })
 	})
-	large := slices.DeleteFunc(slices.Clone(all), func(leaf secret.Leaf) bool { return math.Abs(leaf.Value.(float64)) < printedWithExponent })
-	return slices.CompactFunc([][]secret.Leaf{nil, large, all}, func(a, b []secret.Leaf) bool { return len(a) == len(b) })
 }
 
-// withIntegers returns the values as a HelmChart has them that lists those leaves under set.
-func withIntegers(values map[string]any, integers []secret.Leaf) map[string]any {
-	values = runtime.DeepCopyJSON(values)
-	for _, leaf := range integers {
-		_ = unstructured.SetNestedField(values, int64(leaf.Value.(float64)), leaf.Path...) // The path crosses only maps.
-	}
-	return values
+// holds reports whether a text has a value in any usual encoding. Of several lines, which may be indented there, it looks for the longest.
+func holds(text, value string) bool {
+	longest := slices.MaxFunc(strings.Split(value, "\n"), func(a, b string) int { return cmp.Compare(len(a), len(b)) })
+	return fault.Redact(text, []string{longest}) != text || (longest != value && strings.Contains(text, base64.StdEncoding.EncodeToString([]byte(value))))
 }
