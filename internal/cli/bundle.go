@@ -21,6 +21,8 @@ func newBundleCommand(c *connection) *cobra.Command {
 		Short: "Pack a folder with its charts, sources and images, for a cluster that reaches no server",
 		Long: `A bundle is one file with a folder and all that its add-ons fetch. Make it where the servers can be reached,
 push its images to a registry on the other side, and apply it there with keelson apply --bundle.`,
+		Example: `  keelson bundle create -f addons/ --to addons.tar --images
+  keelson bundle push addons.tar registry.example.com/mirror`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}

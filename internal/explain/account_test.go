@@ -49,6 +49,8 @@ func TestEachStateAndCauseSurvivesItsConditions(t *testing.T) {
 			want := state
 			if (state == addon.Applying || state == addon.Progressing) && strings.Contains(degrading, string(sort)+" ") {
 				want = addon.Degraded
+			} else if state == addon.Suspended && sort == fault.RolledBack {
+				want = addon.RolledBack
 			}
 			var status struct {
 				Conditions []metav1.Condition `json:"conditions"`
