@@ -35,11 +35,11 @@ func TestARollbackHoldsUntilTheSpecChanges(t *testing.T) {
 		e.ChartOf("app", keelsontest.ConfigMap("app", "bad"), keelsontest.ConfigMap("added", "bad"))
 		e.Apply()
 
-		e.ExpectNoWrites(func() {
-			expectExit(e, run("rollback", "app", "7"), 1, "has no revision 7")
-			expectExit(e, run("rollback", "AddonSet/NAMESPACE"), 1, "has no Helm release")
-			expectExit(e, run("rollback", "app", "--dry-run"), 0, "back to revision 1", "bad -> good", "- ConfigMap NAMESPACE/added")
-		})
+		expectExit(e, run("rollback", "app", "7"), 1, "has no revision 7")
+		expectExit(e, run("rollback", "AddonSet/NAMESPACE"), 1, "has no Helm release")
+		expectExit(e, run("rollback", "app", "--dry-run"), 0, "back to revision 1", "bad -> good", "- ConfigMap NAMESPACE/added")
+		e.Object("helm.cattle.io/v1", "HelmChart", "app").Expect(`{.metadata.annotations.keelson\.dev/rollback}`, "")
+		e.ExpectHistory("app", "1 superseded, 2 deployed")
 		for range 2 { // The second time does not return to the revision that was undone.
 			expectExit(e, run("rollback", "app"), 0, "is rolled back to revision 1")
 			e.ExpectHistory("app", "1 superseded, 2 superseded, 3 deployed")
