@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/source"
 )
 
@@ -62,7 +63,7 @@ func PackFolder(local Folder, read []string, placeholders map[string][]byte) (Fo
 		root := resolve(local.Checkout)
 		packed.Checkout = p.inside(root)
 		for _, name := range slices.Sorted(slices.Values(local.Ignored)) {
-			if isBelow(root, name) {
+			if manifest.IsBelow(root, name) {
 				packed.Ignored = append(packed.Ignored, packer{top: root}.inside(name))
 			}
 		}
@@ -86,16 +87,11 @@ func topOf(names []string) string {
 		top = filepath.Dir(top)
 	}
 	for _, name := range names {
-		for name = resolve(name); !isBelow(top, name) && top != filepath.Dir(top); {
+		for name = resolve(name); !manifest.IsBelow(top, name) && top != filepath.Dir(top); {
 			top = filepath.Dir(top)
 		}
 	}
 	return top
-}
-
-func isBelow(dir, name string) bool {
-	relative, err := filepath.Rel(dir, name)
-	return err == nil && filepath.IsLocal(relative)
 }
 
 type packer struct {
@@ -112,7 +108,7 @@ func (p packer) inside(name string) string {
 
 // add keeps a resolved name with the directories above it, and their ignore rules.
 func (p packer) add(name string) error {
-	if p.kept[name] || !isBelow(p.top, name) {
+	if p.kept[name] || !manifest.IsBelow(p.top, name) {
 		return nil
 	}
 	p.kept[name] = true

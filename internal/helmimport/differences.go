@@ -1,7 +1,6 @@
 package helmimport
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
@@ -40,21 +39,7 @@ func fieldsByRef(objects []*object.Object) map[object.Ref]map[string]any {
 	fields := map[object.Ref]map[string]any{}
 	for _, o := range objects {
 		fields[o.Ref()] = o.ToUnstructured().Object
-		dropNulls(fields[o.Ref()])
+		object.DropNulls(fields[o.Ref()])
 	}
 	return fields
-}
-
-func dropNulls(value any) {
-	switch value := value.(type) {
-	case map[string]any:
-		maps.DeleteFunc(value, func(_ string, child any) bool {
-			dropNulls(child)
-			return child == nil
-		})
-	case []any:
-		for _, item := range value {
-			dropNulls(item)
-		}
-	}
 }

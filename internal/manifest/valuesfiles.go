@@ -134,14 +134,15 @@ func (l *loader) findValuesFile(chart Object, path string) (file place, cause st
 // mayHoldValues reports whether a file lies below the chart's folder, or below the folder that was loaded.
 // A source's tree cannot be left anyway.
 func (l *loader) mayHoldValues(chartFolder, resolved string) bool {
-	if _, onDisk := l.tree.(disk); !onDisk || isBelow(chartFolder, resolved) {
+	if _, onDisk := l.tree.(disk); !onDisk || IsBelow(chartFolder, resolved) {
 		return true
 	}
 	base, _, err := l.tree.resolve(l.contents.base)
-	return err == nil && isBelow(base, resolved)
+	return err == nil && IsBelow(base, resolved)
 }
 
-func isBelow(folder, name string) bool {
+// IsBelow reports whether a path is a folder itself or lies below it. It follows no link.
+func IsBelow(folder, name string) bool {
 	relative, err := filepath.Rel(folder, name)
 	return err == nil && filepath.IsLocal(relative)
 }

@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/keelson-dev/keelson/internal/manifest"
 	"github.com/keelson-dev/keelson/internal/source"
 )
 
@@ -119,8 +120,5 @@ func (o origin) overlaps(recorded string) bool {
 
 // isInside reports whether a path is one of the folders, or lies below one.
 func isInside(path string, folders []string) bool {
-	return slices.ContainsFunc(folders, func(folder string) bool {
-		relative, err := filepath.Rel(folder, path)
-		return err == nil && filepath.IsLocal(relative)
-	})
+	return slices.ContainsFunc(folders, func(folder string) bool { return manifest.IsBelow(folder, path) })
 }

@@ -185,26 +185,9 @@ func digestOfJSON(value any) string {
 	var plain any
 	data, _ := json.Marshal(value) // A failure shows when the status is sent.
 	_ = json.Unmarshal(data, &plain)
-	dropNulls(plain)
+	object.DropNulls(plain) // As the server does. Go writes a time that is not set as null.
 	dropTiming(plain)
 	return object.Digest(plain)
-}
-
-// dropNulls does what the server does to a field that is null, as Go writes a time that is not set.
-func dropNulls(node any) {
-	switch node := node.(type) {
-	case map[string]any:
-		for key, value := range node {
-			dropNulls(value)
-			if value == nil {
-				delete(node, key)
-			}
-		}
-	case []any:
-		for _, item := range node {
-			dropNulls(item)
-		}
-	}
 }
 
 func statusDigest(o *object.Object) string {
